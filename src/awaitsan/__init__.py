@@ -1,0 +1,23 @@
+"""A race detector for asyncio, trio and anyio programs. The names here are public; all others are private."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+if _TYPE_CHECKING:
+    from awaitsan.api import install, watch
+    from awaitsan.errors import UsageError
+    from awaitsan.report.model import Access, Evidence, Finding, Frame, Kind, Task
+
+__all__ = ["Access", "Evidence", "Finding", "Frame", "Kind", "Task", "UsageError", "install", "watch"]
+
+
+# Lazily, because pytest imports this package in every run, asked for or not.
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'awaitsan' has no attribute {name!r}")
+    home = {"install": "api", "watch": "api", "UsageError": "errors"}.get(name, "report.model")
+    return getattr(_import_module(f"awaitsan.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,5 @@
+import sys
+
+from awaitsan.cli import main
+
+sys.exit(main())

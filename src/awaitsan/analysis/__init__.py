@@ -1,0 +1,1 @@
+"""Syntax tree in, flow facts out. Nothing here knows about run time."""

@@ -1,0 +1,137 @@
+"""Follows sources into assignments, and notes each write."""
+
+import ast
+
+from awaitsan.analysis import flags, syntax, vocabulary
+from awaitsan.analysis.expressions import ExpressionFlow
+from awaitsan.analysis.facts import Access
+from awaitsan.analysis.scopes import is_new_container
+
+# Finding out that no other local holds a source takes a look at each of them.
+MOST_LOCALS_SEARCHED = 200
+
+
+class AssignmentFlow(ExpressionFlow):
+    def assign_all(self, targets: list[ast.expr], value: ast.expr) -> None:
+        if len(targets) == 1 and (pairs := syntax.side_by_side(targets[0], value)):
+            results = [(target, self.value(item), item) for target, item in pairs]
+        else:
+            sources = self.value(value)
+            results = [(target, sources, value) for target in targets]
+        for target, _, item in results:
+            if isinstance(target, ast.Name):
+                self.saved.add(syntax.spelling(_copied(item)))
+                if is_new_container(item) or _copied(item) is not item:
+                    self.built.add(target.id)
+        for target, sources, item in results:
+            self.assign(target, sources, item)
+
+    def assign(self, target: ast.expr, sources: int, value: ast.expr | None) -> None:
+        if isinstance(target, ast.Tuple | ast.List):
+            for item in target.elts:
+                self.assign(item, sources, None)
+        elif isinstance(target, ast.Starred):
+            self.assign(target.value, sources, None)
+        elif isinstance(target, ast.Name) and not self.sharing(target.id):
+            self._rebind(target.id, sources)
+        elif access := self.write(target, sources):
+            self._classify_store(access, value)
+
+    def augment(self, node: ast.AugAssign) -> None:
+        target = node.target
+        if isinstance(target, ast.Name) and not self.sharing(target.id):
+            self.bind(target.id, self.locals.get(target.id, 0) | self.value(node.value))
+            return
+        access = self.write(target, 0)
+        if access is not None:
+            access.flags |= flags.AUGMENTED
+        if (
+            access is None
+            or isinstance(getattr(target, "slice", None), ast.Slice)
+            or id(node.value) not in self.scope.suspending
+        ):
+            self.used(self.value(node.value))
+            return
+        kind = access.flags & (flags.GLOBAL | flags.CELL)
+        access.data = self.read(target, "augment", access.name, access.text, kind | flags.SUSPENDS)
+        self.used(self.value(node.value))
+        access.flags |= flags.SUSPENDS
+        self.act(access.data)
+
+    def write(self, target: ast.expr, sources: int) -> Access | None:
+        text = syntax.spelling(target)
+        self.used(sources)
+        access = None
+        if isinstance(target, ast.Name):
+            if kind := self.sharing(target.id):
+                access = self.access(target, "variable", self.scope.mangled(target.id), text, kind)
+        elif isinstance(target, ast.Attribute):
+            self.point(target, 0, self.value(target.value, flags.DEREFERENCED), (sources,))
+            access = self.access(target, "attribute", self.scope.mangled(target.attr), text)
+            if self._is_self(target.value) and self.scope.name in vocabulary.CONSTRUCTOR_METHODS:
+                access.flags |= flags.CONSTRUCTS
+        elif isinstance(target, ast.Subscript):
+            base = self.value(target.value, flags.DEREFERENCED)
+            self.point(target, 0, base, (self.used(self.value(target.slice)), sources))
+            if isinstance(target.value, ast.Name) and target.value.id in self.built:
+                self.bind(target.value.id, base | self.derived(sources))
+            if self.is_keyed(target):
+                access = self.access(target, "mutate" if isinstance(target.slice, ast.Slice) else "item", "", text)
+        if access is not None:
+            access.data = sources & ~self.validated
+            access.flags |= flags.SAVED if text in self.saved else 0
+            self.act(sources)
+        return access
+
+    def _is_self(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Name) and node.id == self.facts.parameters[0]
+
+    def _classify_store(self, access: Access, value: ast.expr | None) -> None:
+        target = access.node
+        reads = self.reads_of.get(access.text, 0) & self.seen
+        if reads & access.data & ~self.aged:
+            access.flags |= flags.FRESH
+        if isinstance(target, ast.Subscript):
+            reads |= self._whole_reads(target.value)
+        if not reads & (self.steps[-1] | access.data | access.guards):
+            access.flags |= flags.BLIND
+        if isinstance(target, ast.Attribute) and value is not None and self._carries(target, value):
+            access.flags |= flags.CARRIES
+            self.facts.carried |= access.data
+
+    def _whole_reads(self, container: ast.expr) -> int:
+        # Loading a container in order to store into it is no read of its items.
+        return self.reads_of.get(syntax.spelling(container), 0) & self.seen & self.facts.branched
+
+    def _carries(self, target: ast.Attribute, value: ast.expr) -> bool:
+        """Whether the store looks like a note of some other state, taken for later."""
+        if not self._is_self(target.value) or not isinstance(self.statement, ast.Assign | ast.AnnAssign):
+            return False
+        if self.scope.name in ("__aenter__", "__enter__"):
+            return not syntax.is_literal(value)
+        value = _copied(value)
+        if isinstance(value, ast.Await):
+            return isinstance(value.value, ast.Call) and isinstance(value.value.func, ast.Attribute)
+        is_lookup = isinstance(value, ast.Call) and syntax.last_name(value) == "get"
+        return is_lookup or isinstance(value, ast.Attribute | ast.Subscript)
+
+    def _rebind(self, name: str, sources: int) -> None:
+        """On a path that rebinds the only local that holds a read, nothing is derived from that read any more."""
+        lost = self.derived(self.locals.get(name, 0) & ~sources)
+        if lost and len(self.locals) <= MOST_LOCALS_SEARCHED:
+            for other, held in self.locals.items():
+                if other != name:
+                    lost &= ~held
+            key = id(self.statement)
+            self.facts.dropped[key] = self.facts.dropped.get(key, 0) | lost
+        self.bind(name, sources)
+
+
+def _copied(node: ast.expr) -> ast.expr:
+    """`x` for `list(x)`, `x.copy()` and `x` itself."""
+    if isinstance(node, ast.Call) and syntax.last_name(node) in ("list", "dict", "set", "tuple", "copy", "deepcopy"):
+        if node.args:
+            return node.args[0]
+        if isinstance(node.func, ast.Attribute):
+            return node.func.value
+    return node

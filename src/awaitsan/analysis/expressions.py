@@ -1,0 +1,313 @@
+"""Follows sources through expressions, and notes each read on the way."""
+
+import ast
+
+from awaitsan.analysis import flags, syntax, vocabulary
+from awaitsan.analysis.facts import Role
+from awaitsan.analysis.state import FlowState
+
+
+class ExpressionFlow(FlowState):
+    """Each method returns the sources that its expression's value comes from."""
+
+    def value(self, node: ast.AST | None, use: int = 0) -> int:
+        match node:
+            case None | ast.Constant() | ast.Lambda():
+                return 0
+            case ast.Name():
+                return self._name(node, use)
+            case ast.Attribute():
+                return self._attribute(node, use)
+            case ast.Call():
+                return self._call(node)
+            case ast.Subscript():
+                return self._subscript(node, use)
+            case ast.Compare():
+                return self._compare(node)
+            case ast.Await():
+                return self._await(node)
+            case ast.BoolOp():
+                return self._alternatives(node, tested=False)
+            case ast.UnaryOp(op=ast.Not()):
+                return self.truth(node.operand)
+            case ast.IfExp():
+                test = self.test(node.test)
+                chosen = self._under(test, node.body) | self._under(test, node.orelse)
+                return chosen | self.whole_bits(test)
+            case ast.BinOp(op=ast.Add() | ast.BitOr() | ast.BitAnd() | ast.Sub()):
+                return self._operand(node.left, node.right) | self._operand(node.right, node.left)
+            case ast.Starred():
+                return self.whole(node.value, flags.KEYS)
+            case ast.Dict():
+                pairs = zip(node.keys, node.values, strict=True)
+                return _union([self.value(key) | self.value(item) if key else self.whole(item) for key, item in pairs])
+            case ast.FormattedValue():
+                return self.used(self.value(node.value)) | self.value(node.format_spec)
+            case ast.NamedExpr():
+                sources = self.value(node.value, use)
+                self.assign(node.target, sources, node.value)
+                return sources
+            case ast.Yield() | ast.YieldFrom():
+                live = isinstance(node, ast.YieldFrom)
+                self.facts.returned |= (
+                    self.iterable(node.value, True) if live and node.value else self.value(node.value)
+                )
+                self.suspend()
+                return 0
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                return self._comprehension(node)
+        return _union([self.value(child) for child in syntax.children(node)])
+
+    def assign(self, target: ast.expr, sources: int, value: ast.expr | None) -> None:
+        raise NotImplementedError
+
+    def used(self, sources: int) -> int:
+        self.facts.used |= sources
+        return sources
+
+    def test(self, node: ast.expr) -> int:
+        sources = self.close(self.truth(node))
+        self.facts.branched |= sources
+        return sources
+
+    def truth(self, node: ast.expr) -> int:
+        if isinstance(node, ast.BoolOp):
+            return self._alternatives(node, tested=True)
+        return self.whole(node, flags.SHAPE | flags.TRUTH)
+
+    def whole(self, node: ast.expr, how: int = 0, use: int = 0) -> int:
+        """The value is used as a whole, which reads all of it if it is a container."""
+        sources = self.value(node, use)
+        if self.may_be_shared(node):
+            sources |= self.read(node, "whole", "", syntax.spelling(node), how)
+        return sources
+
+    def iterable(self, node: ast.expr, suspends: bool) -> int:
+        is_snapshot = isinstance(node, ast.Call) and syntax.last_name(node) in vocabulary.SNAPSHOTS
+        if not suspends or is_snapshot or not (isinstance(node, ast.Call) or self.may_be_shared(node)):
+            return self.whole(node, flags.KEYS, flags.DEREFERENCED)
+        inner = node
+        while isinstance(inner, ast.Call) and (inner.args or isinstance(inner.func, ast.Attribute)):
+            inner = inner.args[0] if inner.args else inner.func.value  # type: ignore[attr-defined]
+        how = 0 if syntax.last_name(node) in ("items", "values") else flags.KEYS
+        return self.value(node, flags.DEREFERENCED) | self.read(node, "iterate", "", syntax.spelling(inner), how)
+
+    def may_be_shared(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.Name):
+            return node.id not in self.scope.private and not node.id.startswith("@")
+        if isinstance(node, ast.Call):
+            return syntax.last_name(node) in ("get", "setdefault")
+        is_slice = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
+        return isinstance(node, ast.Attribute | ast.Subscript) and not is_slice
+
+    def may_be_container(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Call | ast.Await) or self.may_be_shared(node)
+
+    def read(self, node: ast.expr, role: Role, name: str, text: str, how: int = 0) -> int:
+        access = self.access(node, role, name, text, how)
+        access.bit = self.source(node, role, text)
+        if how & flags.DEREFERENCED or role == "item":
+            self.facts.wanted |= self.guards & self.aged
+        return access.bit
+
+    def sharing(self, name: str) -> int:
+        return 0 if name in self.shadowed else self.scope.sharing(name)
+
+    def _name(self, node: ast.Name, use: int) -> int:
+        sources = self.locals.get(node.id, 0)
+        if kind := self.sharing(node.id):
+            sources = self.read(node, "variable", self.scope.mangled(node.id), node.id, kind | use)
+        return self.used(sources) if use & flags.DEREFERENCED else sources
+
+    def _attribute(self, node: ast.Attribute, use: int) -> int:
+        base = self.value(node.value, flags.DEREFERENCED)
+        if node.attr.startswith("__") and node.attr.endswith("__"):
+            return base
+        bit = self.read(node, "attribute", self.scope.mangled(node.attr), syntax.spelling(node), use)
+        self.point(node, bit, base)
+        return base | (self.used(bit) if use & flags.DEREFERENCED else bit)
+
+    def _subscript(self, node: ast.Subscript, use: int) -> int:
+        if isinstance(node.slice, ast.Slice):
+            return self.whole(node.value, 0, flags.DEREFERENCED) | self.value(node.slice)
+        base, key = self.value(node.value, flags.DEREFERENCED), self.value(node.slice)
+        if not self.is_keyed(node):
+            return base | key
+        bit = self.read(node, "item", "", syntax.spelling(node), use)
+        self.point(node, bit, base, (key,))
+        # The item is another value than the key that selects it.
+        return base | self.derived(key) | (self.used(bit) if use & flags.DEREFERENCED else bit)
+
+    def is_keyed(self, node: ast.Subscript) -> bool:
+        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else []
+        return self.may_be_container(node.value) and not any(isinstance(part, ast.Slice) for part in parts)
+
+    def _operand(self, node: ast.expr, other: ast.expr) -> int:
+        is_collection = isinstance(other, (*syntax.DISPLAYS, ast.Name, ast.Attribute, ast.Call, ast.Await))
+        if is_collection and (isinstance(other, syntax.DISPLAYS) or not isinstance(node, ast.Name)):
+            return self.whole(node)
+        return self.value(node)
+
+    def _compare(self, node: ast.Compare) -> int:
+        left, right = node.left, node.comparators[0]
+        if len(node.ops) > 1:
+            return _union([self.value(item) for item in (left, *node.comparators)])
+        if isinstance(node.ops[0], ast.In | ast.NotIn):
+            key, base = self.value(left), self.value(right, flags.DEREFERENCED)
+            if not self.may_be_container(right):
+                return key | base
+            text = f"{syntax.spelling(right)}[{syntax.spelling(left)}]"
+            bit = self.read(node, "item", "", text, flags.MEMBERSHIP)
+            self.point(node, bit, base, (key,))
+            return key | base | bit
+        sides = []
+        for side, other in ((left, right), (right, left)):
+            use = 0 if isinstance(other, ast.Constant) or syntax.last_name(other).isupper() else flags.COMPARED
+            by_value = isinstance(node.ops[0], ast.Eq | ast.NotEq) and isinstance(other, syntax.DISPLAYS)
+            sides.append(self.whole(side, 0, use) if by_value else self.value(side, use))
+        self._validate(left, sides[1])
+        self._validate(right, sides[0])
+        return sides[0] | sides[1]
+
+    def _validate(self, fresh: ast.expr, kept: int) -> None:
+        """Comparing a version number with its earlier value vouches for everything read with it."""
+        earlier = self.reads_of.get(syntax.spelling(fresh), 0) & kept & self.aged
+        if earlier and not isinstance(fresh, ast.Call):
+            latest = 3 << (earlier.bit_length() - 1 & ~1)
+            step = self.read_together.get(latest, len(self.steps))
+            if step < len(self.steps) - 1:
+                self.validated |= self.steps[step]
+
+    def _alternatives(self, node: ast.BoolOp, tested: bool) -> int:
+        outer, sources = self.enclosing, 0
+        for item in node.values:
+            is_last = item is node.values[-1]
+            found = self.value(item) if is_last and not tested else self.truth(item)
+            sources |= found
+            if not is_last:
+                self.facts.branched |= self.close(found)
+                self.enclosing |= self.close(found)
+        self.enclosing = outer
+        return sources
+
+    def _under(self, test: int, node: ast.expr) -> int:
+        outer = self.enclosing
+        self.enclosing |= test
+        sources = self.value(node)
+        self.enclosing = outer
+        return sources
+
+    def _await(self, node: ast.Await) -> int:
+        if isinstance(node.value, ast.Call):
+            sources = self._call(node.value, awaited=True)
+            if point := self.facts.points.get(id(node.value)):
+                self.facts.points[id(node)] = point._replace(span=syntax.span(node))
+            own = point.bit if point else 0
+        else:
+            sources = self.value(node.value, flags.DEREFERENCED)
+            own = self.source(node, "call")
+            self.point(node, own)
+        self.suspend()
+        self.act(sources & ~own)
+        self.facts.wanted |= self.facts.handed & self.aged
+        # What comes back is derived from the arguments, but a branch on it is no branch on them.
+        return self.derived(sources) | own
+
+    def _call(self, node: ast.Call, awaited: bool = False) -> int:
+        callee, name = node.func, syntax.last_name(node)
+        receiver: int | None = None
+        sources = 0
+        is_method = isinstance(callee, ast.Attribute) and not self._is_module(callee.value)
+        if not isinstance(callee, ast.Attribute):
+            sources = self.value(callee, flags.DEREFERENCED)
+        elif is_method and name in vocabulary.WHOLE_METHODS:
+            receiver = self.whole(callee.value, vocabulary.WHOLE_METHODS[name], flags.DEREFERENCED)
+        elif not is_method or name in vocabulary.BUILTIN_METHODS or name in self.scope.module.functions:
+            receiver = self.value(callee.value, flags.DEREFERENCED)
+        else:
+            receiver = self._attribute(callee, flags.DEREFERENCED)
+        arguments = tuple(self._argument(item, name) for item in node.args)
+        keywords = tuple((item.arg or "**", self._argument(item.value, name)) for item in node.keywords)
+        given = _union([*arguments, *(item for _, item in keywords)])
+        if name not in vocabulary.CONSUMERS and name not in vocabulary.INSPECTORS:
+            self.used(given)
+            self.act(given | (receiver or 0))
+        if awaited:
+            self.facts.handed |= given
+        if name in vocabulary.INSPECTORS and not is_method:
+            return given
+        bit = self.source(node, "call")
+        self.point(node, bit, receiver if is_method else None, arguments, keywords)
+        sources |= given | (receiver or 0) | bit
+        if isinstance(callee, ast.Attribute) and is_method:
+            return self._container_method(node, callee.value, sources, given, awaited)
+        return sources | self._builtin_function(node, name)
+
+    def _is_module(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Name) and node.id in self.scope.module.modules and not self.scope.owner_of(node.id)
+
+    def _argument(self, node: ast.expr, callee: str) -> int:
+        if callee in vocabulary.CONSUMERS:
+            return self.whole(node, vocabulary.CONSUMERS[callee])
+        is_inert = callee in vocabulary.INSPECTORS or callee in vocabulary.BUILTIN_METHODS
+        if is_inert or (isinstance(node, ast.Name) and node.id not in self.scope.mutated):
+            return self.value(node)
+        return self.whole(node, flags.PASSED) if self.scope.holds_windows else self.value(node)
+
+    def _container_method(self, node: ast.Call, base: ast.expr, sources: int, given: int, awaited: bool) -> int:
+        name = syntax.last_name(node)
+        if name in vocabulary.ADDERS and isinstance(base, ast.Name) and base.id in self.built:
+            self.bind(base.id, self.locals.get(base.id, 0) | self.derived(given))
+        if awaited or not self.may_be_container(base):
+            return sources
+        text = syntax.spelling(base)
+        if name == "get" and 1 <= len(node.args) <= 2 and not node.keywords:
+            if not any(isinstance(item, ast.Starred) for item in node.args):
+                return sources | self.read(node, "method", name, f"{text}[{syntax.spelling(node.args[0])}]")
+        elif name in vocabulary.MUTATORS:
+            saved = flags.SAVED if text in self.saved else 0
+            self.access(node, "method", name, text, saved).data = given & ~self.validated
+            if name in vocabulary.TAKERS:
+                return self.facts.points[id(node)].bit  # a popped item is the task's own
+        return sources
+
+    def _builtin_function(self, node: ast.Call, name: str) -> int:
+        match node.args:
+            case [ast.Starred(), *_]:
+                pass
+            case [owner, ast.Constant(value=str(attribute)), *_] if name in ("hasattr", "getattr"):
+                how = flags.MEMBERSHIP if name == "hasattr" else flags.CAUGHT if len(node.args) > 2 else 0
+                return self.read(node, "reflect", attribute, f"{syntax.spelling(owner)}.{attribute}", how)
+            case [container, *_] if name in vocabulary.MUTATING_FUNCTIONS and self.may_be_shared(container):
+                self.access(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
+        return 0
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> int:
+        outer = self.context, self.shadowed
+        hidden: dict[str, int] = {}
+        sources = 0
+        results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        suspends = any(id(item) in self.scope.suspending for item in results)
+        for clause in node.generators:
+            items = self.value(clause.iter) if clause.is_async else self.iterable(clause.iter, suspends)
+            if clause.is_async:
+                self.suspend()
+            self.context |= flags.NESTED
+            for target in ast.walk(clause.target):
+                if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store):
+                    hidden.setdefault(target.id, self.locals.get(target.id, 0))
+                    self.shadowed |= {target.id}
+                    self.locals[target.id] = items
+            tests = _union([self.test(condition) for condition in clause.ifs])
+            sources |= items | self.whole_bits(tests)
+        sources |= _union([self.value(item) for item in results])
+        self.locals.update(hidden)
+        self.context, self.shadowed = outer
+        return sources
+
+
+def _union(sets: list[int]) -> int:
+    merged = 0
+    for sources in sets:
+        merged |= sources
+    return merged

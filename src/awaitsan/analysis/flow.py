@@ -1,0 +1,257 @@
+"""Follows sources through the statements of one function."""
+
+import ast
+from collections.abc import Sequence
+from functools import partial
+
+from awaitsan.analysis import flags, syntax, vocabulary
+from awaitsan.analysis.assignments import AssignmentFlow
+from awaitsan.analysis.facts import FunctionFacts
+from awaitsan.analysis.scopes import Scope
+from awaitsan.analysis.state import Path
+
+
+def analyse(scope: Scope) -> FunctionFacts:
+    flow = FunctionFlow(scope)
+    flow.walk()
+    if scope.has_loops:
+        # A second walk starts each loop with what its last round left. Iterating to a fixed point
+        # would find a little more, at a cost that grows with the nesting.
+        flow.restart()
+        flow.walk()
+    facts = flow.facts
+    facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
+    facts.wanted = flow.whole_bits(facts.wanted)
+    facts.carried = flow.whole_bits(facts.carried)
+    return facts
+
+
+class FunctionFlow(AssignmentFlow):
+    """Each statement method returns whether control can go on to the next statement."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self.chosen = 0  # tests that choose between return statements
+        self.returns_values = False
+        self._rounds: dict[int, Path] = {}
+        self._loop_exits: list[tuple[int, int]] = []  # for each open loop: tests outside it, tests that leave a round
+        self._jumps: list[list[Path]] = []
+
+    def walk(self) -> None:
+        if isinstance(self.scope.node, ast.Lambda):
+            self.value(self.scope.node.body)
+        else:
+            self.block(self.scope.node.body)
+
+    def block(self, body: Sequence[ast.stmt]) -> bool:
+        falls_through = True
+        for node in body:
+            self.statement = node
+            if self.loop_depth or isinstance(node, ast.While):
+                self.facts.repeated.add(id(node))
+            falls_through = self._statement(node) and falls_through
+        return falls_through
+
+    def _statement(self, node: ast.stmt) -> bool:
+        match node:
+            case ast.Expr():
+                self.value(node.value)
+            case ast.Assign():
+                self.assign_all(node.targets, node.value)
+            case ast.AnnAssign(value=ast.expr() as value):
+                self.assign_all([node.target], value)
+            case ast.AugAssign():
+                self.augment(node)
+            case ast.If():
+                return self._if(node)
+            case ast.Return():
+                self.facts.returned |= self.value(node.value)
+                self.returns_values |= not syntax.is_none(node.value)
+                self.choosers |= self.enclosing
+                self.chosen |= self.choosers
+                self.exited |= self.enclosing
+                return False
+            case ast.Raise():
+                self.used(self.value(node.exc) | self.value(node.cause))
+                self.exited |= self.enclosing
+                return False
+            case ast.Break() | ast.Continue():
+                self._leave_round()
+                return False
+            case ast.While() | ast.For() | ast.AsyncFor():
+                self._loop(node)
+            case ast.With() | ast.AsyncWith():
+                return self._with(node)
+            case ast.Try() | ast.TryStar():
+                return self._try(node)
+            case ast.Match():
+                return self._match(node)
+            case ast.Assert():
+                self.facts.branched |= self.close(self.value(node.test))
+            case ast.Delete():
+                for target in node.targets:
+                    self._delete(target)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                self.bind(node.name, 0)
+        return True
+
+    def _delete(self, target: ast.expr) -> None:
+        if isinstance(target, ast.Tuple | ast.List):
+            for item in target.elts:
+                self._delete(item)
+        elif self.write(target, 0) is None and isinstance(target, ast.Name):
+            self.bind(target.id, 0)
+
+    def _branch(self, body: Sequence[ast.stmt], test: int) -> Path:
+        return self.explore(partial(self.block, body), test)
+
+    def _if(self, node: ast.If) -> bool:
+        test = self.test(node.test)
+        paths = [self._branch(node.body, test), self._branch(node.orelse, test)]
+        falls_through = self.merge(paths)
+        if all(path.falls_through for path in paths):
+            for statement in (*node.body, *node.orelse):
+                match statement:
+                    # A constant that a branch picks stands for the outcome of the test.
+                    case ast.Assign(targets=[ast.Name(id=name)]) if syntax.is_literal(statement.value):
+                        self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
+            if test and not node.orelse and id(node) in self.scope.suspending:
+                self.waits |= test
+                self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
+        return falls_through
+
+    def _leave_round(self) -> None:
+        if self._loop_exits:
+            outside, leaving = self._loop_exits[-1]
+            tests = self.enclosing & ~outside & ~self.exited
+            self._loop_exits[-1] = outside, leaving | tests
+            self.exited |= tests
+            self._jumps[-1].append(Path(self.changes(), self.aged, 0, True))
+
+    def _loop(self, node: ast.While | ast.For | ast.AsyncFor) -> None:
+        items = test = 0
+        if isinstance(node, ast.For):
+            items = self.iterable(node.iter, any(id(item) in self.scope.suspending for item in node.body))
+        elif isinstance(node, ast.AsyncFor):
+            items = self.value(node.iter, flags.DEREFERENCED)
+        if earlier := self._rounds.get(id(node)):
+            self.merge([self.stay(), earlier])
+        if isinstance(node, ast.While):
+            test = self.test(node.test)
+            self.facts.polled |= test
+        else:
+            items |= self._header(node, items)
+        self._loop_exits.append((self.enclosing, 0))
+        self._jumps.append([])
+        self.loop_depth += 1
+        last = self.explore(partial(self._round, node, items), test)
+        self.loop_depth -= 1
+        self.exited &= ~self._loop_exits.pop()[1] | self.choosers
+        self.merge([self.stay(), last, *self._jumps.pop()])
+        self._rounds[id(node)] = Path({name: self.locals.get(name, 0) for name in last.bindings}, self.aged, 0, True)
+        if isinstance(node, ast.While) and all(_only_waits(item) for item in node.body):
+            self.exited |= test  # what follows a loop that only waits relies on the awaited condition
+        self.merge([self.stay(), self._branch(node.orelse, 0)])
+
+    def _round(self, node: ast.While | ast.For | ast.AsyncFor, items: int) -> bool:
+        if not isinstance(node, ast.While):
+            self.assign(node.target, items, None)
+        return self.block(node.body)
+
+    def _header(self, node: ast.stmt, sources: int) -> int:
+        """The implicit call of `__next__`, `__enter__` or their like."""
+        bit = self.source(node, "call")
+        self.point(node, bit, sources)
+        if isinstance(node, ast.AsyncFor | ast.AsyncWith):
+            self.suspend()
+        self.act(sources)
+        return bit
+
+    def _with(self, node: ast.With | ast.AsyncWith) -> bool:
+        outer = self.context
+        managers = [self.value(item.context_expr, flags.DEREFERENCED) for item in node.items]
+        entered = self._header(node, managers[-1])
+        for item, sources in zip(node.items, managers, strict=True):
+            if item.optional_vars:
+                own = self.facts.points.get(id(item.context_expr))
+                self.assign(item.optional_vars, self.derived(sources) | entered | (own.bit if own else 0), None)
+            if syntax.last_name(item.context_expr) == "suppress":
+                self.context |= flags.CAUGHT
+        may_swallow = self.context != outer
+        falls_through = self.block(node.body) or may_swallow
+        self.context = outer
+        if isinstance(node, ast.AsyncWith):
+            self.suspend()
+        return falls_through
+
+    def _try(self, node: ast.Try | ast.TryStar) -> bool:
+        errors = {name for handler in node.handlers for name in syntax.error_names(handler.type)}
+        outer = self.context
+        if errors & vocabulary.TOLERATED_ERRORS:
+            self.context |= flags.CAUGHT
+        before = self.seen
+        body = self._branch(node.body, 0)
+        self.context = outer
+        test = self._lookups(node.body, errors, before)
+        self.facts.branched |= test
+        if not body.falls_through:
+            self.exited |= test
+            self.choosers |= test
+        paths = [self.explore(partial(self._resume, [body], node.orelse), test)]
+        interrupted = [self.stay(), Path(body.bindings, body.aged, 0, True)]
+        for handler in node.handlers:
+            paths.append(self.explore(partial(self._resume, interrupted, handler.body), test))
+            for statement in handler.body:
+                match statement:
+                    case ast.Assign(targets=[ast.Name(id=name)]) if syntax.is_literal(statement.value):
+                        paths[-1].bindings[name] = paths[-1].bindings.get(name, 0) | self.whole_bits(test)
+        falls_through = self.merge(paths)
+        if node.finalbody:
+            self.aged |= body.aged
+            if not falls_through:
+                self.merge(interrupted)
+            falls_through = self.block(node.finalbody) and falls_through
+        return falls_through
+
+    def _resume(self, after: list[Path], body: Sequence[ast.stmt]) -> bool:
+        reachable = self.merge(after)
+        return self.block(body) and reachable
+
+    def _lookups(self, body: Sequence[ast.stmt], errors: set[str], before: int) -> int:
+        """The reads whose failure the handlers catch: each of them is a check."""
+        kinds: tuple[type[ast.AST], ...] = ()
+        if errors & vocabulary.LOOKUP_ERRORS:
+            is_one_lookup = len(body) == 1 and id(body[0]) not in self.scope.suspending
+            kinds = (ast.Subscript, ast.Call) if is_one_lookup else (ast.Subscript,)
+        if "AttributeError" in errors:
+            kinds += (ast.Attribute,)
+        sources = 0
+        for node in syntax.own_nodes(body) if kinds else ():
+            if isinstance(node, kinds) and (point := self.facts.points.get(id(node))):
+                sources |= point.bit
+        return self.close(sources & ~before)
+
+    def _match(self, node: ast.Match) -> bool:
+        subject = self.whole(node.subject)
+        self.facts.branched |= self.close(subject)
+        paths = [self.explore(partial(self._case, node, case, subject), self.close(subject)) for case in node.cases]
+        last = node.cases[-1]
+        always_matches = isinstance(last.pattern, ast.MatchAs) and not last.pattern.pattern and not last.guard
+        return self.merge(paths if always_matches else [*paths, self.stay()])
+
+    def _case(self, statement: ast.Match, case: ast.match_case, subject: int) -> bool:
+        self.statement = statement
+        for part in ast.walk(case.pattern):
+            if name := getattr(part, "name", None) or getattr(part, "rest", None):
+                self.bind(name, subject)
+        if case.guard:
+            self.enclosing |= self.test(case.guard)
+        return self.block(case.body)
+
+
+def _only_waits(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Await) and _is_wait(node.value.value)
+
+
+def _is_wait(node: ast.expr) -> bool:
+    return syntax.last_name(node) in ("sleep", "wait", "checkpoint")

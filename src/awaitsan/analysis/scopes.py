@@ -1,0 +1,202 @@
+"""Finds a module's functions, and decides which of their names other tasks can reach."""
+
+import ast
+from collections import Counter
+from dataclasses import dataclass, field
+
+from awaitsan.analysis import syntax, vocabulary
+from awaitsan.analysis.facts import FunctionNode
+from awaitsan.analysis.flags import CELL, GLOBAL
+
+
+@dataclass(slots=True)
+class ModuleNames:
+    modules: set[str] = field(default_factory=set)  # bound by `import name`
+    functions: set[str] = field(default_factory=set)
+    rebound_globals: set[str] = field(default_factory=set)
+
+
+@dataclass(eq=False)
+class Scope:
+    """One function, with what is known about its names."""
+
+    node: FunctionNode
+    qualname: str
+    class_name: str
+    parent: "Scope | None"
+    module: ModuleNames
+    bound: set[str] = field(default_factory=set)
+    declared_global: set[str] = field(default_factory=set)
+    declared_nonlocal: set[str] = field(default_factory=set)
+    rebound_cells: set[str] = field(default_factory=set)
+    captured: set[str] = field(default_factory=set)
+    private: set[str] = field(default_factory=set)  # containers that never leave the function
+    mutated: set[str] = field(default_factory=set)  # names that are changed in place
+    suspending: set[int] = field(default_factory=set)  # ids of nodes that hold an await or a yield
+    has_loops: bool = False
+
+    @property
+    def body(self) -> list[ast.AST]:
+        return [self.node.body] if isinstance(self.node, ast.Lambda) else list(self.node.body)
+
+    @property
+    def name(self) -> str:
+        return self.qualname.rpartition(".")[2]
+
+    @property
+    def holds_windows(self) -> bool:
+        """Whether other tasks can run in the middle of this function, other than inside a plain generator's loop."""
+        if isinstance(self.node, ast.FunctionDef):
+            return any(syntax.last_name(item) == "contextmanager" for item in self.node.decorator_list)
+        return isinstance(self.node, ast.AsyncFunctionDef)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        given = self.node.args
+        starred = [f"*{given.vararg.arg}"] if given.vararg else ["*"]
+        mapped = [f"**{given.kwarg.arg}"] if given.kwarg else []
+        positional = [item.arg for item in (*given.posonlyargs, *given.args)]
+        return (*positional, *starred, *(item.arg for item in given.kwonlyargs), *mapped)
+
+    def owner_of(self, name: str) -> "Scope | None":
+        scope: Scope | None = self
+        while scope is not None and name not in scope.declared_global:
+            if name in scope.bound and name not in scope.declared_nonlocal:
+                return scope
+            scope = scope.parent
+        return None
+
+    def sharing(self, name: str) -> int:
+        """GLOBAL or CELL for a variable that some other call can rebind, else 0."""
+        owner = self.owner_of(name)
+        if owner is None:
+            return GLOBAL if name in self.module.rebound_globals else 0
+        return CELL if name in owner.rebound_cells else 0
+
+    def mangled(self, name: str) -> str:
+        prefix = self.class_name.lstrip("_")
+        return f"_{prefix}{name}" if prefix and name.startswith("__") and not name.endswith("__") else name
+
+
+def find_scopes(tree: ast.Module) -> list[Scope]:
+    """Every function of the module, each before those nested in it."""
+    names = ModuleNames()
+    scopes: list[Scope] = []
+    pending: list[tuple[list[ast.AST], str, str, Scope | None, Scope | None]] = [(list(tree.body), "", "", None, None)]
+    uses: dict[Scope, list[ast.AST]] = {}
+    while pending:
+        body, prefix, class_name, parent, scope = pending.pop()
+        nodes = list(syntax.own_nodes(body))
+        if scope is not None:
+            uses[scope] = nodes
+            _note_bindings(scope, nodes)
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                names.modules.update((item.asname or item.name).partition(".")[0] for item in node.names)
+            elif not isinstance(node, syntax.DEFINITIONS) or _is_compiled(node):
+                continue
+            elif isinstance(node, ast.ClassDef):
+                pending.append((list(node.body), f"{prefix}{node.name}.", node.name, parent, None))
+            else:
+                name = getattr(node, "name", "<lambda>")
+                names.functions.add(name)
+                inner = Scope(node, prefix + name, class_name, parent, names)
+                scopes.append(inner)
+                pending.append((inner.body, f"{inner.qualname}.<locals>.", class_name, inner, inner))
+    for scope in scopes:
+        _share_with_owners(scope, uses[scope])
+    for scope in scopes:
+        _find_private_containers(scope, uses[scope])
+        _find_suspensions(scope, uses[scope])
+    return scopes
+
+
+def _is_compiled(node: ast.AST) -> bool:
+    return any(syntax.last_name(item) in vocabulary.JIT_DECORATORS for item in getattr(node, "decorator_list", ()))
+
+
+def _note_bindings(scope: Scope, nodes: list[ast.AST]) -> None:
+    scope.bound.update(name.lstrip("*") for name in scope.parameters)
+    loop_variables = {id(n) for c in nodes if isinstance(c, ast.comprehension) for n in ast.walk(c.target)}
+    for node in nodes:
+        if isinstance(node, ast.Name):
+            if not isinstance(node.ctx, ast.Load) and id(node) not in loop_variables:
+                scope.bound.add(node.id)
+        elif isinstance(node, ast.Global):
+            scope.declared_global.update(node.names)
+        elif isinstance(node, ast.Nonlocal):
+            scope.declared_nonlocal.update(node.names)
+        elif isinstance(node, ast.alias):
+            scope.bound.add((node.asname or node.name).partition(".")[0])
+        elif isinstance(node, ast.For | ast.AsyncFor | ast.While):
+            scope.has_loops = True
+        elif isinstance(name := getattr(node, "name", None) or getattr(node, "rest", None), str):
+            scope.bound.add(name)
+
+
+def _share_with_owners(scope: Scope, nodes: list[ast.AST]) -> None:
+    scope.module.rebound_globals |= scope.declared_global & scope.bound
+    for name in scope.declared_nonlocal & scope.bound:
+        if owner := scope.owner_of(name):
+            owner.rebound_cells.add(name)
+    if scope.parent is not None:
+        for name in {node.id for node in nodes if isinstance(node, ast.Name)}:
+            if (owner := scope.owner_of(name)) and owner is not scope:
+                owner.captured.add(name)
+
+
+def is_new_container(node: ast.AST | None) -> bool:
+    if isinstance(node, ast.Call):
+        return syntax.last_name(node) in vocabulary.CONSTRUCTORS
+    return isinstance(node, syntax.DISPLAYS)
+
+
+def _find_private_containers(scope: Scope, nodes: list[ast.AST]) -> None:
+    """A local is private if it only ever holds new containers, and each mention keeps them in the function."""
+    mentions: Counter[str] = Counter()
+    harmless: Counter[str] = Counter()
+    created = {name.lstrip("*") for name in scope.parameters if name.startswith("*")}
+    for node in nodes:
+        kept: list[ast.AST | None] = []
+        match node:
+            case ast.Name():
+                mentions[node.id] += 1
+            case ast.Assign(targets=[ast.Name() as target]) | ast.AnnAssign(target=ast.Name() as target):
+                if is_new_container(node.value):
+                    created.add(target.id)
+                    kept = [target]
+            case ast.Subscript():
+                kept = [node.value]
+                if not isinstance(node.ctx, ast.Load):
+                    scope.mutated.add(syntax.spelling(node.value))
+            case ast.Call():
+                if isinstance(node.func, ast.Attribute):
+                    kept = [node.func.value]
+                    if node.func.attr in vocabulary.MUTATORS:
+                        scope.mutated.add(syntax.spelling(node.func.value))
+                if syntax.last_name(node) in vocabulary.CONSUMERS:
+                    kept += node.args
+            case ast.Return() | ast.Starred() | ast.keyword(arg=None):
+                kept = [node.value]
+            case ast.For() | ast.comprehension():
+                kept = [node.iter]
+            case ast.If() | ast.While() | ast.IfExp():
+                kept = [node.test]
+            case ast.UnaryOp():
+                kept = [node.operand]
+            case ast.Compare():
+                kept = [node.left, *node.comparators]
+        harmless.update(item.id for item in kept if isinstance(item, ast.Name))
+    outside = scope.captured | scope.declared_global | scope.declared_nonlocal | set(scope.parameters)
+    scope.private = {name for name in created - outside if mentions[name] == harmless[name]}
+
+
+def _find_suspensions(scope: Scope, nodes: list[ast.AST]) -> None:
+    def suspends(node: ast.AST) -> bool:
+        return isinstance(node, syntax.SUSPENSIONS) or (isinstance(node, ast.comprehension) and bool(node.is_async))
+
+    if not any(map(suspends, nodes)):
+        return
+    for node in reversed(nodes):  # children come before their parents
+        if suspends(node) or any(id(child) in scope.suspending for child in syntax.children(node)):
+            scope.suspending.add(id(node))

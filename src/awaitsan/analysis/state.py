@@ -1,0 +1,161 @@
+"""What is known at one place in a function, as the analysis walks through it."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from awaitsan.analysis import syntax
+from awaitsan.analysis.facts import Access, FunctionFacts, Point, Role, TooLargeError
+from awaitsan.analysis.flags import CAUGHT, NESTED
+from awaitsan.analysis.scopes import Scope
+
+MOST_SOURCES = 20_000
+
+
+@dataclass(slots=True)
+class Path:
+    """The effect of one way through a branch."""
+
+    bindings: dict[str, int]
+    aged: int
+    validated: int
+    falls_through: bool
+
+
+class FlowState:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.facts = FunctionFacts(parameters=scope.parameters)
+        self.derived_bits = 0  # the even bit of every source so far
+        self.reads_of: dict[str, int] = {}  # sources by the location that they read
+        self.read_together: dict[int, int] = {}  # for a read of an attribute, the number of its step
+        self._bits: dict[tuple[int, str], int] = {}
+        self.statement: ast.AST = scope.node
+        self.restart()
+
+    def restart(self) -> None:
+        self.locals: dict[str, int] = {}
+        self._undo: dict[str, int] = {}
+        self.seen = 0
+        self.aged = 0  # sources that a suspension has passed since
+        self.validated = 0  # aged sources that a version check has vouched for
+        self.steps: list[int] = [0]  # the sources of each stretch between suspensions
+        self.saved: set[str] = set()
+        self.built: set[str] = set()  # locals that hold a container made here
+        self.enclosing = 0  # tests of the branches around this place
+        self.exited = 0  # tests that could have left the function or the loop earlier
+        self.choosers = 0  # those of them that could have returned
+        self.waits = 0
+        self.context = 0  # flags that every access here inherits
+        self.shadowed: frozenset[str] = frozenset()
+        self.loop_depth = 0
+        for name in self.facts.parameters:
+            self.locals[name.lstrip("*")] = self._bit_for((0, name))
+
+    def _bit_for(self, key: tuple[int, str]) -> int:
+        bit = self._bits.get(key)
+        if bit is None:
+            if len(self._bits) > MOST_SOURCES:
+                raise TooLargeError(f"{self.scope.qualname} has more than {MOST_SOURCES} reads and calls")
+            bit = self._bits[key] = 3 << 2 * len(self._bits)
+            self.derived_bits |= bit & bit >> 1
+        return bit
+
+    def source(self, node: ast.AST, role: str, text: str = "") -> int:
+        bit = self._bit_for((id(node), role))
+        self.seen |= bit
+        self.aged &= ~bit
+        self.steps[-1] |= bit
+        key = id(self.statement)
+        self.facts.evaluated[key] = self.facts.evaluated.get(key, 0) | bit
+        if text:
+            self.reads_of[text] = self.reads_of.get(text, 0) | bit
+            self.read_together[bit] = len(self.steps) - 1
+        return bit
+
+    def derived(self, sources: int) -> int:
+        return sources & self.derived_bits
+
+    def close(self, sources: int) -> int:
+        return sources & ~self.derived_bits
+
+    def whole_bits(self, sources: int) -> int:
+        """Both bits of every source that has either."""
+        even = self.derived(sources | sources >> 1)
+        return even | even << 1
+
+    @property
+    def guards(self) -> int:
+        return (self.enclosing | self.exited) & ~self.validated
+
+    def access(self, node: ast.expr, role: Role, name: str, text: str, flags: int = 0) -> Access:
+        access = self.facts.accesses[id(node), role] = Access(node, self.statement, name, text)
+        access.flags = flags | self.context & (CAUGHT | NESTED)
+        access.guards, access.waits = self.guards, self.waits
+        return access
+
+    def point(
+        self,
+        node: ast.expr | ast.stmt,
+        bit: int,
+        receiver: int | None = None,
+        arguments: tuple[int, ...] = (),
+        keywords: tuple[tuple[str, int], ...] = (),
+    ) -> None:
+        if self.validated:
+            arguments = tuple(item & ~self.validated for item in arguments)
+        header = isinstance(node, ast.stmt)
+        place = Point(syntax.span(node), bit, self.guards, self.waits, receiver, arguments, keywords, header)
+        self.facts.points[id(node)] = place
+
+    def act(self, data: int = 0) -> None:
+        """Something happens here that stale sources could spoil."""
+        self.facts.wanted |= (data | self.guards | self.waits) & self.aged
+
+    def suspend(self) -> None:
+        if self.scope.holds_windows:
+            self.aged = self.seen
+            self.validated = 0
+            self.steps.append(0)
+            self.saved.clear()
+
+    def bind(self, name: str, sources: int) -> None:
+        # pytest turns each assert into temporaries and an `if`. An assert is no check.
+        if not name.startswith("@"):
+            self._undo.setdefault(name, self.locals.get(name, 0))
+            self.locals[name] = sources
+
+    def explore(self, walk: Callable[[], bool], test: int = 0) -> Path:
+        """Walk one branch, then step back to where it began."""
+        outer = self._undo, self.aged, self.validated, self.enclosing
+        self._undo = {}
+        self.enclosing |= test
+        falls_through = walk()
+        path = Path(self.changes(), self.aged, self.validated, falls_through)
+        self.locals.update(self._undo)
+        self._undo, self.aged, self.validated, self.enclosing = outer
+        return path
+
+    def changes(self) -> dict[str, int]:
+        """The locals that the innermost branch has bound so far."""
+        return {name: self.locals[name] for name in self._undo}
+
+    def stay(self) -> Path:
+        return Path({}, self.aged, self.validated, True)
+
+    def merge(self, paths: list[Path]) -> bool:
+        paths = [path for path in paths if path.falls_through]
+        merged: dict[str, int] = {}
+        writers: dict[str, int] = {}
+        for path in paths:
+            for name, sources in path.bindings.items():
+                merged[name] = merged.get(name, 0) | sources
+                writers[name] = writers.get(name, 0) + 1
+        for name, sources in merged.items():
+            self.bind(name, sources if writers[name] == len(paths) else sources | self.locals.get(name, 0))
+        if paths:
+            self.aged = self.validated = 0
+            for path in paths:
+                self.aged |= path.aged
+                self.validated |= path.validated
+        return bool(paths)

@@ -1,0 +1,51 @@
+"""What the names of built-in functions and container methods mean for shared state."""
+
+from awaitsan.analysis.flags import KEYS, SHAPE, TRUTH
+
+ADDERS = frozenset({"append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"})
+TAKERS = frozenset({"pop", "popleft", "popitem"})
+REMOVERS = frozenset({"remove", "discard", "clear", "difference_update", "intersection_update"})
+REORDERERS = frozenset({"sort", "reverse", "rotate", "move_to_end"})
+MUTATORS = ADDERS | TAKERS | REMOVERS | REORDERERS | {"symmetric_difference_update", "subtract"}
+
+WHOLE_METHODS = {
+    "keys": KEYS,
+    **dict.fromkeys(("items", "values", "copy", "index", "count", "most_common", "total"), 0),
+    **dict.fromkeys(("union", "difference", "intersection", "issubset", "issuperset", "isdisjoint"), 0),
+}
+
+# Functions that read their whole argument and keep no reference to it.
+CONSUMERS = {
+    "len": SHAPE,
+    "bool": SHAPE | TRUTH,
+    **dict.fromkeys(("list", "tuple", "set", "frozenset", "sorted", "sum", "min", "max", "any", "all"), KEYS),
+    **dict.fromkeys(("join", "deque", "extend", "enumerate", "zip", "reversed", "iter"), KEYS),
+    **dict.fromkeys(("dict", "str", "repr", "bytes", "copy", "deepcopy", "dumps"), 0),
+}
+INSPECTORS = frozenset({"isinstance", "issubclass", "type", "id", "callable", "cast", "super", "range"})
+SNAPSHOTS = frozenset({"list", "tuple", "set", "frozenset", "sorted", "dict", "range", "copy", "split", "splitlines"})
+CONSTRUCTORS = frozenset({"list", "dict", "set", "deque", "defaultdict", "OrderedDict", "Counter", "bytearray"})
+
+# Functions that change their first argument, and the method that each stands for.
+MUTATING_FUNCTIONS = {
+    "heappush": "insert",
+    "insort": "insert",
+    "insort_left": "insert",
+    "insort_right": "insert",
+    "heappop": "popleft",
+    "heapify": "sort",
+    "shuffle": "sort",
+}
+
+# A call through one of these names is a method of a built-in type, never a callback kept in an attribute.
+BUILTIN_METHODS = frozenset(name for kind in (str, bytes, dict, list, set) for name in dir(kind)) | MUTATORS
+
+LOOKUP_ERRORS = frozenset({"KeyError", "IndexError", "LookupError"})
+TOLERATED_ERRORS = LOOKUP_ERRORS | {"ValueError", "AttributeError"}
+CONSTRUCTOR_METHODS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
+
+# Decorators that compile a function's bytecode, and would choke on probes.
+JIT_DECORATORS = frozenset(
+    {"jit", "njit", "vectorize", "guvectorize", "cfunc", "stencil", "jitclass", "script", "compile", "kernel"}
+    | {"overload_method", "register_jitable", "pjit", "function"}
+)

@@ -1,0 +1,76 @@
+"""Patches a library when the program imports it, and not before."""
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from awaitsan.faults import fault, hide_own_frame
+
+Patch = Callable[[Any], None]
+
+
+class _ImportWatcher:
+    def __init__(self) -> None:
+        self.patches: dict[str, list[Patch]] = {}
+        self._asking: set[str] = set()
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self.patches or name in self._asking:
+            return None
+        self._asking.add(name)
+        try:
+            spec = ask_other_finders(self, name, path, target)
+        finally:
+            self._asking.discard(name)
+        if spec is not None and hasattr(spec.loader, "__dict__") and not isinstance(spec.loader, type):
+            self._patch_after_loading(name, spec.loader)
+        return spec
+
+    def _patch_after_loading(self, name: str, loader: Any) -> None:
+        def exec_module(module: ModuleType) -> None:
+            del loader.exec_module
+            try:
+                loader.exec_module(module)
+            except BaseException as error:
+                hide_own_frame(error)
+                raise
+            for patch in self.patches.pop(name, ()):
+                _apply(patch, module)
+
+        loader.exec_module = exec_module
+
+
+_watcher = _ImportWatcher()
+
+
+def ask_other_finders(
+    asker: object, name: str, path: Sequence[str] | None, target: ModuleType | None
+) -> ModuleSpec | None:
+    # All of them, because editable installs put a finder of their own after the usual one.
+    for finder in list(sys.meta_path):
+        if finder is not asker and hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+            return spec
+    return None
+
+
+def when_imported(name: str, patch: Patch) -> None:
+    if name in sys.modules:
+        _apply(patch, sys.modules[name])
+        return
+    _watcher.patches.setdefault(name, []).append(patch)
+    if _watcher not in sys.meta_path:
+        sys.meta_path.insert(0, _watcher)
+
+
+def _apply(patch: Patch, module: ModuleType) -> None:
+    try:
+        patch(module)
+    except Exception as error:
+        fault(error)
+
+
+def for_each_loop_class(patch: Patch) -> None:
+    when_imported("asyncio", lambda asyncio: patch(asyncio.BaseEventLoop))
+    when_imported("uvloop", lambda uvloop: patch(uvloop.Loop))

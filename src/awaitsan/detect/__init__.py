@@ -1,0 +1,1 @@
+"""Probes, the watch table and the rules. Rewritten code calls in here."""

@@ -1,0 +1,159 @@
+"""Follows values between the calls on a task's stack.
+
+Calls carry no probes. When a window needs to travel, the stack says where each caller stands, and the analysis says
+what that caller passed, and what it does with the result.
+"""
+
+from collections.abc import Iterable
+from types import FrameType
+from typing import NamedTuple
+
+from awaitsan.analysis.facts import Point
+from awaitsan.backends.stacks import ASYNC, Stack
+from awaitsan.detect.live import live
+from awaitsan.detect.sites import Function, Site, function_of
+from awaitsan.detect.table import Mark, Window
+
+_MOST_UNWATCHED_BETWEEN = 3  # decorators, contextlib, wait_for
+_MOST_HOPS = 12
+_MOST_FOR_ONE_CALL = 16
+
+Holder = tuple[FrameType, Function, int, Stack]
+
+
+def own_frame(site: Site, frame: FrameType) -> FrameType:
+    """The frame of the site's function, for a probe that may be running in a comprehension's."""
+    found: FrameType | None = frame
+    for _ in range(_MOST_HOPS):
+        if found is None or function_of(found) is site.function:
+            break
+        found = found.f_back
+    return found or frame
+
+
+def caller_of(frame: FrameType) -> tuple[FrameType, Function, Point] | None:
+    """The watched call that will get this frame's result."""
+    is_async = frame.f_code.co_flags & ASYNC
+    caller = frame.f_back
+    for _ in range(_MOST_UNWATCHED_BETWEEN):
+        if caller is None or (is_async and not caller.f_code.co_flags & ASYNC):
+            return None
+        function = function_of(caller)
+        if function is not None:
+            point = function.point_at(caller)
+            return None if point is None else (caller, function, point)
+        caller = caller.f_back
+    return None
+
+
+def find_holder(frame: FrameType, function: Function, bit: int) -> Holder | None:
+    """The call in which a value read here can still matter after an await, if there is one."""
+    trail: Stack = ()
+    while not bit & (function.wanted | function.carried):
+        found = caller_of(frame) if bit & function.returned and len(trail) < _MOST_HOPS else None
+        if found is None:
+            return None
+        frame, function, point = found
+        bit = point.bit
+        trail += ((frame.f_code, frame.f_lasti),)
+    return frame, function, bit, trail
+
+
+def hold(window: Window) -> None:
+    """Hand the window to the call that it names, which closes it on the way out."""
+    function, bit = window.function, window.bit
+    if bit & function.carried and not window.is_kept:
+        window.keep()
+    if not bit & function.wanted:
+        return
+    slots = live.frames.get(window.frame)
+    if slots is None:
+        live.frames[window.frame] = {bit: [window]}
+    elif (held := slots.get(bit)) is None:
+        slots[bit] = [window]
+    else:
+        for earlier in held:
+            if earlier.site is window.site and earlier.cell is window.cell:
+                held.remove(earlier)
+                release(earlier)
+                break
+        if len(held) >= _MOST_FOR_ONE_CALL:
+            release(held.pop(0))
+        held.append(window)
+
+
+def release(window: Window) -> None:
+    if window.carrier is None:
+        window.close()
+    else:
+        window.frame = 0
+
+
+def marks_of(site: Site, frame: FrameType) -> list[Mark]:
+    """Every call that the value read here reaches by being returned."""
+    function, bit = site.function, site.bit
+    marks = [(id(frame), function, bit)]
+    while bit & function.returned and len(marks) < _MOST_HOPS and (found := caller_of(frame)):
+        frame, function, point = found
+        bit = point.bit
+        marks.append((id(frame), function, bit))
+    return marks
+
+
+class Influence(NamedTuple):
+    """The sources of one call that bear on an access in it, or below it."""
+
+    function: Function
+    data: int
+    guards: int
+    waits: int
+
+
+def influences(site: Site, frames: Iterable[FrameType]) -> dict[int, Influence]:
+    """For each watched frame from the access upwards, by address."""
+    found: dict[int, Influence] = {}
+    callee: Influence | None = None
+    is_direct = True
+    for frame in frames:
+        function = function_of(frame)
+        if function is None or (callee is None and function is not site.function):
+            is_direct = False
+            continue
+        if callee is None:
+            callee = Influence(function, site.data, site.guards, site.waits)
+        elif (point := function.point_at(frame)) is None:
+            callee = Influence(function, 0, 0, 0)
+        else:
+            data = _passed_as(callee.data, callee.function, point, is_direct)
+            tested = _passed_as(callee.guards, callee.function, point, is_direct)
+            callee = Influence(function, data, point.guards | tested & _odd_bits(tested), point.waits)
+        found[id(frame)] = callee
+        is_direct = True
+    return found
+
+
+def _odd_bits(like: int) -> int:
+    return int("10" * (like.bit_length() // 2 + 1), 2)
+
+
+def _passed_as(sources: int, callee: Function, point: Point, is_direct: bool) -> int:
+    """The caller's sources behind those parameters of the callee that are among `sources`."""
+    parameters = callee.parameters
+    positional = list(point.arguments)
+    if parameters[0] in ("self", "cls"):
+        positional.insert(0, point.receiver or 0)
+    keywords = dict(point.keywords)
+    starred = next(index for index, name in enumerate(parameters) if name.startswith("*"))
+    passed = 0
+    for index, name in enumerate(parameters):
+        if not sources >> 2 * index & 3:
+            continue
+        if name.startswith("*") or (not is_direct and name not in ("self", "cls")):
+            # Something unwatched stands between, and may have moved the arguments around.
+            for item in (*(positional[starred:] if name.startswith("*") else point.arguments), *keywords.values()):
+                passed |= item
+        elif name in keywords:
+            passed |= keywords[name]
+        elif index < min(starred, len(positional)):
+            passed |= positional[index]
+    return passed

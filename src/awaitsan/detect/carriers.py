@@ -1,0 +1,47 @@
+"""Lets a window travel through an attribute that the task keeps the value in, as from `__aenter__` to `__aexit__`."""
+
+from types import FrameType
+
+from awaitsan.backends.actors import Actor
+from awaitsan.detect import calls
+from awaitsan.detect.live import Name
+from awaitsan.detect.sites import Site
+from awaitsan.detect.table import READ, weak_reference
+from awaitsan.detect.values import Token, differ
+
+_MOST_CARRIED = 16
+_MOST_COPIES = 8
+
+
+def load(site: Site, name: Name, actor: Actor, owner: object, token: Token, frame: FrameType) -> None:
+    address = id(frame)
+    for window in list(actor.carried or ()):
+        if window.carrier[0] is name and window.carrier[1] == id(owner):
+            window.close()
+    for window in [w for w in actor.kept or () if w.frame == address and w.bit & site.data and w.role == READ]:
+        if window.function is not site.function:
+            continue
+        reference = weak_reference(owner)
+        if reference is None or (window.cell.home is name and window.cell.key == id(owner)):
+            continue
+        window.leave_carrier()
+        if actor.carried is None:
+            actor.carried = {}
+        elif len(actor.carried) >= _MOST_CARRIED:
+            next(iter(actor.carried)).close()
+        actor.carried[window] = None
+        window.carrier = name, id(owner), reference, token
+        name.alerts.setdefault(id(owner), {})[window] = None
+        if not window.bit & site.function.wanted:
+            window.frame = 0
+
+
+def unload(site: Site, name: Name, actor: Actor, owner: object, token: Token, frame: FrameType) -> None:
+    for window in list(actor.carried):
+        carrier, address, reference, stored = window.carrier
+        if carrier is name and address == id(owner):
+            if reference() is not owner or differ(stored, token):
+                window.close()
+            else:
+                marks = [mark for mark in calls.marks_of(site, frame) if mark not in window.copies]
+                window.copies = (*window.copies, *marks)[-_MOST_COPIES:]

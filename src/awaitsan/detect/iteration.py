@@ -1,0 +1,91 @@
+"""The probe on loops that suspend while they walk a live container."""
+
+import gc
+import itertools
+from collections import OrderedDict, deque
+from sys import _getframe
+from typing import Any
+
+from awaitsan.backends.actors import current
+from awaitsan.detect import judge
+from awaitsan.detect.containers import ContainerSite, cell_in
+from awaitsan.detect.events import Event, Op
+from awaitsan.detect.live import live
+from awaitsan.detect.table import ITERATION, SHAPE, Window
+from awaitsan.detect.values import CONTAINERS, UNKNOWN, iterates_plainly, size_of
+from awaitsan.faults import fault
+
+
+def _types_that_lead_to_a_container() -> frozenset[int]:
+    views: list[Any] = [view() for kind in ({}, OrderedDict()) for view in (kind.keys, kind.values, kind.items)]
+    ordered: list[Any] = [*views, {}, [], deque()]
+    samples = [*views, *map(iter, [*ordered, set()]), *map(reversed, ordered)]
+    adapters = [enumerate, zip, filter, map, itertools.islice]
+    return frozenset(map(id, [*map(type, samples), *adapters]))
+
+
+_LEADS_TO_CONTAINER = _types_that_lead_to_a_container()
+_second_argument: Any = {}.get
+
+
+def _container_behind(iterable: object) -> object:
+    if issubclass(type(iterable), CONTAINERS):
+        return iterable if iterates_plainly(iterable) else None
+    pending = [iterable]
+    for item in pending:
+        if id(type(item)) in _LEADS_TO_CONTAINER and len(pending) < 16:
+            for part in gc.get_referents(item):
+                if issubclass(type(part), CONTAINERS):
+                    return part
+                pending += part if type(part) is tuple and type(item) in (zip, map) else [part]
+    return None
+
+
+class _Walk:
+    """Called before each advance. It dies with the loop's iterator, however the loop ends."""
+
+    __slots__ = ("site", "container", "window", "read")
+
+    def __init__(self, site: ContainerSite, container: object, window: Window, read: Window | None) -> None:
+        self.site = site
+        self.container = container  # the real iterator holds it just as long
+        self.window = window
+        self.read = read
+
+    def __call__(self) -> None:
+        try:
+            if self.window.is_stale and self.window.actor is (actor := current()):
+                event = Event(self.site, actor, Op.ADVANCE, UNKNOWN)
+                event.size = size_of(self.container)
+                judge.advance(event, _getframe(1), self.window)
+            if self.read is not None and self.read.is_stale:
+                self.read.refresh()  # each item is read when its turn comes
+        except Exception as error:
+            fault(error)
+
+    def __del__(self) -> None:
+        try:
+            self.window.close()
+        except Exception:  # at exit, when the modules are already emptied
+            pass
+
+
+class IterationSite(ContainerSite):
+    __slots__ = ()
+
+    def iterate(self, iterable: Any) -> Any:
+        try:
+            container = _container_behind(iterable) if live.on else None
+            if container is None:
+                return iterable
+            frame, actor = _getframe(1), current()
+            read = self.read_whole(container, frame)
+            if actor.task is None or not size_of(container):
+                return iterable
+            window = Window(self, actor, cell_in(container, SHAPE, UNKNOWN), UNKNOWN, id(frame), self.function, 0)
+            window.role = ITERATION
+            # Built from C parts, so that no frame of ours is on the stack when the real iterator raises.
+            return map(_second_argument, iter(_Walk(self, container, window, read), True), iterable)
+        except Exception as error:
+            fault(error)
+            return iterable

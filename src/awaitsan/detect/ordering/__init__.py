@@ -1,0 +1,1 @@
+"""Which actors nothing orders, and the three modes built on that: predict, provoke and strict."""

@@ -1,0 +1,76 @@
+"""Vector clocks of bounded size.
+
+All actors count in the same global ticks. So a clock that grows too wide can drop its oldest entries and raise a
+floor, below which it takes everything as ordered. That can hide a race, and can never invent one.
+"""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from awaitsan.backends.actors import Actor
+
+if TYPE_CHECKING:
+    from awaitsan.detect.table import Window
+
+WIDEST = 96
+_NOTHING: dict[int, int] = {}
+
+
+class Stamp(NamedTuple):
+    """All that one actor had done and heard of, at one moment."""
+
+    number: int
+    tick: int  # of its latest access
+    known: dict[int, int]
+    floor: int
+
+
+class Clock:
+    # The mutexes held. A hold is a mutex and a serial number, which tells one acquisition from the next.
+    holds: tuple[tuple[Any, int], ...] = ()
+    woken_in = -1  # the era of the latest real suspension
+    provoked_for = 0.0
+
+    def __init__(self, number: int = 0) -> None:
+        self.number = number
+        self.tick = 0
+        self.known = _NOTHING  # shared with stamps, and so replaced, never changed
+        self.floor = 0
+
+    def stamp(self) -> Stamp:
+        return Stamp(self.number, self.tick, self.known, self.floor)
+
+    def follows(self, stamp: Stamp) -> bool:
+        number, tick = stamp.number, stamp.tick
+        return number == self.number or tick <= self.floor or self.known.get(number, 0) >= tick
+
+    def absorb(self, other: "Stamp | Clock") -> None:
+        known, floor = self.known, max(self.floor, other.floor)
+        self.floor = floor
+        if not known:
+            known = other.known
+        elif other.known is not known:
+            news = {n: tick for n, tick in other.known.items() if tick > floor and tick > known.get(n, 0)}
+            news.pop(self.number, None)
+            if news:
+                known = known | news
+        if other.number != self.number and other.tick > max(floor, known.get(other.number, 0)):
+            known = known | {other.number: other.tick}
+        if len(known) > WIDEST:
+            self.floor = floor = max(floor, sorted(known.values())[-(WIDEST * 2 // 3) - 1])
+            known = {n: tick for n, tick in known.items() if tick > floor}
+        self.known = known
+
+
+class ActorClock(Clock):
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.open: dict[Window, None] = {}
+        self.calls: dict[object, Any] = {}  # the primitive that each site is in the middle of
+        self.jobs: list[Clock] = []  # threads that work for it during the current await
+
+
+def clock_of(actor: Actor) -> ActorClock:
+    clock: ActorClock | None = actor.clock
+    if clock is None:
+        clock = actor.clock = ActorClock(actor.number)
+    return clock

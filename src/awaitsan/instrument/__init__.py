@@ -1,0 +1,1 @@
+"""Rewrites code so that it calls the probes, and gets that code loaded."""

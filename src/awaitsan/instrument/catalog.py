@@ -1,0 +1,100 @@
+"""Collects the objects that rewritten code refers to, as plain rows that can be cached.
+
+The compiler takes only literals as constants. So the tree gets a placeholder for each object, and `link` swaps it.
+"""
+
+import ast
+import marshal
+import re
+import zlib
+from typing import Any, NamedTuple, TypeVar
+
+from awaitsan.analysis.facts import Access, FunctionFacts
+from awaitsan.analysis.scopes import Scope
+
+PLACEHOLDER = b"\0awaitsan\0"
+_NOT_CODE = re.compile(rb"#[^\n]*|\s+|\\\n")
+
+Node = TypeVar("Node", bound=ast.AST)
+Row = tuple[Any, ...]
+
+
+class Variant(NamedTuple):
+    """Which optional probes the code gets."""
+
+    switchable: bool = False  # keeps a plain copy to run while nothing is watched
+    ordered: bool = False
+    lingers: bool = False
+
+    @property
+    def tag(self) -> str:
+        return "".join(name[0] for name in self._fields if getattr(self, name))
+
+
+def at(original: ast.AST | None, node: Node) -> Node:
+    """Give a new node the place of an original, or none, so that it adds no line to a trace or to coverage."""
+    for name in ("lineno", "col_offset", "end_lineno", "end_col_offset"):
+        setattr(node, name, getattr(original, name, -1))
+    return node
+
+
+class Catalog:
+    def __init__(self, source: str) -> None:
+        self._lines = source.encode("utf-8", "surrogatepass").split(b"\n")
+        self.rows: list[Row] = []
+        self.functions: dict[tuple[int, str], int] = {}  # by the first line and name of the code
+        self._shared: dict[Row, int] = {}
+        self._statements: dict[int, tuple[int, int, int]] = {}
+
+    def _add(self, row: Row) -> int:
+        self.rows.append(row)
+        return len(self.rows) - 1
+
+    def shared(self, *row: str) -> int:
+        if row not in self._shared:
+            self._shared[row] = self._add(row)
+        return self._shared[row]
+
+    def function(self, scope: Scope, facts: FunctionFacts) -> int:
+        masks = facts.wanted, facts.returned, facts.carried, facts.branched, facts.polled, facts.used, facts.handed
+        points = marshal.dumps([tuple(point) for point in facts.points.values()])
+        waits = tuple(facts.wait_lines.items())
+        index = self._add(("function", (scope.qualname, scope.holds_windows, facts.parameters, *masks, waits, points)))
+        if not isinstance(scope.node, ast.Lambda):
+            first = min(node.lineno for node in (scope.node, *scope.node.decorator_list))
+            self.functions[first, scope.node.name] = index
+        return index
+
+    def site(self, kind: str, function: int, access: Access, keeps: int = 0, keys: tuple[str, ...] = ()) -> int:
+        masks = access.bit, access.data, access.guards, access.waits
+        statement = self._statement(access.statement)
+        row = access.name, access.text, access.node.lineno, access.flags, *masks, keeps, statement, keys
+        return self._add((kind, row, function))
+
+    def _statement(self, node: Any) -> tuple[int, int, int]:
+        """Where the statement or its header stands, and a checksum that layout and comments do not change."""
+        if id(node) not in self._statements:
+            last = node
+            if isinstance(node, ast.With | ast.AsyncWith):
+                last = node.items[-1].context_expr
+            elif not isinstance(node, ast.Assert):
+                last = getattr(node, "test", None) or getattr(node, "iter", None) or getattr(node, "subject", node)
+            end = last.end_lineno or node.lineno
+            lines = self._lines[node.lineno - 1 : end] or [b""]
+            lines[-1] = lines[-1][: last.end_col_offset]
+            lines[0] = lines[0][node.col_offset :]
+            self._statements[id(node)] = node.lineno, end, zlib.crc32(_NOT_CODE.sub(b"", b"\n".join(lines)))
+        return self._statements[id(node)]
+
+
+def member(index: int, name: str, place: ast.AST | None, context: ast.expr_context | None = None) -> ast.Attribute:
+    constant = at(place, ast.Constant(PLACEHOLDER + b"%d" % index))
+    node = at(place, ast.Attribute(constant, name, context or ast.Load()))
+    if place is not None:
+        # The compiler puts a method call on the line where the method's name ends.
+        node.end_lineno, node.end_col_offset = node.lineno, node.col_offset
+    return node
+
+
+def call(index: int, name: str, place: ast.AST | None, *arguments: ast.expr) -> ast.Call:
+    return at(place, ast.Call(member(index, name, place), list(arguments), []))

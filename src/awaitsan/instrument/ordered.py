@@ -1,0 +1,69 @@
+"""The further probes of the modes that track the order of actors."""
+
+import ast
+from typing import Any
+
+from awaitsan.analysis import syntax
+from awaitsan.backends.primitives import METHOD_NAMES
+from awaitsan.instrument.catalog import at, call
+from awaitsan.instrument.expressions import Mode
+from awaitsan.instrument.statements import FunctionRewriter
+
+
+class OrderedRewriter(FunctionRewriter):
+    def is_always_probed(self, node: ast.AST) -> bool:
+        return _is_synchronising(node) or _makes_an_object(node)
+
+    def descend(self, node: Any, mode: Mode) -> Any:
+        built = super().descend(node, mode)
+        if _is_synchronising(node):
+            site = self.step("order", node, node.func.attr)
+            built.func.value = call(site, "calling", node.func.value, built.func.value)
+            if built.args and not isinstance(built.args[-1], ast.Starred) and not self.is_pure(node.args[-1]):
+                built.args[-1] = call(site, "sending", node.args[-1], built.args[-1])
+        return built
+
+    def finish(self, node: ast.expr, built: Any, mode: Mode) -> ast.expr:
+        built = super().finish(node, built, mode)
+        if isinstance(node, ast.Await):
+            inner: Any = node.value
+            site = self.step("order", inner, inner.func.attr) if _is_synchronising(inner) else self.step("order", node)
+            built = call(site, "resumed", node, built)
+            return at(node, ast.Await(call(site, "linger", node, built))) if self.variant.lingers else built
+        if _is_synchronising(node):
+            return call(self.step("order", node, syntax.last_name(node)), "called", node, built)
+        if _makes_an_object(node):
+            return call(self.step("order", self.scope.node), "born", node, built)
+        return built  # type: ignore[no-any-return]
+
+    def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
+        built = super().header(node, header)
+        if isinstance(node, ast.With | ast.AsyncWith | ast.AsyncFor):
+            return call(self._site_of(node, header), "calling", header, built)
+        return built
+
+    def compound(self, node: Any, switches: bool) -> ast.stmt:
+        built: Any = super().compound(node, switches)
+        if isinstance(node, ast.AsyncFor):
+            built.body.insert(0, self._probe_line(node, node.iter, "entered"))
+        elif isinstance(node, ast.With | ast.AsyncWith):
+            for item in reversed(node.items):
+                inside = self.finally_run(built.body, self._probe_line(node, item.context_expr, "exiting"))
+                built.body = [self._probe_line(node, item.context_expr, "entered"), inside]
+        return built  # type: ignore[no-any-return]
+
+    def _site_of(self, node: ast.stmt, header: ast.expr) -> int:
+        return self.step("order", header, "__anext__" if isinstance(node, ast.AsyncFor) else "__enter__")
+
+    def _probe_line(self, node: ast.stmt, header: ast.expr, probe: str) -> ast.stmt:
+        return at(None, ast.Expr(call(self._site_of(node, header), probe, None)))
+
+
+def _is_synchronising(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in METHOD_NAMES
+
+
+def _makes_an_object(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return syntax.last_name(node) not in ("super", "len", "isinstance", "range")
+    return isinstance(node, syntax.DISPLAYS) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)

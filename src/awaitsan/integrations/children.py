@@ -1,0 +1,112 @@
+"""Carries a run into its Python child processes, and their findings back."""
+
+import atexit
+import dataclasses
+import json
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from types import CodeType
+
+from awaitsan.errors import UsageError
+from awaitsan.faults import fault, tell
+from awaitsan.instrument.scope import Scope
+from awaitsan.integrations import launch
+from awaitsan.report.jsonl import RecordFile
+from awaitsan.report.model import Record
+from awaitsan.report.reader import Source
+from awaitsan.session import Session
+from awaitsan.settings import Settings
+
+_VARIABLE = "_AWAITSAN_RUN"
+_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
+
+
+class Spool:
+    """A file of the children's records. It exists only once a child has written to it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        name = f"awaitsan-{os.urandom(12).hex()}.jsonl"
+        self._path = None if session.is_production else os.path.join(tempfile.gettempdir(), name)
+        tempfile.tempdir = None  # the program may yet set TMPDIR
+
+    def export(self, scope: Scope) -> None:
+        settings = dataclasses.asdict(self._session.settings)
+        os.environ[_VARIABLE] = json.dumps({"settings": settings, "folders": scope.folders, "spool": self._path})
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
+        os.register_at_fork(after_in_child=lambda: _write_to_spool(self._session, self._path))
+
+    def collect(self) -> list[Record]:
+        """Each child's last summary."""
+        if self._path is None or not os.path.exists(self._path):
+            return []
+        latest = {r["origin"]["process"]: r for r in Source(self._path).records() if r["type"] == "summary"}
+        with suppress(OSError):
+            os.unlink(self._path)
+        return list(latest.values())
+
+
+def _write_to_spool(session: Session, path: str | None) -> None:
+    files = session.collector.files
+    if path is not None and not any(getattr(file, "path", None) == path for file in files):
+        files.append(RecordFile(path, 0o600))
+
+
+def join_parent() -> None:
+    """Called while a child interpreter starts."""
+    try:
+        if _VARIABLE not in os.environ or _is_awaitsan_itself():
+            return
+        given = json.loads(os.environ[_VARIABLE])
+        values = {name: tuple(item) if isinstance(item, list) else item for name, item in given["settings"].items()}
+        settings = Settings(**values)
+        session = Session(settings, Scope(given["folders"], settings.include, settings.exclude))
+        _write_to_spool(session, given["spool"])
+        session.start()
+        atexit.register(lambda: session.close() if session.engine.instrumenter.modules else None)
+        script = sys.argv[0] if sys.argv else ""
+        if script.endswith(".py") and os.path.isfile(script) and not sys.flags.inspect:
+            if session.engine.instrumenter.scope.contains("__main__", script):
+                sys.path_hooks.insert(0, _ScriptFinder(script).claim)
+    except UsageError as error:
+        tell(f"process {os.getpid()} runs unwatched: {error}")
+    except Exception as error:
+        fault(error)
+
+
+def _is_awaitsan_itself() -> bool:
+    """An inner `awaitsan run` has settings of its own."""
+    return os.path.basename(sys.argv[0]) == "awaitsan" or sys.orig_argv[1:3] == ["-m", "awaitsan"]
+
+
+class _ScriptFinder:
+    """The interpreter runs a script with no import hook, unless a path hook says that the script is a package."""
+
+    def __init__(self, script: str) -> None:
+        self._script = script
+
+    def claim(self, path: str) -> "_ScriptFinder":
+        if os.path.abspath(path) != os.path.abspath(self._script):
+            raise ImportError(path)
+        sys.path_hooks.remove(self.claim)
+        return self
+
+    def find_spec(self, name: str, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name == "__main__" else None  # type: ignore[arg-type]
+
+    def get_code(self, name: str) -> CodeType:
+        return compile(f"from {__name__} import run_script; run_script()", "<awaitsan>", "exec")
+
+
+def run_script() -> None:
+    assert Session.active is not None
+    if sys.flags.safe_path:
+        del sys.path[0]
+    ending = launch.run_script(sys.argv[0], Session.active.engine.instrumenter)
+    status = launch.exit_status(ending)
+    if isinstance(ending, KeyboardInterrupt):
+        launch.interrupt()
+    sys.exit(status)

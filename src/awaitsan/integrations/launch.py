@@ -1,0 +1,81 @@
+"""Runs a script or a module in this process, as `python` would have."""
+
+import builtins
+import os
+import runpy
+import sys
+from importlib.machinery import BuiltinImporter, SourceFileLoader
+from types import ModuleType, TracebackType
+
+from awaitsan.instrument.hook import Instrumenter
+
+_replaced: list[ModuleType] = []  # a module that loses its last reference has its globals emptied
+
+
+def _new_main() -> ModuleType:
+    main = ModuleType("__main__")
+    main.__dict__.update(__loader__=BuiltinImporter, __builtins__=builtins)
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
+    _replaced.append(sys.modules["__main__"])
+    sys.modules["__main__"] = main
+    return main
+
+
+def set_first_path(entry: str) -> None:
+    if not sys.flags.safe_path:
+        sys.path[0] = entry
+
+
+def run_script(script: str, instrumenter: Instrumenter | None) -> BaseException | None:
+    """Returns the exception that ended the program, if any."""
+    path = os.path.join(os.getcwd(), script)
+    set_first_path(os.path.dirname(os.path.realpath(path)))
+    main = _new_main()
+    main.__dict__.update(__file__=path, __loader__=SourceFileLoader("__main__", path))
+    if sys.version_info < (3, 15):
+        main.__dict__["__cached__"] = None
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+        code = compile(source, path, "exec", dont_inherit=True)
+        if instrumenter is not None and instrumenter.scope.contains("__main__", path):
+            code = instrumenter.compile("__main__", source, path, store=False) or code
+        exec(code, main.__dict__)
+    except BaseException as error:
+        return _without_launcher(error)
+    return None
+
+
+def run_module(name: str, sets_argv: bool = True) -> BaseException | None:
+    _new_main()
+    try:
+        runpy._run_module_as_main(name, sets_argv)  # type: ignore[attr-defined]
+    except BaseException as error:
+        return _without_launcher(error)
+    return None
+
+
+def _without_launcher(error: BaseException) -> BaseException:
+    traceback: TracebackType | None = error.__traceback__
+    return error.with_traceback(traceback.tb_next if traceback else None)
+
+
+def exit_status(error: BaseException | None) -> int:
+    """Show the program's ending as the interpreter would, and return its status."""
+    if error is None:
+        return 0
+    if isinstance(error, SystemExit):
+        if error.code is None or isinstance(error.code, int):
+            return error.code or 0
+        print(error.code, file=sys.stderr)
+        return 1
+    sys.last_type, sys.last_value, sys.last_traceback = type(error), error, error.__traceback__
+    sys.excepthook(type(error), error, error.__traceback__)
+    return 1
+
+
+def interrupt() -> None:
+    """Only an uncaught KeyboardInterrupt makes the interpreter finalize and then die of SIGINT, as shells expect."""
+    sys.excepthook = lambda *_: None
+    raise KeyboardInterrupt

@@ -1,0 +1,150 @@
+"""Ties findings to the tests in which they occur."""
+
+import os
+from collections.abc import Generator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from awaitsan.errors import UsageError
+from awaitsan.instrument.scope import Scope
+from awaitsan.report import text
+from awaitsan.report.model import Evidence, Finding, Record
+from awaitsan.report.wording import plural
+from awaitsan.session import Session
+from awaitsan.settings import resolve
+
+_OUTSIDE = "outside any test"
+_PREDICTED = "awaitsan: predicted"
+_MOST_TESTS_NAMED = 5
+
+
+class PytestSession:
+    def __init__(self, config: pytest.Config, flags: Mapping[str, object], warns: bool, marker: str) -> None:
+        self._config = config
+        self._marker = marker
+        self._item: pytest.Item | None = None
+        self._pending: dict[str, Finding] = {}  # found since the last report on a test
+        # The rest is plain data, because under xdist it has to travel.
+        self._shown: dict[str, str] = {}
+        self._owners: dict[str, list[str]] = {}
+        self._worker_summaries: list[Record] = []
+        try:
+            settings = resolve(flags, folder=str(config.rootpath), flag_prefix="--awaitsan-")
+            # Meant for the deployed service. A test run watches all the time, unless a flag says otherwise.
+            rate = settings.sample_rate if flags["sample_rate"] is not None else None
+            settings = replace(settings, only_in_debug=False, sample_rate=rate)
+            folders = [os.getcwd(), str(config.rootpath)]
+            self._session = Session(settings, Scope(folders, settings.include, settings.exclude), prints=False)
+        except UsageError as error:
+            raise pytest.UsageError(f"awaitsan: {error}") from None
+        self._fails = not (warns or settings.exit_zero or self._session.is_production)
+        collector = self._session.collector
+        collector.on_each.append(self._found)
+        collector.accepts = self._is_counted
+        if rate != 0:
+            self._session.start()
+
+    def _is_counted(self, finding: Finding) -> bool:
+        marks = self._item.iter_markers(self._marker) if self._item is not None else ()
+        return not any(not mark.args or finding.kind in mark.args for mark in marks)
+
+    def _found(self, finding: Finding) -> None:
+        known = self._pending.get(finding.fingerprint)
+        if known is None or (known.evidence is Evidence.PREDICTED and finding.evidence is Evidence.OBSERVED):
+            self._pending[finding.fingerprint] = finding
+
+    def _take_pending(self) -> dict[str, str]:
+        pending, self._pending = self._pending, {}
+        return {name: text.render(finding, notes=self._session.notes()) for name, finding in pending.items()}
+
+    def _note(self, shown: Mapping[str, str], owner: str) -> None:
+        for fingerprint, rendered in shown.items():
+            if self._shown.get(fingerprint, _PREDICTED).startswith(_PREDICTED):
+                self._shown[fingerprint] = rendered
+            owners = self._owners.setdefault(fingerprint, [])
+            if owners[-1:] != [owner]:
+                owners.append(owner)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["awaitsan_seed"] = self._session.settings.seed
+
+    def pytest_sessionstart(self) -> None:
+        seed = getattr(self._config, "workerinput", {}).get("awaitsan_seed")
+        if seed is not None:
+            self._session.settings = replace(self._session.settings, seed=seed)
+            self._session.engine.set_modes(self._session.settings)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._note(self._take_pending(), _OUTSIDE)
+        self._item, self._session.collector.test = item, item.nodeid
+        try:
+            return (yield)
+        finally:
+            self._item = self._session.collector.test = None
+
+    # First, so that it has the last word on the report: an xfail mark must not swallow a race.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "setup" and report.passed:
+            return report  # a race in a fixture fails the test, after letting it run
+        shown = self._take_pending()
+        if not shown:
+            return report
+        vars(report)["awaitsan"] = shown
+        story = "\n".join(shown.values())
+        if not self._fails:
+            report.sections.append((f"Captured stderr {report.when}", story))
+        elif report.failed and hasattr(report.longrepr, "addsection"):
+            report.longrepr.addsection("awaitsan", story)  # type: ignore[union-attr]
+        else:
+            report.longrepr = f"{report.longrepr}\n\n{story}" if report.failed else story
+            report.outcome = "failed"
+            vars(report).pop("wasxfail", None)
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._note(getattr(report, "awaitsan", {}), report.nodeid)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if output := getattr(node, "workeroutput", {}).get("awaitsan"):
+            self._worker_summaries.append(output["summary"])
+            self._note(output["unowned"], _OUTSIDE)
+
+    def _unowned(self) -> dict[str, str]:
+        return {name: self._shown[name] for name, owners in self._owners.items() if _OUTSIDE in owners}
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._note(self._take_pending(), _OUTSIDE)
+        self._session.close()
+        if hasattr(self._config, "workeroutput"):
+            summary = self._session.collector.summary()
+            self._config.workeroutput["awaitsan"] = {"summary": summary, "unowned": self._unowned()}
+        elif self._fails and self._unowned() and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.section("awaitsan")
+        for fingerprint, owners in self._owners.items():
+            # A failed test has shown its finding already.
+            is_new = not self._fails or _OUTSIDE in owners
+            terminalreporter.line(
+                self._shown[fingerprint].rstrip() if is_new else self._shown[fingerprint].split("\n")[0]
+            )
+            for owner in owners[:_MOST_TESTS_NAMED]:
+                terminalreporter.line(f"  occurred {owner if owner == _OUTSIDE else 'in ' + text.printable(owner)}")
+            if len(owners) > _MOST_TESTS_NAMED:
+                terminalreporter.line(f"  and in {plural(len(owners) - _MOST_TESTS_NAMED, 'more test')}")
+            terminalreporter.line("")
+        for line in self._session.closing_lines(self._session.totals(self._worker_summaries)):
+            terminalreporter.line(line)
+
+    def pytest_unconfigure(self) -> None:
+        self._session.detach()
+        self._session.collector.on_each.remove(self._found)

@@ -1,0 +1,1 @@
+"""Findings, and every form in which they are written or read."""
