@@ -120,3 +120,11 @@ def steps(finding: Finding) -> list[Step]:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"
+
+
+def sightings(count: int, processes: int, first_seen: str | None, last_seen: str | None) -> str:
+    seen = f"Seen {plural(count, 'time')} in {plural(processes, 'process')}"
+    if first_seen is None or last_seen is None:
+        return seen
+    first, last = (when[:19].replace("T", " ") for when in (first_seen, last_seen))
+    return f"{seen}, at {first} UTC" if first == last else f"{seen}, first {first}, last {last} UTC"
