@@ -57,6 +57,7 @@ class AssignmentFlow(ExpressionFlow):
         self.used(self.value(node.value))
         access.flags |= flags.SUSPENDS
         self.act(access.data)
+        self.note_write(access.text, access.data)
 
     def write(self, target: ast.expr, sources: int) -> Access | None:
         text = syntax.spelling(target)
@@ -81,6 +82,8 @@ class AssignmentFlow(ExpressionFlow):
             access.data = sources & ~self.validated
             access.flags |= flags.SAVED if text in self.saved else 0
             self.act(sources)
+            if not access.flags & flags.CONSTRUCTS:
+                self.note_write(text, sources)
         return access
 
     def _is_self(self, node: ast.expr) -> bool:

@@ -106,8 +106,11 @@ class ExpressionFlow(FlowState):
     def read(self, node: ast.expr, role: Role, name: str, text: str, how: int = 0) -> int:
         access = self.access(node, role, name, text, how)
         access.bit = self.source(node, role, text)
+        if not how & flags.DEREFERENCED:
+            self.presence_tests |= access.bit
         if how & flags.DEREFERENCED or role == "item":
             self.facts.wanted |= self.guards & self.aged
+            self.note_stale(self.facts.acted_on, syntax.state_name(text), self.guards & self.presence_tests)
         return access.bit
 
     def sharing(self, name: str) -> int:
@@ -209,6 +212,8 @@ class ExpressionFlow(FlowState):
             self.point(node, own)
         self.suspend()
         self.act(sources & ~own)
+        if isinstance(node.value, ast.Call) and _is_local_call(node.value):
+            self.note_stale(self.facts.passed_to, syntax.last_name(node.value), sources & ~own | self.guards)
         self.facts.wanted |= self.facts.handed & self.aged
         # What comes back is derived from the arguments, but a branch on it is no branch on them.
         return self.derived(sources) | own
@@ -236,7 +241,11 @@ class ExpressionFlow(FlowState):
             self.facts.handed |= given
         if name in vocabulary.INSPECTORS and not is_method:
             return given
+        if _is_local_call(node):
+            self.facts.called.add(name)
+            self.note_stale(self.facts.passed_to, name, given | self.guards)
         bit = self.source(node, "call")
+        self.name_source(name, bit)
         self.point(node, bit, receiver if is_method else None, arguments, keywords)
         sources |= given | (receiver or 0) | bit
         if isinstance(callee, ast.Attribute) and is_method:
@@ -265,6 +274,7 @@ class ExpressionFlow(FlowState):
             if not any(isinstance(item, ast.Starred) for item in node.args):
                 return sources | self.read(node, "method", name, f"{text}[{syntax.spelling(node.args[0])}]")
         elif name in vocabulary.MUTATORS:
+            self.note_write(text, 0)
             saved = flags.SAVED if text in self.saved else 0
             self.access(node, "method", name, text, saved).data = given & ~self.validated
             if name in vocabulary.TAKERS:
@@ -304,6 +314,11 @@ class ExpressionFlow(FlowState):
         self.locals.update(hidden)
         self.context, self.shadowed = outer
         return sources
+
+
+def _is_local_call(node: ast.Call) -> bool:
+    """Whether the name is likely to mean a function of this module."""
+    return not isinstance(node.func, ast.Attribute) or syntax.spelling(node.func.value) in ("self", "cls", "super()")
 
 
 def _union(sets: list[int]) -> int:

@@ -58,6 +58,14 @@ class FunctionFacts:
     polled: int = 0  # in a loop's condition
     used: int = 0  # put to some use other than a test
     handed: int = 0  # given to awaited work
+    paired: int = 0  # the source shows a later act on what they read
+    paired_below: dict[str, int] = field(default_factory=dict)  # the same for calls, by the name that they read
+    # By the name of an attribute, variable or function: what reads it, and what is stale when it is acted on.
+    named: dict[str, int] = field(default_factory=dict)
+    acted_on: dict[str, int] = field(default_factory=dict)
+    passed_to: dict[str, int] = field(default_factory=dict)
+    written: set[str] = field(default_factory=set)
+    called: set[str] = field(default_factory=set)
     wait_lines: dict[int, tuple[int, int]] = field(default_factory=dict)
     # The next three are keyed by the id of a statement.
     evaluated: dict[int, int] = field(default_factory=dict)

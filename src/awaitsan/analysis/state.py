@@ -27,6 +27,7 @@ class FlowState:
         self.scope = scope
         self.facts = FunctionFacts(parameters=scope.parameters)
         self.derived_bits = 0  # the even bit of every source so far
+        self.presence_tests = 0  # reads that could be asking whether something is there at all
         self.reads_of: dict[str, int] = {}  # sources by the location that they read
         self.read_together: dict[int, int] = {}  # for a read of an attribute, the number of its step
         self._bits: dict[tuple[int, str], int] = {}
@@ -70,8 +71,21 @@ class FlowState:
         self.facts.evaluated[key] = self.facts.evaluated.get(key, 0) | bit
         if text:
             self.reads_of[text] = self.reads_of.get(text, 0) | bit
+            self.name_source(syntax.state_name(text), bit)
             self.read_together[bit] = len(self.steps) - 1
         return bit
+
+    def name_source(self, name: str, bit: int) -> None:
+        self.facts.named[name] = self.facts.named.get(name, 0) | bit
+
+    def note_stale(self, table: dict[str, int], name: str, sources: int) -> None:
+        if stale := sources & self.aged:
+            table[name] = table.get(name, 0) | stale
+
+    def note_write(self, text: str, data: int) -> None:
+        name = syntax.state_name(text)
+        self.facts.written.add(name)
+        self.note_stale(self.facts.acted_on, name, data | self.guards | self.waits | self.facts.handed)
 
     def derived(self, sources: int) -> int:
         return sources & self.derived_bits

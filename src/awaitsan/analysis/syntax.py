@@ -80,3 +80,8 @@ def side_by_side(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.
     if len(target.elts) != len(value.elts) or any(isinstance(e, ast.Starred) for e in (*target.elts, *value.elts)):
         return []
     return list(zip(target.elts, value.elts, strict=True))
+
+
+def state_name(text: str) -> str:
+    """`b` for the spellings `a.b`, `a.b[c.d]` and `a.b.get()[c]`."""
+    return text.partition("[")[0].removesuffix(".get()").rpartition(".")[2]

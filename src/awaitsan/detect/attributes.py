@@ -13,6 +13,7 @@ from awaitsan.analysis import flags
 from awaitsan.backends.actors import Actor, current
 from awaitsan.detect import calls, carriers, judge, mutations, stores, values
 from awaitsan.detect.events import Event, Op
+from awaitsan.detect.gates import is_opening
 from awaitsan.detect.live import live, name_for
 from awaitsan.detect.sites import Function, Row, Site
 from awaitsan.detect.table import Cell, Window, find_box, weak_reference
@@ -39,7 +40,7 @@ class AttributeSite(Site):
             target = _holder_of_variable(owner) if self.is_variable else owner
             if name.alerts and (id(target) in name.alerts or name.on_classes):
                 self._revisit(target, _getframe(1))
-            if self.opens and name.mutable and live.on:
+            if self.opens and name.mutable and live.on and is_opening(self):
                 self._open(target, _getframe(1))
             if live.history is not None and name.mutable:
                 self._tell_history(target, Op.READ, UNKNOWN, _getframe(1))
@@ -130,8 +131,6 @@ class AttributeSite(Site):
         function, bit = self.function, self.bit
         trail: Any = ()
         if not self.is_local_window:
-            if not (live.listening or function.holds_windows):
-                return
             holder = calls.find_holder(
                 calls.own_frame(self, frame) if self.flags & flags.NESTED else frame, function, bit
             )
@@ -152,7 +151,7 @@ class AttributeSite(Site):
             window = Window(self, actor, self._cell(place, token), token, id(frame), function, bit)
             if trail:
                 window.trail = trail
-            calls.hold(window)
+            calls.hold(window, place is owner)  # every object shares its class, which says nothing
 
     def _inherited(self, owner: object) -> list[tuple[object, Token]]:
         """The owner, and its classes up to the one that has the attribute."""
@@ -218,7 +217,7 @@ class AttributeSite(Site):
             if live.history is not None:
                 live.history.touch(owner, current())
             return
-        if self.flags & flags.BLIND and not had_read and (live.storing or self.function.holds_windows):
+        if self.awake and self.flags & flags.BLIND and not had_read and (live.storing or self.function.holds_windows):
             self._remember(owner, token, frame)
         if live.history is not None:
             self._tell_history(owner, op, token, frame)

@@ -9,8 +9,9 @@ from types import FrameType
 from typing import NamedTuple
 
 from awaitsan.analysis.facts import Point
+from awaitsan.analysis.syntax import state_name
 from awaitsan.backends.stacks import ASYNC, Stack
-from awaitsan.detect.live import live
+from awaitsan.detect.gates import Gate, note_act, note_owner
 from awaitsan.detect.sites import Function, Site, function_of
 from awaitsan.detect.table import Mark, Window
 
@@ -56,37 +57,44 @@ def find_holder(frame: FrameType, function: Function, bit: int) -> Holder | None
         frame, function, point = found
         bit = point.bit
         trail += ((frame.f_code, frame.f_lasti),)
+    if trail and (gate := function.gate_of(bit)) is not None and not gate.awake:
+        return None
     return frame, function, bit, trail
 
 
-def hold(window: Window) -> None:
+def hold(window: Window, is_own_object: bool = True) -> None:
     """Hand the window to the call that it names, which closes it on the way out."""
     function, bit = window.function, window.bit
+    if is_own_object and (window.trail or not window.site.is_pinned):
+        _learn_from(window)
     if bit & function.carried and not window.is_kept:
         window.keep()
     if not bit & function.wanted:
         return
-    slots = live.frames.get(window.frame)
+    slots = function.frames.get(window.frame)
     if slots is None:
-        live.frames[window.frame] = {bit: [window]}
+        function.frames[window.frame] = {bit: [window]}
     elif (held := slots.get(bit)) is None:
         slots[bit] = [window]
     else:
         for earlier in held:
             if earlier.site is window.site and earlier.cell is window.cell:
                 held.remove(earlier)
-                release(earlier)
+                earlier.release()
                 break
         if len(held) >= _MOST_FOR_ONE_CALL:
-            release(held.pop(0))
+            held.pop(0).release()
         held.append(window)
 
 
-def release(window: Window) -> None:
-    if window.carrier is None:
-        window.close()
-    else:
-        window.frame = 0
+def _learn_from(window: Window) -> None:
+    has_act = window.bit & window.function.paired_below.get(state_name(window.site.text), 0)
+    for site in window.interests():
+        if not site.is_pinned:
+            if has_act or not isinstance(site, Gate) or not site.has_act:
+                note_owner(site, window.cell.address, window.cell.ref, window.actor.number)
+            if has_act:
+                note_act(site)
 
 
 def marks_of(site: Site, frame: FrameType) -> list[Mark]:

@@ -1,12 +1,13 @@
 """Lets a window travel through an attribute that the task keeps the value in, as from `__aenter__` to `__aexit__`."""
 
+from itertools import islice
 from types import FrameType
 
 from awaitsan.backends.actors import Actor
 from awaitsan.detect import calls
 from awaitsan.detect.live import Name
 from awaitsan.detect.sites import Site
-from awaitsan.detect.table import READ, weak_reference
+from awaitsan.detect.table import weak_reference
 from awaitsan.detect.values import Token, differ
 
 _MOST_CARRIED = 16
@@ -18,7 +19,7 @@ def load(site: Site, name: Name, actor: Actor, owner: object, token: Token, fram
     for window in list(actor.carried or ()):
         if window.carrier[0] is name and window.carrier[1] == id(owner):
             window.close()
-    for window in [w for w in actor.kept or () if w.frame == address and w.bit & site.data and w.role == READ]:
+    for window in [w for w in islice(reversed(actor.kept or {}), _MOST_CARRIED) if w.frame == address and w.bit & site.data]:
         if window.function is not site.function:
             continue
         reference = weak_reference(owner)

@@ -9,6 +9,7 @@ from awaitsan.analysis import flags
 from awaitsan.backends.actors import Actor, current
 from awaitsan.detect import calls, judge, mutations, stores
 from awaitsan.detect.events import Event, Op
+from awaitsan.detect.gates import is_opening, missed
 from awaitsan.detect.live import live
 from awaitsan.detect.mutations import MISSING
 from awaitsan.detect.sites import Site
@@ -31,8 +32,6 @@ def cell_in(container: object, key: object, token: Token) -> Cell:
     box = find_box(container)
     if box is None:
         box = Box(container)
-        if issubclass(type(container), defaultdict):
-            live.alerts.setdefault(box.address, {})[box] = None  # reading a missing key writes it
     cell = box.cells.get(key)
     if cell is None:
         cell = Cell(box.cells, key, box, token)
@@ -48,6 +47,8 @@ class ContainerSite(Site):
         try:
             if issubclass(type(container), CONTAINERS):
                 self._read_item(container, key, _getframe(1))
+            elif self.minds_containers:
+                missed(self)
         except Exception as error:
             fault(error)
         if self.keeps:
@@ -70,6 +71,8 @@ class ContainerSite(Site):
         try:
             if issubclass(type(container), CONTAINERS):
                 self._read_item(container, key, _getframe(1))
+            elif self.minds_containers:
+                missed(self)
         except Exception as error:
             fault(error)
         if self.keeps:
@@ -79,7 +82,11 @@ class ContainerSite(Site):
     def whole(self, container: Any) -> Any:
         try:
             if issubclass(type(container), CONTAINERS):
-                self.read_whole(container, _getframe(1))
+                self.has_met_containers = True
+                if (self.opens and self.awake) or id(container) in live.alerts or live.history is not None:
+                    self.read_whole(container, _getframe(1))
+            elif self.minds_containers:
+                missed(self)
         except Exception as error:
             fault(error)
         return container
@@ -89,6 +96,8 @@ class ContainerSite(Site):
         try:
             if issubclass(type(container), CONTAINERS):
                 self._store(container, key, token_of(value), _getframe(1))
+            elif self.minds_containers:
+                missed(self)
         except Exception as error:
             fault(error)
         if self.keeps & 2:
@@ -102,6 +111,8 @@ class ContainerSite(Site):
         try:
             if issubclass(type(container), CONTAINERS):
                 self._store(container, key, token_of(value), _getframe(1))
+            elif self.minds_containers:
+                missed(self)
         except Exception as error:
             fault(error)
         if self.keeps:
@@ -157,6 +168,8 @@ class ContainerSite(Site):
                 if self.label == "get":
                     if issubclass(type(container), dict):
                         self._read_item(container, first, _getframe(1))
+                    elif self.minds_containers:
+                        missed(self)
                 elif (id(container) in live.boxes or live.history is not None) and issubclass(
                     type(container), CONTAINERS
                 ):
@@ -170,16 +183,18 @@ class ContainerSite(Site):
         return method
 
     def _store(self, container: object, key: object, token: Token, frame: FrameType) -> None:
+        self.has_met_containers = True
         had_read = False
         if id(container) in live.boxes or live.history is not None:
             had_read = mutations.set_item(self, container, key, token, frame)
-        is_remembered = self.flags & flags.BLIND and live.on and (live.storing or self.function.holds_windows)
+        is_remembered = self.awake and self.flags & flags.BLIND and live.on and (live.storing or self.function.holds_windows)
         if is_remembered and not had_read and (actor := stores.storing_actor()) is not None:
             stores.remember(self, actor, cell_in(container, mutations.position(container, key), token), token, frame)
 
     def _read_item(self, container: object, key: object, frame: FrameType) -> None:
+        self.has_met_containers = True
         is_alerted = id(container) in live.alerts
-        holder = self.holder(frame) if self.opens else None
+        holder = self.holder(frame) if self.opens and self.awake else None
         if not is_alerted and holder is None and live.history is None:
             return
         if self.flags & flags.MEMBERSHIP and issubclass(type(container), SEQUENCES):
@@ -206,8 +221,9 @@ class ContainerSite(Site):
             live.history.container(event, container, frame)
 
     def read_whole(self, container: object, frame: FrameType) -> Window | None:
+        self.has_met_containers = True
         is_alerted = id(container) in live.alerts
-        holder = self.holder(frame) if self.opens else None
+        holder = self.holder(frame) if self.opens and self.awake else None
         if not is_alerted and holder is None and live.history is None:
             return None
         reads_shape = self.flags & flags.SHAPE or (self.flags & flags.KEYS and issubclass(type(container), dict))
@@ -229,7 +245,7 @@ class ContainerSite(Site):
         return calls.own_frame(self, frame) if self.flags & flags.NESTED else frame
 
     def holder(self, frame: FrameType) -> calls.Holder | None:
-        if live.on and (live.listening or self.function.holds_windows):
+        if live.on and is_opening(self):
             return calls.find_holder(self._frame(frame), self.function, self.bit)
         return None
 

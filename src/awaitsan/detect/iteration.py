@@ -2,7 +2,7 @@
 
 import gc
 import itertools
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from sys import _getframe
 from typing import Any
 
@@ -10,6 +10,7 @@ from awaitsan.backends.actors import current
 from awaitsan.detect import judge
 from awaitsan.detect.containers import ContainerSite, cell_in
 from awaitsan.detect.events import Event, Op
+from awaitsan.detect.gates import LONG_PATIENCE, WARM_UP, patience
 from awaitsan.detect.live import live
 from awaitsan.detect.table import ITERATION, SHAPE, Window
 from awaitsan.detect.values import CONTAINERS, UNKNOWN, iterates_plainly, size_of
@@ -46,7 +47,7 @@ class _Walk:
 
     __slots__ = ("site", "container", "window", "read")
 
-    def __init__(self, site: ContainerSite, container: object, window: Window, read: Window | None) -> None:
+    def __init__(self, site: "IterationSite", container: object, window: Window, read: Window | None) -> None:
         self.site = site
         self.container = container  # the real iterator holds it just as long
         self.window = window
@@ -66,6 +67,10 @@ class _Walk:
     def __del__(self) -> None:
         try:
             self.window.close()
+            if self.window.era == self.window.actor.era:
+                self.site.idle()
+            else:
+                self.site.misses = 0
         except Exception:  # at exit, when the modules are already emptied
             pass
 
@@ -73,10 +78,20 @@ class _Walk:
 class IterationSite(ContainerSite):
     __slots__ = ()
 
+    def idle(self) -> None:
+        """The loop did not reach an await, or has no live container."""
+        self.misses += 1
+        if self.misses > LONG_PATIENCE and not self.has_raced and patience.windows >= WARM_UP:
+            self.minds_containers = False
+            patience.put_to_sleep(self)
+
     def iterate(self, iterable: Any) -> Any:
         try:
-            container = _container_behind(iterable) if live.on else None
+            if not live.on or (type(iterable) is list and not iterable and not self.awake):
+                return iterable
+            container = _container_behind(iterable)
             if container is None:
+                self.idle()
                 return iterable
             frame, actor = _getframe(1), current()
             read = self.read_whole(container, frame)
@@ -84,6 +99,8 @@ class IterationSite(ContainerSite):
                 return iterable
             window = Window(self, actor, cell_in(container, SHAPE, UNKNOWN), UNKNOWN, id(frame), self.function, 0)
             window.role = ITERATION
+            if issubclass(type(container), defaultdict):
+                live.alerts.setdefault(id(container), {})[None] = None  # reading a missing key adds it
             # Built from C parts, so that no frame of ours is on the stack when the real iterator raises.
             return map(_second_argument, iter(_Walk(self, container, window, read), True), iterable)
         except Exception as error:

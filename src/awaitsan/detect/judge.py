@@ -1,6 +1,6 @@
 """Applies each access to the windows on its location, and asks the rules about those that have gone stale."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 
 from awaitsan.analysis import flags
@@ -8,10 +8,11 @@ from awaitsan.backends.actors import Actor
 from awaitsan.backends.stacks import Stack, capture, suspended_frames, task_frames
 from awaitsan.detect import calls
 from awaitsan.detect.events import OVERWRITES, Event, Op, Race, Relation, relate
+from awaitsan.detect.gates import note_act, note_race, note_sharing
 from awaitsan.detect.live import live
 from awaitsan.detect.rules import RULES
 from awaitsan.detect.rules.clobbered_write import can_clobber
-from awaitsan.detect.sites import function_of
+from awaitsan.detect.sites import Site, function_of
 from awaitsan.detect.table import ITERATION, READ, STORE, SHAPE, WHOLE, Box, Cell, Window
 from awaitsan.detect.values import ABSENT, UNKNOWN, Token, differ, is_scalar
 
@@ -73,10 +74,18 @@ def _lost_to_unseen_writer(window: Window, then: Event, frame: FrameType) -> boo
     return True
 
 
+def _note(window: Window, evidence: Callable[[Site], None]) -> None:
+    for site in window.interests():
+        if not site.is_pinned:
+            evidence(site)
+
+
 def _write_own(window: Window, event: Event) -> None:
     if window.role == STORE and event.op is not Op.UPDATE:
         window.close()
     else:
+        if window.role == READ and not window.claimed and window.era != window.actor.era:
+            _note(window, note_act)
         window.claimed = True
         window.token = event.token
 
@@ -88,6 +97,8 @@ def _write_foreign(window: Window, event: Event) -> bool:
             return False
         if window.token is UNKNOWN:
             window.token = event.before
+    _note(window, note_sharing)
+    window.was_entered = True
     _note_suspension(window)
     window.go_stale()
     return True
@@ -129,6 +140,8 @@ def _judge_write(event: Event, frame: FrameType, cells: Sequence[Cell], displace
     if cases:
         _judge(cases, frame, frames)
     for window in windows:
+        if not window.claimed:
+            _note(window, note_act)
         if event.op in OVERWRITES or event.is_tolerant or window.role == STORE:
             window.refresh(event.token)  # the other write is gone now, or was allowed for
         window.claimed = True
@@ -232,6 +245,8 @@ def _report(
     kind: str, window: Window, other: Event | None, then: Event, frame: FrameType, frames: list[FrameType]
 ) -> None:
     then.record(frame)
+    for site in window.interests():
+        note_race(site)
     live.report(Race(kind, window, other, then, *_stack_of_first(window, frames)))
     window.close()
 

@@ -17,7 +17,7 @@ class _Operands(threading.local):
 
 class Live:
     __slots__ = (
-        *("on", "since", "listening", "storing", "boxes", "alerts", "frames", "operands", "globals"),
+        *("on", "since", "listening", "storing", "boxes", "alerts", "operands", "globals"),
         *("report", "context", "history", "provoker", "tracker"),
     )
 
@@ -28,7 +28,6 @@ class Live:
         self.storing = False
         self.boxes: dict[int, Any] = {}  # watched containers, by address
         self.alerts: dict[int, dict[Any, None]] = {}  # containers whose reads matter, by address
-        self.frames: dict[int, Any] = {}  # the windows of each running call, by the address of its frame
         self.operands = _Operands()
         self.globals = globals  # the program may shadow the built-in
         self.report: Callable[[Any], None] = lambda race: None
@@ -76,7 +75,6 @@ def stop_watching() -> None:
     """Forget every window. One that outlived the pause would have missed rechecks, and be misjudged."""
     live.on = live.storing = live.listening = False
     live.since = next_tick()
-    live.frames.clear()
     tables = [name.cells for name in list(names.values()) if name.cells]
     for table in [*tables, *(box.cells for box in list(live.boxes.values()))]:
         for cell in list(table.values()):

@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from awaitsan.analysis.facts import Point
+from awaitsan.analysis.flags import BLIND
 
 Row = tuple[Any, ...]
 
@@ -19,6 +20,7 @@ class Function:
     __slots__ = (
         *("row", "file", "qualname", "holds_windows", "parameters", "wanted", "returned", "carried", "branched"),
         *("polled", "used", "handed", "wait_lines", "_packed_points", "_points", "_at_offset"),
+        *("paired", "paired_below", "gates", "_gate_of", "frames"),
     )
 
     def __init__(self, file: str, row: Row) -> None:
@@ -30,11 +32,24 @@ class Function:
         self.wanted, self.returned, self.carried, self.branched, self.polled, self.used, self.handed = row[3:10]
         self.wait_lines: tuple[tuple[int, tuple[int, int]], ...] = row[10]
         self._packed_points: bytes = row[11]  # most functions never need them
+        self.paired: int = row[12]
+        self.paired_below: dict[str, int] = row[13]
+        self.frames: dict[int, dict[int, list[Any]]] = {}  # for each running call, its windows by source
+        self.gates: list[Site] = []
+        self._gate_of: dict[int, Site | None] = {}
         self._points: list[Point] | None = None
         self._at_offset: dict[int, Point | None] = {}
 
     def __reduce__(self) -> tuple[Callable[..., "Function"], Row]:
         return Function, (self.file, self.row)
+
+    def gate_of(self, bit: int) -> "Site | None":
+        """The gate of the statement that a source is in."""
+        try:
+            return self._gate_of[bit]
+        except KeyError:
+            gate = self._gate_of[bit] = next((gate for gate in self.gates if gate.bit & bit), None)
+            return gate
 
     def point_at(self, frame: FrameType) -> Point | None:
         """What the analysis knows about the call that this frame is in the middle of."""
@@ -65,6 +80,11 @@ def position_at(code: CodeType, offset: int) -> tuple[int, int, int, int]:
     return line or code.co_firstlineno, end_line or 0, column or 0, end_column or 0
 
 
+def function_in(code: CodeType) -> Function | None:
+    constants = code.co_consts
+    return last if constants and type(last := constants[-1]) is Function else None
+
+
 def function_of(frame: FrameType) -> Function | None:
     constants = frame.f_code.co_consts
     if constants and type(last := constants[-1]) is Function:
@@ -77,7 +97,8 @@ class Site:
 
     __slots__ = (
         *("function", "row", "label", "text", "line", "flags", "bit", "data", "guards", "waits", "keeps"),
-        *("opens", "deep_stacks"),
+        *("opens", "deep_stacks", "awake", "is_pinned", "is_shared", "has_act", "runs", "owners", "owner_count"),
+        *("kept", "misses", "has_met_containers", "minds_containers", "harmless", "has_raced", "__weakref__"),
     )
 
     def __init__(self, function: Function, row: Row) -> None:
@@ -93,7 +114,14 @@ class Site:
         self.waits: int = row[7]
         self.keeps: int = row[8]  # which operands the expression takes back from the operand stack
         self.opens = bool(row[4] & (function.wanted | function.returned | function.carried))
-        self.deep_stacks = 8  # how many more stores may pay for a whole stack
+        self.deep_stacks = 4  # how many more stores may pay for a whole stack
+        # The rest is what `gates` has learnt about it.
+        self.awake = self.minds_containers = True
+        self.is_pinned = self.is_shared = self.has_met_containers = self.has_raced = False
+        self.has_act = bool(row[4] & function.paired or row[3] & BLIND)
+        self.runs = self.misses = self.harmless = self.owner_count = 0
+        self.owners: dict[int, tuple[object, int]] | None = None
+        self.kept: dict[Any, None] | None = None
 
     def __reduce__(self) -> tuple[Callable[..., "Site"], Row]:
         return type(self), (self.function, self.row)

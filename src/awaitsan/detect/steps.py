@@ -1,23 +1,35 @@
 """Probes on the course of a call: awaits, repeated statements, new objects and the way out."""
 
 from sys import _getframe
+from types import CoroutineType
 from typing import Any
 
 from awaitsan.backends import spawns
 from awaitsan.backends.actors import current, tally
 from awaitsan.detect import calls, mutations
 from awaitsan.detect.live import live
-from awaitsan.detect.sites import Site
+from awaitsan.detect.sites import Function, Row, Site, function_in
 from awaitsan.detect.table import Window
 from awaitsan.faults import fault
 
 
 class StepSite(Site):
-    __slots__ = ()
+    __slots__ = ("callee",)
+
+    def __init__(self, function: Function, row: Row) -> None:
+        super().__init__(function, row)
+        self.callee: object = None  # the watched coroutine function that was last awaited here
 
     def pause(self, awaited: Any = None) -> Any:
         """The task is about to await."""
         try:
+            if type(awaited) is CoroutineType:
+                # A watched coroutine suspends only at an await of its own, which will get here too.
+                if awaited.cr_code is self.callee:
+                    return awaited
+                if function_in(awaited.cr_code) is not None:
+                    self.callee = awaited.cr_code
+                    return awaited
             if live.on:
                 actor = current()
                 actor.era += 1
@@ -34,22 +46,10 @@ class StepSite(Site):
             fault(error)
         return awaited
 
-    def again(self) -> None:
-        """A statement in a loop is about to run again, so what it read last time is replaced."""
-        try:
-            live.listening = live.on
-            slots = live.frames.get(id(_getframe(1)))
-            if slots is not None:
-                for bit in [bit for bit in slots if bit & self.bit]:
-                    for window in slots.pop(bit):
-                        calls.release(window)
-        except Exception as error:
-            fault(error)
-
     def drop(self) -> None:
         """A local was rebound, and no other holds what these sources read."""
         try:
-            for bit, windows in live.frames.get(id(_getframe(1)), {}).items():
+            for bit, windows in self.function.frames.get(id(_getframe(1)), {}).items():
                 if bit & self.bit:
                     for window in windows:
                         window.dropped = True
@@ -60,7 +60,7 @@ class StepSite(Site):
         """The right side of `x += await f()` is ready, and the store comes next."""
         try:
             frame = _getframe(1)
-            for bit, windows in list(live.frames.get(id(frame), {}).items()):
+            for bit, windows in list(self.function.frames.get(id(frame), {}).items()):
                 if bit & self.data and windows and windows[0].is_open:
                     mutations.finish_augmented(self, windows[0].cell, frame)
         except Exception as error:
@@ -70,7 +70,7 @@ class StepSite(Site):
     def leave(self) -> None:
         try:
             frame = _getframe(1)
-            slots = live.frames.pop(id(frame), None)
+            slots = self.function.frames.pop(id(frame), None)
             if slots is None:
                 return
             returned = self.function.returned
@@ -79,10 +79,8 @@ class StepSite(Site):
                 for window in windows:
                     if holder is not None and window.is_open and not window.dropped and not window.claimed:
                         _pass_on(window, holder)
-                    elif window.carrier is None:
-                        window.close()
                     else:
-                        window.frame = 0
+                        window.release()
         except Exception as error:
             fault(error)
 

@@ -4,6 +4,7 @@ from types import FrameType
 
 from awaitsan.backends.actors import Actor, current
 from awaitsan.backends.stacks import ASYNC, DEEPEST, capture
+from awaitsan.detect.gates import note_owner, patience
 from awaitsan.detect.live import live
 from awaitsan.detect.sites import Site, function_of
 from awaitsan.detect.table import MOST_KEPT, STORE, Cell, Window
@@ -40,3 +41,6 @@ def remember(site: Site, actor: Actor, cell: Cell, token: Token, frame: FrameTyp
             caller = caller.f_back
         window.trail = tuple(trail)
     window.keep()
+    if not site.is_pinned:
+        note_owner(site, cell.address, cell.ref, actor.number)
+        patience.ran(site)

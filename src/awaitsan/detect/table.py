@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from awaitsan.backends.actors import Actor
 from awaitsan.backends.stacks import Stack
+from awaitsan.detect.gates import note_harmless, patience
 from awaitsan.detect.live import Name, live, next_tick
 from awaitsan.detect.sites import Function, Site
 from awaitsan.detect.values import UNKNOWN, Marker, Token, weak_offset
@@ -119,6 +120,8 @@ class Window:
     is_open = True
     is_stale = False
     is_kept = False
+    kept_for: "dict[Window, None] | None" = None  # those that close when their site falls asleep
+    was_entered = False  # by another actor's write
     claimed = False  # the task wrote the location itself, which settles a check
     dropped = False  # the local that held the value was rebound
     trail: Stack = ()  # the calls from the access up to the frame that holds the window
@@ -141,6 +144,7 @@ class Window:
         self.tick = next_tick()
         self.era = actor.era
         actor.fresh += 1
+        patience.windows += 1
         cell.pending[self] = None
         if live.tracker is not None:
             live.tracker.opened(self)
@@ -154,6 +158,10 @@ class Window:
         elif len(kept) >= MOST_KEPT:
             next(iter(kept)).close()
         kept[self] = None
+        for site in self.interests()[:1]:
+            if not site.is_pinned:
+                self.kept_for = site.kept = site.kept or {}
+                site.kept[self] = None
 
     def go_stale(self) -> None:
         cell, actor = self.cell, self.actor
@@ -188,6 +196,21 @@ class Window:
             self.cell.stale.pop(self, None)
         _unalert(self.cell.alerts, self.cell.address, self)
 
+    def release(self) -> None:
+        """The call that held it has no more use for it."""
+        if self.carrier is None:
+            self.close()
+        else:
+            self.frame = 0
+
+    def interests(self) -> tuple[Site, ...]:
+        """The sites that have to be awake for a window like this to open."""
+        if self.role != READ or not (self.trail or self.bit & self.function.carried):
+            return (self.site,)
+        gate = self.function.gate_of(self.bit)
+        own = (self.site,) if self.site.function.holds_windows else ()
+        return own if gate is None else (gate, *own)
+
     def close(self) -> None:
         if not self.is_open:
             return
@@ -203,9 +226,14 @@ class Window:
             actor.fresh -= 1
         elif self.era >= actor.overlapped_in:
             actor.waiting -= 1
+        if self.was_entered:
+            for site in self.interests():
+                note_harmless(site)
         if self.is_kept:
             if actor.kept is not None:
                 actor.kept.pop(self, None)
+            if self.kept_for is not None:
+                self.kept_for.pop(self, None)
             self.leave_carrier()
         if live.tracker is not None:
             live.tracker.closed(self)

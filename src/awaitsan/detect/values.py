@@ -68,8 +68,10 @@ def can_look_up(key: object) -> bool:
 def base_of(container: object) -> Any:
     """The built-in type, whose methods a subclass cannot have overridden."""
     kind = type(container)
-    if kind is dict or kind is list:
+    if kind is dict or kind is list or kind is deque or kind is set:
         return kind
+    if issubclass(kind, dict):
+        return dict
     return next(base for base in CONTAINERS if issubclass(kind, base))
 
 
@@ -91,6 +93,8 @@ def peek_item(container: Any, key: object) -> object:
 
 
 def iterates_plainly(container: object) -> bool:
+    if type(container) is list or type(container) is dict:
+        return True
     holder = class_attribute(type(container), "__iter__")[1]
     return any(holder is base for base in (*CONTAINERS, OrderedDict))
 

@@ -59,17 +59,21 @@ class Catalog:
         masks = facts.wanted, facts.returned, facts.carried, facts.branched, facts.polled, facts.used, facts.handed
         points = marshal.dumps([tuple(point) for point in facts.points.values()])
         waits = tuple(facts.wait_lines.items())
-        index = self._add(("function", (scope.qualname, scope.holds_windows, facts.parameters, *masks, waits, points)))
+        index = self._add(("function", (scope.qualname, scope.holds_windows, facts.parameters, *masks, waits, points, facts.paired, facts.paired_below)))
         if not isinstance(scope.node, ast.Lambda):
             first = min(node.lineno for node in (scope.node, *scope.node.decorator_list))
             self.functions[first, scope.node.name] = index
         return index
 
-    def site(self, kind: str, function: int, access: Access, keeps: int = 0, keys: tuple[str, ...] = ()) -> int:
+    def site(self, kind: str, function: int, access: Access, keys: tuple[str, ...] = ()) -> int:
         masks = access.bit, access.data, access.guards, access.waits
         statement = self._statement(access.statement)
-        row = access.name, access.text, access.node.lineno, access.flags, *masks, keeps, statement, keys
+        row = access.name, access.text, access.node.lineno, access.flags, *masks, 0, statement, keys
         return self._add((kind, row, function))
+
+    def set_keeps(self, site: int, keeps: int) -> None:
+        kind, row, function = self.rows[site]
+        self.rows[site] = kind, (*row[:8], keeps, *row[9:]), function
 
     def _statement(self, node: Any) -> tuple[int, int, int]:
         """Where the statement or its header stands, and a checksum that layout and comments do not change."""

@@ -7,6 +7,7 @@ from importlib.util import decode_source
 
 from awaitsan.analysis.facts import TooLargeError
 from awaitsan.analysis.flow import analyse
+from awaitsan.analysis.pairs import mark_pairs
 from awaitsan.analysis.scopes import find_scopes
 from awaitsan.instrument.catalog import Catalog, Variant
 from awaitsan.instrument.link import Unlinked
@@ -35,6 +36,7 @@ def rewrite(tree: ast.Module, source: str, variant: Variant) -> Catalog:
     catalog = Catalog(source)
     rewriter = OrderedRewriter if variant.ordered else FunctionRewriter
     analysed = [(scope, analyse(scope)) for scope in find_scopes(tree)]
+    mark_pairs(analysed)
     for scope, facts in reversed(analysed):
         rewriter(scope, facts, catalog, variant).rewrite()
     return catalog

@@ -44,11 +44,29 @@ class ExpressionRewriter:
     def accesses_of(self, node: ast.AST) -> dict[Role, Access]:
         return self._accesses.get(id(node), {})
 
+    def gate(self, statement: ast.AST) -> int:
+        key = id(statement), "gate"
+        if key not in self._sites:
+            sources = self.facts.evaluated.get(id(statement), 0) & self.relevant
+            self._sites[key] = self.catalog.site("gate", self.function, Access(statement, statement, "", "", sources))  # type: ignore[arg-type]
+        return self._sites[key]
+
     def guard_for(self, access: Access, role: Role) -> Guards:
         holds_windows, ordered = self.scope.holds_windows, self.variant.ordered
+        wanted = None
+        if not holds_windows:
+            wanted = guards.live("listening") if access.flags & flags.CARRIES or access.bit & self.relevant else None
+        elif access.bit & self.relevant and role != "iterate":
+            wanted = guards.awake(self.site(_kind_of_site(role), access))
+        elif access.flags & flags.CARRIES:
+            wanted = guards.awake(self.gate(access.statement))
         if access.bit:
-            return guards.for_read(access, role, bool(access.bit & self.relevant), holds_windows, ordered)
-        return guards.for_write(access, role, holds_windows, ordered)
+            return guards.for_read(access, role, wanted, self.site(_kind_of_site(role), access), ordered)
+        remembers = None
+        if access.flags & flags.BLIND and not access.flags & flags.CONSTRUCTS and role != "mutate":
+            remembers = guards.awake(self.site(_kind_of_site(role), access))
+            remembers += () if holds_windows else guards.live("storing")
+        return guards.for_write(access, role, remembers, wanted, ordered)
 
     def is_pure(self, node: ast.AST | None) -> bool:
         """Whether evaluating it twice cannot be told from evaluating it once."""
@@ -91,7 +109,9 @@ class ExpressionRewriter:
     def site(self, kind: str, access: Access, keeps: int = 0, keys: tuple[str, ...] = ()) -> int:
         key = id(access), kind
         if key not in self._sites:
-            self._sites[key] = self.catalog.site(kind, self.function, access, keeps, keys)
+            self._sites[key] = self.catalog.site(kind, self.function, access, keys)
+        if keeps:
+            self.catalog.set_keeps(self._sites[key], keeps)
         return self._sites[key]
 
     def step(self, kind: str, node: Any, label: str = "", bit: int = 0) -> int:
@@ -200,7 +220,7 @@ class ExpressionRewriter:
     def _probe(self, node: Any, built: Any, role: Role, access: Access) -> ast.expr:
         known = [value] if (value := self.known_values.get(id(node))) else []
         if role in _VALUE_ROLES:
-            return call(self.site("iteration" if role == "iterate" else "container", access), role, node, built)
+            return call(self.site(_kind_of_site(role), access), role, node, built)
         if role == "variable":
             if isinstance(node.ctx, ast.Load):
                 return self.after(self.variable_probe(node, access, "read"), built)
@@ -238,6 +258,12 @@ class ExpressionRewriter:
             # This is where the compiler puts a method call that spans lines.
             built.lineno = node.func.end_lineno or node.lineno
             built.col_offset = max((node.func.end_col_offset or 0) - len(node.func.attr), 0)
+
+
+def _kind_of_site(role: Role) -> str:
+    if role == "iterate":
+        return "iteration"
+    return "attribute" if role in ("attribute", "variable", "reflect") else "container"
 
 
 def _index(node: ast.expr, index: int) -> ast.expr:

@@ -6,7 +6,7 @@ from awaitsan.analysis import flags
 from awaitsan.analysis.facts import Access, Role
 from awaitsan.instrument.catalog import Catalog, at, member
 
-# A guard passes if all its flags are true. A flag is a field of `live`, or of the table of one name.
+# A guard passes if all its flags are true. A flag is a field of `live`, of the table of one name, or of a site.
 Flag = tuple[str, str]
 Guard = tuple[Flag, ...]
 Guards = frozenset[Guard]
@@ -27,34 +27,39 @@ def is_unconditional(guards: Guards) -> bool:
     return () in guards
 
 
-def for_read(access: Access, role: Role, opens: bool, holds_windows: bool, ordered: bool) -> Guards:
+def awake(site: int) -> Guard:
+    return ((f"#{site}", "awake"),)
+
+
+def has_windows(function: int) -> Guard:
+    return ((f"#{function}", "frames"),)
+
+
+def for_read(access: Access, role: Role, opens: Guard | None, site: int, ordered: bool) -> Guards:
+    """`opens` says when a window is wanted here, if ever."""
     if role in ("attribute", "variable", "reflect"):
         alerts, mutable = ((access.name, "alerts"),), ((access.name, "mutable"),)
-        if ordered or (opens and holds_windows):
-            return any_of(alerts, mutable)
-        return any_of(alerts, live("listening") + mutable) if opens else any_of(alerts)
-    if ordered or role == "iterate" or (opens and holds_windows):
-        return ALWAYS
-    return any_of(live("alerts"), live("listening")) if opens else any_of(live("alerts"))
-
-
-def for_write(access: Access, role: Role, holds_windows: bool, ordered: bool) -> Guards:
-    if access.flags & flags.CONSTRUCTS:
         if ordered:
-            return ALWAYS
-        return any_of(live("listening")) if access.flags & flags.CARRIES else NEVER
-    if ordered or (holds_windows and access.flags & (flags.BLIND | flags.CARRIES)):
+            return any_of(alerts, mutable)
+        return any_of(alerts, opens + mutable) if opens else any_of(alerts)
+    minds = ((f"#{site}", "minds_containers"),)
+    if ordered or role == "iterate":
+        return any_of(minds)
+    return any_of(live("alerts") + minds, opens) if opens else any_of(live("alerts") + minds)
+
+
+def for_write(access: Access, role: Role, remembers: Guard | None, carries: Guard | None, ordered: bool) -> Guards:
+    if ordered:
         return ALWAYS
-    guards = [((access.name, "cells"),) if role in ("attribute", "variable") else live("boxes")]
-    if access.flags & flags.BLIND:
-        guards.append(live("storing"))
-    if access.flags & flags.CARRIES:
-        guards.append(live("listening"))
-    return any_of(*guards)
+    watched = ((access.name, "cells"),) if role in ("attribute", "variable") else live("boxes")
+    reasons = [carries] if access.flags & flags.CONSTRUCTS else [watched, remembers, carries]
+    return any_of(*filter(None, reasons))
 
 
 def as_test(guards: Guards, catalog: Catalog, place: ast.AST | None) -> ast.expr:
     def flag(name: str, field: str) -> ast.expr:
+        if name.startswith("#"):
+            return member(int(name[1:]), field, place)
         return member(catalog.shared("name", name) if name else catalog.shared("live"), field, place)
 
     def joined(operator: ast.boolop, parts: list[ast.expr]) -> ast.expr:

@@ -5,6 +5,7 @@ from typing import Any
 
 from awaitsan.detect.attributes import AttributeSite
 from awaitsan.detect.containers import ContainerSite
+from awaitsan.detect.gates import Gate
 from awaitsan.detect.iteration import IterationSite
 from awaitsan.detect.live import live, name_for
 from awaitsan.detect.ordering.probes import OrderSite
@@ -19,6 +20,7 @@ _SITES: dict[str, type[Site]] = {
     "container": ContainerSite,
     "iteration": IterationSite,
     "step": StepSite,
+    "gate": Gate,
     "order": OrderSite,
 }
 

@@ -27,7 +27,7 @@ class FunctionRewriter(ExpressionRewriter):
         body = self.block(node.body[start:], self.variant.switchable)
         if body and self.facts.wanted >> 2 * len(self.facts.parameters):
             leave = at(None, ast.Expr(call(self.step("step", node.body[0], "leave"), "leave", None)))
-            body = [self.finally_run(body, self.only_if(guards.live("frames"), [leave], None))]
+            body = [self.finally_run(body, self.only_if(guards.has_windows(self.function), [leave], None))]
         node.body = [*node.body[:start], *body]
 
     def finally_run(self, body: list[ast.stmt], last: ast.stmt) -> ast.stmt:
@@ -78,13 +78,16 @@ class FunctionRewriter(ExpressionRewriter):
         sources = self.facts.evaluated.get(id(node), 0)
         if not self.scope.holds_windows or not sources or isinstance(node, ast.While):
             return []
-        if id(node) in self.facts.repeated and sources & self.facts.wanted:
-            return [at(node, ast.Expr(self._again(node, sources)))]
         flag = member(self.catalog.shared("live"), "listening", node, ast.Store())
-        return [at(node, ast.Assign([flag], at(node, ast.Constant(bool(sources & self.relevant)))))]
-
-    def _again(self, node: ast.stmt, sources: int) -> ast.expr:
-        return call(self.step("step", node, "again", sources & self.facts.wanted), "again", node)
+        deafen: ast.stmt = at(node, ast.Assign([flag], at(node, ast.Constant(False))))
+        if not sources & self.relevant:
+            return [deafen]
+        gate = self.gate(node)
+        probe, reasons = "begin", [guards.awake(gate)]
+        if id(node) in self.facts.repeated and sources & self.facts.wanted:
+            probe, reasons = "again", [*reasons, guards.has_windows(self.function)]
+        begin = at(node, ast.Expr(call(gate, probe, node)))
+        return [at(node, ast.If(self.test(guards.any_of(*reasons), node), [begin], [deafen]))]
 
     def _after(self, node: ast.stmt) -> list[ast.stmt]:
         after: list[ast.stmt] = []
@@ -128,7 +131,7 @@ class FunctionRewriter(ExpressionRewriter):
             return call(self.step("step", header, "pause"), "pause", header, built)
         sources = self.facts.evaluated.get(id(node), 0)
         if isinstance(node, ast.While) and self.scope.holds_windows and sources & self.relevant:
-            return at(header, ast.BoolOp(ast.Or(), [self._again(node, sources), built]))
+            return at(header, ast.BoolOp(ast.Or(), [call(self.gate(node), "again", header), built]))
         return built
 
     def _switched(self, header: ast.expr, built: ast.expr, switches: bool) -> ast.expr:

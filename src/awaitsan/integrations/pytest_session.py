@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from awaitsan.detect.gates import patience
 from awaitsan.errors import UsageError
 from awaitsan.instrument.scope import Scope
 from awaitsan.report import text
@@ -80,6 +81,7 @@ class PytestSession:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._note(self._take_pending(), _OUTSIDE)
+        patience.start_over()
         self._item, self._session.collector.test = item, item.nodeid
         try:
             return (yield)
