@@ -18,3 +18,4 @@ CONSTRUCTS = 1 << 14  # a store on an object that no other task can have yet
 MEMBERSHIP = 1 << 15
 SUSPENDS = 1 << 16  # the operands hold an await
 AUGMENTED = 1 << 17
+FOLLOWS_AWAIT = 1 << 18  # in the same statement

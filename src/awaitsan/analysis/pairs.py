@@ -19,7 +19,9 @@ def mark_pairs(functions: Sequence[tuple[Scope, FunctionFacts]]) -> None:
     for scope, facts in functions:
         writes.setdefault(scope.name, set()).update(facts.written)
         callees.setdefault(scope.name, set()).update(facts.called)
-        results.setdefault(scope.name, set()).update(name for name, bits in facts.named.items() if bits & facts.returned)
+        results.setdefault(scope.name, set()).update(
+            name for name, bits in facts.named.items() if bits & facts.returned
+        )
     written_below, read_below = _Reach(writes, callees), _Reach(results, results)
     for _, facts in functions:
         if not facts.wanted:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from awaitsan.analysis import syntax
 from awaitsan.analysis.facts import Access, FunctionFacts, Point, Role, TooLargeError
-from awaitsan.analysis.flags import CAUGHT, NESTED
+from awaitsan.analysis.flags import CAUGHT, FOLLOWS_AWAIT, NESTED
 from awaitsan.analysis.scopes import Scope
 
 MOST_SOURCES = 20_000
@@ -37,6 +37,7 @@ class FlowState:
     def restart(self) -> None:
         self.locals: dict[str, int] = {}
         self._undo: dict[str, int] = {}
+        self._suspended_in: ast.AST | None = None
         self.seen = 0
         self.aged = 0  # sources that a suspension has passed since
         self.validated = 0  # aged sources that a version check has vouched for
@@ -105,6 +106,8 @@ class FlowState:
     def access(self, node: ast.expr, role: Role, name: str, text: str, flags: int = 0) -> Access:
         access = self.facts.accesses[id(node), role] = Access(node, self.statement, name, text)
         access.flags = flags | self.context & (CAUGHT | NESTED)
+        if self._suspended_in is self.statement:
+            access.flags |= FOLLOWS_AWAIT
         access.guards, access.waits = self.guards, self.waits
         return access
 
@@ -127,6 +130,7 @@ class FlowState:
         self.facts.wanted |= (data | self.guards | self.waits) & self.aged
 
     def suspend(self) -> None:
+        self._suspended_in = self.statement
         if self.scope.holds_windows:
             self.aged = self.seen
             self.validated = 0

@@ -4,10 +4,12 @@ The record of a task is found by the identity of the real task. A ContextVar wou
 anyway, because contexts are copied and shared, and it would show up in the program's own contexts.
 """
 
+import asyncio
 import itertools
+import sys
 import threading
 import weakref
-from asyncio import _get_running_loop, current_task
+from asyncio import _get_running_loop
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +18,8 @@ from awaitsan.backends.stacks import Stack, suspended_frames
 CALLBACK = "loop callback"
 
 _numbers = itertools.count(1)
+# On 3.11 `current_task` is written in Python, and only looks in this table.
+_task_of = asyncio.tasks._current_tasks.get if sys.version_info < (3, 12) else asyncio.current_task  # type: ignore[attr-defined,unused-ignore]
 _JOINING = ("wait_for", "_wait", "TaskGroup.__aexit__", "NurseryManager.__aexit__")
 _MOST_GATHERED_SEARCHED = 64
 
@@ -42,7 +46,6 @@ class Actor:
         self.fresh = 0  # open windows that have crossed no await yet
         self.waiting = 0  # open windows that have crossed one, and overlapped nobody yet
         self.overlapped_in = 0
-        self.stores = 0  # remembered in this era
 
     def real_task(self) -> Any:
         return self.task() if self.task is not None else None
@@ -128,13 +131,12 @@ finders = Finders()
 
 def current() -> Actor:
     loop = _get_running_loop()
-    task: object = None if loop is None else current_task(loop)
+    task: object = None if loop is None else _task_of(loop)
     if task is None and finders.trio_task is not None:
         task = finders.trio_task()
     actor = finders.outsider(loop is not None) if task is None else _tasks.get(id(task)) or actor_of(task)
-    last = tally.last
-    if actor is not last:
-        tally.last = actor
+    if actor is not tally.last:
+        last, tally.last = tally.last, actor
         if last.waiting:
             tally.overlapped += last.waiting
             last.waiting = 0

@@ -12,7 +12,7 @@ from awaitsan.backends.patching import for_each_loop_class, when_imported
 from awaitsan.backends.stacks import capture
 from awaitsan.faults import fault, hide_own_frame
 
-_CREATION_DEPTH = 12
+_CREATION_DEPTH = 8
 _MOST_EXPECTED = 1024
 
 

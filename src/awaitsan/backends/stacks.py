@@ -15,7 +15,9 @@ def task_frames(frame: FrameType | None, most: int = DEEPEST) -> list[FrameType]
     """The frames from this one up to the root of its task. What lies beyond is the event loop."""
     frames: list[FrameType] = []
     in_task = False
-    while frame is not None and len(frames) < most:
+    for _ in range(most):
+        if frame is None:
+            break
         kind = frame.f_code.co_flags
         if kind & ASYNC:
             in_task = True
@@ -27,7 +29,18 @@ def task_frames(frame: FrameType | None, most: int = DEEPEST) -> list[FrameType]
 
 
 def capture(frame: FrameType | None, most: int = DEEPEST) -> Stack:
-    return tuple([(item.f_code, item.f_lasti) for item in task_frames(frame, most)])
+    """As `task_frames`, in one pass, because every spawn pays for it."""
+    stack = []
+    allowed = -1
+    while frame is not None and most:
+        code = frame.f_code
+        if code.co_flags & ASYNC:
+            allowed = _RESUMABLE
+        elif not code.co_flags & allowed and allowed != -1:
+            break
+        stack.append((code, frame.f_lasti))
+        frame, most = frame.f_back, most - 1
+    return tuple(stack)
 
 
 def suspended_frames(coroutine: object) -> Iterator[FrameType]:

@@ -17,32 +17,35 @@ from awaitsan.detect.gates import is_opening
 from awaitsan.detect.live import live, name_for
 from awaitsan.detect.sites import Function, Row, Site
 from awaitsan.detect.table import Cell, Window, find_box, weak_reference
-from awaitsan.detect.values import ABSENT, CONTAINERS, NOWHERE, UNKNOWN, Token, peek_attribute, token_of
+from awaitsan.detect.values import ABSENT, CONTAINERS, NOWHERE, UNKNOWN, Marker, Token, peek_attribute, token_of
 from awaitsan.faults import fault
 
 _VARIABLE = flags.GLOBAL | flags.CELL
 
 
 class AttributeSite(Site):
-    __slots__ = ("name", "is_variable", "is_local_window")
+    __slots__ = ("name", "is_variable", "is_local_window", "is_plain")
 
     def __init__(self, function: Function, row: Row) -> None:
         super().__init__(function, row)
         self.name = name_for(self.label)
         self.is_variable = bool(self.flags & _VARIABLE)
         self.is_local_window = bool(self.bit & function.wanted) and not self.flags & flags.NESTED
+        self.is_plain = not self.flags & (_VARIABLE | flags.CARRIES) and not self.bit & function.carried
         if self.flags & flags.SUSPENDS or (not self.bit and not self.flags & flags.CONSTRUCTS):
             self.name.mutable = True
 
     def read(self, owner: Any) -> Any:
         try:
             name = self.name
+            if self.is_pinned and self.is_plain and not name.alerts and self._open_plainly(owner, id(_getframe(1))):
+                return owner
             target = _holder_of_variable(owner) if self.is_variable else owner
             if name.alerts and (id(target) in name.alerts or name.on_classes):
                 self._revisit(target, _getframe(1))
             if self.opens and name.mutable and live.on and is_opening(self):
                 self._open(target, _getframe(1))
-            if live.history is not None and name.mutable:
+            if live.history is not None and name.mutable and self.is_traced:
                 self._tell_history(target, Op.READ, UNKNOWN, _getframe(1))
         except Exception as error:
             fault(error)
@@ -62,7 +65,12 @@ class AttributeSite(Site):
     def store(self, value: Any, owner: Any) -> Any:
         """`owner.name = value`."""
         try:
-            self._write(owner, Op.SET, token_of(value), _getframe(1))
+            cell = self.name.cells.get(id(owner))
+            if cell is not None:
+                if not self._write_plainly(cell, owner, token_of(value), id(_getframe(1))):
+                    self._write(owner, Op.SET, token_of(value), _getframe(1))
+            elif not self.is_plain or (self.awake and self.flags & flags.BLIND) or live.history is not None:
+                self._write(owner, Op.SET, token_of(value), _getframe(1))
         except Exception as error:
             fault(error)
         if self.keeps:
@@ -91,6 +99,38 @@ class AttributeSite(Site):
         except Exception as error:
             fault(error)
         return owner
+
+    # The next two are short cuts for the commonest case by far: a call reads an ordinary attribute, awaits, and
+    # writes it, with nobody else in between. They return False for anything else.
+
+    def _open_plainly(self, owner: object, frame: int) -> bool:
+        value = peek_attribute(owner, self.label)
+        function, cells = self.function, self.name.cells
+        if type(value) is Marker or id(owner) in cells or frame in function.frames:
+            return False
+        if live.history is not None or not live.on or not self.is_local_window or (actor := current()).task is None:
+            return False
+        token = token_of(value)
+        cell = Cell(cells, id(owner), self.name, token)
+        cell.ref = weak_reference(owner)
+        function.frames[frame] = {self.bit: [Window(self, actor, cell, token, frame, function, self.bit)]}
+        if self.bit & function.repeated and (gate := function.gate_of(self.bit)) is not None:
+            gate.frames[frame] = None
+        return True
+
+    def _write_plainly(self, cell: Cell, owner: object, token: Token, frame: int) -> bool:
+        if cell.stale or len(cell.pending) != 1 or not self.is_plain or live.history is not None:
+            return False
+        window = next(iter(cell.pending), None)
+        if window is None:
+            return False
+        if window.frame != frame or not window.site.is_pinned or window.is_kept or window.trail:
+            return False
+        if type(cell.token) is tuple or peek_attribute(owner, self.label) is not cell.token:
+            return False
+        window.claimed = True
+        window.token = cell.token = token
+        return True
 
     def _peek(self, owner: object) -> object:
         if type(owner) is CellType:
@@ -216,14 +256,15 @@ class AttributeSite(Site):
         if self.flags & flags.CONSTRUCTS:
             if live.history is not None:
                 live.history.touch(owner, current())
+                live.history.ran(self, False)
             return
-        if self.awake and self.flags & flags.BLIND and not had_read and (live.storing or self.function.holds_windows):
+        if self.awake and self.flags & flags.BLIND and not had_read:
             self._remember(owner, token, frame)
-        if live.history is not None:
+        if live.history is not None and self.is_traced:
             self._tell_history(owner, op, token, frame)
 
     def _remember(self, owner: object, token: Token, frame: FrameType) -> None:
-        actor = stores.storing_actor()
+        actor = stores.storing_actor(self)
         if actor is None:
             return
         if not self.is_variable:
@@ -239,9 +280,11 @@ class AttributeSite(Site):
             return
         if op is Op.READ and not live.history.minds(self):
             live.history.touch(owner, current())
+            live.history.ran(self, False)
             return
         value = self._peek(owner)
         if value is NOWHERE:
+            live.history.ran(self, False)
             return
         event = self._event(current(), op, owner, token_of(value), token)
         if not event.is_per_thread:

@@ -9,9 +9,9 @@ from types import FrameType
 from typing import NamedTuple
 
 from awaitsan.analysis.facts import Point
-from awaitsan.analysis.syntax import state_name
 from awaitsan.backends.stacks import ASYNC, Stack
 from awaitsan.detect.gates import Gate, note_act, note_owner
+from awaitsan.detect.live import live
 from awaitsan.detect.sites import Function, Site, function_of
 from awaitsan.detect.table import Mark, Window
 
@@ -47,9 +47,8 @@ def caller_of(frame: FrameType) -> tuple[FrameType, Function, Point] | None:
     return None
 
 
-def find_holder(frame: FrameType, function: Function, bit: int) -> Holder | None:
+def find_holder(frame: FrameType, function: Function, bit: int, trail: Stack = ()) -> Holder | None:
     """The call in which a value read here can still matter after an await, if there is one."""
-    trail: Stack = ()
     while not bit & (function.wanted | function.carried):
         found = caller_of(frame) if bit & function.returned and len(trail) < _MOST_HOPS else None
         if found is None:
@@ -58,6 +57,7 @@ def find_holder(frame: FrameType, function: Function, bit: int) -> Holder | None
         bit = point.bit
         trail += ((frame.f_code, frame.f_lasti),)
     if trail and (gate := function.gate_of(bit)) is not None and not gate.awake:
+        live.listening = False
         return None
     return frame, function, bit, trail
 
@@ -71,6 +71,8 @@ def hold(window: Window, is_own_object: bool = True) -> None:
         window.keep()
     if not bit & function.wanted:
         return
+    if bit & function.repeated and (gate := function.gate_of(bit)) is not None:
+        gate.frames[window.frame] = None
     slots = function.frames.get(window.frame)
     if slots is None:
         function.frames[window.frame] = {bit: [window]}
@@ -88,7 +90,7 @@ def hold(window: Window, is_own_object: bool = True) -> None:
 
 
 def _learn_from(window: Window) -> None:
-    has_act = window.bit & window.function.paired_below.get(state_name(window.site.text), 0)
+    has_act = window.bit & window.function.paired_below.get(window.site.state_name, 0)
     for site in window.interests():
         if not site.is_pinned:
             if has_act or not isinstance(site, Gate) or not site.has_act:

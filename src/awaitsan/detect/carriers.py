@@ -5,7 +5,7 @@ from types import FrameType
 
 from awaitsan.backends.actors import Actor
 from awaitsan.detect import calls
-from awaitsan.detect.live import Name
+from awaitsan.detect.live import Name, live
 from awaitsan.detect.sites import Site
 from awaitsan.detect.table import weak_reference
 from awaitsan.detect.values import Token, differ
@@ -19,7 +19,9 @@ def load(site: Site, name: Name, actor: Actor, owner: object, token: Token, fram
     for window in list(actor.carried or ()):
         if window.carrier[0] is name and window.carrier[1] == id(owner):
             window.close()
-    for window in [w for w in islice(reversed(actor.kept or {}), _MOST_CARRIED) if w.frame == address and w.bit & site.data]:
+    for window in [
+        w for w in islice(reversed(actor.kept or {}), _MOST_CARRIED) if w.frame == address and w.bit & site.data
+    ]:
         if window.function is not site.function:
             continue
         reference = weak_reference(owner)
@@ -32,7 +34,7 @@ def load(site: Site, name: Name, actor: Actor, owner: object, token: Token, fram
             next(iter(actor.carried)).close()
         actor.carried[window] = None
         window.carrier = name, id(owner), reference, token
-        name.alerts.setdefault(id(owner), {})[window] = None
+        name.alerts.setdefault(id(owner), {})[window] = live.alerted[window] = None
         if not window.bit & site.function.wanted:
             window.frame = 0
 

@@ -9,7 +9,7 @@ from awaitsan.analysis import flags
 from awaitsan.backends.actors import Actor, current
 from awaitsan.detect import calls, judge, mutations, stores
 from awaitsan.detect.events import Event, Op
-from awaitsan.detect.gates import is_opening, missed
+from awaitsan.detect.gates import is_opening, missed, passed_by, wake_mutators
 from awaitsan.detect.live import live
 from awaitsan.detect.mutations import MISSING
 from awaitsan.detect.sites import Site
@@ -28,10 +28,11 @@ from awaitsan.detect.values import (
 from awaitsan.faults import fault
 
 
-def cell_in(container: object, key: object, token: Token) -> Cell:
+def cell_in(site: Site, container: object, key: object, token: Token) -> Cell:
     box = find_box(container)
     if box is None:
         box = Box(container)
+        wake_mutators(site)
     cell = box.cells.get(key)
     if cell is None:
         cell = Cell(box.cells, key, box, token)
@@ -163,17 +164,18 @@ class ContainerSite(Site):
     def call(self, method: Any, first: Any = MISSING, second: Any = MISSING) -> Any:
         """`container.method(first, second)`, just before the call."""
         try:
-            if type(method) is BuiltinMethodType or type(method) is MethodType:
-                container = method.__self__
-                if self.label == "get":
-                    if issubclass(type(container), dict):
-                        self._read_item(container, first, _getframe(1))
-                    elif self.minds_containers:
-                        missed(self)
-                elif (id(container) in live.boxes or live.history is not None) and issubclass(
-                    type(container), CONTAINERS
-                ):
+            container = method.__self__ if type(method) is BuiltinMethodType or type(method) is MethodType else None
+            if not issubclass(type(container), CONTAINERS):
+                missed(self)
+            elif self.bit:
+                self._read_item(container, first, _getframe(1))
+            else:
+                self.has_met_containers = True
+                if id(container) in live.boxes or (live.history is not None and self.is_traced):
+                    self.misses = 0
                     mutations.call_method(self, container, first, second, _getframe(1))
+                else:
+                    passed_by(self)
         except Exception as error:
             fault(error)
         if self.keeps & 2:
@@ -187,9 +189,11 @@ class ContainerSite(Site):
         had_read = False
         if id(container) in live.boxes or live.history is not None:
             had_read = mutations.set_item(self, container, key, token, frame)
-        is_remembered = self.awake and self.flags & flags.BLIND and live.on and (live.storing or self.function.holds_windows)
-        if is_remembered and not had_read and (actor := stores.storing_actor()) is not None:
-            stores.remember(self, actor, cell_in(container, mutations.position(container, key), token), token, frame)
+        is_remembered = self.awake and self.flags & flags.BLIND and live.on
+        if is_remembered and not had_read and (actor := stores.storing_actor(self)) is not None:
+            stores.remember(
+                self, actor, cell_in(self, container, mutations.position(container, key), token), token, frame
+            )
 
     def _read_item(self, container: object, key: object, frame: FrameType) -> None:
         self.has_met_containers = True
@@ -253,7 +257,7 @@ class ContainerSite(Site):
         if actor.task is None:
             return None
         frame, function, bit, trail = holder
-        cell = cell_in(container, key, UNKNOWN if key is SHAPE or key is WHOLE else token)
+        cell = cell_in(self, container, key, UNKNOWN if key is SHAPE or key is WHOLE else token)
         window = Window(self, actor, cell, token, id(frame), function, bit)
         if trail:
             window.trail = trail

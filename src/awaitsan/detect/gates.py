@@ -5,30 +5,40 @@ have neither, and in a busy program they are nearly all of the cost. So once the
 has shown both is pinned, and is watched for good. One that keeps lacking either falls asleep.
 """
 
+import itertools
 import weakref
+from functools import reduce
+from operator import or_
 from sys import _getframe
-from typing import Any
 
 from awaitsan.analysis.flags import BLIND
 from awaitsan.detect.live import live
 from awaitsan.detect.sites import Function, Row, Site
 from awaitsan.faults import fault
 
-WARM_UP = 3000  # windows in all. Until then, everything is watched.
-PATIENCE = 12  # runs of a site with no sign of a later act
-LONG_PATIENCE = 48  # runs of a site with a later act, on objects that no other task comes to
+WARM_UP = 2000  # windows in all. Until then, everything is watched.
+PATIENCE = 8  # runs of a site with no sign of a later act
+LONG_PATIENCE = 32  # runs of a site with a later act, on objects that no other task comes to
+PROVEN_AFTER = 250  # runs beside other calls of the same function, with no write by another task
 _FEW_OWNERS = 8
+_EVERY_RUN = itertools.repeat(True).__next__
+# One in five, unevenly, so that no fixed number of workers falls into step with it.
+_SOME_RUNS = [index * index % 101 < 20 for index in range(1, 102)]
+
+_resting_mutators: dict[str, list["weakref.ref[Site]"]] = {}  # by the name of the attribute that they go through
 
 
 class Patience:
     """How far the process has got through its warm-up."""
 
     def __init__(self) -> None:
-        self.windows = 0
+        self.windows = self.accesses = 0
         self._asleep: list[weakref.ref[Site]] = []
 
     def ran(self, site: Site) -> None:
         site.runs = runs = site.runs + 1
+        if runs == 1 and self.windows >= WARM_UP:
+            _wake_stretches(site)  # a rare path, in a function that has gone quiet
         if runs <= PATIENCE or self.windows < WARM_UP:
             return
         # A few objects that stay around are as good as shared: a second task may come at any time.
@@ -42,12 +52,25 @@ class Patience:
         for window in list(site.kept or ()):
             window.close()
 
+    def take_turns(self, stretch: "Stretch") -> None:
+        if stretch.turn is _EVERY_RUN:
+            stretch.turn = itertools.cycle(_SOME_RUNS).__next__
+            self._asleep.append(weakref.ref(stretch))
+
+    def stop_tracing(self, site: Site) -> None:
+        site.is_traced = False
+        self._asleep.append(weakref.ref(site))
+
     def start_over(self) -> None:
-        self.windows = 0
+        self.windows = self.accesses = 0
+        while _resting_mutators:
+            self._asleep += _resting_mutators.popitem()[1]
         while self._asleep:
             if (site := self._asleep.pop()()) is not None:
-                site.awake = site.minds_containers = True
-                site.runs = site.misses = site.harmless = site.owner_count = 0
+                if isinstance(site, Stretch):
+                    site.watch_every_run()
+                site.awake = site.minds_containers = site.is_traced = True
+                site.runs = site.misses = site.harmless = site.untraced_runs = site.owner_count = 0
 
 
 patience = Patience()
@@ -67,9 +90,28 @@ def is_opening(site: Site) -> bool:
 def missed(site: Site) -> None:
     """The site's operand was not a container."""
     site.misses += 1
-    if site.misses > LONG_PATIENCE and not site.has_met_containers and patience.windows >= WARM_UP:
-        site.minds_containers = False
+    if (
+        site.misses > LONG_PATIENCE
+        and site.minds_containers
+        and not site.has_met_containers
+        and patience.windows >= WARM_UP
+    ):
+        site.minds_containers = site.is_traced = False
         patience.put_to_sleep(site)
+
+
+def passed_by(site: Site) -> None:
+    """A call such as `self.items.append` changed a container that nobody watches."""
+    site.misses += 1
+    if site.misses > LONG_PATIENCE and site.minds_containers and patience.windows >= WARM_UP and "." in site.text:
+        site.minds_containers = False
+        _resting_mutators.setdefault(site.state_name, []).append(weakref.ref(site))
+
+
+def wake_mutators(reader: Site) -> None:
+    for reference in _resting_mutators.pop(reader.state_name, ()):
+        if (site := reference()) is not None:
+            site.minds_containers, site.misses = True, -WARM_UP
 
 
 def note_owner(site: Site, address: int, reference: object, actor: int) -> None:
@@ -105,6 +147,8 @@ def note_race(site: Site) -> None:
 def note_harmless(site: Site) -> None:
     """Another actor wrote into a window, and the task allowed for it. Code that always does so is a protocol."""
     site.harmless += 1
+    if site.harmless == 1:
+        _wake_stretches(site)
     if site.harmless > LONG_PATIENCE and site.awake and not site.has_raced and patience.windows >= WARM_UP:
         site.is_pinned = False
         patience.put_to_sleep(site)
@@ -114,16 +158,25 @@ def _pin(site: Site) -> None:
     if site.harmless <= LONG_PATIENCE or site.has_raced:
         site.is_pinned = site.awake = True
         site.owners = None
+        _wake_stretches(site)
+
+
+def _wake_stretches(site: Site) -> None:
+    for stretch in site.function.stretches:
+        if site.line <= stretch.data:
+            stretch.awake, stretch.runs = True, 0
+            stretch.watch_every_run()
 
 
 class Gate(Site):
     """Stands before a statement of a coroutine, for the windows that its callees open. Its bit is all its sources."""
 
-    __slots__ = ()
+    __slots__ = ("frames",)
 
     def __init__(self, function: Function, row: Row) -> None:
         super().__init__(function, row)
         self.has_act = any(self.bit & calls for calls in function.paired_below.values())
+        self.frames: dict[int, None] = {}  # the running calls that hold windows from this statement
         function.gates.append(self)
 
     def begin(self) -> None:
@@ -131,11 +184,13 @@ class Gate(Site):
         if not self.is_pinned and live.on:
             patience.ran(self)
 
-    def again(self) -> Any:
+    def again(self) -> None:
         """The statement is in a loop, so what it read last time is replaced."""
         try:
-            slots = self.function.frames.get(id(_getframe(1)))
-            if slots:
+            address = id(_getframe(1))
+            if address in self.frames:
+                del self.frames[address]
+                slots = self.function.frames.get(address, {})
                 for bit in [bit for bit in slots if bit & self.bit]:
                     for window in slots.pop(bit):
                         window.release()
@@ -145,3 +200,42 @@ class Gate(Site):
                 live.listening = False
         except Exception as error:
             fault(error)
+
+
+class Stretch(Site):
+    """Stands before the statements up to an await. While it sleeps, a copy of them runs that only guards writes."""
+
+    __slots__ = ("turn", "crowded_runs")
+
+    def __init__(self, function: Function, row: Row) -> None:
+        super().__init__(function, row)
+        self.watch_every_run()
+        function.stretches.append(self)
+
+    def watch_every_run(self) -> None:
+        self.turn = _EVERY_RUN
+        self.crowded_runs = 0
+
+    def begin(self) -> None:
+        self.runs += 1
+        if self.function.frames:
+            self.crowded_runs += 1
+        # The longer it has stayed awake, the less often it asks.
+        if self.runs > PATIENCE and (not self.runs & self.runs - 1 or self.runs == LONG_PATIENCE + 4):
+            self._review()
+
+    def _review(self) -> None:
+        if patience.windows < WARM_UP:
+            return
+        # Earlier sites count too: their windows may still be open here.
+        sites = [site for site in self.function.sites if site.line <= self.data and type(site) is not Stretch]
+        if not any(site.is_pinned or (site.awake and site.runs) for site in sites):
+            patience.put_to_sleep(self)
+            own = reduce(or_, (gate.bit for gate in self.function.gates if self.line <= gate.line <= self.data), 0)
+            for slots in list(self.function.frames.values()):
+                for window in [w for bit, windows in list(slots.items()) if bit & own for w in windows]:
+                    window.close()  # nothing would replace it on the next round
+        elif self.crowded_runs >= PROVEN_AFTER and not any(site.harmless or site.has_raced for site in sites):
+            patience.take_turns(self)
+        else:
+            self.turn = _EVERY_RUN

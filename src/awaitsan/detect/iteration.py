@@ -12,7 +12,7 @@ from awaitsan.detect.containers import ContainerSite, cell_in
 from awaitsan.detect.events import Event, Op
 from awaitsan.detect.gates import LONG_PATIENCE, WARM_UP, patience
 from awaitsan.detect.live import live
-from awaitsan.detect.table import ITERATION, SHAPE, Window
+from awaitsan.detect.table import ITERATION, SHAPE, Window, unalert
 from awaitsan.detect.values import CONTAINERS, UNKNOWN, iterates_plainly, size_of
 from awaitsan.faults import fault
 
@@ -67,7 +67,8 @@ class _Walk:
     def __del__(self) -> None:
         try:
             self.window.close()
-            if self.window.era == self.window.actor.era:
+            unalert(live.alerts, id(self.container), id(self.window))
+            if self.window.era >= self.window.actor.overlapped_in:
                 self.site.idle()
             else:
                 self.site.misses = 0
@@ -79,9 +80,9 @@ class IterationSite(ContainerSite):
     __slots__ = ()
 
     def idle(self) -> None:
-        """The loop did not reach an await, or has no live container."""
+        """No other actor ran during the loop, or it has no live container."""
         self.misses += 1
-        if self.misses > LONG_PATIENCE and not self.has_raced and patience.windows >= WARM_UP:
+        if self.misses > 4 * LONG_PATIENCE and not self.has_raced and patience.windows >= WARM_UP:
             self.minds_containers = False
             patience.put_to_sleep(self)
 
@@ -97,10 +98,11 @@ class IterationSite(ContainerSite):
             read = self.read_whole(container, frame)
             if actor.task is None or not size_of(container):
                 return iterable
-            window = Window(self, actor, cell_in(container, SHAPE, UNKNOWN), UNKNOWN, id(frame), self.function, 0)
+            window = Window(self, actor, cell_in(self, container, SHAPE, UNKNOWN), UNKNOWN, id(frame), self.function, 0)
             window.role = ITERATION
             if issubclass(type(container), defaultdict):
-                live.alerts.setdefault(id(container), {})[None] = None  # reading a missing key adds it
+                mark = id(window)  # reading a missing key adds it, so reads matter from the start
+                live.alerts.setdefault(id(container), {})[mark] = live.alerted[mark] = None
             # Built from C parts, so that no frame of ours is on the stack when the real iterator raises.
             return map(_second_argument, iter(_Walk(self, container, window, read), True), iterable)
         except Exception as error:

@@ -8,7 +8,7 @@ from awaitsan.backends.actors import Actor
 from awaitsan.backends.stacks import Stack, capture, suspended_frames, task_frames
 from awaitsan.detect import calls
 from awaitsan.detect.events import OVERWRITES, Event, Op, Race, Relation, relate
-from awaitsan.detect.gates import note_act, note_race, note_sharing
+from awaitsan.detect.gates import note_act, note_harmless, note_race, note_sharing
 from awaitsan.detect.live import live
 from awaitsan.detect.rules import RULES
 from awaitsan.detect.rules.clobbered_write import can_clobber
@@ -82,9 +82,14 @@ def _note(window: Window, evidence: Callable[[Site], None]) -> None:
 
 def _write_own(window: Window, event: Event) -> None:
     if window.role == STORE and event.op is not Op.UPDATE:
+        if window.era == window.actor.era:
+            note_harmless(window.site)  # overwritten before any await
+        else:
+            window.site.harmless = 0
         window.close()
     else:
-        if window.role == READ and not window.claimed and window.era != window.actor.era:
+        is_known = window.site.is_pinned and not window.trail
+        if not is_known and window.role == READ and not window.claimed and window.era != window.actor.era:
             _note(window, note_act)
         window.claimed = True
         window.token = event.token

@@ -17,7 +17,7 @@ class _Operands(threading.local):
 
 class Live:
     __slots__ = (
-        *("on", "since", "listening", "storing", "boxes", "alerts", "operands", "globals"),
+        *("on", "since", "listening", "boxes", "alerts", "alerted", "operands", "globals"),
         *("report", "context", "history", "provoker", "tracker"),
     )
 
@@ -25,9 +25,9 @@ class Live:
         self.on = False
         self.since = 0  # the tick at which watching last began
         self.listening = False  # a hint that some coroutine cares what plain functions return
-        self.storing = False
         self.boxes: dict[int, Any] = {}  # watched containers, by address
         self.alerts: dict[int, dict[Any, None]] = {}  # containers whose reads matter, by address
+        self.alerted: dict[Any, None] = {}  # every window that makes reads matter
         self.operands = _Operands()
         self.globals = globals  # the program may shadow the built-in
         self.report: Callable[[Any], None] = lambda race: None
@@ -68,12 +68,12 @@ def name_for(text: str) -> Name:
 def start_watching() -> None:
     if not live.on:
         live.since = next_tick()
-        live.on = live.storing = True
+        live.on = True
 
 
 def stop_watching() -> None:
     """Forget every window. One that outlived the pause would have missed rechecks, and be misjudged."""
-    live.on = live.storing = live.listening = False
+    live.on = live.listening = False
     live.since = next_tick()
     tables = [name.cells for name in list(names.values()) if name.cells]
     for table in [*tables, *(box.cells for box in list(live.boxes.values()))]:
@@ -81,5 +81,6 @@ def stop_watching() -> None:
             cell.close()
     live.boxes.clear()
     live.alerts.clear()
+    live.alerted.clear()
     if live.history is not None:
         live.history.clear()

@@ -6,21 +6,25 @@ and be gone when finalizers run at exit.
 
 import marshal
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import islice
 from types import CodeType, FrameType
 from typing import Any
 
 from awaitsan.analysis.facts import Point
 from awaitsan.analysis.flags import BLIND
+from awaitsan.analysis.syntax import state_name
 
 Row = tuple[Any, ...]
+
+_state_name = lru_cache(maxsize=4096)(state_name)
 
 
 class Function:
     __slots__ = (
         *("row", "file", "qualname", "holds_windows", "parameters", "wanted", "returned", "carried", "branched"),
-        *("polled", "used", "handed", "wait_lines", "_packed_points", "_points", "_at_offset"),
-        *("paired", "paired_below", "gates", "_gate_of", "frames"),
+        *("polled", "used", "handed", "wait_lines", "_packed_points", "_points", "_positions", "_at_offset"),
+        *("paired", "paired_below", "repeated", "gates", "_gate_of", "frames", "sites", "stretches"),
     )
 
     def __init__(self, file: str, row: Row) -> None:
@@ -34,16 +38,20 @@ class Function:
         self._packed_points: bytes = row[11]  # most functions never need them
         self.paired: int = row[12]
         self.paired_below: dict[str, int] = row[13]
+        self.repeated: int = row[14]  # sources in loops
         self.frames: dict[int, dict[int, list[Any]]] = {}  # for each running call, its windows by source
-        self.gates: list[Site] = []
-        self._gate_of: dict[int, Site | None] = {}
-        self._points: list[Point] | None = None
+        self.gates: list[Any] = []
+        self.sites: list[Site] = []
+        self.stretches: list[Any] = []
+        self._gate_of: dict[int, Any] = {}
+        self._points: dict[object, list[Point]] | None = None
+        self._positions: list[Any] = []
         self._at_offset: dict[int, Point | None] = {}
 
     def __reduce__(self) -> tuple[Callable[..., "Function"], Row]:
         return Function, (self.file, self.row)
 
-    def gate_of(self, bit: int) -> "Site | None":
+    def gate_of(self, bit: int) -> Any:
         """The gate of the statement that a source is in."""
         try:
             return self._gate_of[bit]
@@ -62,27 +70,19 @@ class Function:
 
     def _find_point(self, code: CodeType, offset: int) -> Point | None:
         if self._points is None:
-            self._points = [Point(*row) for row in marshal.loads(self._packed_points)]
-        line, end_line, column, end_column = position_at(code, offset)
-        # By where it ends: interpreters move the start of a method call that spans lines.
-        ending_here = [
-            point
-            for point in self._points
-            if point.span[2:] == (end_line, end_column) and point.span[:2] <= (line, column) and not point.header
-        ]
-        if ending_here:
-            return max(ending_here, key=lambda point: point.span[:2])
-        return next((point for point in self._points if point.header and point.span[0] == line), None)
+            self._positions = list(code.co_positions())
+            self._points = {}
+            for point in map(Point._make, marshal.loads(self._packed_points)):
+                # By where it ends: interpreters move the start of a method call that spans lines.
+                self._points.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
+        line, end_line, column, end_column = self._positions[offset // 2]
+        ending_here = [p for p in self._points.get((end_line, end_column), ()) if p.span[:2] <= (line, column or 0)]
+        return max(ending_here or self._points.get(line, ()), key=lambda point: point.span[:2], default=None)
 
 
 def position_at(code: CodeType, offset: int) -> tuple[int, int, int, int]:
     line, end_line, column, end_column = next(islice(code.co_positions(), max(offset, 0) // 2, None), (None,) * 4)
     return line or code.co_firstlineno, end_line or 0, column or 0, end_column or 0
-
-
-def function_in(code: CodeType) -> Function | None:
-    constants = code.co_consts
-    return last if constants and type(last := constants[-1]) is Function else None
 
 
 def function_of(frame: FrameType) -> Function | None:
@@ -98,7 +98,17 @@ class Site:
     __slots__ = (
         *("function", "row", "label", "text", "line", "flags", "bit", "data", "guards", "waits", "keeps"),
         *("opens", "deep_stacks", "awake", "is_pinned", "is_shared", "has_act", "runs", "owners", "owner_count"),
-        *("kept", "misses", "has_met_containers", "minds_containers", "harmless", "has_raced", "__weakref__"),
+        *(
+            "kept",
+            "misses",
+            "has_met_containers",
+            "minds_containers",
+            "harmless",
+            "has_raced",
+            "is_traced",
+            "untraced_runs",
+            "__weakref__",
+        ),
     )
 
     def __init__(self, function: Function, row: Row) -> None:
@@ -116,15 +126,20 @@ class Site:
         self.opens = bool(row[4] & (function.wanted | function.returned | function.carried))
         self.deep_stacks = 4  # how many more stores may pay for a whole stack
         # The rest is what `gates` has learnt about it.
-        self.awake = self.minds_containers = True
+        function.sites.append(self)
+        self.awake = self.minds_containers = self.is_traced = True
         self.is_pinned = self.is_shared = self.has_met_containers = self.has_raced = False
         self.has_act = bool(row[4] & function.paired or row[3] & BLIND)
-        self.runs = self.misses = self.harmless = self.owner_count = 0
+        self.runs = self.misses = self.harmless = self.untraced_runs = self.owner_count = 0
         self.owners: dict[int, tuple[object, int]] | None = None
         self.kept: dict[Any, None] | None = None
 
     def __reduce__(self) -> tuple[Callable[..., "Site"], Row]:
         return type(self), (self.function, self.row)
+
+    @property
+    def state_name(self) -> str:
+        return _state_name(self.text)
 
     @property
     def statement(self) -> tuple[int, int, int]:

@@ -1,35 +1,24 @@
 """Probes on the course of a call: awaits, repeated statements, new objects and the way out."""
 
 from sys import _getframe
-from types import CoroutineType
 from typing import Any
 
 from awaitsan.backends import spawns
 from awaitsan.backends.actors import current, tally
 from awaitsan.detect import calls, mutations
+from awaitsan.detect.gates import WARM_UP, patience
 from awaitsan.detect.live import live
-from awaitsan.detect.sites import Function, Row, Site, function_in
+from awaitsan.detect.sites import Site
 from awaitsan.detect.table import Window
 from awaitsan.faults import fault
 
 
 class StepSite(Site):
-    __slots__ = ("callee",)
-
-    def __init__(self, function: Function, row: Row) -> None:
-        super().__init__(function, row)
-        self.callee: object = None  # the watched coroutine function that was last awaited here
+    __slots__ = ()
 
     def pause(self, awaited: Any = None) -> Any:
         """The task is about to await."""
         try:
-            if type(awaited) is CoroutineType:
-                # A watched coroutine suspends only at an await of its own, which will get here too.
-                if awaited.cr_code is self.callee:
-                    return awaited
-                if function_in(awaited.cr_code) is not None:
-                    self.callee = awaited.cr_code
-                    return awaited
             if live.on:
                 actor = current()
                 actor.era += 1
@@ -37,14 +26,19 @@ class StepSite(Site):
                 if actor.fresh:
                     tally.crossed += actor.fresh
                     actor.waiting += actor.fresh
-                    actor.fresh = actor.stores = 0
+                    actor.fresh = 0
                 live.listening = False
-                live.storing = True
                 if live.history is not None:
                     live.history.awaiting(actor, awaited)
         except Exception as error:
             fault(error)
         return awaited
+
+    def pause_at_header(self, operand: Any) -> Any:
+        """`async with` and `async for` mostly come before any window, so a busy process skips them then."""
+        if patience.windows < WARM_UP or live.tracker is not None or id(_getframe(1)) in self.function.frames:
+            self.pause(operand)
+        return operand
 
     def drop(self) -> None:
         """A local was rebound, and no other holds what these sources read."""
@@ -75,10 +69,14 @@ class StepSite(Site):
                 return
             returned = self.function.returned
             for bit, windows in slots.items():
-                holder = self._heir(frame) if bit & returned else None
+                if bit & self.function.repeated and (gate := self.function.gate_of(bit)) is not None:
+                    gate.frames.pop(id(frame), None)
+                holder = self._heir(frame) if bit & returned and not windows[0].claimed else None
                 for window in windows:
                     if holder is not None and window.is_open and not window.dropped and not window.claimed:
                         _pass_on(window, holder)
+                    elif window.carrier is None:
+                        window.close()
                     else:
                         window.release()
         except Exception as error:
@@ -89,8 +87,7 @@ class StepSite(Site):
         if found is None:
             return None
         caller, function, point = found
-        holder = calls.find_holder(caller, function, point.bit)
-        return holder and (*holder[:3], ((caller.f_code, caller.f_lasti), *holder[3]))
+        return calls.find_holder(caller, function, point.bit, ((caller.f_code, caller.f_lasti),))
 
     def born(self, container: Any) -> Any:
         """Dicts and lists take no weak reference, so a new one is the only sign that an address was freed."""

@@ -4,23 +4,20 @@ from types import FrameType
 
 from awaitsan.backends.actors import Actor, current
 from awaitsan.backends.stacks import ASYNC, DEEPEST, capture
-from awaitsan.detect.gates import note_owner, patience
-from awaitsan.detect.live import live
+from awaitsan.detect.gates import LONG_PATIENCE, WARM_UP, note_owner, patience
 from awaitsan.detect.sites import Site, function_of
-from awaitsan.detect.table import MOST_KEPT, STORE, Cell, Window
+from awaitsan.detect.table import STORE, Cell, Window
 from awaitsan.detect.values import Token
 
 
-def storing_actor() -> Actor | None:
-    """The running task, unless it has stored so much since its last await that it must be computing."""
+def storing_actor(site: Site) -> Actor | None:
     actor = current()
-    if actor.task is None:
-        return None
-    actor.stores += 1
-    if actor.stores > MOST_KEPT:
-        live.storing = False  # until the next await
-        return None
-    return actor
+    if actor.task is not None:
+        return actor
+    site.harmless += 1
+    if site.harmless > (LONG_PATIENCE if patience.windows >= WARM_UP else WARM_UP) and not site.is_pinned:
+        patience.put_to_sleep(site)  # it runs in callbacks or in plain code, where nothing awaits
+    return None
 
 
 def remember(site: Site, actor: Actor, cell: Cell, token: Token, frame: FrameType) -> None:

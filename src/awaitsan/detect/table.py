@@ -173,7 +173,7 @@ class Window:
         if actor.stale is None:
             actor.stale = {}
         actor.stale[self] = None
-        cell.alerts.setdefault(cell.address, {})[self] = None
+        cell.alerts.setdefault(cell.address, {})[self] = live.alerted[self] = None
 
     def refresh(self, token: Token = UNKNOWN) -> None:
         """The task has looked again, so the window starts over."""
@@ -194,7 +194,7 @@ class Window:
         self.actor.stale.pop(self, None)
         if self.cell.stale is not None:
             self.cell.stale.pop(self, None)
-        _unalert(self.cell.alerts, self.cell.address, self)
+        unalert(self.cell.alerts, self.cell.address, self)
 
     def release(self) -> None:
         """The call that held it has no more use for it."""
@@ -240,12 +240,15 @@ class Window:
 
     def leave_carrier(self) -> None:
         if self.carrier is not None:
-            _unalert(self.carrier[0].alerts, self.carrier[1], self)
-            self.actor.carried.pop(self, None)
+            name, address = self.carrier[:2]
             self.carrier = None
+            self.actor.carried.pop(self, None)
+            unalert(name.alerts, address, self)
 
 
-def _unalert(alerts: dict[int, dict[Any, None]], address: int, window: Window) -> None:
+def unalert(alerts: dict[int, dict[Any, None]], address: int, window: object) -> None:
+    if not getattr(window, "is_stale", False) and getattr(window, "carrier", None) is None:
+        live.alerted.pop(window, None)
     alerted = alerts.get(address)
     if alerted is not None:
         alerted.pop(window, None)

@@ -7,6 +7,8 @@ import ast
 import marshal
 import re
 import zlib
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
 from awaitsan.analysis.facts import Access, FunctionFacts
@@ -58,22 +60,38 @@ class Catalog:
     def function(self, scope: Scope, facts: FunctionFacts) -> int:
         masks = facts.wanted, facts.returned, facts.carried, facts.branched, facts.polled, facts.used, facts.handed
         points = marshal.dumps([tuple(point) for point in facts.points.values()])
+        repeated = reduce(or_, (facts.evaluated.get(statement, 0) for statement in facts.repeated), 0)
         waits = tuple(facts.wait_lines.items())
-        index = self._add(("function", (scope.qualname, scope.holds_windows, facts.parameters, *masks, waits, points, facts.paired, facts.paired_below)))
+        index = self._add(
+            (
+                "function",
+                (
+                    scope.qualname,
+                    scope.holds_windows,
+                    facts.parameters,
+                    *masks,
+                    waits,
+                    points,
+                    facts.paired,
+                    facts.paired_below,
+                    repeated,
+                ),
+            )
+        )
         if not isinstance(scope.node, ast.Lambda):
             first = min(node.lineno for node in (scope.node, *scope.node.decorator_list))
             self.functions[first, scope.node.name] = index
         return index
 
-    def site(self, kind: str, function: int, access: Access, keys: tuple[str, ...] = ()) -> int:
+    def site(self, kind: str, function: int, access: Access) -> int:
         masks = access.bit, access.data, access.guards, access.waits
         statement = self._statement(access.statement)
-        row = access.name, access.text, access.node.lineno, access.flags, *masks, 0, statement, keys
+        row = access.name, access.text, access.node.lineno, access.flags, *masks, 0, statement, ()
         return self._add((kind, row, function))
 
-    def set_keeps(self, site: int, keeps: int) -> None:
+    def set_operands(self, site: int, keeps: int, keys: tuple[str, ...]) -> None:
         kind, row, function = self.rows[site]
-        self.rows[site] = kind, (*row[:8], keeps, *row[9:]), function
+        self.rows[site] = kind, (*row[:8], keeps, row[9], keys), function
 
     def _statement(self, node: Any) -> tuple[int, int, int]:
         """Where the statement or its header stands, and a checksum that layout and comments do not change."""

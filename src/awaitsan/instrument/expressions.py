@@ -6,6 +6,8 @@ needs several operands it returns the first, and the others are loaded again, or
 
 import ast
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any
 
@@ -37,6 +39,9 @@ class ExpressionRewriter:
             self._accesses.setdefault(address, {})[role] = access
         self.known_values: dict[int, ast.expr] = {}  # for targets, what will be stored in them
         self._guards: dict[int, Guards] = {}
+        self.is_quiet = False
+        self._suspending_statement: ast.stmt | None = None
+        self.guarded_reads: set[int] = set()
         self._sites: dict[tuple[int, str], int] = {}
 
     # What each node needs.
@@ -52,21 +57,38 @@ class ExpressionRewriter:
         return self._sites[key]
 
     def guard_for(self, access: Access, role: Role) -> Guards:
-        holds_windows, ordered = self.scope.holds_windows, self.variant.ordered
-        wanted = None
-        if not holds_windows:
-            wanted = guards.live("listening") if access.flags & flags.CARRIES or access.bit & self.relevant else None
-        elif access.bit & self.relevant and role != "iterate":
-            wanted = guards.awake(self.site(_kind_of_site(role), access))
-        elif access.flags & flags.CARRIES:
-            wanted = guards.awake(self.gate(access.statement))
-        if access.bit:
-            return guards.for_read(access, role, wanted, self.site(_kind_of_site(role), access), ordered)
-        remembers = None
-        if access.flags & flags.BLIND and not access.flags & flags.CONSTRUCTS and role != "mutate":
-            remembers = guards.awake(self.site(_kind_of_site(role), access))
-            remembers += () if holds_windows else guards.live("storing")
-        return guards.for_write(access, role, remembers, wanted, ordered)
+        if role == "mutate" and isinstance(access.node, ast.Subscript):
+            access.name = _slice_label(access.node)
+        site = self.site(_kind_of_site(role), access)
+        wanted = None if self.is_quiet else self._when_wanted(access, site)
+        if not access.bit:
+            is_remembered = access.flags & flags.BLIND and role != "mutate"
+            remembers = (
+                guards.awake(site) if is_remembered and not (self.is_quiet and self.scope.holds_windows) else None
+            )
+            return guards.for_write(access, role, site, remembers, wanted, self.variant.ordered)
+        if self.is_quiet and role != "iterate" and not self._may_follow_await(access):
+            return NEVER
+        self.guarded_reads.add(id(access))
+        return guards.for_read(access, role, site, wanted, self.variant.ordered)
+
+    def _when_wanted(self, access: Access, site: int) -> guards.Guard | None:
+        """When the access has to open a window, or to pass one on to an attribute."""
+        if not access.bit & self.relevant and not access.flags & flags.CARRIES:
+            return None
+        if not self.scope.holds_windows:
+            return guards.live("listening")
+        return guards.awake(site if access.bit else self.gate(access.statement))
+
+    def _may_follow_await(self, access: Access) -> bool:
+        return access.statement is self._suspending_statement and bool(access.flags & flags.FOLLOWS_AWAIT)
+
+    @contextmanager
+    def quietly(self, suspending: ast.stmt | None) -> Iterator[None]:
+        """For the copy that runs while the task has no stale window, and opens none. Only writes matter there."""
+        known, self._guards, self.is_quiet, self._suspending_statement = self._guards, {}, True, suspending
+        yield
+        self._guards, self.is_quiet = known, False
 
     def is_pure(self, node: ast.AST | None) -> bool:
         """Whether evaluating it twice cannot be told from evaluating it once."""
@@ -109,9 +131,9 @@ class ExpressionRewriter:
     def site(self, kind: str, access: Access, keeps: int = 0, keys: tuple[str, ...] = ()) -> int:
         key = id(access), kind
         if key not in self._sites:
-            self._sites[key] = self.catalog.site(kind, self.function, access, keys)
-        if keeps:
-            self.catalog.set_keeps(self._sites[key], keeps)
+            self._sites[key] = self.catalog.site(kind, self.function, access)
+        if keeps or keys:
+            self.catalog.set_operands(self._sites[key], keeps, keys)
         return self._sites[key]
 
     def step(self, kind: str, node: Any, label: str = "", bit: int = 0) -> int:
@@ -198,6 +220,8 @@ class ExpressionRewriter:
 
     def finish(self, node: ast.expr, built: Any, mode: Mode) -> ast.expr:
         if isinstance(node, ast.Await):
+            if self.is_quiet:
+                return built  # type: ignore[no-any-return]
             built.value = call(self.step("step", node), "pause", node.value, built.value)
         elif isinstance(node, ast.Call) and syntax.last_name(node) == "Task" and isinstance(built, ast.Call):
             if built.args and not isinstance(built.args[0], ast.Starred) and syntax.last_name(built) == "Task":
@@ -231,7 +255,6 @@ class ExpressionRewriter:
         elif role == "mutate" and isinstance(node, ast.Call):
             built.args[0] = call(self.site("container", access), "mutate", node.args[0], built.args[0])
         elif role == "mutate":
-            access.name = _slice_label(node)
             built.value = call(self.site("container", access), "splice", node.value, built.value)
         elif role == "method":
             self._probe_method(node, built, access)

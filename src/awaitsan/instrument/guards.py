@@ -31,29 +31,34 @@ def awake(site: int) -> Guard:
     return ((f"#{site}", "awake"),)
 
 
-def has_windows(function: int) -> Guard:
-    return ((f"#{function}", "frames"),)
+def has_windows(function_or_gate: int) -> Guard:
+    return ((f"#{function_or_gate}", "frames"),)
 
 
-def for_read(access: Access, role: Role, opens: Guard | None, site: int, ordered: bool) -> Guards:
+def for_read(access: Access, role: Role, site: int, opens: Guard | None, ordered: bool) -> Guards:
     """`opens` says when a window is wanted here, if ever."""
+    reasons = [opens, _traced(site) if ordered else None]
     if role in ("attribute", "variable", "reflect"):
-        alerts, mutable = ((access.name, "alerts"),), ((access.name, "mutable"),)
-        if ordered:
-            return any_of(alerts, mutable)
-        return any_of(alerts, opens + mutable) if opens else any_of(alerts)
-    minds = ((f"#{site}", "minds_containers"),)
-    if ordered or role == "iterate":
-        return any_of(minds)
-    return any_of(live("alerts") + minds, opens) if opens else any_of(live("alerts") + minds)
+        mutable = ((access.name, "mutable"),)
+        return any_of(((access.name, "alerts"),), *(reason + mutable for reason in reasons if reason))
+    minds = _minds(site)
+    return any_of(minds) if role == "iterate" else any_of(live("alerts") + minds, *filter(None, reasons))
 
 
-def for_write(access: Access, role: Role, remembers: Guard | None, carries: Guard | None, ordered: bool) -> Guards:
-    if ordered:
-        return ALWAYS
-    watched = ((access.name, "cells"),) if role in ("attribute", "variable") else live("boxes")
-    reasons = [carries] if access.flags & flags.CONSTRUCTS else [watched, remembers, carries]
-    return any_of(*filter(None, reasons))
+def for_write(
+    access: Access, role: Role, site: int, remembers: Guard | None, carries: Guard | None, ordered: bool
+) -> Guards:
+    watched = ((access.name, "cells"),) if role in ("attribute", "variable") else live("boxes") + _minds(site)
+    reasons = [] if access.flags & flags.CONSTRUCTS else [watched, remembers]
+    return any_of(*filter(None, [*reasons, carries, _traced(site) if ordered else None]))
+
+
+def _minds(site: int) -> Guard:
+    return ((f"#{site}", "minds_containers"),)
+
+
+def _traced(site: int) -> Guard:
+    return ((f"#{site}", "is_traced"),)
 
 
 def as_test(guards: Guards, catalog: Catalog, place: ast.AST | None) -> ast.expr:

@@ -5,7 +5,7 @@ from typing import Any
 
 from awaitsan.detect.attributes import AttributeSite
 from awaitsan.detect.containers import ContainerSite
-from awaitsan.detect.gates import Gate
+from awaitsan.detect.gates import Gate, Stretch
 from awaitsan.detect.iteration import IterationSite
 from awaitsan.detect.live import live, name_for
 from awaitsan.detect.ordering.probes import OrderSite
@@ -21,6 +21,7 @@ _SITES: dict[str, type[Site]] = {
     "iteration": IterationSite,
     "step": StepSite,
     "gate": Gate,
+    "stretch": Stretch,
     "order": OrderSite,
 }
 

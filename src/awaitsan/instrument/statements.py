@@ -15,6 +15,7 @@ _STORES = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Delete)
 _UNTOUCHED = (*syntax.DEFINITIONS, ast.Global, ast.Nonlocal)
 _HEADERS = ("test", "iter", "subject")
 _SWITCH = guards.any_of(guards.live("on"))
+_MOST_GUARDS_WITHOUT_COPY = 2
 
 
 class FunctionRewriter(ExpressionRewriter):
@@ -24,7 +25,7 @@ class FunctionRewriter(ExpressionRewriter):
             node.body = self.expression(node.body)
             return
         start = 0 if ast.get_docstring(node, clean=False) is None else 1
-        body = self.block(node.body[start:], self.variant.switchable)
+        body = self.block(node.body[start:], self.variant.switchable or self._has_quiet_copy)
         if body and self.facts.wanted >> 2 * len(self.facts.parameters):
             leave = at(None, ast.Expr(call(self.step("step", node.body[0], "leave"), "leave", None)))
             body = [self.finally_run(body, self.only_if(guards.has_windows(self.function), [leave], None))]
@@ -37,7 +38,7 @@ class FunctionRewriter(ExpressionRewriter):
         return at(place, ast.If(self.test(guards.any_of(guard), place), body, []))
 
     def block(self, body: list[ast.stmt], switches: bool) -> list[ast.stmt]:
-        """With `switches`, each stretch up to an await comes twice, so that a call can be sampled midway."""
+        """With `switches`, each stretch up to an await comes twice, and a test at its start picks the cheaper copy."""
         if not switches:
             return [built for node in body for built in self.probed(node, False)]
         result: list[ast.stmt] = []
@@ -45,8 +46,7 @@ class FunctionRewriter(ExpressionRewriter):
 
         def flush() -> None:
             if stretch:
-                probed = self.block(stretch, False)
-                result.append(at(stretch[0], ast.If(self.test(_SWITCH, stretch[0]), probed, list(stretch))))
+                result.extend(self._twice(list(stretch)))
                 stretch.clear()
 
         for node in body:
@@ -61,12 +61,47 @@ class FunctionRewriter(ExpressionRewriter):
         flush()
         return result
 
+    @property
+    def _has_quiet_copy(self) -> bool:
+        return not self.variant.switchable and not self.variant.ordered
+
+    def _twice(self, stretch: list[ast.stmt]) -> list[ast.stmt]:
+        place = stretch[0]
+        self.guarded_reads.clear()
+        probed = self.block(stretch, False)
+        if self.variant.switchable:
+            return [at(place, ast.If(self.test(_SWITCH, place), probed, stretch))]
+        suspends = id(stretch[-1]) in self.scope.suspending
+        is_costly = self.scope.holds_windows and (suspends or self.guarded_reads)
+        if len(self.guarded_reads) <= _MOST_GUARDS_WITHOUT_COPY and not is_costly:
+            return probed
+        # Only an await makes a task's windows stale, so one test at the start serves for all reads up to it.
+        with self.quietly(stretch[-1] if suspends else None):
+            quiet = self.block(stretch, False)
+        if not self.scope.holds_windows:
+            careful = guards.any_of(guards.live("alerted"), guards.live("listening"))
+            return [at(place, ast.If(self.test(careful, place), probed, quiet))]
+        extent = Access(place, place, "", "", data=stretch[-1].end_lineno or place.lineno)  # type: ignore[arg-type]
+        site = self.catalog.site("stretch", self.function, extent)
+        is_due: ast.expr = call(site, "turn", place)
+        # Windows that are open must be replaced or dropped on every run, or they would be misjudged.
+        if any(id(node) in self.facts.repeated or id(node) in self.facts.dropped for node in syntax.own_nodes(stretch)):
+            is_due = _either(is_due, self.test(guards.any_of(guards.has_windows(self.function)), place))
+        is_due = at(place, ast.BoolOp(ast.And(), [self.test(guards.any_of(guards.awake(site)), place), is_due]))
+        probed.insert(0, self.only_if(guards.awake(site), [at(place, ast.Expr(call(site, "begin", place)))], place))
+        is_needed = _either(is_due, self.test(guards.any_of(guards.live("alerted")), place))
+        return [at(place, ast.If(is_needed, probed, quiet))]
+
+    def _deafen(self, place: ast.stmt) -> ast.stmt:
+        flag = member(self.catalog.shared("live"), "listening", place, ast.Store())
+        return at(place, ast.Assign([flag], at(place, ast.Constant(False))))
+
     def probed(self, node: ast.stmt, switches: bool) -> list[ast.stmt]:
         if isinstance(node, _UNTOUCHED):
             return [node]
         self.statement = node
         before = self._before(node)
-        if before and switches:
+        if before and switches and self.variant.switchable:
             before = [self.only_if(guards.live("on"), before, node)]
         if hasattr(node, "body") or isinstance(node, ast.Match):
             return [*before, self.compound(node, switches)]
@@ -76,22 +111,27 @@ class FunctionRewriter(ExpressionRewriter):
 
     def _before(self, node: ast.stmt) -> list[ast.stmt]:
         sources = self.facts.evaluated.get(id(node), 0)
-        if not self.scope.holds_windows or not sources or isinstance(node, ast.While):
+        if self.is_quiet or not self.scope.holds_windows or not sources & self.relevant or isinstance(node, ast.While):
             return []
-        flag = member(self.catalog.shared("live"), "listening", node, ast.Store())
-        deafen: ast.stmt = at(node, ast.Assign([flag], at(node, ast.Constant(False))))
-        if not sources & self.relevant:
-            return [deafen]
         gate = self.gate(node)
         probe, reasons = "begin", [guards.awake(gate)]
         if id(node) in self.facts.repeated and sources & self.facts.wanted:
-            probe, reasons = "again", [*reasons, guards.has_windows(self.function)]
+            probe, reasons = "again", [*reasons, guards.has_windows(gate)]
         begin = at(node, ast.Expr(call(gate, probe, node)))
-        return [at(node, ast.If(self.test(guards.any_of(*reasons), node), [begin], [deafen]))]
+        return [
+            at(
+                node,
+                ast.If(
+                    self.test(guards.any_of(*reasons), node),
+                    [begin],
+                    [] if hasattr(node, "body") else [self._deafen(node)],
+                ),
+            )
+        ]
 
     def _after(self, node: ast.stmt) -> list[ast.stmt]:
         after: list[ast.stmt] = []
-        if dropped := self.facts.dropped.get(id(node), 0) & self.facts.wanted:
+        if not self.is_quiet and (dropped := self.facts.dropped.get(id(node), 0) & self.facts.wanted):
             after.append(at(node, ast.Expr(call(self.step("step", node, "drop", dropped), "drop", node))))
         match node:
             case ast.Assign(targets=[ast.Name() as target]) | ast.AnnAssign(target=ast.Name() as target):
@@ -128,14 +168,20 @@ class FunctionRewriter(ExpressionRewriter):
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = self.expression(header)
         if isinstance(node, ast.AsyncFor | ast.AsyncWith):
-            return call(self.step("step", header, "pause"), "pause", header, built)
+            return self._pause_before(header, built)
         sources = self.facts.evaluated.get(id(node), 0)
-        if isinstance(node, ast.While) and self.scope.holds_windows and sources & self.relevant:
-            return at(header, ast.BoolOp(ast.Or(), [call(self.gate(node), "again", header), built]))
+        if isinstance(node, ast.While) and self.scope.holds_windows and not self.is_quiet and sources & self.relevant:
+            gate = self.gate(node)
+            needed = self.test(guards.any_of(guards.awake(gate), guards.has_windows(gate)), header)
+            again = at(header, ast.BoolOp(ast.And(), [needed, call(gate, "again", header)]))
+            return _either(again, built)
         return built
 
+    def _pause_before(self, header: ast.expr, built: ast.expr) -> ast.expr:
+        return call(self.step("step", header, "pause"), "pause_at_header", header, built)
+
     def _switched(self, header: ast.expr, built: ast.expr, switches: bool) -> ast.expr:
-        return self.choice(_SWITCH, built, header, header) if switches and built is not header else built
+        return self.choice(_SWITCH, built, header, header) if switches and self.variant.switchable else built
 
     def _clause(self, statement: ast.stmt, clause: Any, switches: bool) -> Any:
         built = copy.copy(clause)
@@ -226,6 +272,10 @@ class FunctionRewriter(ExpressionRewriter):
             rewritten.slice = self.again(target.slice)
         built.value = call(self.site("step", write), "finish", built.value, built.value)
         return rewritten  # type: ignore[no-any-return]
+
+
+def _either(left: ast.expr, right: ast.expr) -> ast.expr:
+    return at(left, ast.BoolOp(ast.Or(), [left, right]))
 
 
 def _leaves(target: ast.expr) -> list[ast.expr]:

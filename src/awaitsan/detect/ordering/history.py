@@ -9,6 +9,7 @@ from typing import Any
 from awaitsan.backends.actors import Actor
 from awaitsan.detect.calls import marks_of
 from awaitsan.detect.events import ANY, READS, STRUCTURAL, Event, Op, Race, Relation
+from awaitsan.detect.gates import LONG_PATIENCE, WARM_UP, patience
 from awaitsan.detect.live import live
 from awaitsan.detect.ordering.clocks import ActorClock, clock_of
 from awaitsan.detect.ordering.traces import MOST_OBJECTS, Exposure, Record, Trace, add_access
@@ -19,6 +20,8 @@ from awaitsan.detect.table import READ, SHAPE, WHOLE, Box, Cell
 from awaitsan.detect.values import SEQUENCES, UNKNOWN, differ
 
 _STACK_DEPTH = 8
+_WARM_UP = 5 * WARM_UP  # accesses come faster than windows
+_RUNS_EARNED = 1000
 _MOST_LEADS_WAITING = 4
 _NO_MUTEXES: frozenset[Any] = frozenset()
 
@@ -40,6 +43,16 @@ class History:
     def minds(self, read: Site) -> bool:
         """For prediction, a read matters only if it is a check."""
         return self.is_strict or bool(read.bit & (read.function.branched | read.function.returned))
+
+    def ran(self, site: Site, mattered: bool) -> None:
+        """As with windows, a hot site whose accesses never meet another actor's stops being traced."""
+        patience.accesses += 1
+        if mattered:
+            site.untraced_runs = -_RUNS_EARNED
+        else:
+            site.untraced_runs += 1
+            if site.untraced_runs > LONG_PATIENCE and patience.accesses >= _WARM_UP and site.is_traced:
+                patience.stop_tracing(site)
 
     def touch(self, owner: object, actor: Actor) -> Record:
         objects = self.objects
@@ -67,6 +80,8 @@ class History:
                 is_whole = event.key is SHAPE or event.key is WHOLE
                 trace = record.trace(event.key) if is_whole else _checked(record, event.key, event)
                 self._access(event, frame, trace, [trace])
+            else:
+                self.ran(event.site, False)
             return
         whole = record.trace(WHOLE)
         # Two tasks may each own a key. They cannot each own the end of a list.
@@ -93,6 +108,11 @@ class History:
 
     def _access(self, event: Event, frame: FrameType, own: Trace, traces: list[Trace]) -> None:
         clock, is_read = self._stamp(event), event.op in READS
+        if self.is_strict:
+            met = [*own.writes[-1:], *(() if is_read else own.reads[-1:])]
+            self.ran(event.site, any(earlier.actor is not event.actor for earlier in met))
+        else:
+            self.ran(event.site, any(trace.exposures for trace in traces))
         if self.is_strict or not is_read:
             event.record(frame, _STACK_DEPTH)
         if self.is_strict:
