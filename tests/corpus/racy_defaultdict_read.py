@@ -1,0 +1,23 @@
+"""mutated-during-iteration: reading a defaultdict inserts a key during iteration."""
+
+import asyncio
+import collections
+
+topics = collections.defaultdict(list, news=["ann"])
+
+
+async def ping():
+    for _ in topics.values():  # first, then
+        await asyncio.sleep(0)
+
+
+async def audience(topic):
+    return len(topics[topic])  # other
+
+
+async def main():
+    outcomes = await asyncio.gather(ping(), audience("sport"), return_exceptions=True)
+    print("SYMPTOM" if any(isinstance(each, Exception) for each in outcomes) else "CLEAN")
+
+
+asyncio.run(main())

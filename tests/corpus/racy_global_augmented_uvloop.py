@@ -1,0 +1,25 @@
+"""lost-update: `+=` on a global has an await inside it."""
+
+import asyncio
+
+import uvloop
+
+received = 0
+
+
+async def download():
+    await asyncio.sleep(0)
+    return 5
+
+
+async def fetch():
+    global received
+    received += await download()  # first, other, then
+
+
+async def main():
+    await asyncio.gather(fetch(), fetch())
+    print("SYMPTOM" if received != 10 else "CLEAN")
+
+
+uvloop.run(main())

@@ -1,0 +1,26 @@
+"""`pop` has a default."""
+
+import asyncio
+
+
+class Logins(dict):
+    def expire(self, user):
+        del self[user]
+
+
+logins = Logins(ann=1)
+
+
+async def logout(user):
+    if user in logins:
+        asyncio.get_running_loop().call_soon(logins.expire, user)
+        await asyncio.sleep(0)
+        logins.pop(user, None)
+
+
+async def main():
+    outcomes = await asyncio.gather(logout("ann"), return_exceptions=True)
+    print("SYMPTOM" if any(isinstance(each, Exception) for each in outcomes) else "CLEAN")
+
+
+asyncio.run(main())
