@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
-from awaitsan.detect.gates import patience
+from awaitsan.detect.patience import patience
 from awaitsan.engine import Engine
 from awaitsan.instrument.scope import Scope
 from awaitsan.report.model import Finding

@@ -58,8 +58,7 @@ def _split_run(words: list[str]) -> tuple[list[str], list[str]]:
     return ours, words[1:] if words[:1] == ["--"] else words
 
 
-def main(argv: Sequence[str] | None = None) -> object:
-    """Returns what to pass to `sys.exit`."""
+def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         program: list[str] = []

@@ -41,7 +41,7 @@ def _names(value: object, as_text: bool) -> tuple[str, ...]:
 def _path(value: object, as_text: bool) -> str:
     if not isinstance(value, str | os.PathLike) or not value or "\0" in str(value):
         raise ValueError("a path")
-    return os.path.expanduser(os.fspath(value))  # type: ignore[no-any-return]
+    return os.path.expanduser(os.fspath(value))
 
 
 def _switch(value: object, as_text: bool) -> bool:

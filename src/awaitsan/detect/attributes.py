@@ -13,8 +13,8 @@ from awaitsan.analysis import flags
 from awaitsan.backends.actors import Actor, current
 from awaitsan.detect import calls, carriers, judge, mutations, stores, values
 from awaitsan.detect.events import Event, Op
-from awaitsan.detect.gates import is_opening
 from awaitsan.detect.live import live, name_for
+from awaitsan.detect.patience import is_opening
 from awaitsan.detect.sites import Function, Row, Site
 from awaitsan.detect.table import Cell, Window, find_box, weak_reference
 from awaitsan.detect.values import ABSENT, CONTAINERS, NOWHERE, UNKNOWN, Marker, Token, peek_attribute, token_of

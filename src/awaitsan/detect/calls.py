@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from awaitsan.analysis.facts import Point
 from awaitsan.backends.stacks import ASYNC, Stack
-from awaitsan.detect.gates import Gate, note_act, note_owner
+from awaitsan.detect.gates import Gate
 from awaitsan.detect.live import live
+from awaitsan.detect.patience import note_act, note_owner
 from awaitsan.detect.sites import Function, Site, function_of
 from awaitsan.detect.table import Mark, Window
 

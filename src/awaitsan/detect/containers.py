@@ -9,9 +9,9 @@ from awaitsan.analysis import flags
 from awaitsan.backends.actors import Actor, current
 from awaitsan.detect import calls, judge, mutations, stores
 from awaitsan.detect.events import Event, Op
-from awaitsan.detect.gates import is_opening, missed, passed_by, wake_mutators
 from awaitsan.detect.live import live
 from awaitsan.detect.mutations import MISSING
+from awaitsan.detect.patience import is_opening, missed, passed_by, wake_mutators
 from awaitsan.detect.sites import Site
 from awaitsan.detect.table import MEMBER, SHAPE, WHOLE, Box, Cell, Window, find_box
 from awaitsan.detect.values import (

@@ -10,17 +10,18 @@ from awaitsan.backends.actors import current
 from awaitsan.detect import judge
 from awaitsan.detect.containers import ContainerSite, cell_in
 from awaitsan.detect.events import Event, Op
-from awaitsan.detect.gates import LONG_PATIENCE, WARM_UP, patience
 from awaitsan.detect.live import live
+from awaitsan.detect.patience import LONG_PATIENCE, WARM_UP, patience
 from awaitsan.detect.table import ITERATION, SHAPE, Window, unalert
 from awaitsan.detect.values import CONTAINERS, UNKNOWN, iterates_plainly, size_of
 from awaitsan.faults import fault
 
 
 def _types_that_lead_to_a_container() -> frozenset[int]:
-    views: list[Any] = [view() for kind in ({}, OrderedDict()) for view in (kind.keys, kind.values, kind.items)]
+    mappings: list[dict[Any, Any]] = [{}, OrderedDict()]
+    views: list[Any] = [view() for kind in mappings for view in (kind.keys, kind.values, kind.items)]
     ordered: list[Any] = [*views, {}, [], deque()]
-    samples = [*views, *map(iter, [*ordered, set()]), *map(reversed, ordered)]
+    samples: list[Any] = [*views, *map(iter, [*ordered, set()]), *map(reversed, ordered)]
     adapters = [enumerate, zip, filter, map, itertools.islice]
     return frozenset(map(id, [*map(type, samples), *adapters]))
 

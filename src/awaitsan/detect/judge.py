@@ -8,12 +8,12 @@ from awaitsan.backends.actors import Actor
 from awaitsan.backends.stacks import Stack, capture, suspended_frames, task_frames
 from awaitsan.detect import calls
 from awaitsan.detect.events import OVERWRITES, Event, Op, Race, Relation, relate
-from awaitsan.detect.gates import note_act, note_harmless, note_race, note_sharing
 from awaitsan.detect.live import live
+from awaitsan.detect.patience import note_act, note_harmless, note_race, note_sharing
 from awaitsan.detect.rules import RULES
 from awaitsan.detect.rules.clobbered_write import can_clobber
 from awaitsan.detect.sites import Site, function_of
-from awaitsan.detect.table import ITERATION, READ, STORE, SHAPE, WHOLE, Box, Cell, Window
+from awaitsan.detect.table import ITERATION, READ, SHAPE, STORE, WHOLE, Box, Cell, Window
 from awaitsan.detect.values import ABSENT, UNKNOWN, Token, differ, is_scalar
 
 _MOST_REREADS = 12

@@ -76,8 +76,8 @@ class Function:
                 # By where it ends: interpreters move the start of a method call that spans lines.
                 self._points.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
         line, end_line, column, end_column = self._positions[offset // 2]
-        ending_here = [p for p in self._points.get((end_line, end_column), ()) if p.span[:2] <= (line, column or 0)]
-        return max(ending_here or self._points.get(line, ()), key=lambda point: point.span[:2], default=None)
+        ending_here = [p for p in self._points.get((end_line, end_column), []) if p.span[:2] <= (line, column or 0)]
+        return max(ending_here or self._points.get(line, []), key=lambda point: point.span[:2], default=None)
 
 
 def position_at(code: CodeType, offset: int) -> tuple[int, int, int, int]:
@@ -125,7 +125,7 @@ class Site:
         self.keeps: int = row[8]  # which operands the expression takes back from the operand stack
         self.opens = bool(row[4] & (function.wanted | function.returned | function.carried))
         self.deep_stacks = 4  # how many more stores may pay for a whole stack
-        # The rest is what `gates` has learnt about it.
+        # The rest is what `patience` has learnt about it.
         function.sites.append(self)
         self.awake = self.minds_containers = self.is_traced = True
         self.is_pinned = self.is_shared = self.has_met_containers = self.has_raced = False
@@ -136,6 +136,10 @@ class Site:
 
     def __reduce__(self) -> tuple[Callable[..., "Site"], Row]:
         return type(self), (self.function, self.row)
+
+    def wake(self) -> None:
+        self.awake = self.minds_containers = self.is_traced = True
+        self.runs = self.misses = self.harmless = self.untraced_runs = self.owner_count = 0
 
     @property
     def state_name(self) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 from awaitsan.backends import spawns
 from awaitsan.backends.actors import current, tally
 from awaitsan.detect import calls, mutations
-from awaitsan.detect.gates import WARM_UP, patience
 from awaitsan.detect.live import live
+from awaitsan.detect.patience import WARM_UP, patience
 from awaitsan.detect.sites import Site
 from awaitsan.detect.table import Window
 from awaitsan.faults import fault

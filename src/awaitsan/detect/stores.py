@@ -1,10 +1,10 @@
 """Remembers what a task stored, so that a later read can tell whether it was clobbered."""
 
-from types import FrameType
+from types import CodeType, FrameType
 
 from awaitsan.backends.actors import Actor, current
 from awaitsan.backends.stacks import ASYNC, DEEPEST, capture
-from awaitsan.detect.gates import LONG_PATIENCE, WARM_UP, note_owner, patience
+from awaitsan.detect.patience import LONG_PATIENCE, WARM_UP, note_owner, patience
 from awaitsan.detect.sites import Site, function_of
 from awaitsan.detect.table import STORE, Cell, Window
 from awaitsan.detect.values import Token
@@ -28,7 +28,7 @@ def remember(site: Site, actor: Actor, cell: Cell, token: Token, frame: FrameTyp
         window.trail, window.trail_is_whole = capture(frame)[1:], True
     elif not frame.f_code.co_flags & ASYNC:
         # Plain helpers will have returned by the time of a finding. The coroutine above them is likely to remain.
-        trail = []
+        trail: list[tuple[CodeType, int]] = []
         caller = frame.f_back
         while caller is not None and len(trail) < DEEPEST:
             trail.append((caller.f_code, caller.f_lasti))

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from awaitsan.backends.actors import Actor
 from awaitsan.backends.stacks import Stack
-from awaitsan.detect.gates import note_harmless, patience
 from awaitsan.detect.live import Name, live, next_tick
+from awaitsan.detect.patience import note_harmless, patience
 from awaitsan.detect.sites import Function, Site
 from awaitsan.detect.values import UNKNOWN, Marker, Token, weak_offset
 

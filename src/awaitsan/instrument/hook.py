@@ -95,7 +95,7 @@ class Instrumenter:
         if type(loader) is SourceFileLoader:
             spec.loader = _Loader(loader.name, loader.path, self)
         elif is_pytest_loader(loader):
-            spec.loader = _TestLoader(spec.name, path, self, loader)
+            spec.loader = _TestLoader(spec.name, path, self, loader)  # type: ignore[assignment]
         else:
             self.skipped[spec.name] = f"loaded by {type(loader).__module__}.{type(loader).__qualname__}"
 

@@ -9,6 +9,7 @@ import tempfile
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from types import CodeType
+from typing import Any
 
 from awaitsan.errors import UsageError
 from awaitsan.faults import fault, tell
@@ -61,7 +62,9 @@ def join_parent() -> None:
         if _VARIABLE not in os.environ or _is_awaitsan_itself():
             return
         given = json.loads(os.environ[_VARIABLE])
-        values = {name: tuple(item) if isinstance(item, list) else item for name, item in given["settings"].items()}
+        values: dict[str, Any] = {
+            name: tuple(item) if isinstance(item, list) else item for name, item in given["settings"].items()
+        }
         settings = Settings(**values)
         session = Session(settings, Scope(given["folders"], settings.include, settings.exclude))
         _write_to_spool(session, given["spool"])

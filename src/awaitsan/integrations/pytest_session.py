@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from awaitsan.detect.gates import patience
+from awaitsan.detect.patience import patience
 from awaitsan.errors import UsageError
 from awaitsan.instrument.scope import Scope
 from awaitsan.report import text

@@ -9,6 +9,7 @@ from time import monotonic, sleep
 
 from awaitsan.backends import actors
 from awaitsan.backends.spawns import spawns
+from awaitsan.detect.patience import patience
 from awaitsan.engine import Engine
 from awaitsan.faults import fault
 from awaitsan.report.model import Record
@@ -16,6 +17,7 @@ from awaitsan.report.model import Record
 # A burst sees only windows shorter than itself. Most are short, and a few bursts are long enough for slow awaits.
 BURST_SECONDS = (0.015, 0.015, 0.05, 0.015, 0.1, 0.015, 0.05, 0.3)
 _FIRST_SUMMARY_SECONDS = 1.0
+_BURSTS_BETWEEN_FRESH_STARTS = 64
 
 
 class Sampler:
@@ -72,6 +74,8 @@ class Sampler:
             fault(error)
 
     def _burst(self, length: float) -> float:
+        if not self._bursts % _BURSTS_BETWEEN_FRESH_STARTS:
+            patience.start_over()  # traffic changes, and a site that fell asleep may matter now
         began = monotonic()
         self._engine.switch(self, True)
         sleep(length)

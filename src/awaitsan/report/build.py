@@ -73,8 +73,8 @@ class FindingBuilder:
             Evidence.PREDICTED if race.is_predicted else Evidence.OBSERVED,
             fingerprint(race),
             _state(race),
-            window and self._window(window, race),
-            race.other and self._event(race.other),
+            self._window(window, race) if window else None,
+            self._event(race.other) if race.other else None,
             then,
             suspended,
         )

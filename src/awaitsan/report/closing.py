@@ -58,7 +58,8 @@ def closing_lines(totals: Totals, include: Iterable[str], baseline: Mapping[str,
     if len(totals.counts) > new:
         found += f" ({len(totals.counts) - new} more in the baseline)"
     last = (
-        f"{found}; {plural(len(totals.modules), 'module')} watched; {plural(totals.crossed, 'window')} crossed an await, "
+        f"{found}; {plural(len(totals.modules), 'module')} watched; "
+        f"{plural(totals.crossed, 'window')} crossed an await, "
         f"and {totals.overlapped:,} of them overlapped another task"
     )
     if not totals.overlapped and not totals.counts:

@@ -53,12 +53,12 @@ def bound_values(keys: Sequence[str]) -> dict[str, Any]:
     return {key: _plain(bound[key]) for key in keys if key in bound}
 
 
-def _plain(value: object) -> object:
+def _plain(value: Any) -> object:
     """Never `str(value)` of the application's own classes: that would run their code."""
     if value is None or type(value) in (bool, int, float):
         return value
     if issubclass(type(value), str):
-        return str.__getitem__(value, slice(_LONGEST_TEXT))  # type: ignore[arg-type]
+        return str.__getitem__(value, slice(_LONGEST_TEXT))
     return str(value) if type(value).__module__ == "uuid" else f"<{type(value).__name__}>"
 
 
@@ -99,7 +99,7 @@ def _shortened(value: Any) -> Any:
 
 def _fit_summary(record: Record) -> Record:
     """Counts matter most, so the lists go first."""
-    fitted = record | {"module_count": len(record["modules"])}
+    fitted: Record = record | {"module_count": len(record["modules"])}
     for key in ("modules", "exposed", "skipped", "matched", "last_seen", "counts"):
         while _size(fitted) > LARGEST_EVENT and (items := fitted[key]):
             half = len(items) // 2

@@ -35,7 +35,7 @@ RULES = {
         "clobbered write to {state}",
         "A task uses a value that it stored, after another task replaced or deleted it during an await.",
         "{task} does not find what it stored: {other} has replaced or deleted it.",
-        "Keep the value in a local variable, a copy or a ContextVar. If it may be deleted, check that it is still there.",
+        "Keep the value in a local, a copy or a ContextVar. If it may be deleted, check that it is still there.",
     ),
     Kind.DATA_RACE: Rule(
         "data race on {state}",

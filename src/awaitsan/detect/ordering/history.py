@@ -9,11 +9,11 @@ from typing import Any
 from awaitsan.backends.actors import Actor
 from awaitsan.detect.calls import marks_of
 from awaitsan.detect.events import ANY, READS, STRUCTURAL, Event, Op, Race, Relation
-from awaitsan.detect.gates import LONG_PATIENCE, WARM_UP, patience
 from awaitsan.detect.live import live
 from awaitsan.detect.ordering.clocks import ActorClock, clock_of
 from awaitsan.detect.ordering.traces import MOST_OBJECTS, Exposure, Record, Trace, add_access
 from awaitsan.detect.ordering.tracker import tracker
+from awaitsan.detect.patience import LONG_PATIENCE, WARM_UP, patience
 from awaitsan.detect.rules import RULES
 from awaitsan.detect.sites import Site
 from awaitsan.detect.table import READ, SHAPE, WHOLE, Box, Cell
@@ -104,7 +104,9 @@ class History:
 
     def _trace_of(self, cell: Cell) -> tuple[Record, Trace] | None:
         record = self.objects.get(cell.address)
-        return record and (record, record.trace(cell.key if isinstance(cell.home, Box) else cell.home))
+        if record is None:
+            return None
+        return (record, record.trace(cell.key if isinstance(cell.home, Box) else cell.home))
 
     def _access(self, event: Event, frame: FrameType, own: Trace, traces: list[Trace]) -> None:
         clock, is_read = self._stamp(event), event.op in READS
