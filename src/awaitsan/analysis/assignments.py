@@ -36,6 +36,7 @@ class AssignmentFlow(ExpressionFlow):
             self._rebind(target.id, sources)
         elif access := self.write(target, sources):
             self._classify_store(access, value)
+            self._note_kept(access, value)
 
     def augment(self, node: ast.AugAssign) -> None:
         target = node.target
@@ -101,6 +102,25 @@ class AssignmentFlow(ExpressionFlow):
         if isinstance(target, ast.Attribute) and value is not None and self._carries(target, value):
             access.flags |= flags.CARRIES
             self.facts.carried |= access.data
+
+    def _note_kept(self, store: Access, value: ast.expr | None) -> None:
+        """A value that the task stores, and keeps in a local too, is as good as read from there."""
+        target = store.node
+        if not self.scope.holds_windows or not isinstance(value, ast.Name) or self.sharing(value.id):
+            return
+        if isinstance(self.statement, ast.Assign) and isinstance(target, ast.Attribute | ast.Subscript):
+            operands = syntax.children(target)
+            if all(isinstance(part, ast.Constant) or self._is_local(part) for part in operands):
+                self.bind(value.id, self.locals.get(value.id, 0) | self.derived(self._kept_source(store)))
+
+    def _kept_source(self, store: Access) -> int:
+        access = self.facts.kept[id(self.statement)] = Access(store.node, self.statement, store.name, store.text)
+        access.bit = self.source(store.node, "kept")
+        self.name_source(syntax.state_name(store.text), access.bit)
+        return access.bit
+
+    def _is_local(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Name) and not self.sharing(node.id)
 
     def _whole_reads(self, container: ast.expr) -> int:
         # Loading a container in order to store into it is no read of its items.

@@ -67,7 +67,8 @@ class FunctionFacts:
     written: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)
     wait_lines: dict[int, tuple[int, int]] = field(default_factory=dict)
-    # The next three are keyed by the id of a statement.
+    # The rest are keyed by the id of a statement.
     evaluated: dict[int, int] = field(default_factory=dict)
     dropped: dict[int, int] = field(default_factory=dict)
+    kept: dict[int, Access] = field(default_factory=dict)
     repeated: set[int] = field(default_factory=set)

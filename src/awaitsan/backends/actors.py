@@ -81,12 +81,23 @@ class Actor:
 class Tally:
     """How much a run has proved."""
 
-    __slots__ = ("crossed", "overlapped", "last")
+    __slots__ = ("crossed", "overlapped", "last", "before_last")
 
     def __init__(self) -> None:
         self.crossed = 0
         self.overlapped = 0
-        self.last = Actor("nobody")
+        self.last = self.before_last = Actor("nobody")
+
+    def count_overlap(self, actor: Actor) -> None:
+        self.overlapped += actor.waiting
+        actor.waiting = 0
+        actor.overlapped_in = actor.era
+
+    def has_rival(self, actor: Actor) -> bool:
+        """Whether the task that ran before this one is still under way, as one that waits for a lock is."""
+        rival = self.before_last
+        is_family = rival is actor.parent or (actor.parent is not None and rival is actor.parent.parent)
+        return rival.task is not None and rival is not actor and not is_family and not rival.has_finished()
 
 
 class _TaskRef(weakref.ref):  # type: ignore[type-arg]
@@ -136,11 +147,10 @@ def current() -> Actor:
         task = finders.trio_task()
     actor = finders.outsider(loop is not None) if task is None else _tasks.get(id(task)) or actor_of(task)
     if actor is not tally.last:
-        last, tally.last = tally.last, actor
+        last = tally.before_last = tally.last
+        tally.last = actor
         if last.waiting:
-            tally.overlapped += last.waiting
-            last.waiting = 0
-            last.overlapped_in = last.era
+            tally.count_overlap(last)
     return actor
 
 

@@ -168,15 +168,11 @@ class AttributeSite(Site):
         return event
 
     def _open(self, owner: object, frame: FrameType) -> None:
-        function, bit = self.function, self.bit
-        trail: Any = ()
-        if not self.is_local_window:
-            holder = calls.find_holder(
-                calls.own_frame(self, frame) if self.flags & flags.NESTED else frame, function, bit
-            )
-            if holder is None:
-                return
-            frame, function, bit, trail = holder
+        if self.flags & flags.NESTED:
+            frame = calls.own_frame(self, frame)
+        holder = calls.find_holder(frame, self.function, self.bit)
+        if holder is None:
+            return
         value = self._peek(owner) if self.is_variable else peek_attribute(owner, self.label)
         if value is NOWHERE:
             return
@@ -188,10 +184,8 @@ class AttributeSite(Site):
         if value is ABSENT and not self.is_variable:
             places = self._inherited(owner)
         for place, token in places:
-            window = Window(self, actor, self._cell(place, token), token, id(frame), function, bit)
-            if trail:
-                window.trail = trail
-            calls.hold(window, place is owner)  # every object shares its class, which says nothing
+            window = Window(self, actor, self._cell(place, token), token, 0, self.function, self.bit)
+            calls.hand_over(window, holder, place is owner)  # that every object shares its class says nothing
 
     def _inherited(self, owner: object) -> list[tuple[object, Token]]:
         """The owner, and its classes up to the one that has the attribute."""

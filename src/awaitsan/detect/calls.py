@@ -9,7 +9,8 @@ from types import FrameType
 from typing import NamedTuple
 
 from awaitsan.analysis.facts import Point
-from awaitsan.backends.stacks import ASYNC, Stack
+from awaitsan.backends.actors import Actor, current
+from awaitsan.backends.stacks import ASYNC, Stack, suspended_frames
 from awaitsan.detect.gates import Gate
 from awaitsan.detect.live import live
 from awaitsan.detect.patience import note_act, note_owner
@@ -20,7 +21,13 @@ _MOST_UNWATCHED_BETWEEN = 3  # decorators, contextlib, wait_for
 _MOST_HOPS = 12
 _MOST_FOR_ONE_CALL = 16
 
-Holder = tuple[FrameType, Function, int, Stack]
+
+class Holder(NamedTuple):
+    frame: FrameType
+    function: Function
+    bit: int
+    trail: Stack
+    task: Actor | None  # if it is not the running one
 
 
 def own_frame(site: Site, frame: FrameType) -> FrameType:
@@ -48,19 +55,48 @@ def caller_of(frame: FrameType) -> tuple[FrameType, Function, Point] | None:
     return None
 
 
-def find_holder(frame: FrameType, function: Function, bit: int, trail: Stack = ()) -> Holder | None:
+def _awaiter_of(frame: FrameType) -> tuple[FrameType, Function, Point, Actor] | None:
+    """For the root of a child task, the parent's call that is waiting for it, as in `gather` or `wait_for`."""
+    if not frame.f_code.co_flags & ASYNC or (frame.f_back is not None and frame.f_back.f_code.co_flags & ASYNC):
+        return None
+    actor = current()
+    parent = actor.parent
+    if parent is None or actor.born_in + 1 != parent.era or not actor.is_awaited_by(parent):
+        return None
+    for waiting in reversed(list(suspended_frames(parent.coroutine()))):
+        if (function := function_of(waiting)) is not None:
+            point = function.point_at(waiting)
+            return None if point is None or point.header else (waiting, function, point, parent)
+    return None
+
+
+def find_holder(frame: FrameType, function: Function, bit: int, is_returning: bool = False) -> Holder | None:
     """The call in which a value read here can still matter after an await, if there is one."""
-    while not bit & (function.wanted | function.carried):
-        found = caller_of(frame) if bit & function.returned and len(trail) < _MOST_HOPS else None
-        if found is None:
+    trail: Stack = ()
+    task = None
+    while is_returning or not bit & (function.wanted | function.carried):
+        if not bit & function.returned or len(trail) >= _MOST_HOPS or task is not None:
             return None
-        frame, function, point = found
-        bit = point.bit
+        if found := caller_of(frame):
+            frame, function, point = found
+        elif awaiter := _awaiter_of(frame):
+            frame, function, point, task = awaiter
+        else:
+            return None
+        bit, is_returning = point.bit, False
         trail += ((frame.f_code, frame.f_lasti),)
     if trail and (gate := function.gate_of(bit)) is not None and not gate.awake:
         live.listening = False
         return None
-    return frame, function, bit, trail
+    return Holder(frame, function, bit, trail, task)
+
+
+def hand_over(window: Window, holder: Holder, is_own_object: bool = True) -> None:
+    window.frame, window.function, window.bit = id(holder.frame), holder.function, holder.bit
+    window.trail += holder.trail
+    if holder.task is not None:
+        window.move_to(holder.task)
+    hold(window, is_own_object)
 
 
 def hold(window: Window, is_own_object: bool = True) -> None:

@@ -256,10 +256,7 @@ class ContainerSite(Site):
     def open(self, actor: Actor, container: object, key: object, token: Token, holder: calls.Holder) -> Window | None:
         if actor.task is None:
             return None
-        frame, function, bit, trail = holder
         cell = cell_in(self, container, key, UNKNOWN if key is SHAPE or key is WHOLE else token)
-        window = Window(self, actor, cell, token, id(frame), function, bit)
-        if trail:
-            window.trail = trail
-        calls.hold(window)
+        window = Window(self, actor, cell, token, 0, self.function, self.bit)
+        calls.hand_over(window, holder)
         return window

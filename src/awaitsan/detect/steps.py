@@ -9,7 +9,6 @@ from awaitsan.detect import calls, mutations
 from awaitsan.detect.live import live
 from awaitsan.detect.patience import WARM_UP, patience
 from awaitsan.detect.sites import Site
-from awaitsan.detect.table import Window
 from awaitsan.faults import fault
 
 
@@ -27,6 +26,8 @@ class StepSite(Site):
                     tally.crossed += actor.fresh
                     actor.waiting += actor.fresh
                     actor.fresh = 0
+                    if patience.windows < WARM_UP and tally.has_rival(actor):
+                        tally.count_overlap(actor)
                 live.listening = False
                 if live.history is not None:
                     live.history.awaiting(actor, awaited)
@@ -71,23 +72,15 @@ class StepSite(Site):
             for bit, windows in slots.items():
                 if bit & self.function.repeated and (gate := self.function.gate_of(bit)) is not None:
                     gate.frames.pop(id(frame), None)
-                holder = self._heir(frame) if bit & returned and not windows[0].claimed else None
+                is_returned = bit & returned and not windows[0].claimed
+                holder = calls.find_holder(frame, self.function, bit, is_returning=True) if is_returned else None
                 for window in windows:
                     if holder is not None and window.is_open and not window.dropped and not window.claimed:
-                        _pass_on(window, holder)
-                    elif window.carrier is None:
-                        window.close()
+                        calls.hand_over(window, holder)
                     else:
                         window.release()
         except Exception as error:
             fault(error)
-
-    def _heir(self, frame: Any) -> calls.Holder | None:
-        found = calls.caller_of(frame)
-        if found is None:
-            return None
-        caller, function, point = found
-        return calls.find_holder(caller, function, point.bit, ((caller.f_code, caller.f_lasti),))
 
     def born(self, container: Any) -> Any:
         """Dicts and lists take no weak reference, so a new one is the only sign that an address was freed."""
@@ -107,10 +100,3 @@ class StepSite(Site):
         except Exception as error:
             fault(error)
         return coroutine
-
-
-def _pass_on(window: Window, holder: calls.Holder) -> None:
-    frame, window.function, window.bit, trail = holder
-    window.frame = id(frame)
-    window.trail += trail
-    calls.hold(window)

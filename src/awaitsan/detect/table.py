@@ -196,6 +196,29 @@ class Window:
             self.cell.stale.pop(self, None)
         unalert(self.cell.alerts, self.cell.address, self)
 
+    def move_to(self, parent: Actor) -> None:
+        """The value is going to a parent task, which is suspended until this one returns."""
+        was_stale = self.is_stale
+        if self.is_kept:
+            return
+        if live.tracker is not None:
+            live.tracker.closed(self)
+        if was_stale:
+            self._end_staleness()
+        self._uncount()
+        self.actor, self.era = parent, -1
+        if live.tracker is not None:
+            live.tracker.opened(self)
+        if was_stale:
+            self.go_stale()
+
+    def _uncount(self) -> None:
+        actor = self.actor
+        if self.era == actor.era:
+            actor.fresh -= 1
+        elif self.era >= actor.overlapped_in:
+            actor.waiting -= 1
+
     def release(self) -> None:
         """The call that held it has no more use for it."""
         if self.carrier is None:
@@ -222,10 +245,7 @@ class Window:
             cell.pending.pop(self, None)
         if not cell.pending and not cell.stale:
             cell.leave()
-        if self.era == actor.era:
-            actor.fresh -= 1
-        elif self.era >= actor.overlapped_in:
-            actor.waiting -= 1
+        self._uncount()
         if self.was_entered:
             for site in self.interests():
                 note_harmless(site)

@@ -26,6 +26,7 @@ SEQUENCES = (list, deque, bytearray)
 _NUMBERS = frozenset(map(id, (int, float, bool, type(None), Marker)))
 _SCALARS = _NUMBERS | {id(str), id(bytes)}
 _LONGEST_KEPT = 256
+_LARGEST_TABLE_SEARCHED = 800  # bytes
 _BY_IDENTITY = Marker("identity")
 
 Token = Any
@@ -80,12 +81,20 @@ def size_of(container: object) -> int:
     return size
 
 
+def _has_other_keys(base: Any, container: object) -> bool:
+    """A lookup runs the `__eq__` of a stored key with the same hash. Only a small table can be searched for one."""
+    if base.__sizeof__(container) > _LARGEST_TABLE_SEARCHED:
+        return False
+    keys = list(base.__iter__(container))
+    return not _SCALARS.issuperset(map(id, map(type, keys))) and not all(map(can_look_up, keys))
+
+
 def peek_item(container: Any, key: object) -> object:
     base = base_of(container)
-    if base is dict:
-        return dict.get(container, key, ABSENT) if can_look_up(key) else UNKNOWN
-    if base is set:
-        return (set.__contains__(container, key) or ABSENT) if can_look_up(key) else UNKNOWN
+    if base is dict or base is set:
+        if not can_look_up(key) or _has_other_keys(base, container):
+            return UNKNOWN
+        return dict.get(container, key, ABSENT) if base is dict else set.__contains__(container, key) or ABSENT
     if type(key) is not int:
         return UNKNOWN
     size = base.__len__(container)

@@ -133,6 +133,10 @@ class FunctionRewriter(ExpressionRewriter):
         after: list[ast.stmt] = []
         if not self.is_quiet and (dropped := self.facts.dropped.get(id(node), 0) & self.facts.wanted):
             after.append(at(node, ast.Expr(call(self.step("step", node, "drop", dropped), "drop", node))))
+        if not self.is_quiet and (kept := self.facts.kept.get(id(node))) and kept.bit & self.facts.paired:
+            operands: list[Any] = syntax.children(kept.node)
+            kind, probe = ("attribute", "read") if len(operands) == 1 else ("container", "item")
+            after.append(at(node, ast.Expr(call(self.site(kind, kept), probe, node, *operands))))
         match node:
             case ast.Assign(targets=[ast.Name() as target]) | ast.AnnAssign(target=ast.Name() as target):
                 is_changed = target.id in self.scope.mutated and target.id not in self.scope.private

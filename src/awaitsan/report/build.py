@@ -21,7 +21,7 @@ _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LOOP_ENTRIES = ("Handle._run", "BaseEventLoop._run_once", "unrolled_run")
 _IGNORE = re.compile(r"#.*\bawaitsan:\s*ignore\b(?:\[([^\]]*)\])?")
 _LONGEST_SOURCE = 200
-_OPS = {Op.USE: "read", Op.ADVANCE: "iterate", Op.INSERT: "add", Op.APPEND: "add", Op.REMOVE: "delete"}
+_OPS = {Op.USE: "read", Op.ADVANCE: "iterate", Op.INSERT: "write", Op.APPEND: "add", Op.REMOVE: "delete"}
 
 
 def fingerprint(race: Race) -> str:

@@ -51,7 +51,7 @@ def _result(item: Merged) -> Record:
         "ruleId": finding.kind.value,
         "ruleIndex": list(Kind).index(finding.kind),
         "level": "warning" if finding.evidence is Evidence.PREDICTED else "error",
-        "message": _message(f"awaitsan: {title}. {wording.hint(finding)}"),
+        "message": _message(f"Race: {title}. {wording.hint(finding)}"),
         "locations": [_location(finding.then, finding.then.source)],
         "partialFingerprints": {
             "primaryLocationLineHash": f"{finding.fingerprint}:1",

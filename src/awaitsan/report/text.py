@@ -42,7 +42,7 @@ def render(finding: Finding, colour: bool = False, notes: Sequence[str] = ()) ->
         lines.append(
             f"  {left}   {place.ljust(max(map(len, places)))}   {paint(printable(step.source), BOLD)}".rstrip()
         )
-    lines += ["", f"  {printable(wording.hint(finding))}", ""]
+    lines += ["", *(f"  {printable(sentence)}" for sentence in wording.advice(finding)), ""]
     details = [*_origins(finding), *notes, f"Fingerprint {finding.fingerprint} [{finding.kind}]"]
     lines += [paint(f"  {printable(line)}", DIM) for line in details]
     return "\n".join(lines) + "\n"

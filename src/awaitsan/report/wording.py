@@ -55,6 +55,7 @@ _VERBS = {
     "reorder": "reorders it",
     "iterate": "iterates",
 }
+_LONGEST_NAME = 40
 PREDICTION = "This is a prediction: it did not happen in this run, but nothing orders the two."
 
 
@@ -78,18 +79,30 @@ def actor_names(finding: Finding) -> tuple[str, str]:
     """The names of the task and of the other actor, told apart if they are the same."""
     mine = (finding.first or finding.then).task
     if finding.other is None:
-        return mine.name, "unwatched code"
+        return _short(mine.name), "unwatched code"
     theirs = finding.other.task
-    if mine.name == theirs.name:
-        return f"{mine.name} #{mine.id}", f"{theirs.name} #{theirs.id}"
-    return mine.name, theirs.name
+    if _short(mine.name) == _short(theirs.name):
+        return f"{_short(mine.name)} #{mine.id}", f"{_short(theirs.name)} #{theirs.id}"
+    return _short(mine.name), _short(theirs.name)
+
+
+def _short(name: str) -> str:
+    """trio and anyio name a task after its function, with the whole module path."""
+    name = name.removeprefix("__main__.")
+    if len(name) > _LONGEST_NAME and " " not in name:
+        name = name.rpartition(".")[2] or name
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
 
 
 def hint(finding: Finding) -> str:
+    return " ".join(advice(finding))
+
+
+def advice(finding: Finding) -> tuple[str, str]:
     task, other = actor_names(finding)
     rule = RULES[finding.kind]
     harm = PREDICTION if finding.evidence is Evidence.PREDICTED else rule.harm.format(task=task, other=other)
-    return f"{harm} {rule.fix}"
+    return harm, rule.fix
 
 
 def steps(finding: Finding) -> list[Step]:
@@ -104,7 +117,7 @@ def steps(finding: Finding) -> list[Step]:
         is_child = not is_other and finding.first is not None and access.task.id != finding.first.task.id
         return Step(
             is_other,
-            other if is_other else access.task.name if is_child else task,
+            other if is_other else _short(access.task.name) if is_child else task,
             action,
             access,
             access.source,
