@@ -59,7 +59,8 @@ class Session:
 
             live.context = functools.partial(bound_values, settings.context_keys)
         if settings.provoke:
-            self.collector.extras = lambda: {"seed": settings.seed}
+            extras = self.collector.extras
+            self.collector.extras = lambda: extras() | {"seed": settings.seed}
         if settings.only_in_debug:
             from awaitsan.integrations.debug_hook import DebugHook
 
@@ -76,7 +77,7 @@ class Session:
             Sampler(engine, settings.sample_rate, settings.summary_interval).start()
             return
         if self._prints:
-            self.collector.on_new.append(self._print)
+            self.collector.on_new.append(self.print_finding)
         # A server may be killed before it has anything to report. This shows that it was watched.
         spawns.on_next_task.append(self.collector.write_summary)
         engine.switch(self, True)
@@ -87,7 +88,7 @@ class Session:
         if caller is not None:
             self.engine.sweep_again_later(caller)
 
-    def _print(self, finding: Finding) -> None:
+    def print_finding(self, finding: Finding) -> None:
         write_error(text.render(finding, text.wants_colour(sys.stderr), self.notes()) + "\n")
 
     def notes(self) -> list[str]:

@@ -67,6 +67,8 @@ class FunctionFlow(AssignmentFlow):
             case ast.Return():
                 self.facts.returned |= self.value(node.value)
                 self.returns_values |= not syntax.is_none(node.value)
+                if self._loop_exits:
+                    self.facts.polled |= self.enclosing & ~self._loop_exits[-1][0]
                 self.choosers |= self.enclosing
                 self.chosen |= self.choosers
                 self.exited |= self.enclosing
@@ -123,6 +125,7 @@ class FunctionFlow(AssignmentFlow):
     def _leave_round(self) -> None:
         if self._loop_exits:
             outside, leaving = self._loop_exits[-1]
+            self.facts.polled |= self.enclosing & ~outside  # a test that ends a round is a loop's condition too
             tests = self.enclosing & ~outside & ~self.exited
             self._loop_exits[-1] = outside, leaving | tests
             self.exited |= tests
@@ -156,6 +159,9 @@ class FunctionFlow(AssignmentFlow):
     def _round(self, node: ast.While | ast.For | ast.AsyncFor, items: int) -> bool:
         if not isinstance(node, ast.While):
             self.assign(node.target, items, None)
+            match node.target:
+                case ast.Tuple(elts=[ast.Name(id=counter), _]) if syntax.last_name(node.iter) == "enumerate":
+                    self.bind(counter, 0)
         return self.block(node.body)
 
     def _header(self, node: ast.stmt, sources: int) -> int:

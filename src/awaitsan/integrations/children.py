@@ -16,12 +16,13 @@ from awaitsan.faults import fault, tell
 from awaitsan.instrument.scope import Scope
 from awaitsan.integrations import launch
 from awaitsan.report.jsonl import RecordFile
-from awaitsan.report.model import Record
+from awaitsan.report.model import Finding, Record
 from awaitsan.report.reader import Source
 from awaitsan.session import Session
 from awaitsan.settings import Settings
 
 _VARIABLE = "_AWAITSAN_RUN"
+_SILENT = "prints_nothing"
 _STARTUP = os.path.join(os.path.dirname(__file__), "startup")
 
 
@@ -36,18 +37,34 @@ class Spool:
 
     def export(self, scope: Scope) -> None:
         settings = dataclasses.asdict(self._session.settings)
-        os.environ[_VARIABLE] = json.dumps({"settings": settings, "folders": scope.folders, "spool": self._path})
+        given = {"settings": settings, "folders": scope.folders, "spool": self._path, "stderr": _standard_error()}
+        os.environ[_VARIABLE] = json.dumps(given)
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
         os.register_at_fork(after_in_child=lambda: _write_to_spool(self._session, self._path))
 
     def collect(self) -> list[Record]:
-        """Each child's last summary."""
+        """Print the findings that children could not, and return each child's last summary."""
         if self._path is None or not os.path.exists(self._path):
             return []
-        latest = {r["origin"]["process"]: r for r in Source(self._path).records() if r["type"] == "summary"}
+        records = list(Source(self._path).records())
         with suppress(OSError):
             os.unlink(self._path)
-        return list(latest.values())
+        summaries = {record["origin"]["process"]: record for record in records if record["type"] == "summary"}
+        silent = {process for process, summary in summaries.items() if summary.get(_SILENT)}
+        findings = [record for record in records if record["type"] == "finding"]
+        shown = {record["fingerprint"] for record in findings if record["origin"]["process"] not in silent}
+        for fingerprint, record in {record["fingerprint"]: record for record in findings}.items():
+            if fingerprint not in shown and fingerprint not in self._session.collector.findings:
+                self._session.print_finding(Finding.from_record(record))
+        return list(summaries.values())
+
+
+def _standard_error() -> list[int]:
+    try:
+        status = os.fstat(2)
+    except OSError:
+        return []
+    return [status.st_dev, status.st_ino]
 
 
 def _write_to_spool(session: Session, path: str | None) -> None:
@@ -66,7 +83,10 @@ def join_parent() -> None:
             name: tuple(item) if isinstance(item, list) else item for name, item in given["settings"].items()
         }
         settings = Settings(**values)
-        session = Session(settings, Scope(given["folders"], settings.include, settings.exclude))
+        # Output that the parent captures is the program's, so the top process prints those findings.
+        prints = given["stderr"] == _standard_error()
+        session = Session(settings, Scope(given["folders"], settings.include, settings.exclude), prints)
+        session.collector.extras = lambda: {} if prints else {_SILENT: True}
         _write_to_spool(session, given["spool"])
         session.start()
         atexit.register(lambda: session.close() if session.engine.instrumenter.modules else None)

@@ -11,6 +11,8 @@ Record = dict[str, Any]
 
 
 class Kind(StrEnum):
+    """The rule that a finding breaks."""
+
     LOST_UPDATE = "lost-update"
     CHECK_THEN_ACT = "check-then-act"
     MUTATED_DURING_ITERATION = "mutated-during-iteration"
@@ -19,12 +21,16 @@ class Kind(StrEnum):
 
 
 class Evidence(StrEnum):
+    """Whether the race happened, or only could have."""
+
     OBSERVED = "observed"
     PREDICTED = "predicted"
 
 
 @dataclass(frozen=True)
 class Frame:
+    """A line of a function."""
+
     file: str
     line: int
     function: str
@@ -33,6 +39,8 @@ class Frame:
 
 @dataclass(frozen=True)
 class Task:
+    """A task, callback or thread, and where it was started."""
+
     id: int
     name: str
     created: tuple[Frame, ...]
@@ -46,6 +54,8 @@ class Suspension(Frame):
 
 @dataclass(frozen=True)
 class Access(Frame):
+    """One read or write, and who made it."""
+
     op: str
     source: str
     stack: tuple[Frame, ...]  # the callers, innermost first
