@@ -1,0 +1,311 @@
+"""Programs that could notice the sanitizer print the same with it as without it."""
+
+import textwrap
+
+import pytest
+
+MODES = {
+    "default": (),
+    "switchable": ("--sample-rate", "0.5"),
+    "ordered": ("--predict", "--strict"),
+    "lingers": ("--provoke", "--seed", "1"),
+}
+CASES = {}
+
+CASES["traces"] = """
+    import sys
+
+    class State:
+        count = 0
+        table = {}
+
+    def lookup(state, key):
+        return (state.table
+                .get(key, 0))
+
+    async def work(state, key):
+        before = state.count
+        for index in range(3):
+            if index not in state.table and index:
+                await asyncio.sleep(0)
+                state.table[index] = lookup(state, key)
+            elif index:
+                break
+        else:
+            state.count = before + 1
+        while state.table:
+            state.table.popitem()
+        try:
+            async with asyncio.Lock():
+                del state.table[key]
+        except KeyError:
+            return
+        finally:
+            state.count += await asyncio.sleep(0, 1)
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_filename == __file__:
+            print(event, frame.f_lineno)
+            return trace
+
+    sys.settrace(trace)
+    asyncio.run(work(State(), 5))
+    sys.settrace(None)
+"""
+
+CASES["pickling and signatures"] = """
+    import copy, inspect, pickle
+
+    class Account:
+        def __init__(self):
+            self.balance, self.log = 0, []
+
+        async def deposit(self, amount: int = 1, *, note="") -> None:
+            "The docstring."
+            before = self.balance
+            if not self.log:
+                await asyncio.sleep(0)
+                self.log.append(amount)
+            print(pickle.dumps(self), vars(copy.deepcopy(self)), sorted(locals()))
+            self.balance = before + amount
+
+    asyncio.run(Account().deposit())
+    function = pickle.loads(pickle.dumps(Account.deposit))
+    print(inspect.signature(function), function.__doc__, inspect.getsource(function), function.__closure__)
+    print(sorted(vars(Account)), sorted(name for name in globals() if not name.startswith("__")))
+"""
+
+CASES["finalizers at exit"] = """
+    import atexit, os, weakref
+
+    class Resource:
+        def __init__(self):
+            self.uses, self.parts, self.cycle = 0, {"a": 1}, self
+
+        async def use(self):
+            before = self.uses
+            await asyncio.sleep(0)
+            self.uses = before + len(self.parts)
+
+        def __del__(self, write=os.write):
+            self.uses += 1
+            self.parts["b"] = self.parts.get("a")
+            for part in self.parts:
+                write(1, part.encode())
+
+    resource = Resource()
+    asyncio.run(resource.use())
+    weakref.finalize(resource, print, "finalized", flush=True)
+    atexit.register(lambda: print(resource.uses, flush=True))
+"""
+
+CASES["lifetimes inside a window"] = """
+    class Noisy:
+        def __init__(self, name):
+            self.name = name
+
+        def __del__(self):
+            print("gone", self.name)
+
+    async def main(table):
+        owner = Noisy("owner")
+        owner.value, table["key"] = Noisy("value"), Noisy("item")
+        if owner.value and table["key"] and Noisy("key") not in table:
+            await asyncio.sleep(0)
+            owner.value = None
+            print("rebound")
+            del table["key"]
+            print("deleted")
+            owner = None
+            print("dropped")
+            table["kept"] = Noisy("with its container")
+            table = None
+            print("end")
+
+    async def outer():
+        await main({})
+
+    asyncio.run(outer())
+"""
+
+CASES["metaclasses"] = """
+    class Meta(type):
+        def __eq__(cls, other):
+            print("eq")
+            return True
+
+        def __hash__(cls):
+            print("hash")
+            return 1
+
+        def __getattribute__(cls, name):
+            print("get", name)
+            return super().__getattribute__(name)
+
+    class Unhashable(type):
+        __hash__ = None
+
+    class Counter(metaclass=Meta):
+        count = 0
+
+    class Table(dict, metaclass=Unhashable):
+        count = 0
+
+    async def bump(owner, table):
+        before = owner.count
+        if "key" not in table:
+            await asyncio.sleep(0)
+            table["key"] = owner
+        owner.count = before + 1
+
+    async def main():
+        for owner in (Counter(), Counter, Table(), Table):
+            table = Table()
+            await asyncio.gather(bump(owner, table), bump(owner, table))
+
+    asyncio.run(main())
+"""
+
+CASES["container subclasses"] = """
+    import collections
+
+    def noisy(base):
+        def loud(name):
+            def method(self, *arguments):
+                print(base.__name__, name)
+                return getattr(base, name)(self, *arguments)
+            return method
+
+        names = "__getitem__ __setitem__ __contains__ __len__ __iter__ __eq__ __repr__ get keys items".split()
+        return type("Noisy", (base,), {name: loud(name) for name in names if hasattr(base, name)})
+
+    async def fill(table):
+        if not table or table.get("key") is None:
+            await asyncio.sleep(0)
+            table["key"] = 1
+        for key in table:
+            table[key] += 1
+
+    async def main():
+        for base in (dict, collections.OrderedDict, collections.Counter, collections.UserDict):
+            await fill(noisy(base)())
+        defaults = collections.defaultdict(lambda: print("default"))
+        await fill(defaults)
+        print(dict(defaults))
+
+    asyncio.run(main())
+"""
+
+CASES["a stored key that collides with a plain one"] = """
+    class Key:
+        def __hash__(self):
+            return hash("key")
+
+        def __eq__(self, other):
+            print("eq")
+            return False
+
+    async def fill(table):
+        if "key" not in table:
+            await asyncio.sleep(0)
+            table["key"] = 1
+
+    asyncio.run(fill({Key(): 0}))
+"""
+
+CASES["another tool's loader"] = """
+    import importlib.machinery, sys
+
+    class Loader(importlib.machinery.SourceFileLoader):
+        def get_code(self, name):
+            return compile(self.get_source(name) + "CHECKED = True", self.path, "exec")
+
+    loaders = Loader, importlib.machinery.SOURCE_SUFFIXES
+    sys.path_hooks.insert(0, importlib.machinery.FileFinder.path_hook(loaders))
+    del sys.path_importer_cache[sys.path[0]]
+    import bank
+    print(bank.CHECKED, type(bank.__loader__).__name__)
+"""
+
+CASES["functions under a JIT"] = """
+    import types
+
+    def njit(function):
+        print(function.__code__.co_code, function.__code__.co_consts, function.__code__.co_names)
+        return function
+
+    numba = types.SimpleNamespace(jit=lambda **options: njit)
+
+    @njit
+    def first(grid, index):
+        grid.cells[index] += grid.step
+
+    @numba.jit(nopython=True)
+    def second(values):
+        for value in values:
+            values[0] = value
+"""
+
+CASES["threads"] = """
+    import sys, threading
+
+    class State:
+        def __init__(self):
+            self.count, self.table, self.items, self.last = 0, {}, [], None
+
+    def key(*parts):
+        return parts
+
+    async def work(state, lock, name):
+        for index in range(150):
+            if key(name, index) not in state.table and state.last != name:
+                await asyncio.sleep(0)
+            state.table[key(name, index)] = state.table.get(key(name, index - 1), 0) + 1
+            state.items.append(key(name, index))
+            state.last = index
+            with lock:
+                state.count += 1
+
+    sys.setswitchinterval(1e-5)
+    state, lock = State(), threading.Lock()
+    threads = [threading.Thread(target=asyncio.run, args=(work(state, lock, name),)) for name in "abcd"]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    print(state.count, sorted(state.table.items()), sorted(state.items))
+"""
+
+CASES["fork inside a window"] = """
+    import os, types
+
+    async def bump(state):
+        before = state.count
+        await asyncio.sleep(0)
+        if state.forks:
+            state.forks = False
+            if not (child := os.fork()):
+                state.count = before + 10
+                asyncio.set_event_loop(None)
+                import bank
+                print("child", state.count, bank.Account().balance, flush=True)
+                os._exit(3)
+            print("status", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        state.count = before + 1
+        return state.count
+
+    print(asyncio.run(bump(types.SimpleNamespace(count=0, forks=True))))
+"""
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_output_is_the_same(project, case):
+    project.write("case.py", "import asyncio\n" + textwrap.dedent(CASES[case]))
+    plain = project.python("case.py")
+    assert (plain.returncode, plain.stderr) == (0, "")
+    assert plain.stdout
+    runs = {mode: project.awaitsan("run", "--exit-zero", *options, "case.py") for mode, options in MODES.items()}
+    for mode, watched in runs.items():
+        assert watched.returncode == 0, (mode, watched.stderr)
+        assert watched.stdout == plain.stdout, mode
+        assert "Traceback" not in watched.stderr, (mode, watched.stderr)
