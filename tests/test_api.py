@@ -1,0 +1,97 @@
+"""The library: `install()`, `watch()` and the types."""
+
+import awaitsan
+
+
+def test_public_names():
+    types = ["Access", "Evidence", "Finding", "Frame", "Kind", "Task", "UsageError"]
+    assert sorted(awaitsan.__all__) == [*types, "install", "watch"]
+    assert all(getattr(awaitsan, name).__doc__ for name in awaitsan.__all__)
+
+
+def test_install_reaches_modules_imported_earlier_and_may_be_called_twice(project):
+    project.write(
+        "main.py",
+        """
+        import asyncio, bank, awaitsan
+        awaitsan.install(report="out.jsonl")
+        awaitsan.install(report="out.jsonl")
+        print(asyncio.run(bank.race()))
+        """,
+    )
+    run = project.python("main.py")
+    assert (run.returncode, run.stdout) == (66, "1\n"), run.stderr
+    assert run.stderr.count("lost update of Account.balance") == 1
+    assert len(project.records("finding")) == 1
+
+
+def test_install_reaches_the_functions_below_it(project):
+    source = (project.root / "bank.py").read_text()
+    project.write("main.py", f"import awaitsan\nawaitsan.install(exit_zero=True)\n{source}asyncio.run(race())\n")
+    run = project.python("main.py")
+    assert run.returncode == 0, run.stderr
+    assert "lost update of Account.balance" in run.stderr
+
+
+def test_install_keeps_the_programs_own_failure(project):
+    project.write("app.py", "import awaitsan\nawaitsan.install()\nimport main\nraise SystemExit(3)\n")
+    assert project.python("app.py").returncode == 3
+
+
+def test_install_refuses_bad_options(project):
+    project.write(
+        "main.py",
+        """
+        import awaitsan
+        for options in ({"sample_rate": 1.5}, {"sample_rate": float("nan")}, {"strict": 3}, {"inclde": ["bank"]}):
+            try:
+                awaitsan.install(**options)
+            except (awaitsan.UsageError, TypeError) as error:
+                print(error)
+        """,
+    )
+    messages = project.python("main.py").stdout.splitlines()
+    for name, message in zip(["sample_rate", "sample_rate", "strict", "inclde"], messages, strict=True):
+        assert name in message
+
+
+def test_watch_collects_typed_findings_that_fail_nothing(project):
+    project.write(
+        "main.py",
+        """
+        import asyncio, bank, awaitsan
+
+        for _ in range(2):
+            with awaitsan.watch() as findings:
+                asyncio.run(bank.race())
+            [finding] = findings
+        assert isinstance(finding, awaitsan.Finding)
+        assert isinstance(finding.first, awaitsan.Access)
+        assert isinstance(finding.other.task, awaitsan.Task)
+        assert isinstance(finding.suspended, awaitsan.Frame)
+        assert finding.kind is awaitsan.Kind.LOST_UPDATE and finding.kind == "lost-update"
+        assert finding.evidence is awaitsan.Evidence.OBSERVED
+        assert (finding.state, finding.first.line, finding.then.line) == ("Account.balance", 9, 11)
+
+        asyncio.run(bank.race())
+        assert len(findings) == 1
+
+        async def inside_a_loop():
+            with awaitsan.watch() as findings:
+                await bank.race()
+            assert len(findings) == 1
+            with awaitsan.watch() as findings:
+                await bank.Account().deposit(1)
+            assert findings == []
+
+        asyncio.run(inside_a_loop())
+        """,
+    )
+    run = project.python("main.py")
+    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
+
+
+def test_watch_keeps_its_findings_from_the_run_around_it(project):
+    project.write("app.py", "import awaitsan\nwith awaitsan.watch() as found:\n    import main\nprint(len(found))\n")
+    run = project.awaitsan("run", "app.py")
+    assert (run.returncode, run.stdout) == (0, "1\n1\n"), run.stderr
