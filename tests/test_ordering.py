@@ -30,9 +30,12 @@ async def early():
     await update()
     turn.touch()
 
-async def late():
+async def wait_for_turn():
     while not turn.exists():
         await {library}.sleep(0)
+
+async def late():
+    await wait_for_turn()
     await update()
 
 def early_sync():
@@ -96,9 +99,9 @@ def signal(library, setup, send, receive):
 def mutex(library, make, twin=None):
     """The twin takes two different locks, or one `twin` that admits both tasks."""
     setup = f"+a = b = {make}\n" + (f"-a = b = {twin}" if twin else f"-a, b = {make}, {make}")
-    return two_tasks(
-        library, setup, "    async with a:\n        await early()", "    async with b:\n        await late()"
-    )
+    one = "    async with a:\n        await early()"
+    two = "    await wait_for_turn()\n    async with b:\n        await late()"
+    return two_tasks(library, setup, one, two)
 
 
 def notify(library):
