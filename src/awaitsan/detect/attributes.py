@@ -113,7 +113,7 @@ class AttributeSite(Site):
         token = token_of(value)
         cell = Cell(cells, id(owner), self.name, token)
         cell.ref = weak_reference(owner)
-        function.frames[frame] = {self.bit: [Window(self, actor, cell, token, frame, function, self.bit)]}
+        calls.enter(function, frame, self.bit, Window(self, actor, cell, token, frame, function, self.bit))
         if self.bit & function.repeated and (gate := function.gate_of(self.bit)) is not None:
             gate.frames[frame] = None
         return True

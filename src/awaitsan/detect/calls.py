@@ -5,7 +5,8 @@ what that caller passed, and what it does with the result.
 """
 
 from collections.abc import Iterable
-from types import FrameType
+from sys import _getframe
+from types import FrameType, MethodType
 from typing import NamedTuple
 
 from awaitsan.analysis.facts import Point
@@ -14,8 +15,9 @@ from awaitsan.backends.stacks import ASYNC, Stack, suspended_frames
 from awaitsan.detect.gates import Gate
 from awaitsan.detect.live import live
 from awaitsan.detect.patience import note_act, note_owner
-from awaitsan.detect.sites import Function, Site, function_of
+from awaitsan.detect.sites import NO_PROBE, Function, Site, function_of
 from awaitsan.detect.table import Mark, Window
+from awaitsan.faults import fault
 
 _MOST_UNWATCHED_BETWEEN = 3  # decorators, contextlib, wait_for
 _MOST_HOPS = 12
@@ -112,7 +114,7 @@ def hold(window: Window, is_own_object: bool = True) -> None:
         gate.frames[window.frame] = None
     slots = function.frames.get(window.frame)
     if slots is None:
-        function.frames[window.frame] = {bit: [window]}
+        enter(function, window.frame, bit, window)
     elif (held := slots.get(bit)) is None:
         slots[bit] = [window]
     else:
@@ -124,6 +126,37 @@ def hold(window: Window, is_own_object: bool = True) -> None:
         if len(held) >= _MOST_FOR_ONE_CALL:
             held.pop(0).release()
         held.append(window)
+
+
+def enter(function: Function, frame: int, bit: int, window: Window) -> None:
+    """The call's first window."""
+    function.frames[frame] = {bit: [window]}
+    function.leave = MethodType(_leave, function)
+
+
+def _leave(function: Function) -> None:
+    """The probe on a call's way out. It is swapped in only while some call of the function holds windows."""
+    try:
+        frame = _getframe(1)
+        slots = function.frames.pop(id(frame), None)
+        if slots is None:
+            return
+        if not function.frames:
+            probe, function.leave = function.leave, NO_PROBE
+            if function.frames:  # another thread has just entered
+                function.leave = probe
+        for bit, windows in slots.items():
+            if bit & function.repeated and (gate := function.gate_of(bit)) is not None:
+                gate.frames.pop(id(frame), None)
+            is_returned = bit & function.returned and not windows[0].claimed
+            holder = find_holder(frame, function, bit, is_returning=True) if is_returned else None
+            for window in windows:
+                if holder is not None and window.is_open and not window.dropped and not window.claimed:
+                    hand_over(window, holder)
+                else:
+                    window.release()
+    except Exception as error:
+        fault(error)
 
 
 def _learn_from(window: Window) -> None:

@@ -17,6 +17,7 @@ from awaitsan.analysis.syntax import state_name
 
 Row = tuple[Any, ...]
 
+NO_PROBE = tuple  # about the cheapest thing to call
 _state_name = lru_cache(maxsize=4096)(state_name)
 
 
@@ -24,7 +25,7 @@ class Function:
     __slots__ = (
         *("row", "file", "qualname", "holds_windows", "parameters", "wanted", "returned", "carried", "branched"),
         *("polled", "used", "handed", "wait_lines", "_packed_points", "_points", "_positions", "_at_offset"),
-        *("paired", "paired_below", "repeated", "gates", "_gate_of", "frames", "sites", "stretches"),
+        *("paired", "paired_below", "repeated", "gates", "_gate_of", "frames", "leave", "sites", "stretches"),
     )
 
     def __init__(self, file: str, row: Row) -> None:
@@ -40,6 +41,7 @@ class Function:
         self.paired_below: dict[str, int] = row[13]
         self.repeated: int = row[14]  # sources in loops
         self.frames: dict[int, dict[int, list[Any]]] = {}  # for each running call, its windows by source
+        self.leave: Callable[[], object] = NO_PROBE
         self.gates: list[Any] = []
         self.sites: list[Site] = []
         self.stretches: list[Any] = []

@@ -5,7 +5,7 @@ from typing import Any
 
 from awaitsan.backends import spawns
 from awaitsan.backends.actors import current, tally
-from awaitsan.detect import calls, mutations
+from awaitsan.detect import mutations
 from awaitsan.detect.live import live
 from awaitsan.detect.patience import WARM_UP, patience
 from awaitsan.detect.sites import Site
@@ -61,26 +61,6 @@ class StepSite(Site):
         except Exception as error:
             fault(error)
         return value
-
-    def leave(self) -> None:
-        try:
-            frame = _getframe(1)
-            slots = self.function.frames.pop(id(frame), None)
-            if slots is None:
-                return
-            returned = self.function.returned
-            for bit, windows in slots.items():
-                if bit & self.function.repeated and (gate := self.function.gate_of(bit)) is not None:
-                    gate.frames.pop(id(frame), None)
-                is_returned = bit & returned and not windows[0].claimed
-                holder = calls.find_holder(frame, self.function, bit, is_returning=True) if is_returned else None
-                for window in windows:
-                    if holder is not None and window.is_open and not window.dropped and not window.claimed:
-                        calls.hand_over(window, holder)
-                    else:
-                        window.release()
-        except Exception as error:
-            fault(error)
 
     def born(self, container: Any) -> Any:
         """Dicts and lists take no weak reference, so a new one is the only sign that an address was freed."""

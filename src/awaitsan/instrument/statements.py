@@ -27,8 +27,8 @@ class FunctionRewriter(ExpressionRewriter):
         start = 0 if ast.get_docstring(node, clean=False) is None else 1
         body = self.block(node.body[start:], self.variant.switchable or self._has_quiet_copy)
         if body and self.facts.wanted >> 2 * len(self.facts.parameters):
-            leave = at(None, ast.Expr(call(self.step("step", node.body[0], "leave"), "leave", None)))
-            body = [self.finally_run(body, self.only_if(guards.has_windows(self.function), [leave], None))]
+            # With no test around it: after a jump, the return would lose its line number.
+            body = [self.finally_run(body, at(None, ast.Expr(call(self.function, "leave", None))))]
         node.body = [*node.body[:start], *body]
 
     def finally_run(self, body: list[ast.stmt], last: ast.stmt) -> ast.stmt:

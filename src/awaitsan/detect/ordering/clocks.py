@@ -66,7 +66,23 @@ class ActorClock(Clock):
         super().__init__(number)
         self.open: dict[Window, None] = {}
         self.calls: dict[object, Any] = {}  # the primitive that each site is in the middle of
-        self.jobs: list[Clock] = []  # threads that work for it during the current await
+        self.jobs: list[Clock] = []  # threads that work for it
+        self.finished: Clock | None = None  # children that have ended, which it may not have waited for yet
+        self.may_join = False  # its latest await is of a kind that can wait for children
+
+    def child_finished(self, child: Clock) -> Clock:
+        if self.finished is None:
+            self.finished = Clock()
+        self.finished.absorb(child)
+        return self.finished
+
+    def resume(self) -> None:
+        """Libraries join children in too many ways to list, so any await that could have done so counts."""
+        self.may_join = False
+        if self.finished is not None:
+            self.absorb(self.finished)
+        while self.jobs:
+            self.absorb(self.jobs.pop())
 
 
 def clock_of(actor: Actor) -> ActorClock:

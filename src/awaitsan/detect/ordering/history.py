@@ -143,6 +143,8 @@ class History:
         clock = clock_of(event.actor)
         if not clock.tick and event.actor.task is not None:
             tracker.note_task_access()
+        if clock.may_join:
+            clock.resume()
         clock.tick = event.tick
         event.stamp = clock.stamp()
         if clock.holds:

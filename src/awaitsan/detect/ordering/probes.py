@@ -41,6 +41,8 @@ class OrderSite(Site):
                 clock_of(current()).calls.pop(self, None)
             return
         clock = clock_of(current())
+        if clock.may_join:
+            clock.resume()
         channel = tracker.channel(getattr(receiver, primitive.shared_part) if primitive.shared_part else receiver)
         mutex = tracker.channel(getattr(receiver, primitive.mutex_part)) if primitive.mutex_part else channel
         clock.calls[self] = primitive, channel, mutex
@@ -79,8 +81,8 @@ class OrderSite(Site):
         try:
             if live.history is not None and live.on:
                 clock = clock_of(current())
-                while clock.jobs:
-                    clock.absorb(clock.jobs.pop())
+                if clock.may_join:
+                    clock.resume()
                 if clock.calls:
                     self._after(clock, result)
         except Exception as error:
@@ -102,6 +104,8 @@ class OrderSite(Site):
                 clock = clock_of(current())
                 if (call := clock.calls.get(self)) is not None:
                     _before(clock, call[0].methods.get("__exit__", 0), call[1], call[2])
+                else:
+                    clock.may_join = True  # it may be a task group
         except Exception as error:
             fault(error)
 

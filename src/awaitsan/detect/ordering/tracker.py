@@ -14,6 +14,7 @@ from awaitsan.backends.stacks import Stack, capture
 from awaitsan.detect import judge
 from awaitsan.detect.live import live, next_tick
 from awaitsan.detect.ordering.clocks import Clock, Stamp, clock_of
+from awaitsan.detect.sites import Function
 from awaitsan.detect.table import Window
 from awaitsan.detect.values import weak_offset
 
@@ -69,6 +70,7 @@ class Tracker:
     def receive_from_future(self, clock: Clock, future: Any) -> None:
         if (finished := actors.known_actor(future)) is not None:
             if future.done():
+                clock_of(finished).resume()
                 clock.absorb(clock_of(finished))
         elif (channel := self._channels.get(id(future))) is not None:
             clock.absorb(channel)
@@ -80,6 +82,7 @@ class Tracker:
         """A future that is already done wakes nobody, so its edge is taken here."""
         self._threads.ran_task = True
         self.publish(actor)
+        clock_of(actor).may_join = _could_join(awaited)
         if type(awaited) is CoroutineType and awaited.cr_code is asyncio.wait_for.__code__ and awaited.cr_frame:
             awaited = awaited.cr_frame.f_locals.get("fut")
         if issubclass(type(awaited), asyncio.Future):
@@ -92,6 +95,8 @@ class Tracker:
     # Who is running.
 
     def publish(self, actor: Actor) -> None:
+        if clock_of(actor).may_join:
+            clock_of(actor).resume()
         # A callback's record lives in its context. A task's must not: it would outlive the task there.
         _origin.set((weakref.ref(actor), clock_of(actor).stamp(), actor if actor.task is None else None))
 
@@ -152,6 +157,8 @@ class Tracker:
         waker, actor = scheduling.running_actor(), actor_of(task)
         clock = clock_of(actor)
         if waker is not None and waker is not actor:
+            if clock_of(waker).may_join:
+                clock_of(waker).resume()
             clock.absorb(clock_of(waker))
         if cause is not None:
             self._completed(cause, waker)
@@ -176,8 +183,8 @@ class Tracker:
         if context is None:
             self.publish(actor)
             return
-        # A done callback. This is how `gather`, `wait` and task groups learn of their children, so whoever
-        # registered it is taken to follow the future too.
+        # A done callback. This is how `gather`, `wait` and task groups learn of their children. Only the last one
+        # wakes the parent, so it has to speak for those before it.
         merged = Clock()
         merged.absorb(clock_of(actor))
         if cause is not None:
@@ -185,10 +192,8 @@ class Tracker:
             self.receive_from_future(merged, cause)
         if (origin := context.get(_origin)) is not None:
             merged.absorb(origin[1])
-            if (registrant := origin[0]()) is not None:
-                if cause is not None:
-                    clock_of(registrant).absorb(merged)
-                merged.absorb(clock_of(registrant))
+            if cause is not None and (registrant := origin[0]()) is not None:
+                merged.absorb(clock_of(registrant).child_finished(merged))
         if cause is not None:
             with suppress(RuntimeError):  # the context is the running one
                 context.run(_origin.set, (origin[0] if origin else weakref.ref(actor), merged.stamp(), None))
@@ -199,7 +204,8 @@ class Tracker:
 
     def task_joined(self, parent: object, child: object) -> None:
         if (finished := actors.known_actor(child)) is not None:
-            clock_of(actor_of(parent)).absorb(clock_of(finished))
+            clock_of(finished).resume()
+            clock_of(actor_of(parent)).child_finished(clock_of(finished))
 
     def fork(self, frame: Any) -> _Fork:
         return _Fork(clock_of(current()).stamp(), capture(frame))
@@ -218,6 +224,14 @@ class Tracker:
     def job_joined(self, fork: _Fork | None) -> None:
         if fork is not None and fork.actor is not None:
             clock_of(current()).absorb(clock_of(fork.actor))
+
+
+def _could_join(awaited: Any) -> bool:
+    if type(awaited) is not CoroutineType:
+        return issubclass(type(awaited), asyncio.Future)
+    constants = awaited.cr_code.co_consts
+    is_watched = bool(constants) and type(constants[-1]) is Function
+    return not is_watched and awaited.cr_code.co_name not in ("sleep", "checkpoint", "acquire")
 
 
 tracker = Tracker()
