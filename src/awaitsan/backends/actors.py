@@ -52,7 +52,8 @@ class Actor:
 
     def coroutine(self) -> Any:
         task = self.real_task()
-        return task.get_coro() if hasattr(task, "get_coro") else getattr(task, "coro", None)
+        # Not `get_coro()`: on an eager task that has finished, that crashes early releases of 3.12.
+        return getattr(task, "_coro", None) or getattr(task, "coro", None)
 
     def current_name(self) -> str:
         task = self.real_task()
@@ -61,7 +62,8 @@ class Actor:
         return str(self.name)
 
     def has_finished(self) -> bool:
-        return self.task is not None and getattr(self.coroutine(), "cr_frame", self.real_task()) is None
+        coroutine = self.coroutine()
+        return self.task is not None and getattr(coroutine, "cr_frame", coroutine) is None
 
     def is_awaited_by(self, parent: "Actor") -> bool:
         """Whether `parent` started this task, and is now waiting for it to end."""

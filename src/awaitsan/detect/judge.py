@@ -112,11 +112,17 @@ def _write_foreign(window: Window, event: Event) -> bool:
 def _note_suspension(window: Window) -> None:
     """Prefer the await in the call that holds the window: that is the one its author has to look at."""
     for frame in suspended_frames(window.actor.coroutine()):
-        if id(frame) == window.frame and function_of(frame) is window.function and not _is_running(window):
-            window.suspended = window.function, frame.f_lineno
+        if _holds(frame, window) and function_of(frame) and not _is_running(window):
+            window.suspended = function_of(frame) or window.function, frame.f_lineno
             return
     if (site := window.actor.paused_at) is not None:
         window.suspended = site.function, site.line
+
+
+def _holds(frame: FrameType, window: Window) -> bool:
+    if window.anchor:
+        return id(frame) == window.anchor and frame.f_code is window.trail[-1][0]
+    return id(frame) == window.frame and function_of(frame) is window.function
 
 
 def _is_running(window: Window) -> bool:
@@ -259,7 +265,7 @@ def _report(
 def _stack_of_first(window: Window, frames: list[FrameType]) -> tuple[Stack, int]:
     """The callers of a call that is still running have not moved, so they need not be noted when a window opens."""
     for depth, frame in enumerate(frames):
-        if id(frame) == window.frame and function_of(frame) is window.function:
+        if _holds(frame, window):
             is_whole = window.trail_is_whole
             return window.trail if is_whole else window.trail + capture(frame)[1:], depth
     return window.trail, 0

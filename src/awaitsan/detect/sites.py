@@ -6,8 +6,9 @@ and be gone when finalizers run at exit.
 
 import marshal
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import islice
+from operator import or_
 from types import CodeType, FrameType
 from typing import Any
 
@@ -17,6 +18,7 @@ from awaitsan.analysis.syntax import state_name
 
 Row = tuple[Any, ...]
 
+_results: dict[str, set[str]] = {}  # by the name of a function, the names that its result is read from
 NO_PROBE = tuple  # about the cheapest thing to call
 _state_name = lru_cache(maxsize=4096)(state_name)
 
@@ -24,7 +26,7 @@ _state_name = lru_cache(maxsize=4096)(state_name)
 class Function:
     __slots__ = (
         *("row", "file", "qualname", "holds_windows", "parameters", "wanted", "returned", "carried", "branched"),
-        *("polled", "used", "handed", "wait_lines", "_packed_points", "_points", "_positions", "_at_offset"),
+        *("polled", "used", "handed", "wait_lines", "_packed_points", "_points", "_positions", "_named", "_at_offset"),
         *("paired", "paired_below", "repeated", "gates", "_gate_of", "frames", "leave", "sites", "stretches"),
     )
 
@@ -47,6 +49,9 @@ class Function:
         self.stretches: list[Any] = []
         self._gate_of: dict[int, Any] = {}
         self._points: dict[object, list[Point]] | None = None
+        self._named: dict[str, int] = {}
+        if row[15]:
+            _results.setdefault(self.qualname.rpartition(".")[2], set()).update(row[15])
         self._positions: list[Any] = []
         self._at_offset: dict[int, Point | None] = {}
 
@@ -63,20 +68,35 @@ class Function:
 
     def point_at(self, frame: FrameType) -> Point | None:
         """What the analysis knows about the call that this frame is in the middle of."""
-        offset = frame.f_lasti
         try:
-            return self._at_offset[offset]
+            return self._at_offset[frame.f_lasti]
         except KeyError:
-            point = self._at_offset[offset] = self._find_point(frame.f_code, offset)
-            return point
+            return self._point_in(frame.f_code, frame.f_lasti)
+
+    def _point_in(self, code: CodeType, offset: int) -> Point | None:
+        if offset not in self._at_offset:
+            self._at_offset[offset] = self._find_point(code, offset)
+        return self._at_offset[offset]
+
+    def passes_read_of(self, state: str, code: CodeType, offset: int) -> bool:
+        """Whether a read of this name, here or in a getter, feeds or governs the call at this offset."""
+        point = self._point_in(code, offset)
+        if point is None:
+            return False
+        sources = reduce(or_, (*point.arguments, *(item for _, item in point.keywords)), point.guards)
+        names = {name for name, bits in self._named.items() if bits & sources}
+        for _ in range(2):
+            names |= {inner for name in names for inner in _results.get(name, ())}
+        return state in names
 
     def _find_point(self, code: CodeType, offset: int) -> Point | None:
         if self._points is None:
-            self._positions = list(code.co_positions())
-            self._points = {}
-            for point in map(Point._make, marshal.loads(self._packed_points)):
+            rows, self._named = marshal.loads(self._packed_points)
+            points: dict[object, list[Point]] = {}
+            for point in map(Point._make, rows):
                 # By where it ends: interpreters move the start of a method call that spans lines.
-                self._points.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
+                points.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
+            self._positions, self._points = list(code.co_positions()), points
         line, end_line, column, end_column = self._positions[offset // 2]
         ending_here = [p for p in self._points.get((end_line, end_column), []) if p.span[:2] <= (line, column or 0)]
         return max(ending_here or self._points.get(line, []), key=lambda point: point.span[:2], default=None)
@@ -87,11 +107,13 @@ def position_at(code: CodeType, offset: int) -> tuple[int, int, int, int]:
     return line or code.co_firstlineno, end_line or 0, column or 0, end_column or 0
 
 
+def function_in(code: CodeType) -> Function | None:
+    constants = code.co_consts
+    return last if constants and type(last := constants[-1]) is Function else None
+
+
 def function_of(frame: FrameType) -> Function | None:
-    constants = frame.f_code.co_consts
-    if constants and type(last := constants[-1]) is Function:
-        return last
-    return None
+    return function_in(frame.f_code)
 
 
 class Site:

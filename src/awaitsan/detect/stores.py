@@ -5,7 +5,7 @@ from types import CodeType, FrameType
 from awaitsan.backends.actors import Actor, current
 from awaitsan.backends.stacks import ASYNC, DEEPEST, capture
 from awaitsan.detect.patience import LONG_PATIENCE, WARM_UP, note_owner, patience
-from awaitsan.detect.sites import Site, function_of
+from awaitsan.detect.sites import Site
 from awaitsan.detect.table import STORE, Cell, Window
 from awaitsan.detect.values import Token
 
@@ -20,20 +20,24 @@ def storing_actor(site: Site) -> Actor | None:
     return None
 
 
+def _parameters_of(site: Site) -> int:
+    return (1 << 2 * len(site.function.parameters)) - 1
+
+
 def remember(site: Site, actor: Actor, cell: Cell, token: Token, frame: FrameType) -> None:
     window = Window(site, actor, cell, token, id(frame), site.function, 0)
     window.role = STORE
     if site.deep_stacks:
         site.deep_stacks -= 1
         window.trail, window.trail_is_whole = capture(frame)[1:], True
-    elif not frame.f_code.co_flags & ASYNC:
-        # Plain helpers will have returned by the time of a finding. The coroutine above them is likely to remain.
+    elif not frame.f_code.co_flags & ASYNC or site.data & _parameters_of(site):
+        # Helpers will have returned by the time of a finding. The coroutine above them is likely to remain.
         trail: list[tuple[CodeType, int]] = []
         caller = frame.f_back
         while caller is not None and len(trail) < DEEPEST:
             trail.append((caller.f_code, caller.f_lasti))
             if caller.f_code.co_flags & ASYNC:
-                window.frame, window.function = id(caller), function_of(caller) or site.function
+                window.anchor = id(caller)
                 break
             caller = caller.f_back
         window.trail = tuple(trail)

@@ -126,6 +126,7 @@ class Window:
     dropped = False  # the local that held the value was rebound
     trail: Stack = ()  # the calls from the access up to the frame that holds the window
     trail_is_whole = False
+    anchor = 0  # for a store in a helper, the address of the frame at which its trail ends
     suspended: tuple[Function, int] | None = None
     rereads: tuple[tuple[int, Mark], ...] = ()
     copies: tuple[Mark, ...] = ()  # where the value went, after it was kept in an attribute

@@ -59,7 +59,8 @@ class Catalog:
 
     def function(self, scope: Scope, facts: FunctionFacts) -> int:
         masks = facts.wanted, facts.returned, facts.carried, facts.branched, facts.polled, facts.used, facts.handed
-        points = marshal.dumps([tuple(point) for point in facts.points.values()])
+        points = marshal.dumps(([tuple(point) for point in facts.points.values()], facts.named))
+        results = tuple(name for name, bits in facts.named.items() if bits & facts.returned)
         repeated = reduce(or_, (facts.evaluated.get(statement, 0) for statement in facts.repeated), 0)
         waits = tuple(facts.wait_lines.items())
         index = self._add(
@@ -75,6 +76,7 @@ class Catalog:
                     facts.paired,
                     facts.paired_below,
                     repeated,
+                    results,
                 ),
             )
         )

@@ -8,7 +8,7 @@ import warnings
 from types import CodeType, CoroutineType, FunctionType, ModuleType
 from typing import Any
 
-from awaitsan.detect.sites import Function
+from awaitsan.detect.sites import function_in
 from awaitsan.instrument.hook import Instrumenter, assertion_pass, is_pytest_loader
 
 Key = tuple[str, int]
@@ -69,7 +69,7 @@ class Upgrader:
         )
         if new is None or code is new or code.co_freevars != new.co_freevars:
             return None
-        is_other_variant = bool(code.co_consts) and type(code.co_consts[-1]) is Function
+        is_other_variant = function_in(code) is not None
         return new if is_other_variant or code == old else None
 
     def renew(self, coroutine: Any) -> Any:

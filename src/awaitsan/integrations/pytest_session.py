@@ -104,7 +104,8 @@ class PytestSession:
         elif report.failed and hasattr(report.longrepr, "addsection"):
             report.longrepr.addsection("awaitsan", story)  # type: ignore[union-attr]
         else:
-            report.longrepr = f"{report.longrepr}\n\n{story}" if report.failed else story
+            is_xpass = str(report.longrepr).startswith("[XPASS")
+            report.longrepr = f"{report.longrepr}\n\n{story}" if report.failed and not is_xpass else story
             report.outcome = "failed"
             vars(report).pop("wasxfail", None)
         return report

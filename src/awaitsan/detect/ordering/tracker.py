@@ -14,7 +14,7 @@ from awaitsan.backends.stacks import Stack, capture
 from awaitsan.detect import judge
 from awaitsan.detect.live import live, next_tick
 from awaitsan.detect.ordering.clocks import Clock, Stamp, clock_of
-from awaitsan.detect.sites import Function
+from awaitsan.detect.sites import function_in
 from awaitsan.detect.table import Window
 from awaitsan.detect.values import weak_offset
 
@@ -229,9 +229,7 @@ class Tracker:
 def _could_join(awaited: Any) -> bool:
     if type(awaited) is not CoroutineType:
         return issubclass(type(awaited), asyncio.Future)
-    constants = awaited.cr_code.co_consts
-    is_watched = bool(constants) and type(constants[-1]) is Function
-    return not is_watched and awaited.cr_code.co_name not in ("sleep", "checkpoint", "acquire")
+    return function_in(awaited.cr_code) is None and awaited.cr_code.co_name not in ("sleep", "checkpoint", "acquire")
 
 
 tracker = Tracker()

@@ -2,6 +2,7 @@
 
 from awaitsan.analysis import flags
 from awaitsan.detect.events import REMOVALS, Event, Op, Relation
+from awaitsan.detect.sites import function_in
 from awaitsan.detect.table import STORE, Window
 from awaitsan.detect.values import ABSENT, UNKNOWN, Token, differ
 
@@ -13,10 +14,17 @@ def can_clobber(window: Window, other: Event) -> bool:
     return other.site.function is window.site.function and other.actor.task is not None
 
 
+def _was_read_first(window: Window) -> bool:
+    """A setter cannot tell that its caller has just read the location, as in `set(get() + 1)`."""
+    callers = ((function_in(code), code, offset) for code, offset in window.trail[:3])
+    state = window.site.state_name
+    return any(caller and caller.passes_read_of(state, code, offset) for caller, code, offset in callers)
+
+
 def applies(window: Window, relation: Relation, then: Event, other: Event, now: Token) -> bool:
     if window.role != STORE or then.op not in (Op.READ, Op.USE, Op.REMOVE, Op.UPDATE):
         return False
-    if then.is_tolerant or not can_clobber(window, other):
+    if then.is_tolerant or not can_clobber(window, other) or _was_read_first(window):
         return False
     if other.op in REMOVALS:
         is_handled = then.site.flags & flags.CAUGHT or then.site.label == "get"
