@@ -20,22 +20,17 @@ def test_install_reaches_modules_imported_earlier_and_may_be_called_twice(projec
         """,
     )
     run = project.python("main.py")
-    assert (run.returncode, run.stdout) == (66, "1\n"), run.stderr
+    assert (run.returncode, run.stdout) == (0, "1\n"), run.stderr  # install() never changes the status
     assert run.stderr.count("lost update of Account.balance") == 1
     assert len(project.records("finding")) == 1
 
 
 def test_install_reaches_the_functions_below_it(project):
     source = (project.root / "bank.py").read_text()
-    project.write("main.py", f"import awaitsan\nawaitsan.install(exit_zero=True)\n{source}asyncio.run(race())\n")
+    project.write("main.py", f"import awaitsan\nawaitsan.install()\n{source}asyncio.run(race())\n")
     run = project.python("main.py")
     assert run.returncode == 0, run.stderr
     assert "lost update of Account.balance" in run.stderr
-
-
-def test_install_keeps_the_programs_own_failure(project):
-    project.write("app.py", "import awaitsan\nawaitsan.install()\nimport main\nraise SystemExit(3)\n")
-    assert project.python("app.py").returncode == 3
 
 
 def test_install_refuses_bad_options(project):

@@ -59,5 +59,5 @@ def test_service_demo(project):
     assert run.returncode == 0, run.stderr
     assert "lost update of Show.seats" in run.stdout
     lines = run.stdout.splitlines()
-    assert len({line for line in lines if "request_id" in line}) == 2
+    assert len({line for line in lines if "request_id = " in line}) == 2
     assert max(len(line) for line in lines if "self.seats" in line) <= 140

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -141,6 +142,15 @@ def test_endless_coroutines_are_sampled_and_summaries_survive_a_kill(project, li
     report = project.awaitsan("report", "out.jsonl").stdout
     assert f"Seen {max(totals())} times in 1 process" in report
     assert "sampled" in report
+
+
+def test_a_quiet_service_still_logs_summaries(project):
+    program = "awaitsan.install(sample_rate=0.1, summary_interval=0.1)\nasyncio.run(asyncio.Event().wait())\n"
+    project.write("main.py", JSON_LOG + program)
+    log = project.root / "app.log"
+    with log.open("w") as stdout, running(project, "-u", "main.py", stdout=stdout):
+        repeat_until(lambda: len(events(log.read_text(), "summary")) >= 3)
+    assert re.search(r"(no|0) findings from 1 process.* sampled", project.awaitsan("report", "app.log").stdout)
 
 
 def test_events_name_the_requests_and_nothing_else(project):

@@ -135,9 +135,6 @@ def test_unittest_threads_fixtures_and_markers(project):
         @pytest.mark.awaitsan_ignore("check-then-act")
         def test_other_kind_ignored(): race()
 
-        @pytest.mark.xfail(strict=True)
-        def test_known_race(): race()
-
         def test_watched():
             with awaitsan.watch() as findings:
                 race()
@@ -147,7 +144,25 @@ def test_unittest_threads_fixtures_and_markers(project):
     expected = ["unittest", "setup", "teardown", "thread", "fails_anyway", "other_kind_ignored"]
     assert run.raced == run.failed == {f"test_{name}" for name in expected}, run.output
     assert "'own' == 'failure'" in run.problems["test_fails_anyway"]
-    assert "1 xfailed" in run.stdout
+
+
+def test_xfail_does_not_hide_a_finding(project):
+    source = """
+        import asyncio, bank, pytest
+
+        @pytest.mark.xfail(strict=True)
+        def test_known_race():
+            asyncio.run(bank.race())
+
+        @pytest.mark.xfail
+        def test_fails_for_another_reason():
+            asyncio.run(bank.race())
+            assert False
+        """
+    run = run_pytest(project, source, "--awaitsan")
+    assert "XPASS" not in run.stdout
+    assert run.raced == {"test_known_race", "test_fails_for_another_reason"}, run.output
+    assert run.returncode == 1
 
 
 @pytest.mark.parametrize("hook", ["pytest_collection_finish", "pytest_runtest_logfinish", "pytest_sessionfinish"])

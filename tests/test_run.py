@@ -182,7 +182,7 @@ def test_generated_files_run_unwatched_and_are_named(project):
 
 def test_the_cache_is_reused_refreshed_and_private(project):
     def cached():
-        return {path: path.stat().st_mtime_ns for path in project.root.glob("__pycache__/bank*")}
+        return {path: path.stat().st_mtime_ns for path in project.root.glob("__pycache__/bank*awaitsan*")}
 
     assert project.awaitsan("run", "main.py").returncode == 66
     before = cached()

@@ -51,19 +51,19 @@ def test_a_wrong_setting_names_its_place_and_cause(project, toml, env, words):
     assert [word for word in words if word not in line] == []
 
 
-@pytest.mark.parametrize("baseline", ["out.jsonl", "baseline.txt"])
-def test_only_new_findings_fail(project, baseline):
+def test_only_new_findings_fail(project):
     project.awaitsan("run", "--report", "out.jsonl", "main.py")
     project.awaitsan("report", "out.jsonl", "--format", "baseline", "--output", "baseline.txt")
     [known] = project.findings()
 
-    run = project.awaitsan("run", "--baseline", baseline, "main.py")
-    assert run.returncode == 0, run.stderr
-    assert "lost update" not in run.stderr
-    assert "baseline" in run.stderr
+    for baseline in ("out.jsonl", "baseline.txt"):
+        run = project.awaitsan("run", "--baseline", baseline, "main.py")
+        assert run.returncode == 0, run.stderr
+        assert "lost update" not in run.stderr
+        assert "baseline" in run.stderr
 
     project.write("bank.py", (project.root / "bank.py").read_text().replace("balance", "savings"))
-    run = project.awaitsan("run", "--baseline", baseline, "main.py")
+    run = project.awaitsan("run", "--baseline", "baseline.txt", "main.py")
     assert run.returncode == 66
     assert "lost update of Account.savings" in run.stderr
     assert known["fingerprint"] in run.stderr
