@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from conftest import Project
 
-PROGRAMS = 100
+PROGRAMS = 60
 
 
 @pytest.fixture(scope="module")

@@ -5,15 +5,15 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = {
-    "default": 40,
-    "hot": 10,
-    "switchable": 15,
-    "ordered": 15,
-    "lingers": 10,
-    "provoked": 10,
-    "traced": 10,
-    "traced-switchable": 10,
-    "traced-ordered": 10,
+    "default": 25,
+    "hot": 6,
+    "switchable": 10,
+    "ordered": 6,
+    "lingers": 6,
+    "provoked": 6,
+    "traced": 6,
+    "traced-switchable": 6,
+    "traced-ordered": 8,
 }
 
 

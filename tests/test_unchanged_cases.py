@@ -53,6 +53,25 @@ CASES["traces"] = """
     sys.settrace(None)
 """
 
+CASES["stepping through a statement that spans lines"] = """
+    import sys, types
+
+    async def copy(target, source):
+        await asyncio.sleep(0)
+        target.value = (
+            source.value
+        )
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_name == "copy":
+            print(event == "line" and frame.f_lineno)
+            return trace
+
+    sys.settrace(trace)
+    asyncio.run(copy(types.SimpleNamespace(), types.SimpleNamespace(value=1)))
+    sys.settrace(None)
+"""
+
 CASES["pickling and signatures"] = """
     import copy, inspect, pickle
 

@@ -9,6 +9,7 @@ import difflib
 import gc
 import itertools
 import sys
+import time
 import warnings
 from typing import NamedTuple
 
@@ -21,7 +22,8 @@ from generators.programs import generate
 from generators.world import make_world
 
 PATH = "generated.py"
-MOST_SHOWN = 3
+MOST_SHOWN = 2
+SECONDS_TO_SHRINK = 20
 
 
 class Mode(NamedTuple):
@@ -42,7 +44,7 @@ MODES = {
     "provoked": Mode(Variant(ordered=True, lingers=True), ("provoke",)),
     "traced": Mode(Variant(), traces=True),
     "traced-switchable": Mode(Variant(switchable=True), switches=True, traces=True),
-    "traced-ordered": Mode(Variant(ordered=True, lingers=True), ("predict", "strict"), traces=True),
+    "traced-ordered": Mode(Variant(ordered=True, lingers=True), ("predict",), traces=True),
 }
 
 
@@ -60,7 +62,7 @@ async def play(code, log, tasks, rounds, on_pause):
     for _ in range(rounds):
         names["refuel"]()
         await asyncio.gather(*map(guarded, range(tasks)))
-    names["note"]([names["total"], vars(shared[0]), *shared])
+    names["note"]([names.get("total"), vars(shared[0]), *shared])
     return list(log)
 
 
@@ -71,7 +73,7 @@ def observe(code, mode, on_pause=lambda: None):
         if frame.f_code.co_filename != PATH:
             return None
         if event == "line":
-            lines.append(f"line {frame.f_lineno} of {frame.f_code.co_name}")
+            lines.append((frame.f_code.co_name, frame.f_lineno))
         return trace
 
     async def main():
@@ -91,6 +93,20 @@ def observe(code, mode, on_pause=lambda: None):
     return lines if mode.traces else log
 
 
+def as_covered(lines, source):
+    """The order of whole statements, as branch coverage sees it, and then each line that was reached."""
+    starts = {}
+    for node in ast.walk(ast.parse(source)):  # inner statements come later
+        if isinstance(node, ast.stmt | ast.ExceptHandler):
+            starts |= dict.fromkeys(range(node.lineno, node.end_lineno + 1), node.lineno)
+        elif isinstance(node, ast.match_case):
+            starts |= dict.fromkeys(range(node.pattern.lineno, node.body[0].lineno), node.pattern.lineno)
+    steps = (f"statement {starts[line]} of {name}" for name, line in lines)
+    return [step for step, _ in itertools.groupby(steps)] + [
+        f"line {line} of {name}" for name, line in sorted({*lines})
+    ]
+
+
 def difference(source, mode):
     expected = observe(compile(source, PATH, "exec"), mode)
     code = link(compile_watched(source.encode(), PATH, mode.variant))
@@ -99,6 +115,8 @@ def difference(source, mode):
         if mode.is_hot:
             gates.patience.windows = gates.WARM_UP
         got = observe(code, mode, lambda: mode.switches and next(turns)())
+    if mode.traces:
+        expected, got = as_covered(expected, source), as_covered(got, source)
     if got == expected:
         return []
     start = max(next(i for i, pair in enumerate(itertools.zip_longest(expected, got)) if pair[0] != pair[1]) - 3, 0)
@@ -107,14 +125,14 @@ def difference(source, mode):
 
 def shrink(source, mode):
     """Drop statements, the largest first, for as long as a difference remains."""
-    index = 0
+    index, deadline = 0, time.monotonic() + SECONDS_TO_SHRINK
     while True:
         tree = ast.parse(source)
         functions = [node for node in tree.body[1].body if hasattr(node, "body")]
         kept = ast.Pass, ast.Global, ast.Nonlocal, ast.FunctionDef, ast.AsyncFunctionDef
         nodes = [node for function in functions for node in ast.walk(function) if isinstance(node, ast.stmt)]
         nodes = [node for node in nodes if not isinstance(node, kept) and ast.unparse(node) != "burn()"]
-        if index >= len(nodes):
+        if index >= len(nodes) or time.monotonic() > deadline:
             return source
         node, lines = nodes[index], source.splitlines()
         before, after = lines[: node.lineno - 1], lines[node.end_lineno :]

@@ -4,13 +4,16 @@ python -m generators.races FIRST_SEED COUNT    prints one line of JSON for each 
 """
 
 import asyncio
-import importlib
 import json
 import random
 import sys
 from pathlib import Path
 
 import awaitsan
+from awaitsan.detect.gates import patience
+from awaitsan.instrument.catalog import Variant
+from awaitsan.instrument.compiler import compile_watched
+from awaitsan.instrument.link import link
 from generators.programs import indent
 
 TEMPLATE = """\
@@ -107,18 +110,21 @@ def generate(seed, is_locked):
     return TEMPLATE.format(place=place, declare=declare, workers=indent(workers), calls=calls)
 
 
-def run(seed, is_locked):
-    name, source = f"program_{seed}_{int(is_locked)}", generate(seed, is_locked)
-    Path(f"{name}.py").write_text(source)
-    importlib.invalidate_caches()
-    with awaitsan.watch() as findings:
-        updates, final = asyncio.run(importlib.import_module(name).main())
+def run(seed, is_locked, findings):
+    path = Path(f"program_{seed}_{int(is_locked)}.py").absolute()
+    path.write_text(generate(seed, is_locked))
+    names = {"__name__": path.stem}
+    exec(link(compile_watched(path.read_bytes(), str(path), Variant(switchable=seed % 2 == 1))), names)
+    patience.start_over()  # each program is a run of its own, which starts with everything watched
+    findings.clear()
+    updates, final = asyncio.run(names["main"]())
     found = [f"{finding.kind} at line {finding.then.line}" for finding in findings]
-    return {"file": f"{name}.py", "is_locked": is_locked, "lost": updates - final, "found": found}
+    return {"file": path.name, "is_locked": is_locked, "lost": updates - final, "found": found}
 
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
-    for seed in range(first, first + count):
-        for is_locked in (False, True):
-            print(json.dumps(run(seed, is_locked)))
+    with awaitsan.watch() as findings:
+        for seed in range(first, first + count):
+            for is_locked in (False, True):
+                print(json.dumps(run(seed, is_locked, findings)))
