@@ -4,6 +4,7 @@ import os
 import sys
 import traceback
 from contextlib import suppress
+from time import monotonic
 
 _told: set[tuple[str, int]] = set()
 _MOST_TOLD = 20
@@ -12,8 +13,19 @@ _MOST_TOLD = 20
 _IS_FATAL = bool(os.environ.get("_AWAITSAN_FAULTS_ARE_FATAL"))
 
 
+class _Grace:
+    until = 0.0
+
+
+def expect_faults_briefly() -> None:
+    """The tables are about to be emptied from another thread, under any probe that is in the middle of one."""
+    _Grace.until = monotonic() + 0.5
+
+
 def fault(error: BaseException) -> None:
     with suppress(Exception):
+        if monotonic() < _Grace.until:
+            return
         if isinstance(error, RecursionError | MemoryError) or sys.is_finalizing():
             return  # the program's own limits, which it is about to meet itself
         place = traceback.extract_tb(error.__traceback__)[-1]

@@ -3,6 +3,7 @@
 import itertools
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 next_tick = itertools.count(1).__next__
@@ -78,7 +79,8 @@ def stop_watching() -> None:
     tables = [name.cells for name in list(names.values()) if name.cells]
     for table in [*tables, *(box.cells for box in list(live.boxes.values()))]:
         for cell in list(table.values()):
-            cell.close()
+            with suppress(KeyError, AttributeError, TypeError):  # a probe in another thread was closing it too
+                cell.close()
     live.boxes.clear()
     live.alerts.clear()
     live.alerted.clear()

@@ -19,7 +19,7 @@ from awaitsan.analysis.syntax import state_name
 Row = tuple[Any, ...]
 
 _results: dict[str, set[str]] = {}  # by the name of a function, the names that its result is read from
-NO_PROBE = tuple  # about the cheapest thing to call
+NO_PROBE: Callable[[], object] = tuple  # about the cheapest thing to call
 _state_name = lru_cache(maxsize=4096)(state_name)
 
 

@@ -11,7 +11,7 @@ from awaitsan.backends import actors
 from awaitsan.backends.spawns import spawns
 from awaitsan.detect.patience import patience
 from awaitsan.engine import Engine
-from awaitsan.faults import fault
+from awaitsan.faults import expect_faults_briefly, fault
 from awaitsan.report.model import Record
 
 # A burst sees only windows shorter than itself. Most are short, and a few bursts are long enough for slow awaits.
@@ -79,6 +79,7 @@ class Sampler:
         began = monotonic()
         self._engine.switch(self, True)
         sleep(length)
+        expect_faults_briefly()
         self._engine.switch(self, False)
         lasted = monotonic() - began
         self._watched += lasted
