@@ -81,6 +81,7 @@ def _watching(caller: dict[str, Any], settings: Settings) -> Iterator[list[Findi
     findings: list[Finding] = []
     watchers, reason = engine.collector.watchers, object()
     watchers.append(findings)
+    engine.collector.watches += 1
     engine.switch(reason, True)
     try:
         yield findings

@@ -45,7 +45,8 @@ class OrderedRewriter(FunctionRewriter):
     def compound(self, node: Any, switches: bool) -> ast.stmt:
         built: Any = super().compound(node, switches)
         if isinstance(node, ast.AsyncFor):
-            built.body.insert(0, self._probe_line(node, node.iter, "entered"))
+            for block in (built.body, built.orelse):  # the end of a stream is a message too
+                block.insert(0, self._probe_line(node, node.iter, "entered"))
         elif isinstance(node, ast.With | ast.AsyncWith):
             for item in reversed(node.items):
                 inside = self.finally_run(built.body, self._probe_line(node, item.context_expr, "exiting"))

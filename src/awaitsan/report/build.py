@@ -5,6 +5,7 @@ import linecache
 import os
 import re
 import sys
+from functools import lru_cache
 from types import CodeType
 from typing import Any
 
@@ -60,6 +61,7 @@ def _lines_of(site: Site) -> list[tuple[str, int]]:
 class FindingBuilder:
     def __init__(self, root: str) -> None:
         self._root = os.path.realpath(root)
+        self._paths_of = lru_cache(maxsize=1024)(self._find_paths)
 
     def build(self, race: Race) -> Finding:
         window = race.first
@@ -112,8 +114,12 @@ class FindingBuilder:
         return tuple(frames)
 
     def _place(self, file: str, line: int, function: str) -> tuple[str, int, str, str]:
+        real, relative = self._paths_of(file)
+        return real, line, function, relative
+
+    def _find_paths(self, file: str) -> tuple[str, str]:
         real = file if file.startswith("<") else os.path.realpath(file)
-        return real, line, function, self._relative(real)
+        return real, self._relative(real)
 
     def _relative(self, file: str) -> str:
         for marker in ("site-packages", "dist-packages"):

@@ -38,6 +38,7 @@ class Collector:
         self.watchers: list[list[Finding]] = []
         self.accepts: Callable[[Finding], bool] = lambda finding: True
         self.extras: Callable[[], Record] = dict
+        self.watches = 0
         self.test: str | None = None
         self._known: dict[tuple[object, ...], Finding | None] = {}
         self.start_process()
@@ -74,9 +75,11 @@ class Collector:
         earlier = race.first or race.other
         assert earlier is not None
         calls = race.then.stack[1 : race.then_depth + 1], race.first.trail[:2] if race.first else ()
+        key: tuple[object, ...]
         key = race.kind, earlier.site, race.then.site, race.is_predicted, *((id(c), o) for s in calls for c, o in s)
-        # Tests each get their own stacks. Otherwise a race that repeats is described once.
-        if key in self._known and not self.on_each and not self.watchers:
+        # A race that repeats is described once, for each test and each `watch` block.
+        key += (self.test, self.watches)
+        if key in self._known:
             return self._known[key]
         if len(self._known) > _MOST_FINDINGS:
             self._known.clear()

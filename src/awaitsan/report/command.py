@@ -79,7 +79,7 @@ def _notes(item: Merged) -> list[str]:
 def _overview(merger: Merger, count: int) -> str:
     overview = f"{wording.plural(count, 'finding')} from {wording.plural(len(merger.seconds_watched), 'process')}"
     if watched := sum(merger.seconds_watched.values()):
-        overview += f", which sampled {watched:,.1f} seconds in all"
+        overview += f", which sampled {watched:,.2f} seconds in all"
     if undescribed := merger.undescribed():
         overview += f"; {undescribed:,} more counted with no record, as those in a baseline are"
     return overview

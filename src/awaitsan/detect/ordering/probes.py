@@ -160,7 +160,7 @@ def _before(clock: ActorClock, action: int, channel: Channel, mutex: Channel) ->
         mutex.holders = max(mutex.holders - 1, 0)
         # That one task happened to get a lock first does not mean that it always will. So for prediction,
         # only a release by someone who did not hold it is an order.
-        if is_signal or live.history.is_strict:
+        if is_signal or (live.history.is_strict and mutex.capacity == 1):
             mutex.absorb(clock)
 
 
