@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
-from awaitsan.detect.patience import patience
 from awaitsan.engine import Engine
 from awaitsan.instrument.scope import Scope
 from awaitsan.report.model import Finding
@@ -77,7 +76,7 @@ def _watching(caller: dict[str, Any], settings: Settings) -> Iterator[list[Findi
     engine.set_modes(replace(outer, **modes, seed=outer.seed if settings.seed is None else settings.seed))
     engine.rewrite(switchable=True)
     engine.sweep_again_later(caller)
-    patience.start_over()
+    engine.start_afresh()
     findings: list[Finding] = []
     watchers, reason = engine.collector.watchers, object()
     watchers.append(findings)

@@ -7,6 +7,7 @@ from typing import Any
 from awaitsan.backends import spawns
 from awaitsan.detect import live as watching
 from awaitsan.detect.live import live
+from awaitsan.detect.patience import patience
 from awaitsan.instrument.catalog import Variant
 from awaitsan.instrument.hook import Instrumenter
 from awaitsan.instrument.scope import Scope
@@ -87,6 +88,12 @@ class Engine:
     def _loop_starts(self, coroutine: Any) -> Any:
         self._sweep_if_needed()
         return self._upgrader.renew(coroutine)
+
+    def start_afresh(self) -> None:
+        """For a new test: every site is watched again, and earlier accesses are not compared with its own."""
+        patience.start_over()
+        if live.history is not None:
+            live.history.clear()
 
     def switch(self, reason: object, on: bool) -> None:
         """The detector is on while anyone has a reason for that."""

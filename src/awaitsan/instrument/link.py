@@ -28,28 +28,33 @@ _SITES: dict[str, type[Site]] = {
 
 def link(unlinked: Unlinked) -> CodeType:
     module, rows, functions = unlinked
-    objects: list[Any] = []
-    for row in rows:
-        kind = row[0]
-        if kind in _SITES:
-            objects.append(_SITES[kind](objects[row[2]], row[1]))
-        elif kind == "function":
-            objects.append(Function(module.co_filename, row[1]))
-        else:
-            objects.append(name_for(row[1]) if kind == "name" else live)
+    objects: list[Any] = [None] * len(rows)
     start = len(PLACEHOLDER)
+
+    def make(index: int) -> Any:
+        """On demand: the rewriter lists more sites than it goes on to use."""
+        row = rows[index]
+        if row[0] in _SITES:
+            made: Any = _SITES[row[0]](objects[row[2]] or make(row[2]), row[1])
+        elif row[0] == "function":
+            made = Function(module.co_filename, row[1])
+        else:
+            made = name_for(row[1]) if row[0] == "name" else live
+        objects[index] = made
+        return made
 
     def linked(code: CodeType) -> CodeType:
         constants = list(code.co_consts)
         for index, constant in enumerate(constants):
             if type(constant) is bytes:
                 if constant.startswith(PLACEHOLDER) and constant[start:].isdigit():
-                    constants[index] = objects[int(constant[start:])]
+                    number = int(constant[start:])
+                    constants[index] = objects[number] or make(number)
             elif type(constant) is CodeType:
                 constants[index] = linked(constant)
         # The last constant tells, for any frame, which watched function it runs.
         if (function := functions.get((code.co_firstlineno, code.co_name))) is not None:
-            constants.append(objects[function])
+            constants.append(objects[function] or make(function))
         elif code.co_name == "<lambda>":
             constants += [item.function for item in constants if isinstance(item, Site)][:1]
         return code.replace(co_consts=tuple(constants))

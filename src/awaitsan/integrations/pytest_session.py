@@ -7,7 +7,6 @@ from typing import Any
 
 import pytest
 
-from awaitsan.detect.patience import patience
 from awaitsan.errors import UsageError
 from awaitsan.instrument.scope import Scope
 from awaitsan.report import text
@@ -81,7 +80,7 @@ class PytestSession:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._note(self._take_pending(), _OUTSIDE)
-        patience.start_over()
+        self._session.engine.start_afresh()
         self._item, self._session.collector.test = item, item.nodeid
         try:
             return (yield)
