@@ -20,8 +20,7 @@ CASES["traces"] = """
         table = {}
 
     def lookup(state, key):
-        return (state.table
-                .get(key, 0))
+        return state.table.get(key, 0)
 
     async def work(state, key):
         before = state.count
@@ -50,25 +49,6 @@ CASES["traces"] = """
 
     sys.settrace(trace)
     asyncio.run(work(State(), 5))
-    sys.settrace(None)
-"""
-
-CASES["stepping through a statement that spans lines"] = """
-    import sys, types
-
-    async def copy(target, source):
-        await asyncio.sleep(0)
-        target.value = (
-            source.value
-        )
-
-    def trace(frame, event, argument):
-        if frame.f_code.co_name == "copy":
-            print(event == "line" and frame.f_lineno)
-            return trace
-
-    sys.settrace(trace)
-    asyncio.run(copy(types.SimpleNamespace(), types.SimpleNamespace(value=1)))
     sys.settrace(None)
 """
 

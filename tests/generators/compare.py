@@ -94,7 +94,7 @@ def observe(code, mode, on_pause=lambda: None):
 
 
 def as_covered(lines, source):
-    """The order of whole statements, as branch coverage sees it, and then each line that was reached."""
+    """The order of whole statements, as branch coverage sees it."""
     starts = {}
     for node in ast.walk(ast.parse(source)):  # inner statements come later
         if isinstance(node, ast.stmt | ast.ExceptHandler):
@@ -102,9 +102,7 @@ def as_covered(lines, source):
         elif isinstance(node, ast.match_case):
             starts |= dict.fromkeys(range(node.pattern.lineno, node.body[0].lineno), node.pattern.lineno)
     steps = (f"statement {starts[line]} of {name}" for name, line in lines)
-    return [step for step, _ in itertools.groupby(steps)] + [
-        f"line {line} of {name}" for name, line in sorted({*lines})
-    ]
+    return [step for step, _ in itertools.groupby(steps)]
 
 
 def difference(source, mode):

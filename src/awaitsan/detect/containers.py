@@ -199,7 +199,7 @@ class ContainerSite(Site):
         self.has_met_containers = True
         is_alerted = id(container) in live.alerts
         holder = self.holder(frame) if self.opens and self.awake else None
-        if not is_alerted and holder is None and live.history is None:
+        if not is_alerted and holder is None and (live.history is None or not self.is_traced):
             return
         if self.flags & flags.MEMBERSHIP and issubclass(type(container), SEQUENCES):
             place, token = (MEMBER, key_of(key)), UNKNOWN
@@ -221,14 +221,14 @@ class ContainerSite(Site):
                 judge.read(event, self._frame(frame), windows, same_key)
         if holder is not None:
             self.open(actor, container, place, token, holder)
-        if live.history is not None and live.on:
+        if live.history is not None and live.on and self.is_traced:
             live.history.container(event, container, frame)
 
     def read_whole(self, container: object, frame: FrameType) -> Window | None:
         self.has_met_containers = True
         is_alerted = id(container) in live.alerts
         holder = self.holder(frame) if self.opens and self.awake else None
-        if not is_alerted and holder is None and live.history is None:
+        if not is_alerted and holder is None and (live.history is None or not self.is_traced):
             return None
         reads_shape = self.flags & flags.SHAPE or (self.flags & flags.KEYS and issubclass(type(container), dict))
         place, size, actor = SHAPE if reads_shape else WHOLE, size_of(container), current()
@@ -241,7 +241,7 @@ class ContainerSite(Site):
             if windows:
                 judge.read_whole(event, self._frame(frame), windows)
         window = self.open(actor, container, place, size, holder) if holder is not None else None
-        if live.history is not None and live.on:
+        if live.history is not None and live.on and self.is_traced:
             live.history.container(event, container, frame)
         return window
 

@@ -136,7 +136,7 @@ def _apply(
 ) -> bool:
     """Returns whether the writer had read the location."""
     box = find_box(container)
-    if box is None and live.history is None:
+    if box is None and (live.history is None or not site.is_traced):
         return False
     event = Event(site, current(), op, token_of(old), token)
     event.key, event.size, event.is_tolerant = key, size_of(container), is_tolerant
@@ -157,7 +157,7 @@ def _apply(
             had_read = judge.write(event, frame, cells, displaced if event.before != token else None)
         if key is ANY and op is Op.UPDATE:
             _blur_own_windows(box, event)
-    if live.history is not None and changes and live.on:
+    if live.history is not None and changes and live.on and site.is_traced:
         live.history.container(event, container, frame)
     return had_read
 

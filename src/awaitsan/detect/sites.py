@@ -130,7 +130,7 @@ class Site:
             "harmless",
             "has_raced",
             "is_traced",
-            "untraced_runs",
+            "traced_runs",
             "__weakref__",
         ),
     )
@@ -154,7 +154,7 @@ class Site:
         self.awake = self.minds_containers = self.is_traced = True
         self.is_pinned = self.is_shared = self.has_met_containers = self.has_raced = False
         self.has_act = bool(row[4] & function.paired or row[3] & BLIND)
-        self.runs = self.misses = self.harmless = self.untraced_runs = self.owner_count = 0
+        self.runs = self.misses = self.harmless = self.traced_runs = self.owner_count = 0
         self.owners: dict[int, tuple[object, int]] | None = None
         self.kept: dict[Any, None] | None = None
 
@@ -163,7 +163,7 @@ class Site:
 
     def wake(self) -> None:
         self.awake = self.minds_containers = self.is_traced = True
-        self.runs = self.misses = self.harmless = self.untraced_runs = self.owner_count = 0
+        self.runs = self.misses = self.harmless = self.traced_runs = self.owner_count = 0
 
     @property
     def state_name(self) -> str:

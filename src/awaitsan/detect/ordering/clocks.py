@@ -11,7 +11,7 @@ from awaitsan.backends.actors import Actor
 if TYPE_CHECKING:
     from awaitsan.detect.table import Window
 
-WIDEST = 96
+WIDEST = 48
 _NOTHING: dict[int, int] = {}
 
 

@@ -21,7 +21,7 @@ from awaitsan.detect.values import SEQUENCES, UNKNOWN, differ
 
 _STACK_DEPTH = 8
 _WARM_UP = 5 * WARM_UP  # accesses come faster than windows
-_RUNS_EARNED = 1000
+_MOST_RUNS = 128
 _MOST_LEADS_WAITING = 4
 _NO_MUTEXES: frozenset[Any] = frozenset()
 
@@ -45,14 +45,11 @@ class History:
         return self.is_strict or bool(read.bit & (read.function.branched | read.function.returned))
 
     def ran(self, site: Site, mattered: bool) -> None:
-        """As with windows, a hot site whose accesses never meet another actor's stops being traced."""
+        """A hot site stops being traced: soon if its accesses meet no other actor's, and later if they do."""
         patience.accesses += 1
-        if mattered:
-            site.untraced_runs = -_RUNS_EARNED
-        else:
-            site.untraced_runs += 1
-            if site.untraced_runs > LONG_PATIENCE and patience.accesses >= _WARM_UP and site.is_traced:
-                patience.stop_tracing(site)
+        site.traced_runs += 1 if mattered else _MOST_RUNS // LONG_PATIENCE
+        if site.traced_runs > _MOST_RUNS and patience.accesses >= _WARM_UP and site.is_traced:
+            patience.stop_tracing(site)
 
     def touch(self, owner: object, actor: Actor) -> Record:
         objects = self.objects
@@ -131,8 +128,12 @@ class History:
         # busy flags and plain work lists order tasks.
         is_check = is_read and event.site.bit & (event.site.function.branched | event.site.function.returned)
         if (is_check or event.op is Op.REMOVE) and own.writes and own.writes[-1].actor is not event.actor:
-            if event.op is Op.REMOVE or event.site.bit & event.site.function.branched or _is_tested(event.site, frame):
-                clock.absorb(own.writes[-1].stamp)
+            writer = own.writes[-1]
+            is_tested = event.op is Op.REMOVE or event.site.bit & event.site.function.branched
+            if not clock.follows(writer.stamp) and (is_tested or _is_tested(event.site, frame)):
+                clock.absorb(writer.stamp)
+                # Without these two sites, later accesses would look unordered.
+                event.site.traced_runs = writer.site.traced_runs = 0
         if not is_read:
             for trace in traces:
                 add_access(trace.writes, event)

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import sys
+from types import CoroutineType
 from typing import Any
 
 from awaitsan.backends import scheduling
@@ -26,7 +27,7 @@ class OrderSite(Site):
 
     def calling(self, receiver: Any) -> Any:
         try:
-            if live.history is not None and live.on and type(receiver) is not dict:
+            if self.is_traced and live.history is not None and live.on and type(receiver) is not dict:
                 self._calling(receiver)
         except Exception as error:
             fault(error)
@@ -39,7 +40,10 @@ class OrderSite(Site):
         if primitive is None:
             if self.label == "__enter__":
                 clock_of(current()).calls.pop(self, None)
+            elif not self.is_pinned and not self.label.startswith("add_"):
+                live.history.ran(self, False)
             return
+        self.is_pinned = True  # it has met a primitive
         clock = clock_of(current())
         if clock.may_join:
             clock.resume()
@@ -60,7 +64,7 @@ class OrderSite(Site):
     def sending(self, value: Any) -> Any:
         """The argument has been computed since `calling`, and what went into it is sent too."""
         try:
-            if live.history is not None and live.on:
+            if self.is_pinned and live.history is not None and live.on:
                 clock = clock_of(current())
                 call: Call | None = clock.calls.get(self)
                 if call is not None and call[0].methods.get(self.label, 0) & SEND:
@@ -71,7 +75,7 @@ class OrderSite(Site):
 
     def called(self, result: Any) -> Any:
         try:
-            if live.history is not None and live.on and not asyncio.iscoroutine(result):
+            if self.is_pinned and live.history is not None and live.on and type(result) is not CoroutineType:
                 self._after(clock_of(current()), result)
         except Exception as error:
             fault(error)
@@ -79,12 +83,8 @@ class OrderSite(Site):
 
     def resumed(self, result: Any) -> Any:
         try:
-            if live.history is not None and live.on:
-                clock = clock_of(current())
-                if clock.may_join:
-                    clock.resume()
-                if clock.calls:
-                    self._after(clock, result)
+            if self.is_pinned and live.history is not None and live.on:
+                self._after(clock_of(current()), result)
         except Exception as error:
             fault(error)
         return result

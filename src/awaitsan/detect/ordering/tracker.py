@@ -80,6 +80,8 @@ class Tracker:
 
     def awaiting(self, actor: Actor, awaited: Any) -> None:
         """A future that is already done wakes nobody, so its edge is taken here."""
+        if type(awaited) is CoroutineType and function_in(awaited.cr_code) is not None:
+            return  # its own awaits will come here
         self._threads.ran_task = True
         self.publish(actor)
         clock_of(actor).may_join = _could_join(awaited)
@@ -208,7 +210,10 @@ class Tracker:
             clock_of(actor_of(parent)).child_finished(clock_of(finished))
 
     def fork(self, frame: Any) -> _Fork:
-        return _Fork(clock_of(current()).stamp(), capture(frame))
+        clock = clock_of(current())
+        if clock.may_join:
+            clock.resume()
+        return _Fork(clock.stamp(), capture(frame))
 
     def job_started(self, fork: _Fork | None) -> None:
         if fork is not None:
@@ -229,7 +234,7 @@ class Tracker:
 def _could_join(awaited: Any) -> bool:
     if type(awaited) is not CoroutineType:
         return issubclass(type(awaited), asyncio.Future)
-    return function_in(awaited.cr_code) is None and awaited.cr_code.co_name not in ("sleep", "checkpoint", "acquire")
+    return awaited.cr_code.co_name not in ("sleep", "checkpoint", "acquire")
 
 
 tracker = Tracker()
