@@ -14,7 +14,7 @@ import warnings
 from typing import NamedTuple
 
 import awaitsan
-from awaitsan.detect import gates, live
+from awaitsan.detect import live, patience
 from awaitsan.instrument.catalog import Variant
 from awaitsan.instrument.compiler import compile_watched
 from awaitsan.instrument.link import link
@@ -37,7 +37,7 @@ class Mode(NamedTuple):
 
 MODES = {
     "default": Mode(Variant()),
-    "hot": Mode(Variant(), rounds=gates.LONG_PATIENCE // 2, is_hot=True),
+    "hot": Mode(Variant(), rounds=patience.LONG_PATIENCE // 2, is_hot=True),
     "switchable": Mode(Variant(switchable=True), rounds=2, switches=True),
     "ordered": Mode(Variant(ordered=True), ("predict", "strict")),
     "lingers": Mode(Variant(ordered=True, lingers=True), ("predict",)),
@@ -111,7 +111,7 @@ def difference(source, mode):
     turns = itertools.cycle([live.start_watching] * 4 + [live.stop_watching] * 3)
     with awaitsan.watch(seed=1, **dict.fromkeys(mode.options, True)):
         if mode.is_hot:
-            gates.patience.windows = gates.WARM_UP
+            patience.patience.windows = patience.WARM_UP
         got = observe(code, mode, lambda: mode.switches and next(turns)())
     if mode.traces:
         expected, got = as_covered(expected, source), as_covered(got, source)

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import awaitsan
-from awaitsan.detect.gates import patience
+from awaitsan.detect.patience import patience
 from awaitsan.instrument.catalog import Variant
 from awaitsan.instrument.compiler import compile_watched
 from awaitsan.instrument.link import link

@@ -1,4 +1,7 @@
-"""Probes on the items of dicts, lists, sets, deques and their subclasses."""
+"""Probes on the items of dicts, lists, sets, deques and their subclasses.
+
+Each repeats the same frame of `try` and operand stack, because a shared wrapper would double the cost of a probe.
+"""
 
 from collections import defaultdict
 from sys import _getframe

@@ -79,8 +79,8 @@ def _call_on_dict(site: Site, container: Any, first: Any, second: Any, frame: Fr
     elif name == "update" and type(first) is dict and len(first) <= _MOST_KEYS_UPDATED and _is_plain(container):
         for key, value in list(first.items()):
             set_item(site, container, key, token_of(value), frame)
-    elif name == "update" and first is MISSING and site.row[10] and _is_plain(container):
-        for key in site.row[10]:
+    elif name == "update" and first is MISSING and site.keywords and _is_plain(container):
+        for key in site.keywords:
             set_item(site, container, key, UNKNOWN, frame)
     else:
         _apply(site, container, Op.UPDATE, ANY, UNKNOWN, UNKNOWN, frame)

@@ -166,6 +166,12 @@ class Site:
         self.runs = self.misses = self.harmless = self.traced_runs = self.owner_count = 0
 
     @property
+    def keywords(self) -> tuple[str, ...]:
+        """The keys of a call such as `update(a=1)`."""
+        keys: tuple[str, ...] = self.row[10]
+        return keys
+
+    @property
     def state_name(self) -> str:
         return _state_name(self.text)
 

@@ -8,7 +8,6 @@ from awaitsan.detect.containers import ContainerSite
 from awaitsan.detect.gates import Gate, Stretch
 from awaitsan.detect.iteration import IterationSite
 from awaitsan.detect.live import live, name_for
-from awaitsan.detect.ordering.probes import OrderSite
 from awaitsan.detect.sites import Function, Row, Site
 from awaitsan.detect.steps import StepSite
 from awaitsan.instrument.catalog import PLACEHOLDER
@@ -22,7 +21,6 @@ _SITES: dict[str, type[Site]] = {
     "step": StepSite,
     "gate": Gate,
     "stretch": Stretch,
-    "order": OrderSite,
 }
 
 
@@ -34,6 +32,10 @@ def link(unlinked: Unlinked) -> CodeType:
     def make(index: int) -> Any:
         """On demand: the rewriter lists more sites than it goes on to use."""
         row = rows[index]
+        if row[0] == "order" and "order" not in _SITES:
+            from awaitsan.detect.ordering.probes import OrderSite  # the default mode loads none of that
+
+            _SITES["order"] = OrderSite
         if row[0] in _SITES:
             made: Any = _SITES[row[0]](objects[row[2]] or make(row[2]), row[1])
         elif row[0] == "function":
