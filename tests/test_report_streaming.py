@@ -22,7 +22,7 @@ def peak_memory(path):
 def test_ten_times_the_lines_take_the_same_memory(project):
     project.awaitsan("run", "--report", "out.jsonl", "main.py")
     records = (project.root / "out.jsonl").read_bytes()
-    short, long = (project.write(f"{times}.jsonl", records * times) for times in (50, 500))
+    short, long = (project.write(f"{times}.jsonl", records * times) for times in (1000, 10_000))
     assert peak_memory(long) < 1.5 * peak_memory(short)
 
 

@@ -43,6 +43,8 @@ CASES["traces"] = """
             state.count += await asyncio.sleep(0, 1)
 
     def trace(frame, event, argument):
+        if event == "exception" and argument[0] is StopIteration:
+            return trace  # how a tracer sees an await end, and provoking adds one
         if frame.f_code.co_filename == __file__:
             print(event, frame.f_lineno)
             return trace

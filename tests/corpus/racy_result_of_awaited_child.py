@@ -18,7 +18,7 @@ class Stock:
 async def main():
     stock = Stock()
     await asyncio.gather(stock.sell(), stock.sell())
-    print("CLEAN" if stock.level == 3 else "SYMPTOM a sale vanished")
+    print("CLEAN" if stock.level == 3 else "SYMPTOM")
 
 
 asyncio.run(main())

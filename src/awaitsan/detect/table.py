@@ -4,7 +4,7 @@ import weakref
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from awaitsan.backends.actors import Actor
+from awaitsan.backends.actors import Actor, tally
 from awaitsan.backends.stacks import Stack
 from awaitsan.detect.live import Name, live, next_tick
 from awaitsan.detect.patience import note_harmless, patience
@@ -207,6 +207,7 @@ class Window:
         if was_stale:
             self._end_staleness()
         self._uncount()
+        tally.crossed += self.era == self.actor.era
         self.actor, self.era = parent, -1
         if live.tracker is not None:
             live.tracker.opened(self)

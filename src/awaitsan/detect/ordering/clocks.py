@@ -76,13 +76,18 @@ class ActorClock(Clock):
         self.finished.absorb(child)
         return self.finished
 
-    def resume(self) -> None:
+    def join_so_far(self) -> None:
         """Libraries join children in too many ways to list, so any await that could have done so counts."""
-        self.may_join = False
         if self.finished is not None:
             self.absorb(self.finished)
-        while self.jobs:
-            self.absorb(self.jobs.pop())
+        for job in self.jobs:
+            self.absorb(job)
+
+    def resume(self) -> None:
+        """Watched code is running again, so the await is over."""
+        self.join_so_far()
+        self.may_join = False
+        self.jobs = []
 
 
 def clock_of(actor: Actor) -> ActorClock:

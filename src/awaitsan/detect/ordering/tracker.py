@@ -83,6 +83,8 @@ class Tracker:
         if type(awaited) is CoroutineType and function_in(awaited.cr_code) is not None:
             return  # its own awaits will come here
         self._threads.ran_task = True
+        if clock_of(actor).may_join:
+            clock_of(actor).resume()
         self.publish(actor)
         clock_of(actor).may_join = _could_join(awaited)
         if type(awaited) is CoroutineType and awaited.cr_code is asyncio.wait_for.__code__ and awaited.cr_frame:
@@ -98,7 +100,7 @@ class Tracker:
 
     def publish(self, actor: Actor) -> None:
         if clock_of(actor).may_join:
-            clock_of(actor).resume()
+            clock_of(actor).join_so_far()
         # A callback's record lives in its context. A task's must not: it would outlive the task there.
         _origin.set((weakref.ref(actor), clock_of(actor).stamp(), actor if actor.task is None else None))
 
@@ -160,7 +162,7 @@ class Tracker:
         clock = clock_of(actor)
         if waker is not None and waker is not actor:
             if clock_of(waker).may_join:
-                clock_of(waker).resume()
+                clock_of(waker).join_so_far()
             clock.absorb(clock_of(waker))
         if cause is not None:
             self._completed(cause, waker)
