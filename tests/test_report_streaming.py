@@ -22,8 +22,9 @@ def peak_memory(path):
 def test_ten_times_the_lines_take_the_same_memory(project):
     project.awaitsan("run", "--report", "out.jsonl", "main.py")
     records = (project.root / "out.jsonl").read_bytes()
-    short, long = (project.write(f"{times}.jsonl", records * times) for times in (1000, 10_000))
-    assert peak_memory(long) < 1.5 * peak_memory(short)
+    short, long = (project.write(f"{times}.jsonl", records * times) for times in (300, 3000))
+    # The allowance is for the interpreter's free lists, and is a small part of the input.
+    assert peak_memory(long) < peak_memory(short) + 400_000 < long.stat().st_size / 10
 
 
 def test_a_terminal_sees_progress_while_input_keeps_coming(project):

@@ -200,16 +200,16 @@ CASES["container subclasses"] = """
 CASES["a stored key that collides with a plain one"] = """
     class Key:
         def __hash__(self):
-            return hash("key")
+            return 1
 
         def __eq__(self, other):
             print("eq")
             return False
 
     async def fill(table):
-        if "key" not in table:
+        if 1 not in table:
             await asyncio.sleep(0)
-            table["key"] = 1
+            table[1] = 1
 
     asyncio.run(fill({Key(): 0}))
 """

@@ -28,6 +28,8 @@ def fault(error: BaseException) -> None:
             return
         if isinstance(error, RecursionError | MemoryError) or sys.is_finalizing():
             return  # the program's own limits, which it is about to meet itself
+        if isinstance(error, RuntimeError) and "during iteration" in str(error):
+            return  # another thread changed a table under the probe, which then saw one access less
         place = traceback.extract_tb(error.__traceback__)[-1]
         key = place.filename, place.lineno or 0
         if _IS_FATAL:

@@ -121,9 +121,10 @@ class AttributeSite(Site):
     def _write_plainly(self, cell: Cell, owner: object, token: Token, frame: int) -> bool:
         if cell.stale or len(cell.pending) != 1 or not self.is_plain or live.history is not None:
             return False
-        window = next(iter(cell.pending), None)
-        if window is None:
+        windows = list(cell.pending)  # in one step, because another thread may be changing it
+        if not windows:
             return False
+        window = windows[0]
         if window.frame != frame or not window.site.is_pinned or window.is_kept or window.trail:
             return False
         if type(cell.token) is tuple or peek_attribute(owner, self.label) is not cell.token:

@@ -96,7 +96,9 @@ class Function:
             for point in map(Point._make, rows):
                 # By where it ends: interpreters move the start of a method call that spans lines.
                 points.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
-            self._positions, self._points = list(code.co_positions()), points
+            distinct: dict[object, Any] = {}  # most instructions share their position with their neighbours
+            self._positions = [distinct.setdefault(position, position) for position in code.co_positions()]
+            self._points = points
         line, end_line, column, end_column = self._positions[offset // 2]
         ending_here = [p for p in self._points.get((end_line, end_column), []) if p.span[:2] <= (line, column or 0)]
         return max(ending_here or self._points.get(line, []), key=lambda point: point.span[:2], default=None)

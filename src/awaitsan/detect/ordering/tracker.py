@@ -214,7 +214,7 @@ class Tracker:
     def fork(self, frame: Any) -> _Fork:
         clock = clock_of(current())
         if clock.may_join:
-            clock.resume()
+            clock.join_so_far()
         return _Fork(clock.stamp(), capture(frame))
 
     def job_started(self, fork: _Fork | None) -> None:
