@@ -236,7 +236,7 @@ class Tracker:
 def _could_join(awaited: Any) -> bool:
     if type(awaited) is not CoroutineType:
         return issubclass(type(awaited), asyncio.Future)
-    return awaited.cr_code.co_name not in ("sleep", "checkpoint", "acquire")
+    return awaited.cr_code.co_name not in ("sleep", "checkpoint", "acquire", "start")
 
 
 tracker = Tracker()
