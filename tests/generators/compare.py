@@ -111,7 +111,7 @@ def difference(source, mode):
     turns = itertools.cycle([live.start_watching] * 4 + [live.stop_watching] * 3)
     with awaitsan.watch(seed=1, **dict.fromkeys(mode.options, True)):
         if mode.is_hot:
-            patience.patience.windows = patience.WARM_UP
+            patience.patience.warming_up = 0
         got = observe(code, mode, lambda: mode.switches and next(turns)())
     if mode.traces:
         expected, got = as_covered(expected, source), as_covered(got, source)

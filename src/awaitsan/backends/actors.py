@@ -76,7 +76,7 @@ class Actor:
         if waiter is task:
             return True
         names = [frame.f_code.co_qualname for frame in suspended_frames(parent.coroutine())]
-        just_started = self.born_in + 1 == parent.era
+        just_started = parent.era <= self.born_in + 1
         return any(name in _JOINING and (just_started or "__aexit__" in name) for name in names)
 
 

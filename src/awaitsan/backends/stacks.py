@@ -2,45 +2,38 @@
 
 from collections.abc import Iterator
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from operator import attrgetter
 from types import CodeType, FrameType
 
 Stack = tuple[tuple[CodeType, int], ...]
 
 DEEPEST = 24
 ASYNC = CO_COROUTINE | CO_ASYNC_GENERATOR
-_RESUMABLE = ASYNC | CO_GENERATOR
+_place_of = attrgetter("f_code", "f_lasti")
 
 
 def task_frames(frame: FrameType | None, most: int = DEEPEST) -> list[FrameType]:
     """The frames from this one up to the root of its task. What lies beyond is the event loop."""
     frames: list[FrameType] = []
     in_task = False
-    for _ in range(most):
-        if frame is None:
-            break
+    while frame is not None and most:
         kind = frame.f_code.co_flags
         if kind & ASYNC:
             in_task = True
-        elif in_task and not kind & _RESUMABLE:
+        elif in_task and not kind & CO_GENERATOR:
             break
         frames.append(frame)
-        frame = frame.f_back
+        frame, most = frame.f_back, most - 1
     return frames
 
 
 def capture(frame: FrameType | None, most: int = DEEPEST) -> Stack:
-    """As `task_frames`, in one pass, because every spawn pays for it."""
-    stack = []
-    allowed = -1
-    while frame is not None and most:
-        code = frame.f_code
-        if code.co_flags & ASYNC:
-            allowed = _RESUMABLE
-        elif not code.co_flags & allowed and allowed != -1:
-            break
-        stack.append((code, frame.f_lasti))
-        frame, most = frame.f_back, most - 1
-    return tuple(stack)
+    return tuple(map(_place_of, task_frames(frame, most)))
+
+
+def line_at(code: CodeType, offset: int) -> int:
+    lines = (line for start, end, line in code.co_lines() if start <= max(offset, 0) < end)
+    return next(lines, None) or code.co_firstlineno
 
 
 def suspended_frames(coroutine: object) -> Iterator[FrameType]:

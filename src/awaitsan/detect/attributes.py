@@ -10,12 +10,13 @@ from types import CellType, FrameType
 from typing import Any
 
 from awaitsan.analysis import flags
+from awaitsan.analysis.rows import SiteRow
 from awaitsan.backends.actors import Actor, current
 from awaitsan.detect import calls, carriers, judge, mutations, stores, values
 from awaitsan.detect.events import Event, Op
 from awaitsan.detect.live import live, name_for
 from awaitsan.detect.patience import is_opening
-from awaitsan.detect.sites import Function, Row, Site
+from awaitsan.detect.sites import Function, Site
 from awaitsan.detect.table import Cell, Window, find_box, weak_reference
 from awaitsan.detect.values import ABSENT, CONTAINERS, NOWHERE, UNKNOWN, Marker, Token, peek_attribute, token_of
 from awaitsan.faults import fault
@@ -26,7 +27,7 @@ _VARIABLE = flags.GLOBAL | flags.CELL
 class AttributeSite(Site):
     __slots__ = ("name", "is_variable", "is_local_window", "is_plain")
 
-    def __init__(self, function: Function, row: Row) -> None:
+    def __init__(self, function: Function, row: SiteRow) -> None:
         super().__init__(function, row)
         self.name = name_for(self.label)
         self.is_variable = bool(self.flags & _VARIABLE)
@@ -69,7 +70,11 @@ class AttributeSite(Site):
             if cell is not None:
                 if not self._write_plainly(cell, owner, token_of(value), id(_getframe(1))):
                     self._write(owner, Op.SET, token_of(value), _getframe(1))
-            elif not self.is_plain or (self.awake and self.flags & flags.BLIND) or live.history is not None:
+            elif (
+                (self.awake and self.flags & flags.BLIND)
+                or (live.history is not None and self.is_traced)
+                or (not self.is_plain and (self.is_variable or self._may_carry()))
+            ):
                 self._write(owner, Op.SET, token_of(value), _getframe(1))
         except Exception as error:
             fault(error)
@@ -132,6 +137,10 @@ class AttributeSite(Site):
         window.claimed = True
         window.token = cell.token = token
         return True
+
+    def _may_carry(self) -> bool:
+        gate = self.function.gate_of(self.data)
+        return gate is None or bool(gate.awake)
 
     def _peek(self, owner: object) -> object:
         if type(owner) is CellType:

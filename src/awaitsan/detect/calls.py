@@ -15,7 +15,7 @@ from awaitsan.backends.stacks import ASYNC, Stack, suspended_frames
 from awaitsan.detect.gates import Gate
 from awaitsan.detect.live import live
 from awaitsan.detect.patience import note_act, note_owner
-from awaitsan.detect.sites import NO_PROBE, Function, Site, function_of
+from awaitsan.detect.sites import NO_PROBE, Function, Site, function_in, function_of
 from awaitsan.detect.table import Mark, Window
 from awaitsan.faults import fault
 
@@ -49,7 +49,7 @@ def caller_of(frame: FrameType) -> tuple[FrameType, Function, Point] | None:
     for _ in range(_MOST_UNWATCHED_BETWEEN):
         if caller is None or (is_async and not caller.f_code.co_flags & ASYNC):
             return None
-        function = function_of(caller)
+        function = function_in(caller.f_code)
         if function is not None:
             point = function.point_at(caller)
             return None if point is None else (caller, function, point)
@@ -160,7 +160,7 @@ def _leave(function: Function) -> None:
 
 
 def _learn_from(window: Window) -> None:
-    has_act = window.bit & window.function.paired_below.get(window.site.state_name, 0)
+    has_act = window.bit & window.function.points.paired_below.get(window.site.state_name, 0)
     for site in window.interests():
         if not site.is_pinned:
             if has_act or not isinstance(site, Gate) or not site.has_act:
@@ -218,7 +218,7 @@ def _odd_bits(like: int) -> int:
 
 def _passed_as(sources: int, callee: Function, point: Point, is_direct: bool) -> int:
     """The caller's sources behind those parameters of the callee that are among `sources`."""
-    parameters = callee.parameters
+    parameters = callee.points.parameters
     positional = list(point.arguments)
     if parameters[0] in ("self", "cls"):
         positional.insert(0, point.receiver or 0)

@@ -5,7 +5,7 @@ from types import FrameType
 
 from awaitsan.backends.actors import Actor
 from awaitsan.detect import calls
-from awaitsan.detect.live import Name, live
+from awaitsan.detect.live import Name
 from awaitsan.detect.sites import Site
 from awaitsan.detect.table import weak_reference
 from awaitsan.detect.values import Token, differ
@@ -34,7 +34,7 @@ def load(site: Site, name: Name, actor: Actor, owner: object, token: Token, fram
             next(iter(actor.carried)).close()
         actor.carried[window] = None
         window.carrier = name, id(owner), reference, token
-        name.alerts.setdefault(id(owner), {})[window] = live.alerted[window] = None
+        name.alerts.setdefault(id(owner), {})[window] = None
         if not window.bit & site.function.wanted:
             window.frame = 0
 

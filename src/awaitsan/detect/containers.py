@@ -139,7 +139,7 @@ class ContainerSite(Site):
 
     def delete(self, container: Any, key: Any) -> Any:
         try:
-            if (id(container) in live.boxes or live.history is not None) and issubclass(type(container), CONTAINERS):
+            if issubclass(type(container), CONTAINERS) and mutations.is_watched(self, container, key):
                 mutations.set_item(self, container, key, ABSENT, _getframe(1), Op.REMOVE)
         except Exception as error:
             fault(error)
@@ -190,7 +190,7 @@ class ContainerSite(Site):
     def _store(self, container: object, key: object, token: Token, frame: FrameType) -> None:
         self.has_met_containers = True
         had_read = False
-        if id(container) in live.boxes or live.history is not None:
+        if mutations.is_watched(self, container, key):
             had_read = mutations.set_item(self, container, key, token, frame)
         is_remembered = self.awake and self.flags & flags.BLIND and live.on
         if is_remembered and not had_read and (actor := stores.storing_actor(self)) is not None:

@@ -98,7 +98,8 @@ def relate(window: Window, influences: dict[int, Influence]) -> Relation:
         polled |= bool(function.polled & bit)
         if influence.waits & bit and window.suspended is not None and window.suspended[0] is function:
             line = window.suspended[1]
-            waited |= any(test & bit and first <= line <= last for test, (first, last) in function.wait_lines)
+            spans = function.points.wait_lines.items()
+            waited |= any(test & bit and first <= line <= last for test, (first, last) in spans)
     reread_at = 0
     for tick, (frame, function, bit) in window.rereads:
         influence = influences.get(frame)

@@ -5,9 +5,10 @@ from functools import reduce
 from operator import or_
 from sys import _getframe
 
+from awaitsan.analysis.rows import SiteRow
 from awaitsan.detect.live import live
-from awaitsan.detect.patience import LONG_PATIENCE, PATIENCE, WARM_UP, patience
-from awaitsan.detect.sites import Function, Row, Site
+from awaitsan.detect.patience import PATIENCE, WARM_UP, patience
+from awaitsan.detect.sites import Function, Site
 from awaitsan.faults import fault
 
 PROVEN_AFTER = 250  # runs beside other calls of the same function, with no write by another task
@@ -21,16 +22,16 @@ class Gate(Site):
 
     __slots__ = ("frames",)
 
-    def __init__(self, function: Function, row: Row) -> None:
+    def __init__(self, function: Function, row: SiteRow) -> None:
         super().__init__(function, row)
-        self.has_act = any(self.bit & calls for calls in function.paired_below.values())
         self.frames: dict[int, None] = {}  # the running calls that hold windows from this statement
         function.gates.append(self)
 
     def begin(self) -> None:
-        live.listening = live.on
-        if not self.is_pinned and live.on:
-            patience.ran(self)
+        if live.on:
+            live.listening, live.attentive = self, True
+            if not self.is_pinned:
+                patience.ran(self)
 
     def again(self) -> None:
         """The statement is in a loop, so what it read last time is replaced."""
@@ -53,41 +54,44 @@ class Gate(Site):
 class Stretch(Site):
     """Stands before the statements up to an await. While it sleeps, a copy of them runs that only guards writes."""
 
-    __slots__ = ("turn", "crowded_runs")
+    __slots__ = ("turn", "crowded_runs", "_review_at", "_sites")
 
-    def __init__(self, function: Function, row: Row) -> None:
+    def __init__(self, function: Function, row: SiteRow) -> None:
         super().__init__(function, row)
-        self.turn = _EVERY_RUN
-        self.crowded_runs = 0
+        self._sites: list[Site] | None = None
         function.stretches.append(self)
 
     def wake(self) -> None:
         super().wake()
         self.turn = _EVERY_RUN
         self.crowded_runs = 0
+        self._review_at = PATIENCE + 2
 
     def begin(self) -> None:
+        live.attentive = live.on
         self.runs += 1
         if self.function.frames:
             self.crowded_runs += 1
-        # The longer it has stayed awake, the less often it asks.
-        if self.runs > PATIENCE and (not self.runs & self.runs - 1 or self.runs == LONG_PATIENCE + 4):
-            self._review()
+        if self.runs >= self._review_at:
+            self._review_at += self.runs // 8  # the longer it has stayed awake, the less often it asks
+            if not patience.warming_up or self.runs >= WARM_UP:
+                self._review()
 
     def _review(self) -> None:
-        if patience.windows < WARM_UP and self.runs < WARM_UP:
-            return
-        # Earlier sites count too: their windows may still be open here.
-        sites = [site for site in self.function.sites if site.line <= self.data and type(site) is not Stretch]
-        if not any(site.is_pinned or (site.awake and site.runs) for site in sites):
-            patience.put_to_sleep(self)
-            own = reduce(or_, (gate.bit for gate in self.function.gates if self.line <= gate.line <= self.data), 0)
-            for slots in list(self.function.frames.values()):
-                for window in [w for bit, windows in list(slots.items()) if bit & own for w in windows]:
-                    window.close()  # nothing would replace it on the next round
-        elif self.crowded_runs >= PROVEN_AFTER and not any(site.harmless or site.has_raced for site in sites):
-            if self.turn is _EVERY_RUN:
-                self.turn = itertools.cycle(_SOME_RUNS).__next__
-                patience.wake_later(self)
-        else:
+        if self._sites is None:
+            self._sites = [site for site in self.function.sites_in(self.line, self.data) if type(site) is not Stretch]
+        watched = [site for site in self._sites if site.is_pinned or (site.awake and site.runs)]
+        if not watched:
+            self._fall_asleep(self._sites)
+        elif self.crowded_runs < PROVEN_AFTER or any(site.harmless or site.has_raced for site in watched):
             self.turn = _EVERY_RUN
+        elif self.turn is _EVERY_RUN:
+            self.turn = itertools.cycle(_SOME_RUNS).__next__
+            patience.wake_later(self)
+
+    def _fall_asleep(self, sites: list[Site]) -> None:
+        patience.put_to_sleep(self)
+        own = reduce(or_, (site.bit for site in sites if type(site) is Gate), 0)
+        for slots in list(self.function.frames.values()):
+            for window in [w for bit, windows in list(slots.items()) if bit & own for w in windows]:
+                window.close()  # nothing would replace it on the next round

@@ -11,7 +11,7 @@ from awaitsan.detect import judge
 from awaitsan.detect.containers import ContainerSite, cell_in
 from awaitsan.detect.events import Event, Op
 from awaitsan.detect.live import live
-from awaitsan.detect.patience import LONG_PATIENCE, WARM_UP, patience
+from awaitsan.detect.patience import LONG_PATIENCE, patience
 from awaitsan.detect.table import ITERATION, SHAPE, Window, unalert
 from awaitsan.detect.values import CONTAINERS, UNKNOWN, iterates_plainly, size_of
 from awaitsan.faults import fault
@@ -83,7 +83,7 @@ class IterationSite(ContainerSite):
     def idle(self) -> None:
         """No other actor ran during the loop, or it has no live container."""
         self.misses += 1
-        if self.misses > 4 * LONG_PATIENCE and not self.has_raced and patience.windows >= WARM_UP:
+        if self.misses > 4 * LONG_PATIENCE and not self.has_raced and not patience.warming_up:
             self.minds_containers = False
             patience.put_to_sleep(self)
 

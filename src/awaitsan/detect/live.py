@@ -18,14 +18,15 @@ class _Operands(threading.local):
 
 class Live:
     __slots__ = (
-        *("on", "since", "listening", "boxes", "alerts", "alerted", "operands", "globals"),
+        *("on", "since", "listening", "attentive", "boxes", "alerts", "alerted", "operands", "globals"),
         *("report", "context", "history", "provoker", "tracker"),
     )
 
     def __init__(self) -> None:
         self.on = False
         self.since = 0  # the tick at which watching last began
-        self.listening = False  # a hint that some coroutine cares what plain functions return
+        self.listening: Any = False  # a hint: the gate of a statement that cares what plain functions return
+        self.attentive = False  # a hint that the running task's next await has to be noted
         self.boxes: dict[int, Any] = {}  # watched containers, by address
         self.alerts: dict[int, dict[Any, None]] = {}  # containers whose reads matter, by address
         self.alerted: dict[Any, None] = {}  # every window that makes reads matter
@@ -74,7 +75,7 @@ def start_watching() -> None:
 
 def stop_watching() -> None:
     """Forget every window. One that outlived the pause would have missed rechecks, and be misjudged."""
-    live.on = live.listening = False
+    live.on = live.listening = live.attentive = False
     live.since = next_tick()
     tables = [name.cells for name in list(names.values()) if name.cells]
     for table in [*tables, *(box.cells for box in list(live.boxes.values()))]:

@@ -23,6 +23,19 @@ def position(container: object, key: object) -> object:
     return key_of(key)
 
 
+def is_watched(site: Site, container: object, key: object) -> bool:
+    """Whether a write to this item could matter. Tasks often share a dict, and each keep to a key of their own."""
+    if live.history is not None and site.is_traced:
+        return True
+    box = live.boxes.get(id(container))
+    if box is None:
+        return False
+    cells = box.cells
+    if type(container) is not dict or type(key) is not str or key in cells or WHOLE in cells or SHAPE in cells:
+        return True
+    return bool(live.alerts)  # the value that it displaces may be a container with a stale window
+
+
 def set_item(site: Site, container: object, key: object, token: Token, frame: FrameType, op: Op = Op.SET) -> bool:
     old = peek_item(container, key)
     if old is ABSENT and op is not Op.REMOVE:

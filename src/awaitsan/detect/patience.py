@@ -22,15 +22,18 @@ _resting_mutators: dict[str, list["weakref.ref[Site]"]] = {}  # by the name of t
 class Patience:
     """How far the process has got through its warm-up."""
 
+    __slots__ = ("warming_up", "accesses", "_asleep")
+
     def __init__(self) -> None:
-        self.windows = self.accesses = 0
+        self.warming_up = WARM_UP  # windows still to go
+        self.accesses = 0
         self._asleep: list[weakref.ref[Site]] = []
 
     def ran(self, site: Site) -> None:
         site.runs = runs = site.runs + 1
         if runs == 1:
             _wake_stretches(site)  # a rare path, in a function that has gone quiet
-        if runs <= PATIENCE or (self.windows < WARM_UP and runs < WARM_UP):
+        if runs <= PATIENCE or (self.warming_up and runs < WARM_UP):
             return
         # A few objects that stay around are as good as shared: a second task may come at any time.
         if site.has_act and (runs <= LONG_PATIENCE or 0 < site.owner_count <= _FEW_OWNERS):
@@ -51,7 +54,7 @@ class Patience:
         self.wake_later(site)
 
     def start_over(self) -> None:
-        self.windows = self.accesses = 0
+        self.warming_up, self.accesses = WARM_UP, 0
         while _resting_mutators:
             self._asleep += _resting_mutators.popitem()[1]
         while self._asleep:
@@ -65,7 +68,7 @@ patience = Patience()
 def is_opening(site: Site) -> bool:
     """Whether this run of a read opens a window. In a plain function that is up to the coroutine above it."""
     if not site.function.holds_windows:
-        return live.listening
+        return bool(live.listening)
     if site.is_pinned:
         return True
     if site.awake:
@@ -80,7 +83,7 @@ def missed(site: Site) -> None:
         site.misses > LONG_PATIENCE
         and site.minds_containers
         and not site.has_met_containers
-        and patience.windows >= WARM_UP
+        and not patience.warming_up
     ):
         site.minds_containers = site.is_traced = False
         patience.put_to_sleep(site)
@@ -89,7 +92,7 @@ def missed(site: Site) -> None:
 def passed_by(site: Site) -> None:
     """A call such as `self.items.append` changed a container that nobody watches."""
     site.misses += 1
-    if site.misses > LONG_PATIENCE and site.minds_containers and patience.windows >= WARM_UP and "." in site.text:
+    if site.misses > LONG_PATIENCE and site.minds_containers and not patience.warming_up and "." in site.text:
         site.minds_containers = False
         _resting_mutators.setdefault(site.state_name, []).append(weakref.ref(site))
 
@@ -135,7 +138,7 @@ def note_harmless(site: Site) -> None:
     site.harmless += 1
     if site.harmless == 1:
         _wake_stretches(site)
-    if site.harmless > LONG_PATIENCE and site.awake and not site.has_raced and patience.windows >= WARM_UP:
+    if site.harmless > LONG_PATIENCE and site.awake and not site.has_raced and not patience.warming_up:
         site.is_pinned = False
         patience.put_to_sleep(site)
 
@@ -149,5 +152,5 @@ def _pin(site: Site) -> None:
 
 def _wake_stretches(site: Site) -> None:
     for stretch in site.function.stretches:
-        if site.line <= stretch.data and (not stretch.awake or stretch.crowded_runs):
+        if stretch.line <= site.line <= stretch.data and (not stretch.awake or stretch.crowded_runs):
             stretch.wake()

@@ -7,7 +7,7 @@ from awaitsan.backends import spawns
 from awaitsan.backends.actors import current, tally
 from awaitsan.detect import mutations
 from awaitsan.detect.live import live
-from awaitsan.detect.patience import WARM_UP, patience
+from awaitsan.detect.patience import patience
 from awaitsan.detect.sites import Site
 from awaitsan.faults import fault
 
@@ -18,7 +18,7 @@ class StepSite(Site):
     def pause(self, awaited: Any = None) -> Any:
         """The task is about to await."""
         try:
-            if live.on:
+            if (live.attentive or patience.warming_up or live.tracker is not None) and live.on:
                 actor = current()
                 actor.era += 1
                 actor.paused_at = self
@@ -26,20 +26,14 @@ class StepSite(Site):
                     tally.crossed += actor.fresh
                     actor.waiting += actor.fresh
                     actor.fresh = 0
-                    if patience.windows < WARM_UP and tally.has_rival(actor):
+                    if patience.warming_up and tally.has_rival(actor):
                         tally.count_overlap(actor)
-                live.listening = False
+                live.listening = live.attentive = False
                 if live.history is not None:
                     live.history.awaiting(actor, awaited)
         except Exception as error:
             fault(error)
         return awaited
-
-    def pause_at_header(self, operand: Any) -> Any:
-        """`async with` and `async for` mostly come before any window, so a busy process skips them then."""
-        if patience.windows < WARM_UP or live.tracker is not None or id(_getframe(1)) in self.function.frames:
-            self.pause(operand)
-        return operand
 
     def drop(self) -> None:
         """A local was rebound, and no other holds what these sources read."""

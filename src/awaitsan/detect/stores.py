@@ -15,13 +15,13 @@ def storing_actor(site: Site) -> Actor | None:
     if actor.task is not None:
         return actor
     site.harmless += 1
-    if site.harmless > (LONG_PATIENCE if patience.windows >= WARM_UP else WARM_UP) and not site.is_pinned:
+    if site.harmless > (WARM_UP if patience.warming_up else LONG_PATIENCE) and not site.is_pinned:
         patience.put_to_sleep(site)  # it runs in callbacks or in plain code, where nothing awaits
     return None
 
 
 def _parameters_of(site: Site) -> int:
-    return (1 << 2 * len(site.function.parameters)) - 1
+    return (1 << 2 * len(site.function.points.parameters)) - 1
 
 
 def remember(site: Site, actor: Actor, cell: Cell, token: Token, frame: FrameType) -> None:

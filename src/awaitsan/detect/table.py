@@ -145,7 +145,9 @@ class Window:
         self.tick = next_tick()
         self.era = actor.era
         actor.fresh += 1
-        patience.windows += 1
+        live.attentive = True
+        if patience.warming_up:
+            patience.warming_up -= 1
         cell.pending[self] = None
         if live.tracker is not None:
             live.tracker.opened(self)
@@ -159,10 +161,10 @@ class Window:
         elif len(kept) >= MOST_KEPT:
             next(iter(kept)).close()
         kept[self] = None
-        for site in self.interests()[:1]:
-            if not site.is_pinned:
-                self.kept_for = site.kept = site.kept or {}
-                site.kept[self] = None
+        site, *_ = self.interests() or (live.listening,)
+        if site and not site.is_pinned:
+            self.kept_for = site.kept = site.kept or {}
+            site.kept[self] = None
 
     def go_stale(self) -> None:
         cell, actor = self.cell, self.actor
@@ -269,7 +271,7 @@ class Window:
 
 
 def unalert(alerts: dict[int, dict[Any, None]], address: int, window: object) -> None:
-    if not getattr(window, "is_stale", False) and getattr(window, "carrier", None) is None:
+    if not getattr(window, "is_stale", False):
         live.alerted.pop(window, None)
     alerted = alerts.get(address)
     if alerted is not None:

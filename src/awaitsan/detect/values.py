@@ -6,6 +6,8 @@ from collections import OrderedDict, deque
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
 
+from awaitsan.detect.sites import function_in
+
 
 class Marker:
     def __init__(self, name: str) -> None:
@@ -168,8 +170,7 @@ def _find_layout(kind: type, name: str) -> int:
 
 
 def _is_watched(function: object) -> bool:
-    constants = function.__code__.co_consts if type(function) is FunctionType else ()
-    return bool(constants) and type(constants[-1]).__module__.startswith("awaitsan.")
+    return type(function) is FunctionType and function_in(function.__code__) is not None
 
 
 def peek_attribute(owner: object, name: str) -> object:

@@ -7,11 +7,14 @@ import ast
 import marshal
 import re
 import zlib
+from collections.abc import Iterator
 from functools import reduce
 from operator import or_
+from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
 from awaitsan.analysis.facts import Access, FunctionFacts
+from awaitsan.analysis.rows import Details, FunctionRow, SiteRow
 from awaitsan.analysis.scopes import Scope
 
 PLACEHOLDER = b"\0awaitsan\0"
@@ -58,42 +61,50 @@ class Catalog:
         return self._shared[row]
 
     def function(self, scope: Scope, facts: FunctionFacts) -> int:
-        masks = facts.wanted, facts.returned, facts.carried, facts.branched, facts.polled, facts.used, facts.handed
-        points = marshal.dumps(([tuple(point) for point in facts.points.values()], facts.named))
-        results = tuple(name for name, bits in facts.named.items() if bits & facts.returned)
-        repeated = reduce(or_, (facts.evaluated.get(statement, 0) for statement in facts.repeated), 0)
-        waits = tuple(facts.wait_lines.items())
-        index = self._add(
-            (
-                "function",
-                (
-                    scope.qualname,
-                    scope.holds_windows,
-                    facts.parameters,
-                    *masks,
-                    waits,
-                    points,
-                    facts.paired,
-                    facts.paired_below,
-                    repeated,
-                    results,
-                ),
-            )
+        points = [tuple(point) for point in facts.points.values()]
+        details = Details(facts.parameters, points, facts.named, facts.paired_below, facts.wait_lines)
+        row = FunctionRow(
+            scope.qualname,
+            scope.holds_windows,
+            facts.wanted,
+            facts.returned,
+            facts.carried,
+            facts.branched,
+            facts.polled,
+            facts.used,
+            facts.handed,
+            repeated=reduce(or_, (facts.evaluated.get(statement, 0) for statement in facts.repeated), 0),
+            results=tuple(name for name, bits in facts.named.items() if bits & facts.returned),
+            packed_details=marshal.dumps(tuple(details)),
         )
+        index = self._add(("function", row))
         if not isinstance(scope.node, ast.Lambda):
             first = min(node.lineno for node in (scope.node, *scope.node.decorator_list))
             self.functions[first, scope.node.name] = index
         return index
 
     def site(self, kind: str, function: int, access: Access) -> int:
-        masks = access.bit, access.data, access.guards, access.waits
-        statement = self._statement(access.statement)
-        row = access.name, access.text, access.node.lineno, access.flags, *masks, 0, statement, ()
+        sources = access.bit, access.data, access.guards, access.waits
+        row = SiteRow(
+            access.name, access.text, access.node.lineno, access.flags, *sources, self._statement(access.statement)
+        )
         return self._add((kind, row, function))
 
-    def set_operands(self, site: int, keeps: int, keys: tuple[str, ...]) -> None:
+    def set_operands(self, site: int, keeps: int, keywords: tuple[str, ...]) -> None:
         kind, row, function = self.rows[site]
-        self.rows[site] = kind, (*row[:8], keeps, row[9], keys), function
+        self.rows[site] = kind, row._replace(keeps=keeps, keywords=keywords), function
+
+    def rows_for(self, module: CodeType) -> list[Row | None]:
+        """As plain tuples, and without the sites that the code came not to use. Equal values become one object."""
+        used = set(_placeholders_in(module))
+        values: dict[tuple[type, object], object] = {}
+
+        def plain(row: Row) -> Row:
+            if len(row) == 1 or type(row[1]) is str:
+                return row
+            return row[0], tuple([values.setdefault((type(value), value), value) for value in row[1]]), *row[2:]
+
+        return [plain(row) if index in used or row[0] == "function" else None for index, row in enumerate(self.rows)]
 
     def _statement(self, node: Any) -> tuple[int, int, int]:
         """Where the statement or its header stands, and a checksum that layout and comments do not change."""
@@ -109,6 +120,20 @@ class Catalog:
             lines[0] = lines[0][node.col_offset :]
             self._statements[id(node)] = node.lineno, end, zlib.crc32(_NOT_CODE.sub(b"", b"\n".join(lines)))
         return self._statements[id(node)]
+
+
+def index_in(constant: bytes) -> int | None:
+    """The row that a constant stands for, if it is a placeholder."""
+    digits = constant.removeprefix(PLACEHOLDER)
+    return int(digits) if digits.isdigit() and digits != constant else None
+
+
+def _placeholders_in(code: CodeType) -> Iterator[int | None]:
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from _placeholders_in(constant)
+        elif type(constant) is bytes:
+            yield index_in(constant)
 
 
 def member(index: int, name: str, place: ast.AST | None, context: ast.expr_context | None = None) -> ast.Attribute:

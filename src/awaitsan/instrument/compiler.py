@@ -29,7 +29,8 @@ def compile_watched(source: bytes, path: str, variant: Variant, prepare: Prepare
         if prepare is not None:
             prepare(tree)
         catalog = rewrite(tree, decode_source(source), variant)
-        return compile(tree, path, "exec", dont_inherit=True), catalog.rows, catalog.functions
+        module = compile(tree, path, "exec", dont_inherit=True)
+        return module, catalog.rows_for(module), catalog.functions
 
 
 def rewrite(tree: ast.Module, source: str, variant: Variant) -> Catalog:

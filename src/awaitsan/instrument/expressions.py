@@ -53,7 +53,9 @@ class ExpressionRewriter:
         key = id(statement), "gate"
         if key not in self._sites:
             sources = self.facts.evaluated.get(id(statement), 0) & self.relevant
-            self._sites[key] = self.catalog.site("gate", self.function, Access(statement, statement, "", "", sources))  # type: ignore[arg-type]
+            is_paired = any(sources & calls for calls in self.facts.paired_below.values())
+            gate = Access(statement, statement, "", "", sources, flags.PAIRED * is_paired)  # type: ignore[arg-type]
+            self._sites[key] = self.catalog.site("gate", self.function, gate)
         return self._sites[key]
 
     def guard_for(self, access: Access, role: Role) -> Guards:
@@ -131,6 +133,8 @@ class ExpressionRewriter:
     def site(self, kind: str, access: Access, keeps: int = 0, keys: tuple[str, ...] = ()) -> int:
         key = id(access), kind
         if key not in self._sites:
+            if access.bit & self.facts.paired:
+                access.flags |= flags.PAIRED
             self._sites[key] = self.catalog.site(kind, self.function, access)
         if keeps or keys:
             self.catalog.set_operands(self._sites[key], keeps, keys)

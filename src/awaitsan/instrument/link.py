@@ -8,11 +8,11 @@ from awaitsan.detect.containers import ContainerSite
 from awaitsan.detect.gates import Gate, Stretch
 from awaitsan.detect.iteration import IterationSite
 from awaitsan.detect.live import live, name_for
-from awaitsan.detect.sites import Function, Row, Site
+from awaitsan.detect.sites import Function, Site
 from awaitsan.detect.steps import StepSite
-from awaitsan.instrument.catalog import PLACEHOLDER
+from awaitsan.instrument.catalog import index_in
 
-Unlinked = tuple[CodeType, list[Row], dict[tuple[int, str], int]]
+Unlinked = tuple[CodeType, list[Any], dict[tuple[int, str], int]]
 
 _SITES: dict[str, type[Site]] = {
     "attribute": AttributeSite,
@@ -27,10 +27,8 @@ _SITES: dict[str, type[Site]] = {
 def link(unlinked: Unlinked) -> CodeType:
     module, rows, functions = unlinked
     objects: list[Any] = [None] * len(rows)
-    start = len(PLACEHOLDER)
 
     def make(index: int) -> Any:
-        """On demand: the rewriter lists more sites than it goes on to use."""
         row = rows[index]
         if row[0] == "order" and "order" not in _SITES:
             from awaitsan.detect.ordering.probes import OrderSite  # the default mode loads none of that
@@ -49,8 +47,7 @@ def link(unlinked: Unlinked) -> CodeType:
         constants = list(code.co_consts)
         for index, constant in enumerate(constants):
             if type(constant) is bytes:
-                if constant.startswith(PLACEHOLDER) and constant[start:].isdigit():
-                    number = int(constant[start:])
+                if (number := index_in(constant)) is not None:
                     constants[index] = objects[number] or make(number)
             elif type(constant) is CodeType:
                 constants[index] = linked(constant)

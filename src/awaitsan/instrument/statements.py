@@ -89,7 +89,8 @@ class FunctionRewriter(ExpressionRewriter):
             is_due = _either(is_due, self.test(guards.any_of(guards.has_windows(self.function)), place))
         is_due = at(place, ast.BoolOp(ast.And(), [self.test(guards.any_of(guards.awake(site)), place), is_due]))
         probed.insert(0, self.only_if(guards.awake(site), [at(place, ast.Expr(call(site, "begin", place)))], place))
-        is_needed = _either(is_due, self.test(guards.any_of(guards.live("alerted")), place))
+        reasons = [guards.live("alerted"), *[guards.live("attentive")] * suspends]
+        is_needed = _either(is_due, self.test(guards.any_of(*reasons), place))
         return [at(place, ast.If(is_needed, probed, quiet))]
 
     def _deafen(self, place: ast.stmt) -> ast.stmt:
@@ -172,7 +173,7 @@ class FunctionRewriter(ExpressionRewriter):
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = self.expression(header)
         if isinstance(node, ast.AsyncFor | ast.AsyncWith):
-            return self._pause_before(header, built)
+            return call(self.step("step", header, "pause"), "pause", header, built)
         sources = self.facts.evaluated.get(id(node), 0)
         if isinstance(node, ast.While) and self.scope.holds_windows and not self.is_quiet and sources & self.relevant:
             gate = self.gate(node)
@@ -180,9 +181,6 @@ class FunctionRewriter(ExpressionRewriter):
             again = at(header, ast.BoolOp(ast.And(), [needed, call(gate, "again", header)]))
             return _either(again, built)
         return built
-
-    def _pause_before(self, header: ast.expr, built: ast.expr) -> ast.expr:
-        return call(self.step("step", header, "pause"), "pause_at_header", header, built)
 
     def _switched(self, header: ast.expr, built: ast.expr, switches: bool) -> ast.expr:
         return self.choice(_SWITCH, built, header, header) if switches and self.variant.switchable else built

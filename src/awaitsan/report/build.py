@@ -11,9 +11,9 @@ from typing import Any
 
 from awaitsan.analysis import flags
 from awaitsan.backends.actors import Actor
-from awaitsan.backends.stacks import Stack
+from awaitsan.backends.stacks import Stack, line_at
 from awaitsan.detect.events import Event, Op, Race
-from awaitsan.detect.sites import Site, position_at
+from awaitsan.detect.sites import Site
 from awaitsan.detect.table import ITERATION, SHAPE, STORE, WHOLE, Box, Window
 from awaitsan.detect.values import Token
 from awaitsan.report.model import Access, Evidence, Finding, Frame, Kind, Suspension, Task
@@ -45,7 +45,7 @@ def is_ignored(race: Race) -> bool:
     calls = [*race.then.stack[1 : race.then_depth + 1]]
     if race.first is not None and not race.first.trail_is_whole:
         calls += race.first.trail
-    places = [(code.co_filename, position_at(code, offset)[0]) for code, offset in calls]
+    places = [(code.co_filename, line_at(code, offset)) for code, offset in calls]
     for file, line in [*places, *(place for statement in lines for place in statement)]:
         if match := _IGNORE.search(linecache.getline(file, line)):
             if match[1] is None or race.kind in re.split(r"[\s,]+", match[1]):
@@ -110,7 +110,7 @@ class FindingBuilder:
             if code.co_qualname in _LOOP_ENTRIES or _is_launcher(code):
                 break
             if not code.co_filename.startswith(_OWN_FOLDER):
-                frames.append(Frame(*self._place(code.co_filename, position_at(code, offset)[0], code.co_qualname)))
+                frames.append(Frame(*self._place(code.co_filename, line_at(code, offset), code.co_qualname)))
         return tuple(frames)
 
     def _place(self, file: str, line: int, function: str) -> tuple[str, int, str, str]:

@@ -18,7 +18,7 @@ def _was_read_first(window: Window) -> bool:
     """A setter cannot tell that its caller has just read the location, as in `set(get() + 1)`."""
     callers = ((function_in(code), code, offset) for code, offset in window.trail[:3])
     state = window.site.state_name
-    return any(caller and caller.passes_read_of(state, code, offset) for caller, code, offset in callers)
+    return any(caller and caller.points.passes_read_of(state, code, offset) for caller, code, offset in callers)
 
 
 def applies(window: Window, relation: Relation, then: Event, other: Event, now: Token) -> bool:

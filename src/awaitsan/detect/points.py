@@ -1,0 +1,57 @@
+"""Tells what the analysis knows about the call that a frame is in the middle of."""
+
+import marshal
+from functools import reduce
+from itertools import tee
+from operator import or_
+from types import CodeType
+from typing import Any
+
+from awaitsan.analysis.facts import Point
+from awaitsan.analysis.rows import Details
+
+results: dict[str, tuple[str, ...]] = {}  # by the name of a function, the names that its result is read from
+
+
+class Points:
+    """One function's details, unpacked."""
+
+    __slots__ = ("parameters", "paired_below", "wait_lines", "at_offset", "_named", "_rows", "_by_end", "_positions")
+
+    def __init__(self, packed: bytes) -> None:
+        self.parameters, self._rows, self._named, self.paired_below, self.wait_lines = Details(*marshal.loads(packed))
+        self.at_offset: dict[int, Point | None] = {}
+        self._by_end: dict[object, list[Point]] = {}
+        self._positions: list[Any] = []
+
+    def at(self, code: CodeType, offset: int) -> Point | None:
+        if offset not in self.at_offset:
+            self.at_offset[offset] = self._find(code, offset)
+        return self.at_offset[offset]
+
+    def passes_read_of(self, state: str, code: CodeType, offset: int) -> bool:
+        """Whether a read of this name, here or in a getter, feeds or governs the call at this offset."""
+        point = self.at(code, offset)
+        if point is None:
+            return False
+        sources = reduce(or_, (*point.arguments, *(item for _, item in point.keywords)), point.guards)
+        names = {name for name, bits in self._named.items() if bits & sources}
+        for _ in range(2):
+            names |= {inner for name in names for inner in results.get(name, ())}
+        return state in names
+
+    def _find(self, code: CodeType, offset: int) -> Point | None:
+        if not self._positions:
+            self._index(code)
+        line, end_line, column, end_column = self._positions[offset // 2]
+        ending_here = [p for p in self._by_end.get((end_line, end_column), []) if p.span[:2] <= (line, column or 0)]
+        return max(ending_here or self._by_end.get(line, []), key=lambda point: point.span[:2], default=None)
+
+    def _index(self, code: CodeType) -> None:
+        by_end: dict[object, list[Point]] = {}
+        for point in map(Point._make, self._rows):
+            # By where it ends: interpreters move the start of a method call that spans lines.
+            by_end.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
+        self._by_end = by_end
+        distinct: dict[object, Any] = {}  # most instructions share their position with their neighbours
+        self._positions = list(map(distinct.setdefault, *tee(code.co_positions())))
