@@ -97,7 +97,7 @@ class AssignmentFlow(ExpressionFlow):
             access.flags |= flags.FRESH
         if isinstance(target, ast.Subscript):
             reads |= self._whole_reads(target.value)
-        if not reads & (self.steps[-1] | access.data | access.guards):
+        if not reads & (self.steps[-1] | access.data | access.guards) and not access.flags & flags.CONSTRUCTS:
             access.flags |= flags.BLIND
         if isinstance(target, ast.Attribute) and value is not None and self._carries(target, value):
             access.flags |= flags.CARRIES

@@ -1,5 +1,6 @@
 """What the probes need to know from the analysis. The cache holds each row as a plain tuple."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -22,7 +23,7 @@ class FunctionRow(NamedTuple):
 
 class Details(NamedTuple):
     parameters: tuple[str, ...]
-    points: list[tuple[object, ...]]
+    points: Sequence[tuple[object, ...]]
     named: dict[str, int]
     paired_below: dict[str, int]
     wait_lines: dict[int, tuple[int, int]]

@@ -72,19 +72,34 @@ def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     return replace
 
 
+def _patch_call_soon(loop_class: Any) -> None:
+    """Not through `_around`, because every step of every task comes here."""
+    original = loop_class.call_soon
+
+    @functools.wraps(original)
+    def call_soon(loop: Any, /, callback: Any, *arguments: Any, context: Any = None) -> Any:
+        try:
+            if (listener := Hooks.listener) is not None:
+                cause = arguments[0] if len(arguments) == 1 and issubclass(type(arguments[0]), asyncio.Future) else None
+                task = getattr(callback, "__self__", None) if context is not None else None
+                if task is None or not issubclass(type(task), asyncio.Task) or not _is_step(callback):
+                    listener.callback_scheduled(cause, context)
+                elif delay := listener.task_woken(task, cause):
+                    resume = functools.partial(original, loop, callback, *arguments, context=context)
+                    return _hold_back(loop, task, loop.time() + delay, resume)
+        except Exception as error:
+            fault(error)
+        try:
+            return original(loop, callback, *arguments, context=context)
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+
+    loop_class.call_soon = call_soon
+
+
 def _patch_loop(loop_class: Any) -> None:
-    @_around(loop_class, "call_soon")
-    def call_soon(original: Any, /, loop: Any, callback: Any, *arguments: Any, context: Any = None) -> Any:
-        cause = arguments[0] if len(arguments) == 1 and issubclass(type(arguments[0]), asyncio.Future) else None
-        task = getattr(callback, "__self__", None) if context is not None else None
-        if task is not None and issubclass(type(task), asyncio.Task) and _is_step(callback):
-            if delay := _tell("task_woken", task, cause):
-                return _hold_back(
-                    loop, task, loop.time() + delay, lambda: original(loop, callback, *arguments, context=context)
-                )
-        else:
-            _tell("callback_scheduled", cause, context)
-        return original(loop, callback, *arguments, context=context)
+    _patch_call_soon(loop_class)
 
     @_around(loop_class, "call_soon_threadsafe")
     def call_soon_threadsafe(original: Any, /, *arguments: Any, **options: Any) -> Any:

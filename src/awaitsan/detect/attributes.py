@@ -92,7 +92,7 @@ class AttributeSite(Site):
 
     def update(self, owner: Any) -> Any:
         try:
-            if id(owner) in self.name.cells or self.is_variable or live.history is not None:
+            if id(owner) in self.name.cells or self.is_variable or (live.history is not None and self.is_traced):
                 self._update(owner, _getframe(1))
         except Exception as error:
             fault(error)
@@ -258,7 +258,7 @@ class AttributeSite(Site):
         if not live.on:
             return
         if self.flags & flags.CONSTRUCTS:
-            if live.history is not None:
+            if live.history is not None and self.is_traced:
                 live.history.touch(owner, current())
                 live.history.ran(self, False)
             return
@@ -282,9 +282,7 @@ class AttributeSite(Site):
     def _tell_history(self, owner: object, op: Op, token: Token, frame: FrameType) -> None:
         if not live.on:
             return
-        if op is Op.READ and not live.history.minds(self):
-            live.history.touch(owner, current())
-            live.history.ran(self, False)
+        if op is Op.READ and live.history.passes_over(self, owner):
             return
         value = self._peek(owner)
         if value is NOWHERE:

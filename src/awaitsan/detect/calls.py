@@ -219,6 +219,8 @@ def _odd_bits(like: int) -> int:
 def _passed_as(sources: int, callee: Function, point: Point, is_direct: bool) -> int:
     """The caller's sources behind those parameters of the callee that are among `sources`."""
     parameters = callee.points.parameters
+    if not sources & (1 << 2 * len(parameters)) - 1:
+        return 0
     positional = list(point.arguments)
     if parameters[0] in ("self", "cls"):
         positional.insert(0, point.receiver or 0)

@@ -1,5 +1,6 @@
 """Lets a window travel through an attribute that the task keeps the value in, as from `__aenter__` to `__aexit__`."""
 
+import weakref
 from itertools import islice
 from types import FrameType
 
@@ -7,8 +8,7 @@ from awaitsan.backends.actors import Actor
 from awaitsan.detect import calls
 from awaitsan.detect.live import Name
 from awaitsan.detect.sites import Site
-from awaitsan.detect.table import weak_reference
-from awaitsan.detect.values import Token, differ
+from awaitsan.detect.values import Token, differ, weak_offset
 
 _MOST_CARRIED = 16
 _MOST_COPIES = 8
@@ -24,8 +24,7 @@ def load(site: Site, name: Name, actor: Actor, owner: object, token: Token, fram
     ]:
         if window.function is not site.function:
             continue
-        reference = weak_reference(owner)
-        if reference is None or (window.cell.home is name and window.cell.key == id(owner)):
+        if not weak_offset(type(owner)) or (window.cell.home is name and window.cell.key == id(owner)):
             continue
         window.leave_carrier()
         if actor.carried is None:
@@ -33,7 +32,7 @@ def load(site: Site, name: Name, actor: Actor, owner: object, token: Token, fram
         elif len(actor.carried) >= _MOST_CARRIED:
             next(iter(actor.carried)).close()
         actor.carried[window] = None
-        window.carrier = name, id(owner), reference, token
+        window.carrier = name, id(owner), weakref.ref(owner, window.lose_carrier), token
         name.alerts.setdefault(id(owner), {})[window] = None
         if not window.bit & site.function.wanted:
             window.frame = 0

@@ -87,7 +87,8 @@ class ContainerSite(Site):
         try:
             if issubclass(type(container), CONTAINERS):
                 self.has_met_containers = True
-                if (self.opens and self.awake) or id(container) in live.alerts or live.history is not None:
+                is_traced = live.history is not None and self.is_traced
+                if (self.opens and self.awake) or id(container) in live.alerts or is_traced:
                     self.read_whole(container, _getframe(1))
             elif self.minds_containers:
                 missed(self)

@@ -131,9 +131,8 @@ def _is_running(window: Window) -> bool:
 
 def expose(window: Window) -> None:
     """The task really was suspended in this window, so prediction treats it as if someone had written."""
-    if not window.is_stale:
-        _note_suspension(window)
-        window.go_stale()
+    _note_suspension(window)
+    window.go_stale()
 
 
 def _judge_write(event: Event, frame: FrameType, cells: Sequence[Cell], displaced: Box | None) -> bool:

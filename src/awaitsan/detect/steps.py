@@ -1,6 +1,7 @@
 """Probes on the course of a call: awaits, repeated statements, new objects and the way out."""
 
 from sys import _getframe
+from types import CoroutineType
 from typing import Any
 
 from awaitsan.backends import spawns
@@ -8,7 +9,7 @@ from awaitsan.backends.actors import current, tally
 from awaitsan.detect import mutations
 from awaitsan.detect.live import live
 from awaitsan.detect.patience import patience
-from awaitsan.detect.sites import Site
+from awaitsan.detect.sites import Site, function_in
 from awaitsan.faults import fault
 
 
@@ -18,7 +19,11 @@ class StepSite(Site):
     def pause(self, awaited: Any = None) -> Any:
         """The task is about to await."""
         try:
-            if (live.attentive or patience.warming_up or live.tracker is not None) and live.on:
+            # A watched coroutine's own awaits will come here too.
+            is_ordering = live.tracker is not None and not (
+                type(awaited) is CoroutineType and function_in(awaited.cr_code)
+            )
+            if (live.attentive or patience.warming_up or is_ordering) and live.on:
                 actor = current()
                 actor.era += 1
                 actor.paused_at = self
@@ -29,7 +34,7 @@ class StepSite(Site):
                     if patience.warming_up and tally.has_rival(actor):
                         tally.count_overlap(actor)
                 live.listening = live.attentive = False
-                if live.history is not None:
+                if is_ordering and live.history is not None:
                     live.history.awaiting(actor, awaited)
         except Exception as error:
             fault(error)

@@ -2,6 +2,7 @@
 
 import weakref
 from collections import deque
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from awaitsan.backends.actors import Actor, tally
@@ -192,6 +193,12 @@ class Window:
         if live.tracker is not None:
             live.tracker.opened(self)
 
+    def hide(self) -> None:
+        """It was stale only for the sake of prediction."""
+        if self.is_stale:
+            self.cell.pending[self] = None
+            self._end_staleness()
+
     def _end_staleness(self) -> None:
         self.is_stale = False
         self.actor.stale.pop(self, None)
@@ -261,6 +268,12 @@ class Window:
             self.leave_carrier()
         if live.tracker is not None:
             live.tracker.closed(self)
+
+    def lose_carrier(self, reference: object) -> None:
+        """The object that held the value has died."""
+        with suppress(Exception):  # at exit, when the modules are already emptied
+            if not self.frame and not self.copies:
+                self.close()
 
     def leave_carrier(self) -> None:
         if self.carrier is not None:

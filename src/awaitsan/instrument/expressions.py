@@ -116,17 +116,12 @@ class ExpressionRewriter:
     def guards_below(self, node: ast.AST) -> Guards:
         found = self._guards.get(id(node))
         if found is None:
-            found = (
-                ALWAYS if id(node) in self.scope.suspending or self.is_always_probed(node) else self.own_guards(node)
-            )
+            found = ALWAYS if id(node) in self.scope.suspending else self.own_guards(node)
             if not isinstance(node, ast.Lambda):
                 for child in syntax.children(node):
                     found |= self.guards_below(child)
             self._guards[id(node)] = found
         return found
-
-    def is_always_probed(self, node: ast.AST) -> bool:
-        return False
 
     # Building blocks.
 

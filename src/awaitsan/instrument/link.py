@@ -30,10 +30,10 @@ def link(unlinked: Unlinked) -> CodeType:
 
     def make(index: int) -> Any:
         row = rows[index]
-        if row[0] == "order" and "order" not in _SITES:
-            from awaitsan.detect.ordering.probes import OrderSite  # the default mode loads none of that
+        if row[0] in ("order", "birth") and row[0] not in _SITES:
+            from awaitsan.detect.ordering import births, probes  # the default mode loads none of that
 
-            _SITES["order"] = OrderSite
+            _SITES.update(order=probes.OrderSite, birth=births.BirthSite)
         if row[0] in _SITES:
             made: Any = _SITES[row[0]](objects[row[2]] or make(row[2]), row[1])
         elif row[0] == "function":

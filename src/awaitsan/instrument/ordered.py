@@ -11,9 +11,6 @@ from awaitsan.instrument.statements import FunctionRewriter
 
 
 class OrderedRewriter(FunctionRewriter):
-    def is_always_probed(self, node: ast.AST) -> bool:
-        return _is_synchronising(node) or _makes_an_object(node)
-
     def descend(self, node: Any, mode: Mode) -> Any:
         built = super().descend(node, mode)
         if _is_synchronising(node):
@@ -27,14 +24,19 @@ class OrderedRewriter(FunctionRewriter):
         built = super().finish(node, built, mode)
         if isinstance(node, ast.Await):
             inner: Any = node.value
-            site = self.step("order", inner, inner.func.attr) if _is_synchronising(inner) else self.step("order", node)
-            built = call(site, "resumed", node, built)
-            return at(node, ast.Await(call(site, "linger", node, built))) if self.variant.lingers else built
-        if _is_synchronising(node):
+            if _is_synchronising(inner):
+                built = call(self.step("order", inner, inner.func.attr), "resumed", node, built)
+            if self.variant.lingers:
+                return at(node, ast.Await(call(self.step("order", node), "linger", node, built)))
+        elif _is_synchronising(node):
             return call(self.step("order", node, syntax.last_name(node)), "called", node, built)
-        if _makes_an_object(node):
-            return call(self.step("order", self.scope.node), "born", node, built)
+        elif _makes_an_object(node) and not self._is_thrown_away(node):
+            return call(self.step("birth", node), "born", node, built)
         return built  # type: ignore[no-any-return]
+
+    def _is_thrown_away(self, node: ast.expr) -> bool:
+        value = self.statement.value if isinstance(self.statement, ast.Expr) else None
+        return node is value or (isinstance(value, ast.Await) and node is value.value)
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = super().header(node, header)

@@ -43,22 +43,31 @@ class Clock:
         number, tick = stamp.number, stamp.tick
         return number == self.number or tick <= self.floor or self.known.get(number, 0) >= tick
 
+    def follow_up_to(self, tick: int) -> None:
+        """From now on, all that anyone has done so far counts as earlier."""
+        self.floor, self.known = tick, _NOTHING
+
     def absorb(self, other: "Stamp | Clock") -> None:
-        known, floor = self.known, max(self.floor, other.floor)
-        self.floor = floor
-        if not known:
-            known = other.known
-        elif other.known is not known:
-            news = {n: tick for n, tick in other.known.items() if tick > floor and tick > known.get(n, 0)}
-            news.pop(self.number, None)
-            if news:
+        known, heard, floor = self.known, other.known, self.floor
+        if other.floor > floor:
+            self.floor = floor = other.floor
+            if known and min(known.values()) <= floor:
+                known = _above(floor, known)
+        if heard and heard is not known and max(heard.values()) > floor:
+            if not known and other.floor == floor:
+                known = heard
+            elif news := {n: tick for n, tick in heard.items() - known.items() if tick > known.get(n, floor)}:
                 known = known | news
-        if other.number != self.number and other.tick > max(floor, known.get(other.number, 0)):
+        if other.tick > floor and other.number != self.number and other.tick > known.get(other.number, 0):
             known = known | {other.number: other.tick}
         if len(known) > WIDEST:
             self.floor = floor = max(floor, sorted(known.values())[-(WIDEST * 2 // 3) - 1])
-            known = {n: tick for n, tick in known.items() if tick > floor}
+            known = _above(floor, known)
         self.known = known
+
+
+def _above(floor: int, known: dict[int, int]) -> dict[int, int]:
+    return {number: tick for number, tick in known.items() if tick > floor} if max(known.values()) > floor else _NOTHING
 
 
 class ActorClock(Clock):

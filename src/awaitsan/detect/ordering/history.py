@@ -2,26 +2,28 @@
 
 import copy
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
-from awaitsan.backends.actors import Actor
+from awaitsan.backends.actors import Actor, current
+from awaitsan.detect import judge
 from awaitsan.detect.calls import marks_of
 from awaitsan.detect.events import ANY, READS, STRUCTURAL, Event, Op, Race, Relation
-from awaitsan.detect.live import live
+from awaitsan.detect.live import live, next_tick
 from awaitsan.detect.ordering.clocks import ActorClock, clock_of
 from awaitsan.detect.ordering.traces import MOST_OBJECTS, Exposure, Record, Trace, add_access
 from awaitsan.detect.ordering.tracker import tracker
-from awaitsan.detect.patience import LONG_PATIENCE, WARM_UP, patience
+from awaitsan.detect.patience import LONG_PATIENCE, PATIENCE, WARM_UP, patience
 from awaitsan.detect.rules import RULES
 from awaitsan.detect.sites import Site
-from awaitsan.detect.table import READ, SHAPE, WHOLE, Box, Cell
+from awaitsan.detect.table import READ, SHAPE, WHOLE, Box, Cell, Window
 from awaitsan.detect.values import SEQUENCES, UNKNOWN, differ
 
 _STACK_DEPTH = 8
 _WARM_UP = 5 * WARM_UP  # accesses come faster than windows
-_MOST_RUNS = 128
+_MOST_RUNS = 64
+_WAKES_BETWEEN_SWEEPS = 256
 _MOST_LEADS_WAITING = 4
 _NO_MUTEXES: frozenset[Any] = frozenset()
 
@@ -33,6 +35,7 @@ class History:
         self.objects: dict[int, Record] = {}
         self.awaiting = tracker.awaiting
         self._on_lead = on_lead
+        self._wakes = 0
 
     def clear(self) -> None:
         self.objects.clear()
@@ -40,15 +43,42 @@ class History:
     def forget(self, value: object) -> None:
         self.objects.pop(id(value), None)
 
-    def minds(self, read: Site) -> bool:
-        """For prediction, a read matters only if it is a check."""
-        return self.is_strict or bool(read.bit & (read.function.branched | read.function.returned))
+    def passes_over(self, read: Site, owner: object) -> bool:
+        """Deal with a read that needs no event. For prediction, a read matters only if it is a check."""
+        if read.ordered_by is not None and self._is_worn_out(read):
+            _follow_everything(current())
+        elif self.is_strict or read.bit & (read.function.branched | read.function.returned):
+            return False
+        else:
+            self.touch(owner, current())
+            self.ran(read, False)
+        return True
+
+    def expose(self, windows: Iterable[Window]) -> None:
+        """Their task has really been suspended, and is about to go on."""
+        is_busy = patience.accesses >= _WARM_UP
+        self._wakes += 1
+        if is_busy and not self._wakes % _WAKES_BETWEEN_SWEEPS:
+            # While any window is stale, all reads are probed. These are exposed again when their own task wakes.
+            for window in list(live.alerted):
+                if isinstance(window, Window) and not window.was_entered:
+                    window.hide()
+        for window in [window for window in list(windows) if not window.is_stale]:
+            site, *_ = window.interests() or (window.site,)
+            site.exposures += 1
+            if site.exposures == LONG_PATIENCE:
+                patience.wake_later(site)
+            if site.exposures <= LONG_PATIENCE or not is_busy:
+                judge.expose(window)
+
+    def _is_worn_out(self, site: Site) -> bool:
+        return site.traced_runs > _MOST_RUNS and patience.accesses >= _WARM_UP
 
     def ran(self, site: Site, mattered: bool) -> None:
         """A hot site stops being traced: soon if its accesses meet no other actor's, and later if they do."""
         patience.accesses += 1
-        site.traced_runs += 1 if mattered else _MOST_RUNS // LONG_PATIENCE
-        if site.traced_runs > _MOST_RUNS and patience.accesses >= _WARM_UP and site.is_traced:
+        site.traced_runs += 1 if mattered else _MOST_RUNS // PATIENCE
+        if site.is_traced and site.ordered_by is None and self._is_worn_out(site):
             patience.stop_tracing(site)
 
     def touch(self, owner: object, actor: Actor) -> Record:
@@ -71,14 +101,16 @@ class History:
         self._access(event, frame, trace, [trace])
 
     def container(self, event: Event, container: object, frame: FrameType) -> None:
+        if event.op in READS and self.passes_over(event.site, container):
+            return
+        if event.site.ordered_by is not None and self._is_worn_out(event.site):
+            _follow_everything(event.actor)
+            return
         record = self.touch(container, event.actor)
         if event.op in READS:
-            if self.minds(event.site):
-                is_whole = event.key is SHAPE or event.key is WHOLE
-                trace = record.trace(event.key) if is_whole else _checked(record, event.key, event)
-                self._access(event, frame, trace, [trace])
-            else:
-                self.ran(event.site, False)
+            is_whole = event.key is SHAPE or event.key is WHOLE
+            trace = record.trace(event.key) if is_whole else _checked(record, event.key, event)
+            self._access(event, frame, trace, [trace])
             return
         whole = record.trace(WHOLE)
         # Two tasks may each own a key. They cannot each own the end of a list.
@@ -132,8 +164,11 @@ class History:
             is_tested = event.op is Op.REMOVE or event.site.bit & event.site.function.branched
             if not clock.follows(writer.stamp) and (is_tested or _is_tested(event.site, frame)):
                 clock.absorb(writer.stamp)
-                # Without these two sites, later accesses would look unordered.
-                event.site.traced_runs = writer.site.traced_runs = 0
+                if event.site.ordered_by is None:
+                    patience.wake_later(event.site)
+                event.site.ordered_by = writer.site
+        if event.site.ordered_by is not None and not event.site.ordered_by.is_traced:
+            _follow_everything(event.actor)
         if not is_read:
             for trace in traces:
                 add_access(trace.writes, event)
@@ -195,6 +230,11 @@ class History:
             twin.actor, twin.context = event.actor, live.context() if live.context is not None else None
             event.actor.current_name()
             _predict(exposure, twin)
+
+
+def _follow_everything(actor: Actor) -> None:
+    """The task may have heard from another through a write that was not traced. That hides races, and invents none."""
+    clock_of(actor).follow_up_to(next_tick())
 
 
 def _is_tested(site: Site, frame: FrameType) -> bool:

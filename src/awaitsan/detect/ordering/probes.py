@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import sys
 from types import CoroutineType
 from typing import Any
 
@@ -13,7 +12,6 @@ from awaitsan.detect.live import live
 from awaitsan.detect.ordering.clocks import ActorClock, clock_of
 from awaitsan.detect.ordering.tracker import Channel, tracker
 from awaitsan.detect.sites import Site
-from awaitsan.detect.table import find_box
 from awaitsan.faults import fault
 
 _serials = itertools.count()
@@ -116,18 +114,6 @@ class OrderSite(Site):
             if result is not False or action & RELEASE:  # False is a lock that could not be had
                 _after(clock, action, call[1], call[2])
 
-    def born(self, value: Any) -> Any:
-        """An object that nothing else refers to is new, whatever was known about its address."""
-        try:
-            history = live.history
-            if history is not None and id(value) in history.objects and sys.getrefcount(value) <= _UNSHARED:
-                history.forget(value)
-                if (box := find_box(value)) is not None:
-                    box.close()
-        except Exception as error:
-            fault(error)
-        return value
-
     async def linger(self, result: Any) -> Any:
         """On trio, a suspension that has just ended is made longer here."""
         delay = 0.0
@@ -139,14 +125,6 @@ class OrderSite(Site):
         if delay:
             await scheduling.hold_back_trio_task(delay)
         return result
-
-
-class _Calibration:
-    def references(self, value: object) -> int:
-        return sys.getrefcount(value)
-
-
-_UNSHARED = _Calibration().references([])
 
 
 def _before(clock: ActorClock, action: int, channel: Channel, mutex: Channel) -> None:

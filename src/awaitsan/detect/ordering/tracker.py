@@ -11,10 +11,8 @@ from typing import Any
 from awaitsan.backends import actors, scheduling
 from awaitsan.backends.actors import Actor, actor_of, current
 from awaitsan.backends.stacks import Stack, capture
-from awaitsan.detect import judge
 from awaitsan.detect.live import live, next_tick
 from awaitsan.detect.ordering.clocks import Clock, Stamp, clock_of
-from awaitsan.detect.sites import function_in
 from awaitsan.detect.table import Window
 from awaitsan.detect.values import weak_offset
 
@@ -80,29 +78,29 @@ class Tracker:
 
     def awaiting(self, actor: Actor, awaited: Any) -> None:
         """A future that is already done wakes nobody, so its edge is taken here."""
-        if type(awaited) is CoroutineType and function_in(awaited.cr_code) is not None:
-            return  # its own awaits will come here
         self._threads.ran_task = True
-        if clock_of(actor).may_join:
-            clock_of(actor).resume()
+        clock = clock_of(actor)
+        if clock.may_join:
+            clock.resume()
         self.publish(actor)
-        clock_of(actor).may_join = _could_join(awaited)
+        clock.may_join = _could_join(awaited)
         if type(awaited) is CoroutineType and awaited.cr_code is asyncio.wait_for.__code__ and awaited.cr_frame:
             awaited = awaited.cr_frame.f_locals.get("fut")
         if issubclass(type(awaited), asyncio.Future):
             if awaited.done():
-                self.receive_from_future(clock_of(actor), awaited)
+                self.receive_from_future(clock, awaited)
             for child in getattr(awaited, "_children", None) or ():
                 if child.done():
-                    self.receive_from_future(clock_of(actor), child)
+                    self.receive_from_future(clock, child)
 
     # Who is running.
 
     def publish(self, actor: Actor) -> None:
-        if clock_of(actor).may_join:
-            clock_of(actor).join_so_far()
+        clock = clock_of(actor)
+        if clock.may_join:
+            clock.join_so_far()
         # A callback's record lives in its context. A task's must not: it would outlive the task there.
-        _origin.set((weakref.ref(actor), clock_of(actor).stamp(), actor if actor.task is None else None))
+        _origin.set((weakref.ref(actor), clock.stamp(), actor if actor.task is None else None))
 
     def new_task(self, actor: Actor) -> None:
         self._threads.ran_task = True
@@ -128,7 +126,7 @@ class Tracker:
         if origin is not None:
             clock.absorb(origin[1])
         else:
-            clock.floor = next_tick()  # nothing says who registered it
+            clock.follow_up_to(next_tick())  # nothing says who registered it
         if not in_loop and sender is not None:
             jobs = clock_of(sender).jobs
             jobs[:] = [*jobs[-_MOST_JOBS:], clock]
@@ -144,10 +142,10 @@ class Tracker:
                 fork.actor, actor.created = actor, fork.created
                 clock_of(actor).absorb(fork.stamp)
             else:
-                clock_of(actor).floor = next_tick()
+                clock_of(actor).follow_up_to(next_tick())
         if state.get("ran_task"):
             state["ran_task"] = False
-            clock_of(actor).floor = next_tick()  # its loop has returned, and so follows all that ran in it
+            clock_of(actor).follow_up_to(next_tick())  # its loop has returned, and so follows all that ran in it
         return actor
 
     def note_task_access(self) -> None:
@@ -161,16 +159,16 @@ class Tracker:
         waker, actor = scheduling.running_actor(), actor_of(task)
         clock = clock_of(actor)
         if waker is not None and waker is not actor:
-            if clock_of(waker).may_join:
-                clock_of(waker).join_so_far()
-            clock.absorb(clock_of(waker))
+            wakers = clock_of(waker)
+            if wakers.may_join:
+                wakers.join_so_far()
+            clock.absorb(wakers)
         if cause is not None:
             self._completed(cause, waker)
             self.receive_from_future(clock, cause)
         clock.woken_in = actor.era
         if live.history is not None and live.history.predicts:
-            for window in list(clock.open):
-                judge.expose(window)
+            live.history.expose(clock.open)
         if live.provoker is None or not isinstance(task, asyncio.Task) or (cause is not None and cause.cancelled()):
             return 0
         delay: float = live.provoker.delay_on_asyncio(actor, task)
