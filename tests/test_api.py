@@ -90,3 +90,27 @@ def test_watch_keeps_its_findings_from_the_run_around_it(project):
     project.write("app.py", "import awaitsan\nwith awaitsan.watch() as found:\n    import main\nprint(len(found))\n")
     run = project.awaitsan("run", "app.py")
     assert (run.returncode, run.stdout) == (0, "1\n1\n"), run.stderr
+
+
+def test_swapped_code_keeps_its_protection_from_keyboard_interrupt(project):
+    project.write(
+        "main.py",
+        """
+        import awaitsan, trio
+
+        @trio.lowlevel.enable_ki_protection
+        def critical(box):
+            box.n = trio.lowlevel.currently_ki_protected()
+            return box.n
+
+        async def main():
+            print(critical(main))
+
+        before = critical.__code__
+        with awaitsan.watch():
+            trio.run(main)
+        print(critical.__code__ is before)
+        """,
+    )
+    run = project.python("main.py")
+    assert run.stdout == "True\nFalse\n", run.stderr

@@ -257,3 +257,39 @@ def test_a_finding_is_on_disk_before_the_process_is_killed(project):
     project.write("out.jsonl", json.dumps({"type": "earlier"}) + "\n")
     assert project.awaitsan("run", "--report", "out.jsonl", "main.py").returncode != 0
     assert len(project.findings()) == len(project.records("earlier")) == 1
+
+
+def test_a_finding_that_a_test_runner_captured_is_shown_at_the_end(project):
+    project.write("test_bank.py", "import asyncio, bank\n\ndef test_it():\n    asyncio.run(bank.race())\n")
+    run = project.awaitsan("run", "-m", "pytest", "-q", "-W", "error", "-p", "no:asyncio", "test_bank.py")
+    assert run.returncode == 66, run.stdout + run.stderr
+    assert run.stderr.count(HEADLINE) == 1
+
+
+TRIO_RACE = """
+import trio
+
+class Box:
+    n = 0
+
+async def bump(box):
+    n = box.n
+    await trio.sleep(0)
+    box.n = n + 1
+
+async def main(box):
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(bump, box)
+        nursery.start_soon(bump, box)
+
+trio.run(main, Box())
+"""
+
+
+@pytest.mark.parametrize("options", [["--include", "trio"], ["--predict"]], ids=["trio watched", "predict"])
+def test_trio_tasks_and_their_creators_are_known(project, options):
+    project.write("main.py", TRIO_RACE)
+    project.awaitsan("run", *options, "--report", "out.jsonl", "main.py")
+    [finding] = project.findings()
+    for role in ("first", "other"):
+        assert "main" in [frame["function"] for frame in finding[role]["task"]["created"]]

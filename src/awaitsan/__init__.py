@@ -1,4 +1,7 @@
-"""A race detector for asyncio, trio and anyio programs. The names here are public; all others are private."""
+"""A race detector for asyncio, trio and anyio programs. The names here are public; all others are private.
+
+Under `awaitsan run pytest` this package is imported before pytest, which would warn without: PYTEST_DONT_REWRITE
+"""
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING

@@ -47,6 +47,15 @@ def tell(message: str) -> None:
     write_error(f"awaitsan: {message}\n")
 
 
+def error_target() -> list[int]:
+    """What standard error leads to. A test runner, for one, points it elsewhere for a while."""
+    try:
+        status = os.fstat(sys.stderr.fileno())
+    except (OSError, ValueError, AttributeError):
+        return []
+    return [status.st_dev, status.st_ino]
+
+
 def write_error(text: str) -> None:
     with suppress(Exception):
         stream = sys.stderr

@@ -9,7 +9,7 @@ from awaitsan.backends.spawns import spawns
 from awaitsan.detect.live import live
 from awaitsan.engine import Engine
 from awaitsan.errors import UsageError
-from awaitsan.faults import tell, write_error
+from awaitsan.faults import error_target, tell, write_error
 from awaitsan.instrument.scope import Scope
 from awaitsan.report import baseline, text
 from awaitsan.report.closing import Totals, closing_lines
@@ -34,6 +34,8 @@ class Session:
         self.collector.baseline = self.baseline
         self.collector.files += self._files
         self._prints = prints
+        self._error_target = error_target()
+        self._unseen: list[Finding] = []  # printed while the program had standard error captured
         self._has_watched = not settings.only_in_debug
         self._is_closed = False
         Session.active = self
@@ -89,6 +91,8 @@ class Session:
             self.engine.sweep_again_later(caller)
 
     def print_finding(self, finding: Finding) -> None:
+        if error_target() != self._error_target:
+            self._unseen.append(finding)
         write_error(text.render(finding, text.wants_colour(sys.stderr), self.notes()) + "\n")
 
     def notes(self) -> list[str]:
@@ -120,4 +124,7 @@ class Session:
         return closing_lines(totals, settings.include, self.baseline, settings.seed if settings.provoke else None)
 
     def print_closing(self, totals: Totals) -> None:
+        unseen, self._unseen = self._unseen, []
+        for finding in unseen if error_target() == self._error_target else ():
+            self.print_finding(finding)
         write_error("".join(f"{line}\n" for line in self.closing_lines(totals)))

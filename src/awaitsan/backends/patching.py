@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from awaitsan.faults import fault, hide_own_frame
@@ -24,11 +25,16 @@ class _ImportWatcher:
             spec = ask_other_finders(self, name, path, target)
         finally:
             self._asking.discard(name)
-        if spec is not None and hasattr(spec.loader, "__dict__") and not isinstance(spec.loader, type):
-            self._patch_after_loading(name, spec.loader)
+        if spec is not None:
+            self.patch_after_loading(name, spec.loader)
         return spec
 
-    def _patch_after_loading(self, name: str, loader: Any) -> None:
+    def patch_after_loading(self, name: str, loader: Any) -> None:
+        if name not in self.patches or isinstance(loader, type) or not hasattr(loader, "__dict__"):
+            return
+        if "exec_module" in vars(loader):
+            return
+
         def exec_module(module: ModuleType) -> None:
             del loader.exec_module
             try:
@@ -43,6 +49,7 @@ class _ImportWatcher:
 
 
 _watcher = _ImportWatcher()
+patch_after_loading = _watcher.patch_after_loading  # for a hook that gives a module another loader
 
 
 def ask_other_finders(
@@ -69,6 +76,14 @@ def _apply(patch: Patch, module: ModuleType) -> None:
         patch(module)
     except Exception as error:
         fault(error)
+
+
+def copy_marks(old: CodeType, new: CodeType) -> None:
+    """trio notes which functions are safe from KeyboardInterrupt by their code, so swapped code needs the same note."""
+    marks = getattr(sys.modules.get("trio._core._ki"), "_CODE_KI_PROTECTION_STATUS_WMAP", None)
+    if marks is not None:
+        with suppress(KeyError):
+            marks[new] = marks[old]
 
 
 def for_each_loop_class(patch: Patch) -> None:

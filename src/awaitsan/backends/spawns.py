@@ -51,6 +51,13 @@ def expect(coroutine: object, frame: FrameType | None) -> None:
         spawns.on_spawn(parent)
 
 
+def _adopt(task: object, coroutine: object) -> None:
+    """The task may have its record already, from a probe or a hook that ran while it was being made."""
+    if spawn := actors.expected.pop(id(coroutine), None):
+        actor = actors.actor_of(task)
+        actor.parent, actor.born_in, actor.created = spawn
+
+
 def _run_waiting_hooks() -> None:
     while spawns.on_next_task:
         spawns.on_next_task.pop()()
@@ -77,9 +84,8 @@ def _patch_create_task(loop_class: Any) -> None:
             hide_own_frame(error)
             raise
         try:
-            if actors.expected and (spawn := actors.expected.pop(id(coro), None)):
-                actor = actors.actor_of(task)
-                actor.parent, actor.born_in, actor.created = spawn
+            if actors.expected:
+                _adopt(task, coro)
             if origin := getattr(task, "_source_traceback", None):
                 origin[:] = [entry for entry in origin if entry.filename != __file__]
         except Exception as error:
@@ -103,7 +109,7 @@ class _TrioSpawns:
                 _run_waiting_hooks()
             if spawns.recording:
                 expect(task.coro, sys._getframe(1))  # type: ignore[attr-defined]
-                actors.actor_of(task)
+                _adopt(task, task.coro)  # type: ignore[attr-defined]
         except Exception as error:
             fault(error)
 

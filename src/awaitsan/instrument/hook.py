@@ -9,7 +9,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from awaitsan.analysis.facts import TooLargeError
-from awaitsan.backends.patching import ask_other_finders
+from awaitsan.backends.patching import ask_other_finders, patch_after_loading
 from awaitsan.faults import fault, hide_own_frame
 from awaitsan.instrument.cache import CacheEntry
 from awaitsan.instrument.catalog import Variant
@@ -98,6 +98,7 @@ class Instrumenter:
             spec.loader = _TestLoader(spec.name, path, self, loader)  # type: ignore[assignment]
         else:
             self.skipped[spec.name] = f"loaded by {type(loader).__module__}.{type(loader).__qualname__}"
+        patch_after_loading(spec.name, spec.loader)
 
     def _watch_run_path(self) -> None:
         """`runpy.run_path` asks no finder, and multiprocessing uses it to load the main script in a child."""

@@ -8,6 +8,7 @@ import warnings
 from types import CodeType, CoroutineType, FunctionType, ModuleType
 from typing import Any
 
+from awaitsan.backends.patching import copy_marks
 from awaitsan.detect.sites import function_in
 from awaitsan.instrument.hook import Instrumenter, assertion_pass, is_pytest_loader
 
@@ -61,6 +62,7 @@ class Upgrader:
             return
         for function in gc.get_objects():
             if type(function) is FunctionType and (new := self._replacement(function.__code__)):
+                copy_marks(function.__code__, new)
                 function.__code__ = new
 
     def _replacement(self, code: CodeType) -> CodeType | None:

@@ -12,7 +12,7 @@ from types import CodeType
 from typing import Any
 
 from awaitsan.errors import UsageError
-from awaitsan.faults import fault, tell
+from awaitsan.faults import error_target, fault, tell
 from awaitsan.instrument.scope import Scope
 from awaitsan.integrations import launch
 from awaitsan.report.jsonl import RecordFile
@@ -37,7 +37,7 @@ class Spool:
 
     def export(self, scope: Scope) -> None:
         settings = dataclasses.asdict(self._session.settings)
-        given = {"settings": settings, "folders": scope.folders, "spool": self._path, "stderr": _standard_error()}
+        given = {"settings": settings, "folders": scope.folders, "spool": self._path, "stderr": error_target()}
         os.environ[_VARIABLE] = json.dumps(given)
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
         os.register_at_fork(after_in_child=lambda: _write_to_spool(self._session, self._path))
@@ -59,14 +59,6 @@ class Spool:
         return list(summaries.values())
 
 
-def _standard_error() -> list[int]:
-    try:
-        status = os.fstat(2)
-    except OSError:
-        return []
-    return [status.st_dev, status.st_ino]
-
-
 def _write_to_spool(session: Session, path: str | None) -> None:
     files = session.collector.files
     if path is not None and not any(getattr(file, "path", None) == path for file in files):
@@ -84,7 +76,7 @@ def join_parent() -> None:
         }
         settings = Settings(**values)
         # Output that the parent captures is the program's, so the top process prints those findings.
-        prints = given["stderr"] == _standard_error()
+        prints = given["stderr"] == error_target()
         session = Session(settings, Scope(given["folders"], settings.include, settings.exclude), prints)
         session.collector.extras = lambda: {} if prints else {_SILENT: True}
         _write_to_spool(session, given["spool"])
