@@ -2,8 +2,10 @@
 
 import pytest
 
+from awaitsan.detect.patience import NAP
+
 PROGRAM = """
-import asyncio
+import asyncio, contextlib
 
 class Request:
     def __init__(self):
@@ -17,6 +19,7 @@ class Request:
 class Shared:
     def __init__(self):
         self.total, self.token, self.lock = 0, "valid", asyncio.Lock()
+        self.members, self.pending = [0], {{}}
 
     async def add(self):
         total = self.total
@@ -45,8 +48,37 @@ class Shared:
                 if self.token is None:
                     await self.renew()
 
+    async def broadcast(self, number):
+        if number == 2:
+            self.members.append(number)
+        for _ in self.members:
+            await asyncio.sleep(0)
+
+    def enrol(self):
+        self.pending["reply"] = True
+
+    def forget(self):
+        del self.pending["reply"]
+
+    def count(self):
+        self.members.sort()
+
     def expire(self):
         self.token = None
+
+async def ask(shared):
+    shared.enrol()
+    await asyncio.sleep(0)
+    with contextlib.suppress(KeyError):
+        shared.forget()
+
+async def report(shared):
+    if shared.members is not None:
+        await asyncio.sleep(0)
+        with contextlib.suppress(AttributeError):
+            shared.count()
+    if shared.token is None:
+        shared.members = None
 
 async def main():
     shared = Shared()
@@ -60,8 +92,41 @@ asyncio.run(main())
 """
 
 
+FRAMEWORK = """
+import asyncio, importlib, pathlib
+
+STEP = "async def step{{}}(request):\\n    n = request.n\\n    await asyncio.sleep(0)\\n    request.n = n + 1\\n"
+pathlib.Path("steps.py").write_text("import asyncio\\n" + "".join(map(STEP.format, range({sites}))))
+importlib.invalidate_caches()
+import steps
+
+class Request:
+    n = 0
+
+async def nothing():
+    pass
+
+async def main():
+    for _ in range({rounds}):
+        request = Request()
+        for number in range({sites}):
+            await getattr(steps, f"step{{number}}")(request)
+    for _ in range({idle}):
+        await nothing()
+    for _ in range({races}):
+        request = Request()
+        await asyncio.gather(steps.step0(request), steps.step0(request))
+
+asyncio.run(main())
+"""
+
+
 def kinds_found(project, call):
     project.write("hot.py", PROGRAM.format(call=call))
+    return run_hot(project)
+
+
+def run_hot(project):
     run = project.awaitsan("run", "--exit-zero", "--report", "out.jsonl", "hot.py")
     assert run.returncode == 0, run.stderr
     return [finding["kind"] for finding in project.findings()]
@@ -73,6 +138,9 @@ def kinds_found(project, call):
         ("shared.add()", "lost-update"),
         ("shared.authorise()", "check-then-act"),
         ("shared.serve(number)", "clobbered-write"),
+        ("shared.broadcast(number)", "mutated-during-iteration"),
+        ("ask(shared)", "clobbered-write"),
+        ("report(shared)", "check-then-act"),
     ],
 )
 def test_a_first_race_after_thousands_of_clean_calls_is_found(project, call, kind):
@@ -83,6 +151,18 @@ def test_a_recheck_that_was_never_needed_before_still_counts(project):
     assert kinds_found(project, "shared.authorise_once()") == []
 
 
-def test_windows_on_objects_of_one_request_stop_being_opened(project):
-    kinds_found(project, "asyncio.create_task(Request().finish())")
-    assert 1000 < project.records("summary")[-1]["windows"]["crossed"] < 3000
+def test_a_handful_of_sites_stay_watched_on_objects_that_were_never_shared(project):
+    project.write("hot.py", FRAMEWORK.format(sites=3, rounds=3000, idle=0, races=1))
+    assert run_hot(project) == ["lost-update"]
+
+
+def test_the_many_sites_of_a_framework_stop_opening_windows(project):
+    project.write("hot.py", FRAMEWORK.format(sites=20, rounds=3000, idle=0, races=0))
+    assert run_hot(project) == []
+    assert 1000 < project.records("summary")[-1]["windows"]["crossed"] < 5000
+
+
+@pytest.mark.parametrize(("idle", "kinds"), [(0, []), (NAP, ["lost-update"])], ids=["asleep", "after its nap"])
+def test_a_sleeping_site_wakes_again_in_a_long_run(project, idle, kinds):
+    project.write("hot.py", FRAMEWORK.format(sites=20, rounds=300, idle=idle, races=1))
+    assert run_hot(project) == kinds

@@ -10,7 +10,7 @@ import textwrap
 import pytest
 
 CASE = """\
-import asyncio, concurrent.futures, pathlib, queue, threading, time
+import asyncio, concurrent.futures, pathlib, queue, socket, threading, time
 import {library}
 
 turn = pathlib.Path(__name__ + ".turn")
@@ -199,6 +199,8 @@ CASES = {
         "thread_join": join("t = threading.Thread(target=early_sync); t.start()", "t.join()"),
         "thread_event": thread_signal("e = threading.Event()", "e.set()", "e.wait()"),
         "thread_queue": thread_signal("q = queue.Queue()", "q.put(1)", "q.get()"),
+        "thread_socket": thread_signal("a, b = socket.socketpair()", "a.sendall(b'.')", "b.recv(1)")
+        + "\na.close(); b.close()",
         "thread_lock": thread_mutex("threading.Lock()"),
         "thread_rlock": thread_mutex("threading.RLock()"),
         "call_soon_threadsafe": thread_signal(

@@ -74,7 +74,8 @@ class AssignmentFlow(ExpressionFlow):
                 access.flags |= flags.CONSTRUCTS
         elif isinstance(target, ast.Subscript):
             base = self.value(target.value, flags.DEREFERENCED)
-            self.point(target, 0, base, (self.used(self.value(target.slice)), sources))
+            key = self.bounds(target.slice) if isinstance(target.slice, ast.Slice) else self.value(target.slice)
+            self.point(target, 0, base, (self.used(key), sources))
             if isinstance(target.value, ast.Name) and target.value.id in self.built:
                 self.bind(target.value.id, base | self.derived(sources))
             if self.is_keyed(target):
@@ -83,15 +84,26 @@ class AssignmentFlow(ExpressionFlow):
             access.data = sources & ~self.validated
             access.flags |= flags.SAVED if text in self.saved else 0
             self.act(sources)
+            self._note_cut(access, target)
             if not access.flags & flags.CONSTRUCTS:
                 self.note_write(text, sources)
         return access
+
+    def _note_cut(self, store: Access, node: ast.expr) -> None:
+        """As in `del items[:count]` and `items = items[count:]`, with a count from before an await."""
+        if isinstance(node, ast.Subscript) and (stale := self.stale_bounds.get(id(node.slice))):
+            store.flags |= flags.CUTS
+            self.facts.measured |= self.whole_bits(stale)
+            self.act(stale)
+            self.note_write(store.text, stale)
 
     def _is_self(self, node: ast.expr) -> bool:
         return isinstance(node, ast.Name) and node.id == self.facts.parameters[0]
 
     def _classify_store(self, access: Access, value: ast.expr | None) -> None:
         target = access.node
+        if value is not None and syntax.spelling(value) == access.text:
+            self._note_cut(access, value)
         reads = self.reads_of.get(access.text, 0) & self.seen
         if reads & access.data & ~self.aged:
             access.flags |= flags.FRESH

@@ -79,7 +79,10 @@ class ExpressionFlow(FlowState):
         """The value is used as a whole, which reads all of it if it is a container."""
         sources = self.value(node, use)
         if self.may_be_shared(node):
-            sources |= self.read(node, "whole", "", syntax.spelling(node), how)
+            bit = self.read(node, "whole", "", syntax.spelling(node), how)
+            if isinstance(node, ast.Name) and how & flags.TRUTH:
+                self.point(node, bit, sources)  # for its `__bool__` or `__len__`
+            sources |= bit
         return sources
 
     def iterable(self, node: ast.expr, suspends: bool) -> int:
@@ -132,7 +135,7 @@ class ExpressionFlow(FlowState):
 
     def _subscript(self, node: ast.Subscript, use: int) -> int:
         if isinstance(node.slice, ast.Slice):
-            return self.whole(node.value, 0, flags.DEREFERENCED) | self.value(node.slice)
+            return self.whole(node.value, 0, flags.DEREFERENCED) | self.bounds(node.slice)
         base, key = self.value(node.value, flags.DEREFERENCED), self.value(node.slice)
         if not self.is_keyed(node):
             return base | key
@@ -140,6 +143,11 @@ class ExpressionFlow(FlowState):
         self.point(node, bit, base, (key,))
         # The item is another value than the key that selects it.
         return base | self.derived(key) | (self.used(bit) if use & flags.DEREFERENCED else bit)
+
+    def bounds(self, node: ast.Slice) -> int:
+        sources = self.stale_bounds[id(node)] = self.value(node)
+        self.stale_bounds[id(node)] &= self.aged & ~self.validated
+        return sources
 
     def is_keyed(self, node: ast.Subscript) -> bool:
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else []
@@ -212,8 +220,8 @@ class ExpressionFlow(FlowState):
             self.point(node, own)
         self.suspend()
         self.act(sources & ~own)
-        if isinstance(node.value, ast.Call) and _is_local_call(node.value):
-            self.note_stale(self.facts.passed_to, syntax.last_name(node.value), sources & ~own | self.guards)
+        if isinstance(node.value, ast.Call):
+            self._note_passed(node.value, sources & ~own | self.guards)
         self.facts.wanted |= self.facts.handed & self.aged
         # What comes back is derived from the arguments, but a branch on it is no branch on them.
         return self.derived(sources) | own
@@ -233,6 +241,10 @@ class ExpressionFlow(FlowState):
             receiver = self._attribute(callee, flags.DEREFERENCED)
         arguments = tuple(self._argument(item, name) for item in node.args)
         keywords = tuple((item.arg or "**", self._argument(item.value, name)) for item in node.keywords)
+        if name in ("min", "max") and not is_method and len(node.args) > 1:
+            # Like a test, it picks by what it is given.
+            pairs = zip(node.args, arguments, strict=True)
+            self.facts.branched |= self.close(_union([found for item, found in pairs if self.may_be_shared(item)]))
         given = _union([*arguments, *(item for _, item in keywords)])
         if name not in vocabulary.CONSUMERS and name not in vocabulary.INSPECTORS:
             self.used(given)
@@ -243,7 +255,7 @@ class ExpressionFlow(FlowState):
             return given
         if _is_local_call(node):
             self.facts.called.add(name)
-            self.note_stale(self.facts.passed_to, name, given | self.guards)
+        self._note_passed(node, given | self.guards)
         bit = self.source(node, "call")
         self.name_source(name, bit)
         self.point(node, bit, receiver if is_method else None, arguments, keywords)
@@ -251,6 +263,12 @@ class ExpressionFlow(FlowState):
         if isinstance(callee, ast.Attribute) and is_method:
             return self._container_method(node, callee.value, sources, given, awaited)
         return sources | self._builtin_function(node, name)
+
+    def _note_passed(self, call: ast.Call, sources: int) -> None:
+        """A method of another object may only share its name with one here, so only reads of that object count."""
+        if isinstance(call.func, ast.Attribute) and not _is_local_call(call):
+            sources &= self.reads_through.get(syntax.spelling(call.func.value), 0)
+        self.note_stale(self.facts.passed_to, syntax.last_name(call), sources)
 
     def _is_module(self, node: ast.expr) -> bool:
         return isinstance(node, ast.Name) and node.id in self.scope.module.modules and not self.scope.owner_of(node.id)

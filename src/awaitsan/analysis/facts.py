@@ -58,6 +58,7 @@ class FunctionFacts:
     polled: int = 0  # in a loop's condition
     used: int = 0  # put to some use other than a test
     handed: int = 0  # given to awaited work
+    measured: int = 0  # give the bounds of a slice, after an await
     paired: int = 0  # the source shows a later act on what they read
     paired_below: dict[str, int] = field(default_factory=dict)  # the same for calls, by the name that they read
     # By the name of an attribute, variable or function: what reads it, and what is stale when it is acted on.

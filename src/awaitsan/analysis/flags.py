@@ -20,3 +20,4 @@ SUSPENDS = 1 << 16  # the operands hold an await
 AUGMENTED = 1 << 17
 FOLLOWS_AWAIT = 1 << 18  # in the same statement
 PAIRED = 1 << 19  # the module's source shows a later act on what is read here
+CUTS = 1 << 20  # a store or deletion by a slice whose bounds were worked out before an await

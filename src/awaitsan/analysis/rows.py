@@ -16,6 +16,7 @@ class FunctionRow(NamedTuple):
     polled: int
     used: int
     handed: int
+    measured: int
     repeated: int  # sources in loops
     results: tuple[str, ...]  # the names that its result is read from
     packed_details: bytes  # `Details`, which most functions never need
@@ -23,6 +24,7 @@ class FunctionRow(NamedTuple):
 
 class Details(NamedTuple):
     parameters: tuple[str, ...]
+    is_method: bool
     points: Sequence[tuple[object, ...]]
     named: dict[str, int]
     paired_below: dict[str, int]

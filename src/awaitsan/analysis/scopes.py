@@ -34,6 +34,7 @@ class Scope:
     mutated: set[str] = field(default_factory=set)  # names that are changed in place
     suspending: set[int] = field(default_factory=set)  # ids of nodes that hold an await or a yield
     has_loops: bool = False
+    is_method: bool = False  # its first parameter is the object or class that it is called on
 
     @property
     def body(self) -> list[ast.AST]:
@@ -101,6 +102,11 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
                 name = getattr(node, "name", "<lambda>")
                 names.functions.add(name)
                 inner = Scope(node, prefix + name, class_name, parent, names)
+                is_static = any(
+                    syntax.last_name(item) == "staticmethod" for item in getattr(node, "decorator_list", ())
+                )
+                is_in_class = scope is None and bool(class_name)
+                inner.is_method = inner.parameters[0] in ("self", "cls") or (is_in_class and not is_static)
                 scopes.append(inner)
                 pending.append((inner.body, f"{inner.qualname}.<locals>.", class_name, inner, inner))
     for scope in scopes:

@@ -29,7 +29,9 @@ class FlowState:
         self.derived_bits = 0  # the even bit of every source so far
         self.presence_tests = 0  # reads that could be asking whether something is there at all
         self.reads_of: dict[str, int] = {}  # sources by the location that they read
+        self.reads_through: dict[str, int] = {}  # sources by the object whose attribute they read
         self.read_together: dict[int, int] = {}  # for a read of an attribute, the number of its step
+        self.stale_bounds: dict[int, int] = {}  # by the id of a slice
         self._bits: dict[tuple[int, str], int] = {}
         self.statement: ast.AST = scope.node
         self.restart()
@@ -72,6 +74,8 @@ class FlowState:
         self.facts.evaluated[key] = self.facts.evaluated.get(key, 0) | bit
         if text:
             self.reads_of[text] = self.reads_of.get(text, 0) | bit
+            owner = text.partition("[")[0].rpartition(".")[0]
+            self.reads_through[owner] = self.reads_through.get(owner, 0) | bit
             self.name_source(syntax.state_name(text), bit)
             self.read_together[bit] = len(self.steps) - 1
         return bit

@@ -156,6 +156,10 @@ def current() -> Actor:
     return actor
 
 
+def living_tasks() -> int:
+    return len(_tasks)
+
+
 def known_actor(task: object) -> Actor | None:
     return _tasks.get(id(task))
 

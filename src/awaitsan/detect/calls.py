@@ -222,7 +222,8 @@ def _passed_as(sources: int, callee: Function, point: Point, is_direct: bool) ->
     if not sources & (1 << 2 * len(parameters)) - 1:
         return 0
     positional = list(point.arguments)
-    if parameters[0] in ("self", "cls"):
+    has_receiver = callee.points.is_method
+    if has_receiver:
         positional.insert(0, point.receiver or 0)
     keywords = dict(point.keywords)
     starred = next(index for index, name in enumerate(parameters) if name.startswith("*"))
@@ -230,7 +231,7 @@ def _passed_as(sources: int, callee: Function, point: Point, is_direct: bool) ->
     for index, name in enumerate(parameters):
         if not sources >> 2 * index & 3:
             continue
-        if name.startswith("*") or (not is_direct and name not in ("self", "cls")):
+        if name.startswith("*") or (not is_direct and (index or not has_receiver)):
             # Something unwatched stands between, and may have moved the arguments around.
             for item in (*(positional[starred:] if name.startswith("*") else point.arguments), *keywords.values()):
                 passed |= item
@@ -238,4 +239,6 @@ def _passed_as(sources: int, callee: Function, point: Point, is_direct: bool) ->
             passed |= keywords[name]
         elif index < min(starred, len(positional)):
             passed |= positional[index]
+        else:
+            passed |= keywords.get("**", 0)
     return passed

@@ -43,6 +43,7 @@ class Event:
     owner = ""  # the name of the class or module that has the attribute
     is_tolerant = False  # it works whatever another task did, as `pop` with a default does
     is_per_thread = False
+    shifts = False  # it moves the items of a sequence to other positions
     is_increment = False  # the store that ends `x += await f()`
     # The next three describe a read of a stored value.
     is_tested = False
@@ -83,10 +84,12 @@ class Relation(NamedTuple):
     waited: bool = False  # the read decided whether to wait, and the task did wait
     handed: bool = False
     polled: bool = False
+    reserved: bool = False  # the same test read another location, which the task claimed at once
+    cuts: bool = False  # the read gave a position, at which the task now slices
     reread_at: int = 0  # the tick of the latest other read that feeds the write
 
 
-def relate(window: Window, influences: dict[int, Influence]) -> Relation:
+def relate(window: Window, then: Event, influences: dict[int, Influence]) -> Relation:
     derived = governed = waited = handed = polled = False
     for frame, function, bit in ((window.frame, window.function, window.bit), *window.copies):
         influence = influences.get(frame)
@@ -106,7 +109,15 @@ def relate(window: Window, influences: dict[int, Influence]) -> Relation:
         if influence is not None and influence.function is function and influence.data & bit:
             reread_at = tick
     polled |= bool(window.site.function.polled & window.site.bit)
-    return Relation(derived, governed, waited, handed, polled, reread_at)
+    cuts = bool(then.site.flags & flags.CUTS and window.bit & window.function.measured)
+    cuts &= then.site.function is window.function and not window.dropped
+    return Relation(derived, governed, waited, handed, polled, governed and _has_reserved(window), cuts, reread_at)
+
+
+def _has_reserved(window: Window) -> bool:
+    gate = window.function.gate_of(window.bit)
+    held = list(window.function.frames.get(window.frame, {}).items()) if gate is not None else []
+    return any(sibling.reserved for bit, siblings in held if bit & gate.bit for sibling in siblings)
 
 
 class Race(NamedTuple):

@@ -1,6 +1,7 @@
 """The probes that stand before statements of a coroutine, and decide how closely those are watched."""
 
 import itertools
+from collections.abc import Callable
 from functools import reduce
 from operator import or_
 from sys import _getframe
@@ -63,7 +64,7 @@ class Stretch(Site):
 
     def wake(self) -> None:
         super().wake()
-        self.turn = _EVERY_RUN
+        self.turn: Callable[[], bool] = _EVERY_RUN
         self.crowded_runs = 0
         self._review_at = PATIENCE + 2
 
@@ -91,6 +92,7 @@ class Stretch(Site):
 
     def _fall_asleep(self, sites: list[Site]) -> None:
         patience.put_to_sleep(self)
+        self.turn = patience.doze
         own = reduce(or_, (site.bit for site in sites if type(site) is Gate), 0)
         for slots in list(self.function.frames.values()):
             for window in [w for bit, windows in list(slots.items()) if bit & own for w in windows]:

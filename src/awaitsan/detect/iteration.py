@@ -3,18 +3,21 @@
 import gc
 import itertools
 from collections import OrderedDict, defaultdict, deque
+from inspect import CO_GENERATOR
 from sys import _getframe
+from types import FunctionType
 from typing import Any
 
-from awaitsan.backends.actors import current
+from awaitsan.backends.actors import current, living_tasks
 from awaitsan.detect import judge
 from awaitsan.detect.containers import ContainerSite, cell_in
 from awaitsan.detect.events import Event, Op
 from awaitsan.detect.live import live
-from awaitsan.detect.patience import LONG_PATIENCE, patience
+from awaitsan.detect.patience import FEW_OWNERS, LONG_PATIENCE, patience
+from awaitsan.detect.sites import function_in
 from awaitsan.detect.table import ITERATION, SHAPE, Window, unalert
-from awaitsan.detect.values import CONTAINERS, UNKNOWN, iterates_plainly, size_of
-from awaitsan.faults import fault
+from awaitsan.detect.values import CONTAINERS, UNKNOWN, class_attribute, iterates_plainly, size_of, unchanged
+from awaitsan.faults import fault, hide_own_frame
 
 
 def _types_that_lead_to_a_container() -> frozenset[int]:
@@ -27,6 +30,7 @@ def _types_that_lead_to_a_container() -> frozenset[int]:
 
 
 _LEADS_TO_CONTAINER = _types_that_lead_to_a_container()
+_FEW_TASKS = 8
 _second_argument: Any = {}.get
 
 
@@ -41,6 +45,14 @@ def _container_behind(iterable: object) -> object:
                     return part
                 pending += part if type(part) is tuple and type(item) in (zip, map) else [part]
     return None
+
+
+def _delegates(kind: type) -> bool:
+    """Whether its `__iter__` is watched, and may be one like `return iter(self.items)`."""
+    method = class_attribute(kind, "__iter__")[0]
+    if type(method) is not FunctionType or method.__code__.co_flags & CO_GENERATOR:
+        return False
+    return function_in(method.__code__) is not None
 
 
 class _Walk:
@@ -69,16 +81,27 @@ class _Walk:
         try:
             self.window.close()
             unalert(live.alerts, id(self.container), id(self.window))
-            if self.window.era >= self.window.actor.overlapped_in:
-                self.site.idle()
-            else:
+            if self.window.era < self.window.actor.overlapped_in:
                 self.site.misses = 0
+            elif (
+                not self.site.stays_on_few or living_tasks() > _FEW_TASKS
+            ):  # one would have run, had the loop suspended
+                self.site.idle()
         except Exception:  # at exit, when the modules are already emptied
             pass
 
 
 class IterationSite(ContainerSite):
-    __slots__ = ()
+    __slots__ = ("_walked",)
+
+    def wake(self) -> None:
+        super().wake()
+        self._walked: set[int] | None = None  # addresses
+
+    @property
+    def stays_on_few(self) -> bool:
+        """A few containers that stay around are as good as shared: a writer may come at any time."""
+        return len(self._walked or ()) <= FEW_OWNERS
 
     def idle(self) -> None:
         """No other actor ran during the loop, or it has no live container."""
@@ -88,9 +111,16 @@ class IterationSite(ContainerSite):
             patience.put_to_sleep(self)
 
     def iterate(self, iterable: Any) -> Any:
+        kind = type(iterable)
+        if not live.on or kind is tuple or (kind is list and not iterable and not self.awake):
+            return iterable
+        if kind is not list and _delegates(kind):
+            try:
+                iterable = map(unchanged, iterable)  # calls `__iter__` once, as the loop would have
+            except BaseException as error:
+                hide_own_frame(error)
+                raise
         try:
-            if not live.on or (type(iterable) is list and not iterable and not self.awake):
-                return iterable
             container = _container_behind(iterable)
             if container is None:
                 self.idle()
@@ -99,6 +129,8 @@ class IterationSite(ContainerSite):
             read = self.read_whole(container, frame)
             if actor.task is None or not size_of(container):
                 return iterable
+            if self.stays_on_few:
+                self._walked = {*(self._walked or ()), id(container)}
             window = Window(self, actor, cell_in(self, container, SHAPE, UNKNOWN), UNKNOWN, id(frame), self.function, 0)
             window.role = ITERATION
             if issubclass(type(container), defaultdict):

@@ -67,7 +67,7 @@ def _lost_to_unseen_writer(window: Window, then: Event, frame: FrameType) -> boo
     frames = task_frames(frame, _DEEPEST_INFLUENCE)
     influences = calls.influences(then.site, frames)
     rivals = [item for item in window.cell.pending if item.actor is then.actor and not differ(item.token, then.before)]
-    if not relate(window, influences).derived or rivals:
+    if not relate(window, then, influences).derived or rivals:
         return False
     _note_suspension(window)
     _report("lost-update", window, None, then, frame, frames)
@@ -91,6 +91,7 @@ def _write_own(window: Window, event: Event) -> None:
         is_known = window.site.is_pinned and not window.trail
         if not is_known and window.role == READ and not window.claimed and window.era != window.actor.era:
             _note(window, note_act)
+        window.reserved |= event.is_cumulative and window.era == window.actor.era
         window.claimed = True
         window.token = event.token
 
@@ -175,6 +176,8 @@ def read(event: Event, frame: FrameType, windows: list[Window], rechecked: list[
         elif window.role == READ:
             # One item says nothing about the rest of a container that was read whole.
             is_partial = window.cell.key is WHOLE and event.key is not WHOLE and event.key is not SHAPE
+            if window.bit & window.function.measured and window.frame == id(frame):
+                continue  # another look does not bring an old position up to date
             if (is_branched and not is_partial) or window.site.flags & flags.PASSED:
                 window.refresh(event.before)
             else:
@@ -219,7 +222,7 @@ def _judge(cases: list[tuple[Window, Event]], frame: FrameType, frames: list[Fra
         return
     influences = calls.influences(cases[0][1].site, frames)
     cases.sort(key=lambda case: (-case[0].era, -case[0].tick))
-    related = [(w, relate(w, influences), then) for w, then in cases if w.tick > live.since and w.is_open]
+    related = [(w, relate(w, then, influences), then) for w, then in cases if w.tick > live.since and w.is_open]
     for kind, applies in RULES.items():
         for window, relation, then in related:
             for other in reversed(list(window.cell.writes or ())):

@@ -152,10 +152,10 @@ def _apply(
     if box is None and (live.history is None or not site.is_traced):
         return False
     event = Event(site, current(), op, token_of(old), token)
-    event.key, event.size, event.is_tolerant = key, size_of(container), is_tolerant
+    event.key, event.size, event.is_tolerant, event.shifts = key, size_of(container), is_tolerant, shifts
     had_read = False
     if box is not None:
-        cells = _touched(box, event, shifts)
+        cells = _touched(box, event)
         if not changes:
             event.op = Op.READ if is_tolerant else op
             windows = judge.stale_windows(event.actor, cells)
@@ -175,14 +175,14 @@ def _apply(
     return had_read
 
 
-def _touched(box: Box, event: Event, shifts: bool) -> list[Cell]:
+def _touched(box: Box, event: Event) -> list[Cell]:
     cells = box.cells
     if event.op is Op.CLEAR:
         return list(cells.values())
     keys = [WHOLE, event.key]
     if event.op in STRUCTURAL or event.before is UNKNOWN:
         keys.append(SHAPE)
-    if shifts:
+    if event.shifts:
         keys += [key for key in list(cells) if type(key) is int and key != event.key]
     return [cell for key in keys if (cell := cells.get(key)) is not None]
 
@@ -202,7 +202,7 @@ def finish_augmented(site: Site, cell: Cell, frame: FrameType) -> None:
     cells = [cell]
     if isinstance(cell.home, Box):
         event.key = cell.key
-        cells = _touched(cell.home, event, shifts=False)
+        cells = _touched(cell.home, event)
     elif not site.flags & (flags.GLOBAL | flags.CELL):
         owner = cell.ref() if cell.ref is not None else None
         event.owner = owner_label(owner) if owner is not None else ""

@@ -5,16 +5,23 @@ have neither, and in a busy program they are nearly all of the cost. So once the
 has shown both is pinned, and stays awake. One that keeps lacking either falls asleep.
 """
 
+import functools
+import itertools
+import os
 import weakref
+from collections.abc import Iterable
 
 from awaitsan.analysis.flags import BLIND
 from awaitsan.detect.live import live
 from awaitsan.detect.sites import Site
+from awaitsan.faults import fault
 
 WARM_UP = 2000  # windows in all. Until then, everything is watched.
 PATIENCE = 8  # runs of a site with no sign of a later act
 LONG_PATIENCE = 32  # runs of a site with a later act, on objects that no other task comes to
-_FEW_OWNERS = 8
+NAP = 500_000  # runs of sleeping stretches, after which everything wakes
+FEW_OWNERS = 8
+_FEW_SITES = 8
 
 _resting_mutators: dict[str, list["weakref.ref[Site]"]] = {}  # by the name of the attribute that they go through
 
@@ -22,12 +29,16 @@ _resting_mutators: dict[str, list["weakref.ref[Site]"]] = {}  # by the name of t
 class Patience:
     """How far the process has got through its warm-up."""
 
-    __slots__ = ("warming_up", "accesses", "_asleep")
+    __slots__ = ("warming_up", "accesses", "doze", "_asleep", "_spared")
 
     def __init__(self) -> None:
         self.warming_up = WARM_UP  # windows still to go
         self.accesses = 0
         self._asleep: list[weakref.ref[Site]] = []
+        self._spared: dict[str, set[int]] = {}  # by folder
+        # Sleeping stretches call this in place of any probe. It says False, and counts their runs with no Python.
+        naps = itertools.chain([itertools.repeat(False, NAP)], iter(self._next_nap, None))
+        self.doze = functools.partial(next, itertools.chain.from_iterable(naps), False)
 
     def ran(self, site: Site) -> None:
         site.runs = runs = site.runs + 1
@@ -35,10 +46,25 @@ class Patience:
             _wake_stretches(site)  # a rare path, in a function that has gone quiet
         if runs <= PATIENCE or (self.warming_up and runs < WARM_UP):
             return
-        # A few objects that stay around are as good as shared: a second task may come at any time.
-        if site.has_act and (runs <= LONG_PATIENCE or 0 < site.owner_count <= _FEW_OWNERS):
+        if site.has_act and (runs <= LONG_PATIENCE or has_few_owners(site) or self._can_afford(site)):
             return
         self.put_to_sleep(site)
+
+    def _can_afford(self, site: Site) -> bool:
+        """A framework has hundreds of reads with a later act. Most applications have a handful, and keep them all."""
+        if site.flags & BLIND:
+            return False
+        spared = self._spared.setdefault(os.path.dirname(site.function.file), set())
+        if len(spared) <= _FEW_SITES:
+            spared.add(id(site))
+        return len(spared) <= _FEW_SITES
+
+    def _next_nap(self) -> Iterable[bool]:
+        try:
+            self.start_over()  # so a race that began while its site slept is found, if it goes on
+        except Exception as error:
+            fault(error)
+        return itertools.repeat(False, NAP)
 
     def put_to_sleep(self, site: Site) -> None:
         site.awake, site.owners = False, None
@@ -114,6 +140,11 @@ def note_owner(site: Site, address: int, reference: object, actor: int) -> None:
             site.owners[address] = reference, actor
     elif earlier[1] != actor and not site.flags & BLIND:  # for stores, only an overlap shows anything
         note_sharing(site)
+
+
+def has_few_owners(site: Site) -> bool:
+    """A few objects that stay around are as good as shared: a second task may come at any time."""
+    return 0 < site.owner_count <= FEW_OWNERS
 
 
 def note_sharing(site: Site) -> None:

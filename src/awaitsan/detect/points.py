@@ -16,10 +16,11 @@ results: dict[str, tuple[str, ...]] = {}  # by the name of a function, the names
 class Points:
     """One function's details, unpacked."""
 
-    __slots__ = ("parameters", "paired_below", "wait_lines", "at_offset", "_named", "_rows", "_by_end", "_positions")
+    __slots__ = (*Details._fields, "at_offset", "_by_end", "_positions")
 
     def __init__(self, packed: bytes) -> None:
-        self.parameters, self._rows, self._named, self.paired_below, self.wait_lines = Details(*marshal.loads(packed))
+        details = Details(*marshal.loads(packed))
+        self.parameters, self.is_method, self.points, self.named, self.paired_below, self.wait_lines = details
         self.at_offset: dict[int, Point | None] = {}
         self._by_end: dict[object, list[Point]] = {}
         self._positions: list[Any] = []
@@ -35,7 +36,7 @@ class Points:
         if point is None:
             return False
         sources = reduce(or_, (*point.arguments, *(item for _, item in point.keywords)), point.guards)
-        names = {name for name, bits in self._named.items() if bits & sources}
+        names = {name for name, bits in self.named.items() if bits & sources}
         for _ in range(2):
             names |= {inner for name in names for inner in results.get(name, ())}
         return state in names
@@ -49,7 +50,7 @@ class Points:
 
     def _index(self, code: CodeType) -> None:
         by_end: dict[object, list[Point]] = {}
-        for point in map(Point._make, self._rows):
+        for point in map(Point._make, self.points):
             # By where it ends: interpreters move the start of a method call that spans lines.
             by_end.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
         self._by_end = by_end

@@ -39,6 +39,7 @@ class Function:
             self.polled,
             self.used,
             self.handed,
+            self.measured,
             self.repeated,
             self.results,
             self.packed_details,

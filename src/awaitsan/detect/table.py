@@ -124,6 +124,7 @@ class Window:
     kept_for: "dict[Window, None] | None" = None  # those that close when their site falls asleep
     was_entered = False  # by another actor's write
     claimed = False  # the task wrote the location itself, which settles a check
+    reserved = False  # it added to the location in the step that read it, as in `opening += 1`
     dropped = False  # the local that held the value was rebound
     trail: Stack = ()  # the calls from the access up to the frame that holds the window
     trail_is_whole = False
@@ -134,6 +135,7 @@ class Window:
     carrier: tuple[Name, int, Any, Token] | None = None
     holds: tuple[Any, ...] = ()  # the mutexes held when it opened, where those are tracked
     was_provoked = False
+    predicted: Any = None  # shared with its copies: by its tick, the act that a prediction has named
 
     def __init__(self, site: Site, actor: Actor, cell: Cell, token: Token, frame: int, function: Function, bit: int):
         self.site = site

@@ -1,8 +1,10 @@
 """Looks at the program's objects without running any of its code, and without keeping them alive."""
 
+import functools
 import weakref
 from _thread import _local
 from collections import OrderedDict, deque
+from collections.abc import Callable
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -32,6 +34,7 @@ _LARGEST_TABLE_SEARCHED = 800  # bytes
 _BY_IDENTITY = Marker("identity")
 
 Token = Any
+unchanged: Callable[[Any], Any] = functools.partial({}.get, None)  # returns its argument, and runs no Python
 
 
 def token_of(value: object) -> Token:

@@ -62,7 +62,7 @@ class Catalog:
 
     def function(self, scope: Scope, facts: FunctionFacts) -> int:
         points = [tuple(point) for point in facts.points.values()]
-        details = Details(facts.parameters, points, facts.named, facts.paired_below, facts.wait_lines)
+        details = Details(facts.parameters, scope.is_method, points, facts.named, facts.paired_below, facts.wait_lines)
         row = FunctionRow(
             scope.qualname,
             scope.holds_windows,
@@ -73,9 +73,10 @@ class Catalog:
             facts.polled,
             facts.used,
             facts.handed,
+            facts.measured,
             repeated=reduce(or_, (facts.evaluated.get(statement, 0) for statement in facts.repeated), 0),
             results=tuple(name for name, bits in facts.named.items() if bits & facts.returned),
-            packed_details=marshal.dumps(tuple(details)),
+            packed_details=marshal.dumps(tuple(details)),  # type: ignore[arg-type]
         )
         index = self._add(("function", row))
         if not isinstance(scope.node, ast.Lambda):

@@ -77,20 +77,24 @@ class FunctionRewriter(ExpressionRewriter):
             return probed
         # Only an await makes a task's windows stale, so one test at the start serves for all reads up to it.
         with self.quietly(stretch[-1] if suspends else None):
-            quiet = self.block(stretch, False)
+            quiet = self.block(stretch[:-1], False)
+            quiet_before_last = len(quiet)
+            quiet += self.block(stretch[-1:], False)
         if not self.scope.holds_windows:
             careful = guards.any_of(guards.live("alerted"), guards.live("listening"))
             return [at(place, ast.If(self.test(careful, place), probed, quiet))]
         extent = Access(place, place, "", "", data=stretch[-1].end_lineno or place.lineno)  # type: ignore[arg-type]
         site = self.catalog.site("stretch", self.function, extent)
-        is_due: ast.expr = call(site, "turn", place)
+        reasons = [guards.live("alerted")]
         # Windows that are open must be replaced or dropped on every run, or they would be misjudged.
         if any(id(node) in self.facts.repeated or id(node) in self.facts.dropped for node in syntax.own_nodes(stretch)):
-            is_due = _either(is_due, self.test(guards.any_of(guards.has_windows(self.function)), place))
-        is_due = at(place, ast.BoolOp(ast.And(), [self.test(guards.any_of(guards.awake(site)), place), is_due]))
+            reasons.append(guards.has_windows(self.function))
         probed.insert(0, self.only_if(guards.awake(site), [at(place, ast.Expr(call(site, "begin", place)))], place))
-        reasons = [guards.live("alerted"), *[guards.live("attentive")] * suspends]
-        is_needed = _either(is_due, self.test(guards.any_of(*reasons), place))
+        if suspends:  # an earlier statement or a callee may have opened a window
+            last = stretch[-1]
+            pause = at(last, ast.Expr(call(self.step("step", last, "pause"), "pause", last)))
+            quiet.insert(quiet_before_last, self.only_if(guards.live("attentive"), [pause], last))
+        is_needed = _either(call(site, "turn", place), self.test(guards.any_of(*reasons), place))
         return [at(place, ast.If(is_needed, probed, quiet))]
 
     def _deafen(self, place: ast.stmt) -> ast.stmt:
@@ -199,10 +203,21 @@ class FunctionRewriter(ExpressionRewriter):
         if not any(map(self.own_guards, targets)):
             return self._store_as(node, targets, Mode.UNDECIDED)
         tested = guards.NEVER.union(*map(self.guards_below, [*targets, *filter(None, [getattr(node, "value", None)])]))
+        tested |= self._when_opening(node)
         if guards.is_unconditional(tested):
             return self._store_as(node, targets, Mode.UNDECIDED)
         probed, light = self._store_as(node, targets, Mode.PROBED), self._store_as(node, targets, Mode.LIGHT)
         return at(node, ast.If(self.test(tested, node), [probed], [light]))
+
+    def _when_opening(self, node: ast.stmt) -> guards.Guards:
+        """In `old, self.x = self.x, new`, the store's guards are tested before the read has opened its window."""
+        if self.is_quiet or not self.facts.evaluated.get(id(node), 0) & self.relevant:
+            return guards.NEVER
+        if not self.scope.holds_windows:
+            return guards.any_of(guards.live("listening"))
+        reads = (access for part in syntax.own_nodes([node]) for access in self.accesses_of(part).items())
+        own = [self.guard_for(access, role) for role, access in reads if access.bit & self.relevant]
+        return guards.any_of(guards.awake(self.gate(node))).union(*own)
 
     def _note_known_values(self, node: ast.stmt, targets: list[ast.expr]) -> None:
         """Where one statement has several targets, a constant or an unchanged local can be loaded once more."""

@@ -28,7 +28,7 @@ RULES = {
     Kind.MUTATED_DURING_ITERATION: Rule(
         "{state} mutated during iteration",
         "A task goes on through a container that another actor changed during an await.",
-        "{other} changes the container under {task}'s loop, which then skips items, repeats them or raises.",
+        "{other} changes the container under {task}'s loop, which may then skip items, meet new ones or raise.",
         "Loop over a copy, such as list(...).",
     ),
     Kind.CLOBBERED_WRITE: Rule(

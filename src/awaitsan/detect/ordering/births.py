@@ -1,6 +1,5 @@
 """The probe on expressions that make objects. One with no weak reference may have the address of a dead one."""
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +8,10 @@ from awaitsan.detect.live import live
 from awaitsan.detect.patience import LONG_PATIENCE, patience
 from awaitsan.detect.sites import Site
 from awaitsan.detect.table import find_box
-from awaitsan.detect.values import weak_offset
+from awaitsan.detect.values import unchanged, weak_offset
 from awaitsan.faults import fault
 
 _IMMUTABLE = frozenset(map(id, (int, float, bool, str, bytes, tuple, type(None))))
-_NO_PROBE: Callable[[Any], Any] = functools.partial({}.get, None)  # returns its argument, and runs no Python
 
 
 class BirthSite(Site):
@@ -41,7 +39,7 @@ class BirthSite(Site):
         self.is_pinned = id(kind) not in _IMMUTABLE and not weak_offset(kind)
         self.misses += 1
         if self.misses > LONG_PATIENCE and not self.is_pinned:
-            self.born = _NO_PROBE
+            self.born = unchanged
             patience.wake_later(self)
 
 

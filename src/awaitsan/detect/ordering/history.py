@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import sys
 from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
@@ -183,8 +184,11 @@ class History:
             clock.resume()
         clock.tick = event.tick
         event.stamp = clock.stamp()
-        if clock.holds:
-            event.mutexes = frozenset([mutex for mutex, _ in clock.holds])
+        holds, parent = clock.holds, event.actor.parent
+        if parent is not None and clock_of(parent).holds and event.actor.is_awaited_by(parent):
+            holds += clock_of(parent).holds
+        if holds:
+            event.mutexes = frozenset([mutex for mutex, _ in holds])
         return clock
 
     def consider(self, races: list[tuple[Race, Relation]]) -> None:
@@ -194,8 +198,13 @@ class History:
         exposures = []
         for race, relation in races:
             assert race.first is not None
-            clock = self._stamp(race.then)
-            mutexes = frozenset([hold[0] for hold in race.first.holds if hold in clock.holds]) or _NO_MUTEXES
+            self._stamp(race.then)
+            still_held = clock_of(race.first.actor).holds
+            mutexes = frozenset([hold[0] for hold in race.first.holds if hold in still_held]) or _NO_MUTEXES
+            if relation.reread_at:
+                relation = relation._replace(reread_at=sys.maxsize)  # it would have followed any write in between
+            if race.first.predicted is None:
+                race.first.predicted = {}
             # A copy, because the window goes on to change.
             exposures.append(Exposure(race._replace(first=copy.copy(race.first)), relation, mutexes))
         # An earlier check that a later one repeats has been replaced by it.
@@ -222,9 +231,10 @@ class History:
     def _predict_later(self, exposure: Exposure, event: Event, frame: FrameType) -> None:
         first, then = exposure.race.first, exposure.race.then
         assert first is not None
+        follows_from_it = exposure.relation.governed or exposure.relation.derived
         if event.op not in READS:
             _predict(exposure, event)
-        elif event.site is first.site and exposure.relation.governed and then.op not in READS:
+        elif follows_from_it and then.op not in READS and _is_same_check(event, first, frame):
             # The same check, by a task that came too late to pass it. Earlier, it would have made the same write.
             twin = copy.copy(then)
             twin.actor, twin.context = event.actor, live.context() if live.context is not None else None
@@ -235,6 +245,13 @@ class History:
 def _follow_everything(actor: Actor) -> None:
     """The task may have heard from another through a write that was not traced. That hides races, and invents none."""
     clock_of(actor).follow_up_to(next_tick())
+
+
+def _is_same_check(read: Event, first: Window, frame: FrameType) -> bool:
+    """A getter has many callers, and only one of them goes on to the write."""
+    if read.site.function is not first.site.function or read.site.statement != first.site.statement:
+        return False
+    return any(function is first.function for _, function, _ in marks_of(read.site, frame))
 
 
 def _is_tested(site: Site, frame: FrameType) -> bool:
@@ -253,13 +270,17 @@ def _checked(record: Record, key: object, event: Event) -> Trace:
 def _kind(exposure: Exposure, other: Event) -> str | None:
     first, then = exposure.race.first, exposure.race.then
     assert first is not None
-    return next(
-        (kind for kind, rule in RULES.items() if rule(first, exposure.relation, then, other, other.token)), None
-    )
+    is_same_item = other.key is ANY or then.key is ANY or other.key == then.key
+    now = other.token if is_same_item or then.op is Op.REPLACE else then.before
+    return next((kind for kind, rule in RULES.items() if rule(first, exposure.relation, then, other, now)), None)
 
 
 def _predict(exposure: Exposure, other: Event) -> bool:
     kind = _kind(exposure, other)
     if kind is not None:
-        live.report(exposure.race._replace(kind=kind, other=other, is_predicted=True))
+        first, then = exposure.race.first, exposure.race.then
+        assert first is not None
+        # An observed finding closes its window. So too here: later acts in the same window are the same bug.
+        if first.predicted.setdefault(first.tick, then.site) is then.site:
+            live.report(exposure.race._replace(kind=kind, other=other, is_predicted=True))
     return kind is not None

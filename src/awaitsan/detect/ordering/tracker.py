@@ -10,6 +10,7 @@ from typing import Any
 
 from awaitsan.backends import actors, scheduling
 from awaitsan.backends.actors import Actor, actor_of, current
+from awaitsan.backends.sockets import Route
 from awaitsan.backends.stacks import Stack, capture
 from awaitsan.detect.live import live, next_tick
 from awaitsan.detect.ordering.clocks import Clock, Stamp, clock_of
@@ -19,6 +20,7 @@ from awaitsan.detect.values import weak_offset
 # Loops and `to_thread` copy the context for the code that they run later. So this tells that code who asked for it.
 _origin: ContextVar[tuple["weakref.ref[Actor]", Stamp, Actor | None] | None] = ContextVar("awaitsan", default=None)
 _MOST_CHANNELS = 50_000
+_MOST_ROUTES = 4096
 _MOST_JOBS = 64
 
 
@@ -40,6 +42,7 @@ class _Fork:
 class Tracker:
     def __init__(self) -> None:
         self._channels: dict[int, Channel] = {}
+        self._routes: dict[Route, Clock] = {}  # what has been sent over each connection, in each direction
         self._threads = threading.local()
 
     # Windows.
@@ -169,6 +172,9 @@ class Tracker:
         clock.woken_in = actor.era
         if live.history is not None and live.history.predicts:
             live.history.expose(clock.open)
+            parent = actor.parent
+            if parent is not None and clock_of(parent).open and actor.is_awaited_by(parent):
+                live.history.expose(clock_of(parent).open)  # this task's writes count as its own
         if live.provoker is None or not isinstance(task, asyncio.Task) or (cause is not None and cause.cancelled()):
             return 0
         delay: float = live.provoker.delay_on_asyncio(actor, task)
@@ -208,6 +214,16 @@ class Tracker:
         if (finished := actors.known_actor(child)) is not None:
             clock_of(finished).resume()
             clock_of(actor_of(parent)).child_finished(clock_of(finished))
+
+    def data_sent(self, route: Route) -> None:
+        if live.on and (sender := scheduling.running_actor()) is not None:
+            if len(self._routes) > _MOST_ROUTES:
+                self._routes.pop(next(iter(self._routes)), None)
+            self._routes.setdefault(route, Clock()).absorb(clock_of(sender))
+
+    def data_received(self, route: Route) -> None:
+        if (sent := self._routes.get(route)) is not None and (receiver := scheduling.running_actor()) is not None:
+            clock_of(receiver).absorb(sent)
 
     def fork(self, frame: Any) -> _Fork:
         clock = clock_of(current())

@@ -9,6 +9,10 @@ from awaitsan.detect.values import ABSENT, UNKNOWN, Token, differ, is_scalar
 def applies(window: Window, relation: Relation, then: Event, other: Event, now: Token) -> bool:
     if window.role != READ or window.claimed or then.is_tolerant or then.op in (Op.READ, Op.ADVANCE):
         return False
+    if relation.reserved and then.is_cumulative:
+        return False  # it counted itself in before it waited, and now takes that place
+    if window.site.flags & flags.PASSED and not window.site.bit & window.site.function.branched:
+        return False  # to hand a container on is not to check it
     if not relation.governed:
         return relation.waited and _takes_the_same_place(window, then, other)
     if then.op in (Op.USE, Op.REMOVE):

@@ -31,6 +31,8 @@ def applies(window: Window, relation: Relation, then: Event, other: Event, now: 
         return not is_handled and (now is ABSENT or now is UNKNOWN)
     if now is ABSENT or not differ(window.token, now):
         return False
+    if other.token is not UNKNOWN and not differ(window.token, other.token):
+        return False  # it stored the same value, and what the task reads came later
     if then.is_tested:
         return then.is_same_call and not then.is_polled and not then.site.flags & flags.COMPARED
     return True

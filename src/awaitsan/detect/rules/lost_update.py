@@ -7,6 +7,8 @@ from awaitsan.detect.values import Token
 
 
 def applies(window: Window, relation: Relation, then: Event, other: Event, now: Token) -> bool:
+    if relation.cuts and other.shifts and other.op is not Op.CLEAR:
+        return window.cell.key is WHOLE or window.cell.key is SHAPE  # the position names another item now
     if window.role != READ or then.is_tolerant or not _overwrites(window, then, other):
         return False
     if then.site.flags & flags.FRESH or relation.reread_at > other.tick:

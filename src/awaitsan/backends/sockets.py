@@ -1,0 +1,51 @@
+"""Tells a listener what goes over sockets, since a test often orders its own client and server that way.
+
+This covers whatever goes through the `socket` module. uvloop does not.
+"""
+
+import functools
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from awaitsan.faults import fault, hide_own_frame
+
+_SENDING = ("send", "sendall", "sendmsg")
+_RECEIVING = ("recv", "recv_into")
+
+Route = tuple[object, object]  # from one address to another
+
+
+def patch(sent: Callable[[Route], None], received: Callable[[Route], None]) -> None:
+    for name in (*_SENDING, *_RECEIVING):
+        if hasattr(socket.socket, name):
+            _wrap(name, sent if name in _SENDING else None, received if name in _RECEIVING else None)
+
+
+def _wrap(name: str, before: Callable[[Route], None] | None, after: Callable[[Route], None] | None) -> None:
+    original = getattr(socket.socket, name)
+
+    @functools.wraps(original)
+    def method(connection: socket.socket, /, *arguments: Any, **options: Any) -> Any:
+        if before is not None:
+            _tell(before, connection, is_outgoing=True)
+        try:
+            result = original(connection, *arguments, **options)
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+        if after is not None:
+            _tell(after, connection, is_outgoing=False)
+        return result
+
+    setattr(socket.socket, name, method)
+
+
+def _tell(listener: Callable[[Route], None], connection: socket.socket, is_outgoing: bool) -> None:
+    try:
+        here, there = socket.socket.getsockname(connection), socket.socket.getpeername(connection)
+        listener((here, there) if is_outgoing else (there, here))
+    except OSError:
+        pass  # it is not connected
+    except Exception as error:
+        fault(error)
