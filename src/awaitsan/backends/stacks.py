@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from operator import attrgetter
-from types import CodeType, FrameType
+from types import CodeType, CoroutineType, FrameType, GeneratorType
 
 Stack = tuple[tuple[CodeType, int], ...]
 
@@ -37,12 +37,13 @@ def line_at(code: CodeType, offset: int) -> int:
 
 
 def suspended_frames(coroutine: object) -> Iterator[FrameType]:
-    """The frames of a suspended task, outermost first, as far as they can be seen."""
-    while coroutine is not None:
-        if type(coroutine).__name__ == "coroutine":
-            frame, coroutine = coroutine.cr_frame, coroutine.cr_await  # type: ignore[attr-defined]
-        elif type(coroutine).__name__ == "generator":
-            frame, coroutine = coroutine.gi_frame, coroutine.gi_yieldfrom  # type: ignore[attr-defined]
+    """The frames of a suspended task, outermost first, as far as they can be seen. A running task has none."""
+    while True:
+        # To ask a running coroutine what it awaits can crash 3.11 and 3.12. No other thread runs between the questions.
+        if type(coroutine) is CoroutineType and coroutine.cr_suspended:
+            coroutine, frame = coroutine.cr_await, coroutine.cr_frame
+        elif type(coroutine) is GeneratorType and coroutine.gi_suspended:
+            coroutine, frame = coroutine.gi_yieldfrom, coroutine.gi_frame
         else:
             return
         if frame is not None:

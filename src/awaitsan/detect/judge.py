@@ -113,7 +113,7 @@ def _write_foreign(window: Window, event: Event) -> bool:
 def _note_suspension(window: Window) -> None:
     """Prefer the await in the call that holds the window: that is the one its author has to look at."""
     for frame in suspended_frames(window.actor.coroutine()):
-        if _holds(frame, window) and function_of(frame) and not _is_running(window):
+        if _holds(frame, window) and function_of(frame):
             window.suspended = function_of(frame) or window.function, frame.f_lineno
             return
     if (site := window.actor.paused_at) is not None:
@@ -124,10 +124,6 @@ def _holds(frame: FrameType, window: Window) -> bool:
     if window.anchor:
         return id(frame) == window.anchor and frame.f_code is window.trail[-1][0]
     return id(frame) == window.frame and function_of(frame) is window.function
-
-
-def _is_running(window: Window) -> bool:
-    return bool(getattr(window.actor.coroutine(), "cr_running", False))
 
 
 def expose(window: Window) -> None:

@@ -1,0 +1,27 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+
+from awaitsan.backends.stacks import suspended_frames
+
+BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+
+
+def test_only_a_suspended_task_is_looked_into():
+    async def names_in(task):
+        return [frame.f_code.co_name for frame in suspended_frames(task.get_coro())]
+
+    async def main():
+        parent = asyncio.current_task()
+        return await names_in(parent), await asyncio.create_task(names_in(parent))
+
+    while_running, while_suspended = asyncio.run(main())
+    assert (while_running, while_suspended) == ([], ["main"])
+
+
+@pytest.mark.parametrize("mode", [[], ["--predict"], ["--strict"]], ids=["default", "predict", "strict"])
+def test_a_busy_service_with_eager_tasks_runs_to_its_end(project, mode):
+    run = project.awaitsan("run", "--exit-zero", "--include", "aiohttp", *mode, BENCHMARKS / "child.py", "service", 0.2)
+    assert run.returncode == 0, run.stderr[-2000:]
+    assert "p99" in run.stdout
