@@ -3,9 +3,21 @@ from pathlib import Path
 
 import pytest
 
+from awaitsan.backends import positions
 from awaitsan.backends.stacks import suspended_frames
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+
+
+def test_each_position_is_decoded_as_the_interpreter_lists_it():
+    assert positions._IS_KNOWN_FORMAT
+    for function in vars(asyncio.BaseEventLoop).values():
+        if code := getattr(function, "__code__", None):
+            table = positions.Positions(code)
+            found = [
+                table.at(code, offset, positions.line_at(code, offset)) for offset in range(0, len(code.co_code), 2)
+            ]
+            assert found == list(code.co_positions())
 
 
 def test_only_a_suspended_task_is_looked_into():

@@ -22,6 +22,7 @@ _numbers = itertools.count(1)
 _task_of = asyncio.tasks._current_tasks.get if sys.version_info < (3, 12) else asyncio.current_task  # type: ignore[attr-defined,unused-ignore]
 _JOINING = ("wait_for", "_wait", "TaskGroup.__aexit__", "NurseryManager.__aexit__")
 _MOST_GATHERED_SEARCHED = 64
+_FEW_TASKS = 8
 
 
 class Actor:
@@ -156,8 +157,8 @@ def current() -> Actor:
     return actor
 
 
-def living_tasks() -> int:
-    return len(_tasks)
+def is_crowded() -> bool:
+    return len(_tasks) > _FEW_TASKS
 
 
 def known_actor(task: object) -> Actor | None:

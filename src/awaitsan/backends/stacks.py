@@ -31,20 +31,16 @@ def capture(frame: FrameType | None, most: int = DEEPEST) -> Stack:
     return tuple(map(_place_of, task_frames(frame, most)))
 
 
-def line_at(code: CodeType, offset: int) -> int:
-    lines = (line for start, end, line in code.co_lines() if start <= max(offset, 0) < end)
-    return next(lines, None) or code.co_firstlineno
-
-
 def suspended_frames(coroutine: object) -> Iterator[FrameType]:
     """The frames of a suspended task, outermost first, as far as they can be seen. A running task has none."""
     while True:
         # To ask a running coroutine what it awaits can crash 3.11 and 3.12. No other thread runs between the questions.
         if type(coroutine) is CoroutineType and coroutine.cr_suspended:
-            coroutine, frame = coroutine.cr_await, coroutine.cr_frame
+            inner, frame = coroutine.cr_await, coroutine.cr_frame
         elif type(coroutine) is GeneratorType and coroutine.gi_suspended:
-            coroutine, frame = coroutine.gi_yieldfrom, coroutine.gi_frame
+            inner, frame = coroutine.gi_yieldfrom, coroutine.gi_frame
         else:
             return
         if frame is not None:
             yield frame
+        coroutine = inner

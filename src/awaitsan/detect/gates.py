@@ -7,12 +7,13 @@ from operator import or_
 from sys import _getframe
 
 from awaitsan.analysis.rows import SiteRow
+from awaitsan.backends.actors import is_crowded
 from awaitsan.detect.live import live
 from awaitsan.detect.patience import PATIENCE, WARM_UP, patience
 from awaitsan.detect.sites import Function, Site
 from awaitsan.faults import fault
 
-PROVEN_AFTER = 250  # runs beside other calls of the same function, with no write by another task
+PROVEN_AFTER = 250  # runs among other tasks, with no write by any of them
 _EVERY_RUN = itertools.repeat(True).__next__
 # About one in five, unevenly, so that no fixed number of workers falls into step with it.
 _SOME_RUNS = [index * index % 101 < 20 for index in range(1, 102)]
@@ -68,6 +69,10 @@ class Stretch(Site):
         self.crowded_runs = 0
         self._review_at = PATIENCE + 2
 
+    @property
+    def runs_every_time(self) -> bool:
+        return self.turn is _EVERY_RUN
+
     def begin(self) -> None:
         live.attentive = live.on
         self.runs += 1
@@ -84,11 +89,18 @@ class Stretch(Site):
         watched = [site for site in self._sites if site.is_pinned or (site.awake and site.runs)]
         if not watched:
             self._fall_asleep(self._sites)
-        elif self.crowded_runs < PROVEN_AFTER or any(site.harmless or site.has_raced for site in watched):
+        elif not self._is_proven(watched):
             self.turn = _EVERY_RUN
-        elif self.turn is _EVERY_RUN:
+        elif self.runs_every_time:
             self.turn = itertools.cycle(_SOME_RUNS).__next__
             patience.wake_later(self)
+
+    def _is_proven(self, watched: list[Site]) -> bool:
+        """Runs that only check, as for a token that is still good, prove nothing about the act that may follow."""
+        if any(site.harmless or site.has_raced for site in watched):
+            return False
+        acts = max(site.acts for site in watched) if is_crowded() else 0
+        return max(self.crowded_runs, acts) >= PROVEN_AFTER
 
     def _fall_asleep(self, sites: list[Site]) -> None:
         patience.put_to_sleep(self)

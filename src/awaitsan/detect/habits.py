@@ -8,7 +8,7 @@ class Habits:
         *("awake", "minds_containers", "is_traced"),
         *("is_pinned", "is_shared", "has_act", "has_raced", "has_met_containers"),
         *("runs", "misses", "harmless", "traced_runs", "owner_count", "owners", "kept", "deep_stacks"),
-        *("exposures", "ordered_by", "__weakref__"),
+        *("acts", "exposures", "ordered_by", "__weakref__"),
     )
 
     def __init__(self, has_act: bool) -> None:
@@ -24,5 +24,5 @@ class Habits:
     def wake(self) -> None:
         # Rewritten code tests these three inline.
         self.awake = self.minds_containers = self.is_traced = True
-        self.runs = self.misses = self.harmless = self.traced_runs = self.exposures = self.owner_count = 0
+        self.runs = self.acts = self.misses = self.harmless = self.traced_runs = self.exposures = self.owner_count = 0
         self.ordered_by: Habits | None = None  # the write through which a task here last heard from another

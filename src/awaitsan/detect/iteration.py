@@ -8,7 +8,7 @@ from sys import _getframe
 from types import FunctionType
 from typing import Any
 
-from awaitsan.backends.actors import current, living_tasks
+from awaitsan.backends.actors import current, is_crowded
 from awaitsan.detect import judge
 from awaitsan.detect.containers import ContainerSite, cell_in
 from awaitsan.detect.events import Event, Op
@@ -30,7 +30,6 @@ def _types_that_lead_to_a_container() -> frozenset[int]:
 
 
 _LEADS_TO_CONTAINER = _types_that_lead_to_a_container()
-_FEW_TASKS = 8
 _second_argument: Any = {}.get
 
 
@@ -83,9 +82,7 @@ class _Walk:
             unalert(live.alerts, id(self.container), id(self.window))
             if self.window.era < self.window.actor.overlapped_in:
                 self.site.misses = 0
-            elif (
-                not self.site.stays_on_few or living_tasks() > _FEW_TASKS
-            ):  # one would have run, had the loop suspended
+            elif not self.site.stays_on_few or is_crowded():  # one would have run, had the loop suspended
                 self.site.idle()
         except Exception:  # at exit, when the modules are already emptied
             pass

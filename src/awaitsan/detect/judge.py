@@ -91,6 +91,7 @@ def _write_own(window: Window, event: Event) -> None:
         is_known = window.site.is_pinned and not window.trail
         if not is_known and window.role == READ and not window.claimed and window.era != window.actor.era:
             _note(window, note_act)
+        window.site.acts += not window.claimed
         window.reserved |= event.is_cumulative and window.era == window.actor.era
         window.claimed = True
         window.token = event.token

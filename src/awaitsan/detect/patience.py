@@ -183,5 +183,5 @@ def _pin(site: Site) -> None:
 
 def _wake_stretches(site: Site) -> None:
     for stretch in site.function.stretches:
-        if stretch.line <= site.line <= stretch.data and (not stretch.awake or stretch.crowded_runs):
+        if stretch.line <= site.line <= stretch.data and not stretch.runs_every_time:
             stretch.wake()

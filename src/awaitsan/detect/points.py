@@ -1,14 +1,14 @@
 """Tells what the analysis knows about the call that a frame is in the middle of."""
 
 import marshal
+from collections.abc import Sequence
 from functools import reduce
-from itertools import tee
 from operator import or_
 from types import CodeType
-from typing import Any
 
 from awaitsan.analysis.facts import Point
 from awaitsan.analysis.rows import Details
+from awaitsan.backends.positions import Positions, line_at
 
 results: dict[str, tuple[str, ...]] = {}  # by the name of a function, the names that its result is read from
 
@@ -23,11 +23,11 @@ class Points:
         self.parameters, self.is_method, self.points, self.named, self.paired_below, self.wait_lines = details
         self.at_offset: dict[int, Point | None] = {}
         self._by_end: dict[object, list[Point]] = {}
-        self._positions: list[Any] = []
+        self._positions: Positions | None = None
 
-    def at(self, code: CodeType, offset: int) -> Point | None:
+    def at(self, code: CodeType, offset: int, line: int | None = None) -> Point | None:
         if offset not in self.at_offset:
-            self.at_offset[offset] = self._find(code, offset)
+            self.at_offset[offset] = self._find(code, offset, line or line_at(code, offset))
         return self.at_offset[offset]
 
     def passes_read_of(self, state: str, code: CodeType, offset: int) -> bool:
@@ -41,18 +41,17 @@ class Points:
             names |= {inner for name in names for inner in results.get(name, ())}
         return state in names
 
-    def _find(self, code: CodeType, offset: int) -> Point | None:
-        if not self._positions:
-            self._index(code)
-        line, end_line, column, end_column = self._positions[offset // 2]
+    def _find(self, code: CodeType, offset: int, line: int) -> Point | None:
+        if self._positions is None:
+            self._by_end, self._positions = _by_end(self.points), Positions(code)
+        line, end_line, column, end_column = self._positions.at(code, offset, line)
         ending_here = [p for p in self._by_end.get((end_line, end_column), []) if p.span[:2] <= (line, column or 0)]
         return max(ending_here or self._by_end.get(line, []), key=lambda point: point.span[:2], default=None)
 
-    def _index(self, code: CodeType) -> None:
-        by_end: dict[object, list[Point]] = {}
-        for point in map(Point._make, self.points):
-            # By where it ends: interpreters move the start of a method call that spans lines.
-            by_end.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
-        self._by_end = by_end
-        distinct: dict[object, Any] = {}  # most instructions share their position with their neighbours
-        self._positions = list(map(distinct.setdefault, *tee(code.co_positions())))
+
+def _by_end(rows: Sequence[tuple[object, ...]]) -> dict[object, list[Point]]:
+    """Interpreters move the start of a method call that spans lines, but not its end."""
+    found: dict[object, list[Point]] = {}
+    for point in map(Point._make, rows):
+        found.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
+    return found

@@ -66,7 +66,9 @@ class Function:
 
     def point_at(self, frame: FrameType) -> Point | None:
         points = self._points or self.points
-        return points.at_offset.get(frame.f_lasti) or points.at(frame.f_code, frame.f_lasti)
+        if frame.f_lasti in points.at_offset:
+            return points.at_offset[frame.f_lasti]
+        return points.at(frame.f_code, frame.f_lasti, frame.f_lineno)
 
     def sites_in(self, first_line: int, last_line: int) -> list["Site"]:
         sites = self.sites

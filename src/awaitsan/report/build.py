@@ -11,7 +11,8 @@ from typing import Any
 
 from awaitsan.analysis import flags
 from awaitsan.backends.actors import Actor
-from awaitsan.backends.stacks import Stack, line_at
+from awaitsan.backends.positions import line_at
+from awaitsan.backends.stacks import Stack
 from awaitsan.detect.events import Event, Op, Race
 from awaitsan.detect.sites import Site
 from awaitsan.detect.table import ITERATION, SHAPE, STORE, WHOLE, Box, Window

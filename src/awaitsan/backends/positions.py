@@ -1,0 +1,53 @@
+"""Finds the place in the source of one instruction.
+
+`co_positions` can only list them all, which for the long functions of a framework takes as long as hundreds of its
+requests. So this picks the one entry out of the line table, and lets the interpreter decode that.
+"""
+
+from array import array
+from bisect import bisect_right
+from itertools import accumulate, islice
+from types import CodeType
+from typing import Any
+
+Position = tuple[Any, Any, Any, Any]  # the first and last line, then column. Each may be None.
+
+# An entry starts with the only byte that has its top bit set. The lowest three bits count its code units.
+_UNITS = bytes((byte & 7) + 1 if byte & 128 else 0 for byte in range(256))
+_LONGEST_ENTRY = 32
+_BLANK = (lambda: None).__code__.replace(co_firstlineno=1 << 24)
+
+
+def line_at(code: CodeType, offset: int) -> int:
+    lines = (line for start, end, line in code.co_lines() if start <= max(offset, 0) < end)
+    return next(lines, None) or code.co_firstlineno
+
+
+class Positions:
+    __slots__ = ("_ends",)
+
+    def __init__(self, code: CodeType) -> None:
+        self._ends = array("I", accumulate(code.co_linetable.translate(_UNITS)))
+
+    def at(self, code: CodeType, offset: int, line: int) -> Position:
+        """An entry holds only how far its line is from the one before, so the caller supplies the line."""
+        return self._decode(code, offset, line) if _IS_KNOWN_FORMAT else _listed(code, offset)
+
+    def _decode(self, code: CodeType, offset: int, line: int) -> Position:
+        start = bisect_right(self._ends, offset // 2)
+        entry = code.co_linetable[start : start + _LONGEST_ENTRY]
+        first, last, *columns = _listed(_BLANK.replace(co_linetable=entry), 0)
+        return (None, None, None, None) if first is None else (line, line + last - first, columns[0], columns[1])
+
+
+def _listed(code: CodeType, offset: int) -> Position:
+    return next(islice(code.co_positions(), offset // 2, None), (None, None, None, None))
+
+
+def _decodes_rightly(code: CodeType) -> bool:
+    """A later interpreter may keep its table another way."""
+    positions, expected = Positions(code), list(enumerate(code.co_positions()))[::7]
+    return all(positions._decode(code, 2 * unit, place[0] or 0) == place for unit, place in expected)
+
+
+_IS_KNOWN_FORMAT = _decodes_rightly(line_at.__code__)
