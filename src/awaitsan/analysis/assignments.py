@@ -83,11 +83,21 @@ class AssignmentFlow(ExpressionFlow):
         if access is not None:
             access.data = sources & ~self.validated
             access.flags |= flags.SAVED if text in self.saved else 0
+            access.flags |= flags.DELETES if isinstance(getattr(target, "ctx", None), ast.Del) else 0
             self.act(sources)
             self._note_cut(access, target)
             if not access.flags & flags.CONSTRUCTS:
                 self.note_write(text, sources)
         return access
+
+    def mark_alike_stores(self) -> None:
+        stores = [item for (_, role), item in self.facts.accesses.items() if role == "attribute" and not item.bit]
+        values: dict[str, set[str | None]] = {}
+        for store in stores:
+            values.setdefault(store.name, set()).add(self.constants.get(id(store.node)))
+        for store in stores:
+            if len(values[store.name]) == 1 and None not in values[store.name]:
+                store.flags |= flags.ALIKE
 
     def _note_cut(self, store: Access, node: ast.expr) -> None:
         """As in `del items[:count]` and `items = items[count:]`, with a count from before an await."""
@@ -111,6 +121,8 @@ class AssignmentFlow(ExpressionFlow):
             reads |= self._whole_reads(target.value)
         if not reads & (self.steps[-1] | access.data | access.guards) and not access.flags & flags.CONSTRUCTS:
             access.flags |= flags.BLIND
+        if isinstance(value, ast.Constant):
+            self.constants[id(target)] = repr(value.value)
         if isinstance(target, ast.Attribute) and value is not None and self._carries(target, value):
             access.flags |= flags.CARRIES
             self.facts.carried |= access.data

@@ -21,3 +21,5 @@ AUGMENTED = 1 << 17
 FOLLOWS_AWAIT = 1 << 18  # in the same statement
 PAIRED = 1 << 19  # the module's source shows a later act on what is read here
 CUTS = 1 << 20  # a store or deletion by a slice whose bounds were worked out before an await
+ALIKE = 1 << 21  # the function stores only this constant there, so nothing but a deletion can clobber it
+DELETES = 1 << 22

@@ -19,6 +19,7 @@ def analyse(scope: Scope) -> FunctionFacts:
         # would find a little more, at a cost that grows with the nesting.
         flow.restart()
         flow.walk()
+    flow.mark_alike_stores()
     facts = flow.facts
     facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
     facts.wanted = flow.whole_bits(facts.wanted)

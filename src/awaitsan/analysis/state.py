@@ -31,6 +31,7 @@ class FlowState:
         self.reads_of: dict[str, int] = {}  # sources by the location that they read
         self.reads_through: dict[str, int] = {}  # sources by the object whose attribute they read
         self.read_together: dict[int, int] = {}  # for a read of an attribute, the number of its step
+        self.constants: dict[int, str] = {}  # by the id of a target
         self.stale_bounds: dict[int, int] = {}  # by the id of a slice
         self._bits: dict[tuple[int, str], int] = {}
         self.statement: ast.AST = scope.node

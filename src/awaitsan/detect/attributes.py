@@ -15,7 +15,7 @@ from awaitsan.backends.actors import Actor, current
 from awaitsan.detect import calls, carriers, judge, mutations, stores, values
 from awaitsan.detect.events import Event, Op
 from awaitsan.detect.live import live, name_for
-from awaitsan.detect.patience import is_opening
+from awaitsan.detect.patience import is_opening, patience
 from awaitsan.detect.sites import Function, Site
 from awaitsan.detect.table import Cell, Window, find_box, weak_reference
 from awaitsan.detect.values import ABSENT, CONTAINERS, NOWHERE, UNKNOWN, Marker, Token, peek_attribute, token_of
@@ -35,6 +35,8 @@ class AttributeSite(Site):
         self.is_plain = not self.flags & (_VARIABLE | flags.CARRIES) and not self.bit & function.carried
         if self.flags & flags.SUSPENDS or (not self.bit and not self.flags & flags.CONSTRUCTS):
             self.name.mutable = True
+        if self.flags & flags.DELETES:
+            self.name.is_deleted = True
 
     def read(self, owner: Any) -> Any:
         try:
@@ -268,6 +270,9 @@ class AttributeSite(Site):
             self._tell_history(owner, op, token, frame)
 
     def _remember(self, owner: object, token: Token, frame: FrameType) -> None:
+        if self.flags & flags.ALIKE and not self.name.is_deleted:
+            patience.put_to_sleep(self)
+            return
         actor = stores.storing_actor(self)
         if actor is None:
             return

@@ -52,7 +52,7 @@ class ContainerSite(Site):
             if issubclass(type(container), CONTAINERS):
                 self._read_item(container, key, _getframe(1))
             elif self.minds_containers:
-                missed(self)
+                missed(self, container)
         except Exception as error:
             fault(error)
         if self.keeps:
@@ -76,7 +76,7 @@ class ContainerSite(Site):
             if issubclass(type(container), CONTAINERS):
                 self._read_item(container, key, _getframe(1))
             elif self.minds_containers:
-                missed(self)
+                missed(self, container)
         except Exception as error:
             fault(error)
         if self.keeps:
@@ -91,7 +91,7 @@ class ContainerSite(Site):
                 if (self.opens and self.awake) or id(container) in live.alerts or is_traced:
                     self.read_whole(container, _getframe(1))
             elif self.minds_containers:
-                missed(self)
+                missed(self, container)
         except Exception as error:
             fault(error)
         return container
@@ -102,7 +102,7 @@ class ContainerSite(Site):
             if issubclass(type(container), CONTAINERS):
                 self._store(container, key, token_of(value), _getframe(1))
             elif self.minds_containers:
-                missed(self)
+                missed(self, container)
         except Exception as error:
             fault(error)
         if self.keeps & 2:
@@ -117,7 +117,7 @@ class ContainerSite(Site):
             if issubclass(type(container), CONTAINERS):
                 self._store(container, key, token_of(value), _getframe(1))
             elif self.minds_containers:
-                missed(self)
+                missed(self, container)
         except Exception as error:
             fault(error)
         if self.keeps:
@@ -168,9 +168,9 @@ class ContainerSite(Site):
     def call(self, method: Any, first: Any = MISSING, second: Any = MISSING) -> Any:
         """`container.method(first, second)`, just before the call."""
         try:
-            container = method.__self__ if type(method) is BuiltinMethodType or type(method) is MethodType else None
+            container = method.__self__ if type(method) is BuiltinMethodType or type(method) is MethodType else method
             if not issubclass(type(container), CONTAINERS):
-                missed(self)
+                missed(self, container)
             elif self.bit:
                 self._read_item(container, first, _getframe(1))
             else:

@@ -13,7 +13,7 @@ from awaitsan.detect.patience import PATIENCE, WARM_UP, patience
 from awaitsan.detect.sites import Function, Site
 from awaitsan.faults import fault
 
-PROVEN_AFTER = 250  # runs among other tasks, with no write by any of them
+PROVEN_AFTER = 200  # runs among other tasks, with no write by any of them
 _EVERY_RUN = itertools.repeat(True).__next__
 # About one in five, unevenly, so that no fixed number of workers falls into step with it.
 _SOME_RUNS = [index * index % 101 < 20 for index in range(1, 102)]

@@ -18,7 +18,7 @@ class Habits:
         self.has_raced = self.has_met_containers = False
         self.owners: dict[int, tuple[object, int]] | None = None  # by address, a weak reference and an actor
         self.kept: dict[Any, None] | None = None  # windows that close when it falls asleep
-        self.deep_stacks = 4  # how many more stores may pay for a whole stack
+        self.deep_stacks = 2  # how many more stores may pay for a whole stack
         self.wake()
 
     def wake(self) -> None:

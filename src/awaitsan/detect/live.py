@@ -46,13 +46,14 @@ class Live:
 class Name:
     """The watch table of one attribute or variable name."""
 
-    __slots__ = ("text", "cells", "alerts", "mutable", "on_classes")
+    __slots__ = ("text", "cells", "alerts", "mutable", "is_deleted", "on_classes")
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.cells: dict[int, Any] = {}  # by the address of the owner
         self.alerts: dict[int, dict[Any, None]] = {}  # owners on which reads matter
         self.mutable = False  # whether any watched code rebinds it after construction
+        self.is_deleted = False  # whether any deletes it
         self.on_classes = False
 
     def __reduce__(self) -> tuple[Callable[[str], "Name"], tuple[str]]:

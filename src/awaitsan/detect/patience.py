@@ -18,7 +18,7 @@ from awaitsan.faults import fault
 
 WARM_UP = 2000  # windows in all. Until then, everything is watched.
 PATIENCE = 8  # runs of a site with no sign of a later act
-LONG_PATIENCE = 32  # runs of a site with a later act, on objects that no other task comes to
+LONG_PATIENCE = 32  # runs that came to nothing in some other way
 NAP = 500_000  # runs of sleeping stretches, after which everything wakes
 FEW_OWNERS = 8
 _FEW_SITES = 8
@@ -46,7 +46,7 @@ class Patience:
             _wake_stretches(site)  # a rare path, in a function that has gone quiet
         if runs <= PATIENCE or (self.warming_up and runs < WARM_UP):
             return
-        if site.has_act and (runs <= LONG_PATIENCE or has_few_owners(site) or self._can_afford(site)):
+        if site.has_act and (runs <= 2 * FEW_OWNERS or has_few_owners(site) or self._can_afford(site)):
             return
         self.put_to_sleep(site)
 
@@ -102,9 +102,9 @@ def is_opening(site: Site) -> bool:
     return site.awake
 
 
-def missed(site: Site) -> None:
-    """The site's operand was not a container."""
-    site.misses += 1
+def missed(site: Site, operand: object) -> None:
+    """The operand was not a container. One that is None now may well be one later."""
+    site.misses += 1 if operand is None else LONG_PATIENCE // PATIENCE
     if (
         site.misses > LONG_PATIENCE
         and site.minds_containers

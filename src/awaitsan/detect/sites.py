@@ -18,7 +18,7 @@ from awaitsan.analysis.syntax import state_name
 from awaitsan.detect.habits import Habits
 from awaitsan.detect.points import Points, results
 
-NO_PROBE: Callable[[], object] = type(None)  # about the cheapest thing to call
+NO_PROBE: Callable[[], object] = bool  # about the cheapest thing to call
 _NO_SITES: list[Any] = []  # only a function that can suspend lists its sites
 _line_of = attrgetter("line")
 _state_name = lru_cache(maxsize=4096)(state_name)

@@ -87,8 +87,11 @@ class FunctionRewriter(ExpressionRewriter):
         site = self.catalog.site("stretch", self.function, extent)
         reasons = [guards.live("alerted")]
         # Windows that are open must be replaced or dropped on every run, or they would be misjudged.
-        if any(id(node) in self.facts.repeated or id(node) in self.facts.dropped for node in syntax.own_nodes(stretch)):
+        inside = [id(node) for node in syntax.own_nodes(stretch)]
+        if any(self.facts.dropped.get(address, 0) & self.facts.wanted for address in inside):
             reasons.append(guards.has_windows(self.function))
+        elif not self.facts.repeated.isdisjoint(inside):
+            reasons.append(guards.awake(site) + guards.has_windows(self.function))
         probed.insert(0, self.only_if(guards.awake(site), [at(place, ast.Expr(call(site, "begin", place)))], place))
         if suspends:  # an earlier statement or a callee may have opened a window
             last = stretch[-1]
