@@ -70,7 +70,7 @@ class ExpressionRewriter:
             )
             return guards.for_write(access, role, site, remembers, wanted, self.variant.ordered)
         if self.is_quiet and role != "iterate" and not self._may_follow_await(access):
-            return NEVER
+            return guards.for_trace(access, role, site) if self.variant.ordered else NEVER
         self.guarded_reads.add(id(access))
         return guards.for_read(access, role, site, wanted, self.variant.ordered)
 
@@ -219,7 +219,7 @@ class ExpressionRewriter:
 
     def finish(self, node: ast.expr, built: Any, mode: Mode) -> ast.expr:
         if isinstance(node, ast.Await):
-            if self.is_quiet:
+            if self.is_quiet and not self.variant.ordered:
                 return built  # type: ignore[no-any-return]
             built.value = call(self.step("step", node), "pause", node.value, built.value)
         elif isinstance(node, ast.Call) and syntax.last_name(node) == "Task" and isinstance(built, ast.Call):

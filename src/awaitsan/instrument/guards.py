@@ -11,6 +11,8 @@ Flag = tuple[str, str]
 Guard = tuple[Flag, ...]
 Guards = frozenset[Guard]
 
+_NAMED = ("attribute", "variable", "reflect")
+
 NEVER: Guards = frozenset()
 ALWAYS: Guards = frozenset({()})
 
@@ -38,11 +40,16 @@ def has_windows(function_or_gate: int) -> Guard:
 def for_read(access: Access, role: Role, site: int, opens: Guard | None, ordered: bool) -> Guards:
     """`opens` says when a window is wanted here, if ever."""
     reasons = [opens, _traced(site) if ordered else None]
-    if role in ("attribute", "variable", "reflect"):
+    if role in _NAMED:
         mutable = ((access.name, "mutable"),)
         return any_of(((access.name, "alerts"),), *(reason + mutable for reason in reasons if reason))
     minds = _minds(site)
     return any_of(minds) if role == "iterate" else any_of(live("alerts") + minds, *filter(None, reasons))
+
+
+def for_trace(access: Access, role: Role, site: int) -> Guards:
+    """For a read that only the ordering modes care about."""
+    return any_of(_traced(site) + (((access.name, "mutable"),) if role in _NAMED else ()))
 
 
 def for_write(

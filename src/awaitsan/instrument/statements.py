@@ -25,7 +25,7 @@ class FunctionRewriter(ExpressionRewriter):
             node.body = self.expression(node.body)
             return
         start = 0 if ast.get_docstring(node, clean=False) is None else 1
-        body = self.block(node.body[start:], self.variant.switchable or self._has_quiet_copy)
+        body = self.block(node.body[start:], switches=True)
         if body and self.facts.wanted >> 2 * len(self.facts.parameters):
             # With no test around it: after a jump, the return would lose its line number.
             body = [self.finally_run(body, at(None, ast.Expr(call(self.function, "leave", None))))]
@@ -61,10 +61,6 @@ class FunctionRewriter(ExpressionRewriter):
         flush()
         return result
 
-    @property
-    def _has_quiet_copy(self) -> bool:
-        return not self.variant.switchable and not self.variant.ordered
-
     def _twice(self, stretch: list[ast.stmt]) -> list[ast.stmt]:
         place = stretch[0]
         self.guarded_reads.clear()
@@ -93,7 +89,7 @@ class FunctionRewriter(ExpressionRewriter):
         elif not self.facts.repeated.isdisjoint(inside):
             reasons.append(guards.awake(site) + guards.has_windows(self.function))
         probed.insert(0, self.only_if(guards.awake(site), [at(place, ast.Expr(call(site, "begin", place)))], place))
-        if suspends:  # an earlier statement or a callee may have opened a window
+        if suspends and not self.variant.ordered:  # an earlier statement or a callee may have opened a window
             last = stretch[-1]
             pause = at(last, ast.Expr(call(self.step("step", last, "pause"), "pause", last)))
             quiet.insert(quiet_before_last, self.only_if(guards.live("attentive"), [pause], last))
@@ -108,34 +104,30 @@ class FunctionRewriter(ExpressionRewriter):
         if isinstance(node, _UNTOUCHED):
             return [node]
         self.statement = node
+        if hasattr(node, "body") or isinstance(node, ast.Match):
+            return [self.compound(node, switches)]
         before = self._before(node)
         if before and switches and self.variant.switchable:
             before = [self.only_if(guards.live("on"), before, node)]
-        if hasattr(node, "body") or isinstance(node, ast.Match):
-            return [*before, self.compound(node, switches)]
         if not isinstance(node, _STORES):
             return [*before, self.descend(node, Mode.UNDECIDED)]
         return [*before, self._store(node), *self._after(node)]
 
-    def _before(self, node: ast.stmt) -> list[ast.stmt]:
+    def _gate_probe(self, node: ast.stmt, place: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+        """The test and the call that come before the statement's own reads, if it has any that matter."""
         sources = self.facts.evaluated.get(id(node), 0)
-        if self.is_quiet or not self.scope.holds_windows or not sources & self.relevant or isinstance(node, ast.While):
-            return []
+        if self.is_quiet or not self.scope.holds_windows or not sources & self.relevant:
+            return None
         gate = self.gate(node)
         probe, reasons = "begin", [guards.awake(gate)]
         if id(node) in self.facts.repeated and sources & self.facts.wanted:
             probe, reasons = "again", [*reasons, guards.has_windows(gate)]
-        begin = at(node, ast.Expr(call(gate, probe, node)))
-        return [
-            at(
-                node,
-                ast.If(
-                    self.test(guards.any_of(*reasons), node),
-                    [begin],
-                    [] if hasattr(node, "body") else [self._deafen(node)],
-                ),
-            )
-        ]
+        return self.test(guards.any_of(*reasons), place), call(gate, probe, place)
+
+    def _before(self, node: ast.stmt) -> list[ast.stmt]:
+        if (found := self._gate_probe(node, node)) is None:
+            return []
+        return [at(node, ast.If(found[0], [at(node, ast.Expr(found[1]))], [self._deafen(node)]))]
 
     def _after(self, node: ast.stmt) -> list[ast.stmt]:
         after: list[ast.stmt] = []
@@ -179,18 +171,18 @@ class FunctionRewriter(ExpressionRewriter):
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = self.expression(header)
+        is_first = not isinstance(node, ast.With | ast.AsyncWith) or header is node.items[0].context_expr
+        if is_first and (found := self._gate_probe(node, header)):
+            # Not `and`: 3.12 shows a tracer the line again if a jump lands right after a call.
+            probe = at(header, ast.IfExp(*found, at(header, ast.Constant(None))))
+            built = _either(probe, built) if isinstance(node, ast.If | ast.While) else self.after(probe, built)
         if isinstance(node, ast.AsyncFor | ast.AsyncWith):
             return call(self.step("step", header, "pause"), "pause", header, built)
-        sources = self.facts.evaluated.get(id(node), 0)
-        if isinstance(node, ast.While) and self.scope.holds_windows and not self.is_quiet and sources & self.relevant:
-            gate = self.gate(node)
-            needed = self.test(guards.any_of(guards.awake(gate), guards.has_windows(gate)), header)
-            again = at(header, ast.BoolOp(ast.And(), [needed, call(gate, "again", header)]))
-            return _either(again, built)
         return built
 
     def _switched(self, header: ast.expr, built: ast.expr, switches: bool) -> ast.expr:
-        return self.choice(_SWITCH, built, header, header) if switches and self.variant.switchable else built
+        has_probes = switches and self.variant.switchable and ast.dump(built) != ast.dump(header)
+        return self.choice(_SWITCH, built, header, header) if has_probes else built
 
     def _clause(self, statement: ast.stmt, clause: Any, switches: bool) -> Any:
         built = copy.copy(clause)

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -55,9 +55,9 @@ class History:
             self.ran(read, False)
         return True
 
-    def expose(self, windows: Iterable[Window]) -> None:
+    def expose(self, windows: dict[Window, None]) -> None:
         """Their task has really been suspended, and is about to go on."""
-        is_busy = patience.accesses >= _WARM_UP
+        is_busy = _is_busy()
         self._wakes += 1
         if is_busy and not self._wakes % _WAKES_BETWEEN_SWEEPS:
             # While any window is stale, all reads are probed. These are exposed again when their own task wakes.
@@ -71,9 +71,11 @@ class History:
                 patience.wake_later(site)
             if site.exposures <= LONG_PATIENCE or not is_busy:
                 judge.expose(window)
+            else:
+                windows.pop(window, None)
 
     def _is_worn_out(self, site: Site) -> bool:
-        return site.traced_runs > _MOST_RUNS and patience.accesses >= _WARM_UP
+        return site.traced_runs > _MOST_RUNS and _is_busy()
 
     def ran(self, site: Site, mattered: bool) -> None:
         """A hot site stops being traced: soon if its accesses meet no other actor's, and later if they do."""
@@ -240,6 +242,10 @@ class History:
             twin.actor, twin.context = event.actor, live.context() if live.context is not None else None
             event.actor.current_name()
             _predict(exposure, twin)
+
+
+def _is_busy() -> bool:
+    return patience.accesses >= _WARM_UP or not patience.warming_up
 
 
 def _follow_everything(actor: Actor) -> None:

@@ -14,6 +14,7 @@ from awaitsan.backends.sockets import Route
 from awaitsan.backends.stacks import Stack, capture
 from awaitsan.detect.live import live, next_tick
 from awaitsan.detect.ordering.clocks import Clock, Stamp, clock_of
+from awaitsan.detect.patience import patience
 from awaitsan.detect.table import Window
 from awaitsan.detect.values import weak_offset
 
@@ -173,7 +174,7 @@ class Tracker:
         if live.history is not None and live.history.predicts:
             live.history.expose(clock.open)
             parent = actor.parent
-            if parent is not None and clock_of(parent).open and actor.is_awaited_by(parent):
+            if patience.warming_up and parent is not None and clock_of(parent).open and actor.is_awaited_by(parent):
                 live.history.expose(clock_of(parent).open)  # this task's writes count as its own
         if live.provoker is None or not isinstance(task, asyncio.Task) or (cause is not None and cause.cancelled()):
             return 0
