@@ -261,3 +261,52 @@ def test_rate_zero_in_the_environment_switches_everything_off(project):
     project.write("app.py", JSON_LOG + textwrap.dedent(program))
     run = project.python("app.py", AWAITSAN_SAMPLE_RATE="0")
     assert (run.returncode, run.stdout, run.stderr) == (0, "1\n", "")
+
+
+SWAPPED = """
+import asyncio, json, time
+import ledger
+
+def is_rewritten(function):
+    return "awaitsan" in type(function.__code__.co_consts[-1]).__module__
+
+async def main():
+    book, seen, deadline = ledger.Ledger(), set(), time.monotonic() + 60
+    while (len(seen) < {states} or '"finding"' not in open("out.jsonl").read()) and time.monotonic() < deadline:
+        await asyncio.gather(ledger.add(book), ledger.add(book))
+        seen.add(is_rewritten(ledger.Ledger.total.fget))
+        assert is_rewritten(ledger.add) and is_rewritten(ledger.make_adder)
+    print(json.dumps(sorted(seen)))
+
+asyncio.run(main())
+"""
+LEDGER = """
+import asyncio
+
+class Ledger:
+    _total = 0
+
+    @property
+    def total(self):
+        return self._total
+
+    def store(self, total):
+        self._total = total
+
+def make_adder(book):
+    return lambda: book.store(book.total + 1)
+
+async def add(book):
+    total = book.total
+    await asyncio.sleep(0)
+    book.store(total + 1)
+"""
+
+
+def test_plain_functions_run_their_own_code_between_bursts_and_are_watched_in_them(project):
+    expected = [False, True] if sys.version_info < (3, 13) else [True]
+    project.write("ledger.py", LEDGER)
+    project.write("main.py", SWAPPED.format(states=len(expected)))
+    run = project.awaitsan("run", "--sample-rate", "0.1", "--report", "out.jsonl", "main.py")
+    assert json.loads(run.stdout) == expected, run.stderr
+    assert [finding["state"] for finding in project.findings()] == ["Ledger._total"]

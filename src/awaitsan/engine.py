@@ -11,6 +11,7 @@ from awaitsan.detect.patience import patience
 from awaitsan.instrument.catalog import Variant
 from awaitsan.instrument.hook import Instrumenter
 from awaitsan.instrument.scope import Scope
+from awaitsan.instrument.swap import Swapper
 from awaitsan.instrument.upgrade import Upgrader
 from awaitsan.report.collector import Collector
 from awaitsan.report.model import Record
@@ -25,6 +26,7 @@ class Engine:
         self.collector = Collector(root, self._describe_scope)
         self.modes = Settings()
         self._upgrader = Upgrader(self.instrumenter)
+        self._swapper = Swapper()
         self._reasons: set[object] = set()
         self._caller: Callable[[], int] = int
         self._swept_with = -1
@@ -103,9 +105,18 @@ class Engine:
             self._reasons.discard(reason)
         self._apply_switch()
 
+    def rest(self) -> None:
+        """The next burst is a while away."""
+        self._swapper.search(list(self.instrumenter.modules))
+        if not self._reasons:
+            self._swapper.use(rewritten=False)
+        if self._reasons:  # another thread has just begun to watch
+            self._swapper.use(rewritten=True)
+
     def _apply_switch(self) -> None:
         spawns.spawns.recording = bool(self._reasons)
         if self._reasons:
+            self._swapper.use(rewritten=True)
             watching.start_watching()
         elif live.on:
             watching.stop_watching()

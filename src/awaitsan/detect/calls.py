@@ -88,7 +88,7 @@ def find_holder(frame: FrameType, function: Function, bit: int, is_returning: bo
         bit, is_returning = point.bit, False
         trail += ((frame.f_code, frame.f_lasti),)
     if trail and (gate := function.gate_of(bit)) is not None and not gate.awake:
-        live.listening = False
+        live.stop_listening()
         return None
     return Holder(frame, function, bit, trail, task)
 

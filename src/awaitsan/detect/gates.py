@@ -13,7 +13,7 @@ from awaitsan.detect.patience import PATIENCE, WARM_UP, patience
 from awaitsan.detect.sites import Function, Site
 from awaitsan.faults import fault
 
-PROVEN_AFTER = 200  # runs among other tasks, with no write by any of them
+PROVEN_AFTER = 128  # runs among other tasks, with no write by any of them
 _EVERY_RUN = itertools.repeat(True).__next__
 # About one in five, unevenly, so that no fixed number of workers falls into step with it.
 _SOME_RUNS = [index * index % 101 < 20 for index in range(1, 102)]
@@ -31,7 +31,8 @@ class Gate(Site):
 
     def begin(self) -> None:
         if live.on:
-            live.listening, live.attentive = self, True
+            live.listening = live.careful = self
+            live.attentive = True
             if not self.is_pinned:
                 patience.ran(self)
 
@@ -48,7 +49,7 @@ class Gate(Site):
             if self.awake:
                 self.begin()
             else:
-                live.listening = False
+                live.stop_listening()
         except Exception as error:
             fault(error)
 

@@ -18,7 +18,7 @@ class _Operands(threading.local):
 
 class Live:
     __slots__ = (
-        *("on", "since", "listening", "attentive", "boxes", "alerts", "alerted", "operands", "globals"),
+        *("on", "since", "listening", "careful", "attentive", "boxes", "alerts", "alerted", "operands", "globals"),
         *("report", "context", "history", "provoker", "tracker"),
     )
 
@@ -30,6 +30,7 @@ class Live:
         self.boxes: dict[int, Any] = {}  # watched containers, by address
         self.alerts: dict[int, dict[Any, None]] = {}  # containers whose reads matter, by address
         self.alerted: dict[Any, None] = {}  # every window that makes reads matter
+        self.careful: Any = self.alerted  # `listening or alerted` in one test: it is one of the two
         self.operands = _Operands()
         self.globals = globals  # the program may shadow the built-in
         self.report: Callable[[Any], None] = lambda race: None
@@ -38,6 +39,9 @@ class Live:
         self.history: Any = None
         self.provoker: Any = None
         self.tracker: Any = None
+
+    def stop_listening(self) -> None:
+        self.listening, self.careful = False, self.alerted
 
     def __reduce__(self) -> str:
         return "live"
@@ -76,7 +80,8 @@ def start_watching() -> None:
 
 def stop_watching() -> None:
     """Forget every window. One that outlived the pause would have missed rechecks, and be misjudged."""
-    live.on = live.listening = live.attentive = False
+    live.on = live.attentive = False
+    live.stop_listening()
     live.since = next_tick()
     tables = [name.cells for name in list(names.values()) if name.cells]
     for table in [*tables, *(box.cells for box in list(live.boxes.values()))]:

@@ -19,7 +19,7 @@ from awaitsan.faults import fault
 WARM_UP = 2000  # windows in all. Until then, everything is watched.
 PATIENCE = 8  # runs of a site with no sign of a later act
 LONG_PATIENCE = 32  # runs that came to nothing in some other way
-NAP = 500_000  # runs of sleeping stretches, after which everything wakes
+NAP = 250_000  # awaits in sleeping stretches, after which everything wakes
 FEW_OWNERS = 8
 _FEW_SITES = 8
 

@@ -25,7 +25,18 @@ _state_name = lru_cache(maxsize=4096)(state_name)
 
 
 class Function:
-    __slots__ = (*FunctionRow._fields, "file", "frames", "leave", "sites", "gates", "stretches", "_points", "_gate_of")
+    __slots__ = (
+        *FunctionRow._fields,
+        "file",
+        "original",
+        "frames",
+        "leave",
+        "sites",
+        "gates",
+        "stretches",
+        "_points",
+        "_gate_of",
+    )
 
     def __init__(self, file: str, row: FunctionRow) -> None:
         self.file = file
@@ -44,6 +55,7 @@ class Function:
             self.results,
             self.packed_details,
         ) = row
+        self.original: CodeType | None = None  # to run between bursts
         self.frames: dict[int, dict[int, list[Any]]] = {}  # for each running call, its windows by source
         self.leave: Callable[[], object] = NO_PROBE
         self._points: Points | None = None

@@ -34,6 +34,7 @@ class StepSite(Site):
                     if patience.warming_up and tally.has_rival(actor):
                         tally.count_overlap(actor)
                 live.listening = live.attentive = False
+                live.careful = live.alerted
                 if is_ordering and live.history is not None:
                     live.history.awaiting(actor, awaited)
         except Exception as error:

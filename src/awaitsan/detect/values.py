@@ -114,7 +114,7 @@ def iterates_plainly(container: object) -> bool:
 
 
 _mro = type.__dict__["__mro__"].__get__
-_namespace = type.__dict__["__dict__"].__get__
+namespace_of_class = type.__dict__["__dict__"].__get__
 _get = object.__getattribute__
 class_name = type.__dict__["__name__"].__get__
 weak_offset = type.__dict__["__weakrefoffset__"].__get__
@@ -127,7 +127,7 @@ _layout_watchers: dict[int, "weakref.ref[type]"] = {}
 
 def class_attribute(kind: type, name: str) -> tuple[object, type | None]:
     for base in _mro(kind):
-        namespace = _namespace(base)
+        namespace = namespace_of_class(base)
         if name in namespace:
             return namespace[name], base
     return ABSENT, None
@@ -192,7 +192,7 @@ def peek_attribute(owner: object, name: str) -> object:
         except AttributeError:
             return ABSENT
     if layout == IN_CLASS:
-        return _namespace(owner).get(name, ABSENT)
+        return namespace_of_class(owner).get(name, ABSENT)
     if layout == PER_THREAD:
         return _local.__getattribute__(owner, "__dict__").get(name, ABSENT)  # type: ignore[arg-type]
     if layout == BEHIND_HOOKS:

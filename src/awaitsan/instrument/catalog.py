@@ -7,12 +7,13 @@ import ast
 import marshal
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from operator import or_
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
+from awaitsan.analysis import syntax
 from awaitsan.analysis.facts import Access, FunctionFacts
 from awaitsan.analysis.rows import Details, FunctionRow, SiteRow
 from awaitsan.analysis.scopes import Scope
@@ -135,6 +136,11 @@ def _placeholders_in(code: CodeType) -> Iterator[int | None]:
             yield from _placeholders_in(constant)
         elif type(constant) is bytes:
             yield index_in(constant)
+
+
+def has_probes(nodes: Iterable[ast.AST]) -> bool:
+    constants = (node.value for node in syntax.own_nodes(nodes) if type(node) is ast.Constant)
+    return any(type(value) is bytes and value.startswith(PLACEHOLDER) for value in constants)
 
 
 def member(index: int, name: str, place: ast.AST | None, context: ast.expr_context | None = None) -> ast.Attribute:

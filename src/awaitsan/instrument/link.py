@@ -12,7 +12,7 @@ from awaitsan.detect.sites import Function, Site
 from awaitsan.detect.steps import StepSite
 from awaitsan.instrument.catalog import index_in
 
-Unlinked = tuple[CodeType, list[Any], dict[tuple[int, str], int]]
+Unlinked = tuple[CodeType, list[Any], dict[tuple[int, str], int], dict[tuple[int, str], CodeType]]
 
 _SITES: dict[str, type[Site]] = {
     "attribute": AttributeSite,
@@ -25,7 +25,7 @@ _SITES: dict[str, type[Site]] = {
 
 
 def link(unlinked: Unlinked) -> CodeType:
-    module, rows, functions = unlinked
+    module, rows, functions, originals = unlinked
     objects: list[Any] = [None] * len(rows)
 
     def make(index: int) -> Any:
@@ -52,8 +52,10 @@ def link(unlinked: Unlinked) -> CodeType:
             elif type(constant) is CodeType:
                 constants[index] = linked(constant)
         # The last constant tells, for any frame, which watched function it runs.
-        if (function := functions.get((code.co_firstlineno, code.co_name))) is not None:
+        key = code.co_firstlineno, code.co_name
+        if (function := functions.get(key)) is not None:
             constants.append(objects[function] or make(function))
+            constants[-1].original = originals.get(key)
         elif code.co_name == "<lambda>":
             constants += [item.function for item in constants if isinstance(item, Site)][:1]
         return code.replace(co_consts=tuple(constants))

@@ -8,7 +8,7 @@ from awaitsan.analysis import syntax
 from awaitsan.analysis.facts import Access
 from awaitsan.analysis.scopes import is_new_container
 from awaitsan.instrument import guards
-from awaitsan.instrument.catalog import at, call, member
+from awaitsan.instrument.catalog import at, call, has_probes, member
 from awaitsan.instrument.expressions import ExpressionRewriter, Mode
 
 _STORES = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Delete)
@@ -65,6 +65,8 @@ class FunctionRewriter(ExpressionRewriter):
         place = stretch[0]
         self.guarded_reads.clear()
         probed = self.block(stretch, False)
+        if not has_probes(probed):
+            return probed
         if self.variant.switchable:
             return [at(place, ast.If(self.test(_SWITCH, place), probed, stretch))]
         suspends = id(stretch[-1]) in self.scope.suspending
@@ -77,8 +79,7 @@ class FunctionRewriter(ExpressionRewriter):
             quiet_before_last = len(quiet)
             quiet += self.block(stretch[-1:], False)
         if not self.scope.holds_windows:
-            careful = guards.any_of(guards.live("alerted"), guards.live("listening"))
-            return [at(place, ast.If(self.test(careful, place), probed, quiet))]
+            return [at(place, ast.If(self.test(guards.any_of(guards.live("careful")), place), probed, quiet))]
         extent = Access(place, place, "", "", data=stretch[-1].end_lineno or place.lineno)  # type: ignore[arg-type]
         site = self.catalog.site("stretch", self.function, extent)
         reasons = [guards.live("alerted")]
@@ -93,12 +94,19 @@ class FunctionRewriter(ExpressionRewriter):
             last = stretch[-1]
             pause = at(last, ast.Expr(call(self.step("step", last, "pause"), "pause", last)))
             quiet.insert(quiet_before_last, self.only_if(guards.live("attentive"), [pause], last))
-        is_needed = _either(call(site, "turn", place), self.test(guards.any_of(*reasons), place))
+        is_due: ast.expr = call(site, "turn", place)
+        if not suspends:  # those that end in an await are enough to time the nap
+            is_due = at(place, ast.BoolOp(ast.And(), [self.test(guards.any_of(guards.awake(site)), place), is_due]))
+        is_needed = _either(is_due, self.test(guards.any_of(*reasons), place))
         return [at(place, ast.If(is_needed, probed, quiet))]
 
-    def _deafen(self, place: ast.stmt) -> ast.stmt:
-        flag = member(self.catalog.shared("live"), "listening", place, ast.Store())
-        return at(place, ast.Assign([flag], at(place, ast.Constant(False))))
+    def _deafen(self, place: ast.stmt) -> list[ast.stmt]:
+        """`live.stop_listening()`, without the cost of a call."""
+        live = self.catalog.shared("live")
+        values = {"listening": at(place, ast.Constant(False)), "careful": member(live, "alerted", place)}
+        return [
+            at(place, ast.Assign([member(live, name, place, ast.Store())], value)) for name, value in values.items()
+        ]
 
     def probed(self, node: ast.stmt, switches: bool) -> list[ast.stmt]:
         if isinstance(node, _UNTOUCHED):
@@ -127,7 +135,7 @@ class FunctionRewriter(ExpressionRewriter):
     def _before(self, node: ast.stmt) -> list[ast.stmt]:
         if (found := self._gate_probe(node, node)) is None:
             return []
-        return [at(node, ast.If(found[0], [at(node, ast.Expr(found[1]))], [self._deafen(node)]))]
+        return [at(node, ast.If(found[0], [at(node, ast.Expr(found[1]))], self._deafen(node)))]
 
     def _after(self, node: ast.stmt) -> list[ast.stmt]:
         after: list[ast.stmt] = []
@@ -181,8 +189,8 @@ class FunctionRewriter(ExpressionRewriter):
         return built
 
     def _switched(self, header: ast.expr, built: ast.expr, switches: bool) -> ast.expr:
-        has_probes = switches and self.variant.switchable and ast.dump(built) != ast.dump(header)
-        return self.choice(_SWITCH, built, header, header) if has_probes else built
+        is_switched = switches and self.variant.switchable and has_probes([built])
+        return self.choice(_SWITCH, built, header, header) if is_switched else built
 
     def _clause(self, statement: ast.stmt, clause: Any, switches: bool) -> Any:
         built = copy.copy(clause)

@@ -18,6 +18,7 @@ from awaitsan.report.model import Record
 BURST_SECONDS = (0.015, 0.015, 0.05, 0.015, 0.1, 0.015, 0.05, 0.3)
 _FIRST_SUMMARY_SECONDS = 1.0
 _BURSTS_BETWEEN_FRESH_STARTS = 64
+_HIGHEST_RATE_TO_SWAP = 0.1  # the interpreter has to adapt to each swap anew
 
 
 class Sampler:
@@ -65,10 +66,10 @@ class Sampler:
                 self._wait(self._summary_interval)
             dice = random.Random()  # not the module's own, which the program may have seeded
             gap_for_each_second = 1 / self._rate - 1
-            self._wait(dice.uniform(0, BURST_SECONDS[0] * gap_for_each_second))
+            self._rest(dice.uniform(0, BURST_SECONDS[0] * gap_for_each_second))
             for length in itertools.cycle(BURST_SECONDS):
                 # The gap pays for the burst as it really was: a busy process lets this thread wake late.
-                self._wait(self._burst(length) * gap_for_each_second * dice.uniform(0.75, 1.25))
+                self._rest(self._burst(length) * gap_for_each_second * dice.uniform(0.75, 1.25))
         except Exception as error:
             self._engine.switch(self, False)
             fault(error)
@@ -85,6 +86,11 @@ class Sampler:
         self._watched += lasted
         self._bursts += 1
         return lasted
+
+    def _rest(self, seconds: float) -> None:
+        if self._rate <= _HIGHEST_RATE_TO_SWAP:
+            self._engine.rest()
+        self._wait(seconds)
 
     def _wait(self, seconds: float) -> None:
         until = monotonic() + seconds
