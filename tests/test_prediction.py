@@ -174,3 +174,26 @@ shared.total, late = 0, update
 
 def test_cold_code_is_still_predicted_in_a_busy_process(project):
     assert predicted(project, PROGRAM.format(case=BUSY)) == ["lost-update"]
+
+
+INSTRUMENT = """
+import trio
+
+class Timer(trio.abc.Instrument):
+    def before_task_step(self, task):
+        self.started = [trio.current_time()]
+
+    def after_task_step(self, task):
+        self.took = trio.current_time() - self.started[0]
+
+async def main():
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(trio.sleep, 0)
+        nursery.start_soon(trio.sleep, 0)
+
+trio.run(main, instruments=[Timer()])
+"""
+
+
+def test_nothing_can_come_between_the_hooks_around_one_step(project):
+    assert predicted(project, INSTRUMENT) == []

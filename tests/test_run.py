@@ -293,3 +293,11 @@ def test_trio_tasks_and_their_creators_are_known(project, options):
     [finding] = project.findings()
     for role in ("first", "other"):
         assert "main" in [frame["function"] for frame in finding[role]["task"]["created"]]
+
+
+def test_a_misspelt_kind_in_an_ignore_comment_is_named(project):
+    source = (project.root / "bank.py").read_text()
+    project.write("bank.py", source.replace("+ amount", "+ amount  # awaitsan: ignore[lost_update]"))
+    run = project.awaitsan("run", "main.py")
+    assert run.returncode == 66
+    assert run.stderr.count("bank.py:11: there is no kind 'lost_update' to ignore. This finding is lost-update.") == 1

@@ -17,7 +17,9 @@ from awaitsan.detect.events import Event, Op, Race
 from awaitsan.detect.sites import Site
 from awaitsan.detect.table import ITERATION, SHAPE, STORE, WHOLE, Box, Window
 from awaitsan.detect.values import Token
+from awaitsan.faults import tell
 from awaitsan.report.model import Access, Evidence, Finding, Frame, Kind, Suspension, Task
+from awaitsan.report.text import printable
 
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LOOP_ENTRIES = ("Handle._run", "BaseEventLoop._run_once", "unrolled_run")
@@ -47,10 +49,13 @@ def is_ignored(race: Race) -> bool:
     if race.first is not None and not race.first.trail_is_whole:
         calls += race.first.trail
     places = [(code.co_filename, line_at(code, offset)) for code, offset in calls]
-    for file, line in [*places, *(place for statement in lines for place in statement)]:
+    for file, line in dict.fromkeys([*places, *(place for statement in lines for place in statement)]):
         if match := _IGNORE.search(linecache.getline(file, line)):
-            if match[1] is None or race.kind in re.split(r"[\s,]+", match[1]):
+            kinds = re.findall(r"[^\s,]+", match[1] or "")
+            if match[1] is None or race.kind in kinds:
                 return True
+            for unknown in sorted(set(kinds) - set(Kind)):
+                tell(printable(f"{file}:{line}: there is no kind {unknown!r} to ignore. This finding is {race.kind}."))
     return False
 
 

@@ -50,7 +50,9 @@ class Tracker:
 
     def opened(self, window: Window) -> None:
         clock = clock_of(window.actor)
-        clock.open[window] = None
+        # A trio instrument runs in a task's name, but outside its coroutine, where nothing can suspend.
+        if window.era < 0 or getattr(window.actor.coroutine(), "cr_running", True):
+            clock.open[window] = None
         window.holds = clock.holds
 
     def closed(self, window: Window) -> None:
