@@ -93,7 +93,19 @@ async def early():
 
 late = early
 """
+COMPARE_AND_SET = """
+async def early():
+    seen = shared.value
+    await asyncio.sleep(0)
+    async with {lock}:
+        if shared.value == seen:
+            await asyncio.sleep(0)
+            shared.value = seen + 1
+
+shared.value, late = 0, early
+"""
 CASES = {
+    "compare and set under one lock": (COMPARE_AND_SET.format(lock="shared.lock"), []),
     "stale getter": (GETTER.format(stored="wanted"), ["lost-update"]),
     "fresh getter": (GETTER.format(stored="get() | wanted"), []),
     "same caller of a predicate": (PREDICATE.format(late="await early()"), ["check-then-act"]),

@@ -276,6 +276,7 @@ async def main():
         await asyncio.gather(ledger.add(book), ledger.add(book))
         seen.add(is_rewritten(ledger.Ledger.total.fget))
         assert is_rewritten(ledger.add) and is_rewritten(ledger.make_adder)
+        assert ledger.Ledger.store.__code__ in ledger.MARKED
     print(json.dumps(sorted(seen)))
 
 asyncio.run(main())
@@ -292,6 +293,8 @@ class Ledger:
 
     def store(self, total):
         self._total = total
+
+MARKED = [Ledger.store.__code__]
 
 def make_adder(book):
     return lambda: book.store(book.total + 1)

@@ -54,6 +54,45 @@ CASES["traces"] = """
     sys.settrace(None)
 """
 
+CASES["an __iter__ that hands out another iterator"] = """
+    import sys
+
+    class Rows:
+        def __iter__(self):
+            print("called from", sys._getframe(1).f_code.co_name)
+            return self.rows()
+
+        def rows(self):
+            print("got", (yield 1))
+            return "result"
+
+    def relay(rows):
+        print((yield from rows))
+
+    async def main(rows):
+        for row in rows:
+            await asyncio.sleep(0)
+            print(row)
+        relayed = relay(rows)
+        next(relayed)
+        try:
+            relayed.send("sent")
+        except StopIteration:
+            print("ended")
+
+    asyncio.run(main(Rows()))
+"""
+
+CASES["a mocked socket class"] = """
+    import socket
+    from unittest import mock
+
+    left, right = socket.socketpair()
+    with left, right, mock.patch("socket.socket") as fake:
+        left.sendall(b"x")
+        print(right.recv(1), fake.mock_calls)
+"""
+
 CASES["pickling and signatures"] = """
     import copy, inspect, pickle
 

@@ -93,6 +93,7 @@ class ExpressionFlow(FlowState):
         while isinstance(inner, ast.Call) and (inner.args or isinstance(inner.func, ast.Attribute)):
             inner = inner.args[0] if inner.args else inner.func.value  # type: ignore[attr-defined]
         how = 0 if syntax.last_name(node) in ("items", "values") else flags.KEYS
+        how |= flags.FOR_STATEMENT if getattr(self.statement, "iter", None) is node else 0
         return self.value(node, flags.DEREFERENCED) | self.read(node, "iterate", "", syntax.spelling(inner), how)
 
     def may_be_shared(self, node: ast.expr) -> bool:
@@ -145,8 +146,9 @@ class ExpressionFlow(FlowState):
         return base | self.derived(key) | (self.used(bit) if use & flags.DEREFERENCED else bit)
 
     def bounds(self, node: ast.Slice) -> int:
-        sources = self.stale_bounds[id(node)] = self.value(node)
-        self.stale_bounds[id(node)] &= self.aged & ~self.validated
+        sources = self.value(node)
+        is_adjusted = sources & self.steps[-1]  # by something read since the last await
+        self.stale_bounds[id(node)] = 0 if is_adjusted else sources & self.aged & ~self.validated
         return sources
 
     def is_keyed(self, node: ast.Subscript) -> bool:
@@ -258,7 +260,7 @@ class ExpressionFlow(FlowState):
         self._note_passed(node, given | self.guards)
         bit = self.source(node, "call")
         self.name_source(name, bit)
-        self.point(node, bit, receiver if is_method else None, arguments, keywords)
+        self.point(node, bit, receiver if is_method else None, arguments, keywords, _is_through_class(callee))
         sources |= given | (receiver or 0) | bit
         if isinstance(callee, ast.Attribute) and is_method:
             return self._container_method(node, callee.value, sources, given, awaited)
@@ -337,6 +339,12 @@ class ExpressionFlow(FlowState):
 def _is_local_call(node: ast.Call) -> bool:
     """Whether the name is likely to mean a function of this module."""
     return not isinstance(node.func, ast.Attribute) or syntax.spelling(node.func.value) in ("self", "cls", "super()")
+
+
+def _is_through_class(callee: ast.expr) -> bool:
+    """As in `Base.close(self)`."""
+    owner = syntax.spelling(callee.value).rpartition(".")[2].lstrip("_") if isinstance(callee, ast.Attribute) else ""
+    return owner.isidentifier() and owner[0].isupper() and not owner.isupper()
 
 
 def _union(sets: list[int]) -> int:

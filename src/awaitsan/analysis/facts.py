@@ -42,6 +42,7 @@ class Point(NamedTuple):
     arguments: tuple[int, ...]
     keywords: tuple[tuple[str, int], ...]
     header: bool  # a `with` or `for` line, which interpreters place differently
+    through_class: bool  # the first argument is the receiver, unless it calls a class method
 
 
 @dataclass(slots=True)

@@ -23,3 +23,4 @@ PAIRED = 1 << 19  # the module's source shows a later act on what is read here
 CUTS = 1 << 20  # a store or deletion by a slice whose bounds were worked out before an await
 ALIKE = 1 << 21  # the function stores only this constant there, so nothing but a deletion can clobber it
 DELETES = 1 << 22
+FOR_STATEMENT = 1 << 23  # not `yield from`, which also sends and throws

@@ -123,12 +123,15 @@ class FlowState:
         receiver: int | None = None,
         arguments: tuple[int, ...] = (),
         keywords: tuple[tuple[str, int], ...] = (),
+        through_class: bool = False,
     ) -> None:
         if self.validated:
             arguments = tuple(item & ~self.validated for item in arguments)
         header = isinstance(node, ast.stmt)
-        place = Point(syntax.span(node), bit, self.guards, self.waits, receiver, arguments, keywords, header)
-        self.facts.points[id(node)] = place
+        given = receiver, arguments, keywords
+        self.facts.points[id(node)] = Point(
+            syntax.span(node), bit, self.guards, self.waits, *given, header, through_class
+        )
 
     def act(self, data: int = 0) -> None:
         """Something happens here that stale sources could spoil."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from awaitsan.faults import fault, hide_own_frame
 
+_SOCKET = socket.socket  # before a test mocks it
 _SENDING = ("send", "sendall", "sendmsg")
 _RECEIVING = ("recv", "recv_into")
 
@@ -18,12 +19,12 @@ Route = tuple[object, object]  # from one address to another
 
 def patch(sent: Callable[[Route], None], received: Callable[[Route], None]) -> None:
     for name in (*_SENDING, *_RECEIVING):
-        if hasattr(socket.socket, name):
+        if hasattr(_SOCKET, name):
             _wrap(name, sent if name in _SENDING else None, received if name in _RECEIVING else None)
 
 
 def _wrap(name: str, before: Callable[[Route], None] | None, after: Callable[[Route], None] | None) -> None:
-    original = getattr(socket.socket, name)
+    original = getattr(_SOCKET, name)
 
     @functools.wraps(original)
     def method(connection: socket.socket, /, *arguments: Any, **options: Any) -> Any:
@@ -38,12 +39,12 @@ def _wrap(name: str, before: Callable[[Route], None] | None, after: Callable[[Ro
             _tell(after, connection, is_outgoing=False)
         return result
 
-    setattr(socket.socket, name, method)
+    setattr(_SOCKET, name, method)
 
 
 def _tell(listener: Callable[[Route], None], connection: socket.socket, is_outgoing: bool) -> None:
     try:
-        here, there = socket.socket.getsockname(connection), socket.socket.getpeername(connection)
+        here, there = _SOCKET.getsockname(connection), _SOCKET.getpeername(connection)
         listener((here, there) if is_outgoing else (there, here))
     except OSError:
         pass  # it is not connected

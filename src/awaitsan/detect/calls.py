@@ -222,7 +222,7 @@ def _passed_as(sources: int, callee: Function, point: Point, is_direct: bool) ->
     if not sources & (1 << 2 * len(parameters)) - 1:
         return 0
     positional = list(point.arguments)
-    has_receiver = callee.points.is_method
+    has_receiver = callee.points.is_method and (not point.through_class or parameters[0] in ("cls", "mcs"))
     if has_receiver:
         positional.insert(0, point.receiver or 0)
     keywords = dict(point.keywords)

@@ -43,7 +43,7 @@ class Event:
     owner = ""  # the name of the class or module that has the attribute
     is_tolerant = False  # it works whatever another task did, as `pop` with a default does
     is_per_thread = False
-    shifts = False  # it moves the items of a sequence to other positions
+    moves_items = False  # of a sequence, to other positions
     is_increment = False  # the store that ends `x += await f()`
     # The next three describe a read of a stored value.
     is_tested = False

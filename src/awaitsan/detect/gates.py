@@ -89,7 +89,7 @@ class Stretch(Site):
             self._sites = [site for site in self.function.sites_in(self.line, self.data) if type(site) is not Stretch]
         watched = [site for site in self._sites if site.is_pinned or (site.awake and site.runs)]
         if not watched:
-            self._fall_asleep(self._sites)
+            self._fall_asleep()
         elif not self._is_proven(watched):
             self.turn = _EVERY_RUN
         elif self.runs_every_time:
@@ -103,10 +103,10 @@ class Stretch(Site):
         acts = max(site.acts for site in watched) if is_crowded() else 0
         return max(self.crowded_runs, acts) >= PROVEN_AFTER
 
-    def _fall_asleep(self, sites: list[Site]) -> None:
+    def _fall_asleep(self) -> None:
         patience.put_to_sleep(self)
         self.turn = patience.doze
-        own = reduce(or_, (site.bit for site in sites if type(site) is Gate), 0)
+        own = reduce(or_, (site.bit for site in self._sites or () if type(site) is Gate), 0)
         for slots in list(self.function.frames.values()):
             for window in [w for bit, windows in list(slots.items()) if bit & own for w in windows]:
                 window.close()  # nothing would replace it on the next round

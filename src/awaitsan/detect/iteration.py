@@ -8,6 +8,7 @@ from sys import _getframe
 from types import FunctionType
 from typing import Any
 
+from awaitsan.analysis.flags import FOR_STATEMENT
 from awaitsan.backends.actors import current, is_crowded
 from awaitsan.detect import judge
 from awaitsan.detect.containers import ContainerSite, cell_in
@@ -17,7 +18,7 @@ from awaitsan.detect.patience import FEW_OWNERS, LONG_PATIENCE, patience
 from awaitsan.detect.sites import function_in
 from awaitsan.detect.table import ITERATION, SHAPE, Window, unalert
 from awaitsan.detect.values import CONTAINERS, UNKNOWN, class_attribute, iterates_plainly, size_of, unchanged
-from awaitsan.faults import fault, hide_own_frame
+from awaitsan.faults import fault
 
 
 def _types_that_lead_to_a_container() -> frozenset[int]:
@@ -111,18 +112,19 @@ class IterationSite(ContainerSite):
         kind = type(iterable)
         if not live.on or kind is tuple or (kind is list and not iterable and not self.awake):
             return iterable
-        if kind is not list and _delegates(kind):
-            try:
-                iterable = map(unchanged, iterable)  # calls `__iter__` once, as the loop would have
-            except BaseException as error:
-                hide_own_frame(error)
-                raise
+        if kind is not list and self.flags & FOR_STATEMENT and _delegates(kind):
+            # Built from C parts, so that the loop itself calls `__iter__`, once, and then lets go of the object.
+            iterators = map(map, [unchanged], map(list.pop, [[iterable]]))
+            return itertools.chain.from_iterable(map(self._watch, iterators, [1]))
+        return self._watch(iterable, 2)
+
+    def _watch(self, iterable: Any, depth: int) -> Any:
         try:
             container = _container_behind(iterable)
             if container is None:
                 self.idle()
                 return iterable
-            frame, actor = _getframe(1), current()
+            frame, actor = _getframe(depth), current()
             read = self.read_whole(container, frame)
             if actor.task is None or not size_of(container):
                 return iterable

@@ -166,6 +166,8 @@ def read(event: Event, frame: FrameType, windows: list[Window], rechecked: list[
     suspects = [window for window in windows if window.role == STORE or event.op is Op.USE]
     if suspects:
         _judge([(window, event) for window in suspects], frame, task_frames(frame, _DEEPEST_INFLUENCE))
+    if is_branched and event.key is not SHAPE:  # it has looked at what is there now, and not only at how much
+        rechecked = [*rechecked, *(w for w in windows if w.bit & w.function.measured and w not in rechecked)]
     for window in rechecked:
         if window.role == STORE:
             if is_branched or event.is_tolerant:
@@ -174,8 +176,10 @@ def read(event: Event, frame: FrameType, windows: list[Window], rechecked: list[
             # One item says nothing about the rest of a container that was read whole.
             is_partial = window.cell.key is WHOLE and event.key is not WHOLE and event.key is not SHAPE
             if window.bit & window.function.measured and window.frame == id(frame):
-                continue  # another look does not bring an old position up to date
-            if (is_branched and not is_partial) or window.site.flags & flags.PASSED:
+                if is_branched and event.key is not SHAPE:
+                    window.refresh()
+            elif (is_branched and not is_partial) or window.site.flags & flags.PASSED:
+                window.was_rechecked = True
                 window.refresh(event.before)
             else:
                 window.rereads = (*window.rereads, *((event.tick, mark) for mark in marks))[-_MOST_REREADS:]

@@ -125,7 +125,9 @@ def _call_on_sequence(site: Site, container: Any, first: Any, second: Any, frame
         index = 0 if name == "popleft" else -1 if first is MISSING else first
         old = peek_item(container, index)
         key = ANY if old is ABSENT or old is UNKNOWN else (MEMBER, key_of(old))
-        _apply(site, container, Op.REMOVE, key, old if old is ABSENT else UNKNOWN, ABSENT, frame, shifts=True)
+        before = old if old is ABSENT else UNKNOWN
+        is_last = type(index) is int and index == -1
+        _apply(site, container, Op.REMOVE, key, before, ABSENT, frame, shifts=True, is_last=is_last)
     elif name == "remove":
         old = UNKNOWN if size_of(container) else ABSENT
         _apply(site, container, Op.REMOVE, (MEMBER, key_of(first)), old, ABSENT, frame, shifts=True)
@@ -146,16 +148,18 @@ def _apply(
     shifts: bool = False,
     is_tolerant: bool = False,
     changes: bool = True,
+    is_last: bool = False,
 ) -> bool:
     """Returns whether the writer had read the location."""
     box = find_box(container)
     if box is None and (live.history is None or not site.is_traced):
         return False
     event = Event(site, current(), op, token_of(old), token)
-    event.key, event.size, event.is_tolerant, event.shifts = key, size_of(container), is_tolerant, shifts
+    event.key, event.size, event.is_tolerant = key, size_of(container), is_tolerant
+    event.moves_items = shifts and not is_last and op is not Op.CLEAR
     had_read = False
     if box is not None:
-        cells = _touched(box, event)
+        cells = _touched(box, event, shifts)
         if not changes:
             event.op = Op.READ if is_tolerant else op
             windows = judge.stale_windows(event.actor, cells)
@@ -175,14 +179,14 @@ def _apply(
     return had_read
 
 
-def _touched(box: Box, event: Event) -> list[Cell]:
+def _touched(box: Box, event: Event, shifts: bool) -> list[Cell]:
     cells = box.cells
     if event.op is Op.CLEAR:
         return list(cells.values())
     keys = [WHOLE, event.key]
     if event.op in STRUCTURAL or event.before is UNKNOWN:
         keys.append(SHAPE)
-    if event.shifts:
+    if shifts:
         keys += [key for key in list(cells) if type(key) is int and key != event.key]
     return [cell for key in keys if (cell := cells.get(key)) is not None]
 
@@ -202,7 +206,7 @@ def finish_augmented(site: Site, cell: Cell, frame: FrameType) -> None:
     cells = [cell]
     if isinstance(cell.home, Box):
         event.key = cell.key
-        cells = _touched(cell.home, event)
+        cells = _touched(cell.home, event, shifts=False)
     elif not site.flags & (flags.GLOBAL | flags.CELL):
         owner = cell.ref() if cell.ref is not None else None
         event.owner = owner_label(owner) if owner is not None else ""

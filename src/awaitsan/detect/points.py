@@ -36,10 +36,12 @@ class Points:
         if point is None:
             return False
         sources = reduce(or_, (*point.arguments, *(item for _, item in point.keywords)), point.guards)
-        names = {name for name, bits in self.named.items() if bits & sources}
-        for _ in range(2):
-            names |= {inner for name in names for inner in results.get(name, ())}
-        return state in names
+        return bool(self.named.get(state, 0) & sources) or self.gets(state, sources)
+
+    def gets(self, state: str, sources: int) -> bool:
+        """Whether one of these sources is a call or property that returns what it read under this name."""
+        names = {inner for name, bits in self.named.items() if bits & sources for inner in results.get(name, ())}
+        return state in names or any(state in results.get(name, ()) for name in names)
 
     def _find(self, code: CodeType, offset: int, line: int) -> Point | None:
         if self._positions is None:

@@ -33,8 +33,8 @@ class StepSite(Site):
                     actor.fresh = 0
                     if patience.warming_up and tally.has_rival(actor):
                         tally.count_overlap(actor)
-                live.listening = live.attentive = False
-                live.careful = live.alerted
+                live.attentive = False
+                live.stop_listening()
                 if is_ordering and live.history is not None:
                     live.history.awaiting(actor, awaited)
         except Exception as error:

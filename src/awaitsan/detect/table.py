@@ -122,6 +122,7 @@ class Window:
     is_stale = False
     is_kept = False
     kept_for: "dict[Window, None] | None" = None  # those that close when their site falls asleep
+    was_rechecked = False
     was_entered = False  # by another actor's write
     claimed = False  # the task wrote the location itself, which settles a check
     reserved = False  # it added to the location in the step that read it, as in `opening += 1`

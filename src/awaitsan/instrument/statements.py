@@ -115,8 +115,6 @@ class FunctionRewriter(ExpressionRewriter):
         if hasattr(node, "body") or isinstance(node, ast.Match):
             return [self.compound(node, switches)]
         before = self._before(node)
-        if before and switches and self.variant.switchable:
-            before = [self.only_if(guards.live("on"), before, node)]
         if not isinstance(node, _STORES):
             return [*before, self.descend(node, Mode.UNDECIDED)]
         return [*before, self._store(node), *self._after(node)]

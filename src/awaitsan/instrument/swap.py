@@ -11,6 +11,9 @@ from types import CodeType, FunctionType, ModuleType
 from awaitsan.detect.sites import function_in
 from awaitsan.detect.values import namespace_of_class
 
+# The function, a local and an argument. The main script, which is still running, holds its functions' code too.
+_USUAL_HOLDERS = 3
+
 
 class Swapper:
     def __init__(self) -> None:
@@ -24,8 +27,9 @@ class Swapper:
             for function in _functions_in(vars(module).values(), name) if type(module) is ModuleType else ():
                 code = function.__code__
                 original = watched.original if (watched := function_in(code)) else None
-                # A weak reference shows that something knows the function by its code, as trio does.
-                if original and original.co_freevars == code.co_freevars and not weakref.getweakrefcount(code):
+                # Any further reference shows that something knows the function by its code, as trio does.
+                holders = sys.getrefcount(code) + weakref.getweakrefcount(code) - (name == "__main__")
+                if original and original.co_freevars == code.co_freevars and holders <= _USUAL_HOLDERS:
                     self._functions.append((weakref.ref(function), original, code))
 
     def use(self, rewritten: bool) -> None:

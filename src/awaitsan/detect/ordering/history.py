@@ -233,7 +233,7 @@ class History:
     def _predict_later(self, exposure: Exposure, event: Event, frame: FrameType) -> None:
         first, then = exposure.race.first, exposure.race.then
         assert first is not None
-        follows_from_it = exposure.relation.governed or exposure.relation.derived
+        follows_from_it = (exposure.relation.governed or exposure.relation.derived) and not first.was_rechecked
         if event.op not in READS:
             _predict(exposure, event)
         elif follows_from_it and then.op not in READS and _is_same_check(event, first, frame):

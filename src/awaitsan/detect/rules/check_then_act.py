@@ -27,6 +27,12 @@ def applies(window: Window, relation: Relation, then: Event, other: Event, now: 
     return True
 
 
+def _is_truth_test(window: Window) -> bool:
+    """Also where the read is in a `__len__`, and the test in its caller."""
+    tests = (site for site in window.function.sites if site.bit == window.bit) if window.trail else ()
+    return any(site.flags & flags.TRUTH for site in (window.site, *tests))
+
+
 def _is_undone(window: Window, then: Event, other: Event, now: Token) -> bool:
     if then.site.flags & flags.CAUGHT and now is not None:
         return False
@@ -45,7 +51,7 @@ def _is_undone(window: Window, then: Event, other: Event, now: Token) -> bool:
 def _changes_checked_container(window: Window, then: Event, other: Event) -> bool:
     if then.op is Op.CLEAR:
         return bool(window.seen) and other.op not in REMOVALS
-    if window.site.flags & flags.TRUTH and then.op is not Op.REPLACE:
+    if _is_truth_test(window) and then.op is not Op.REPLACE:
         # More items leave "not empty" true, and fewer are no reason not to add one.
         return not window.seen and other.op not in REMOVALS
     return other.op not in REMOVALS or then.op is Op.REPLACE or not window.site.flags & flags.SHAPE
@@ -53,5 +59,5 @@ def _changes_checked_container(window: Window, then: Event, other: Event) -> boo
 
 def _takes_the_same_place(window: Window, then: Event, other: Event) -> bool:
     """It waited for room, and did not look again after another task took that room."""
-    was_occupied = type(window.seen) is int and not window.site.flags & flags.TRUTH
+    was_occupied = type(window.seen) is int and not _is_truth_test(window)
     return was_occupied and then.op in (Op.APPEND, Op.INSERT, Op.UPDATE) and other.site is then.site

@@ -15,9 +15,11 @@ def can_clobber(window: Window, other: Event) -> bool:
 
 
 def _was_read_first(window: Window) -> bool:
-    """A setter cannot tell that its caller has just read the location, as in `set(get() + 1)`."""
+    """A store cannot tell that a getter has just read the location, as in `self.n = get() + 1` or `set(get() + 1)`."""
     callers = ((function_in(code), code, offset) for code, offset in window.trail[:3])
     state = window.site.state_name
+    if window.site.function.points.gets(state, window.site.data):
+        return True
     return any(caller and caller.points.passes_read_of(state, code, offset) for caller, code, offset in callers)
 
 

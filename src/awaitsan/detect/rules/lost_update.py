@@ -7,7 +7,7 @@ from awaitsan.detect.values import Token
 
 
 def applies(window: Window, relation: Relation, then: Event, other: Event, now: Token) -> bool:
-    if relation.cuts and other.shifts and other.op is not Op.CLEAR:
+    if relation.cuts and other.moves_items:
         return window.cell.key is WHOLE or window.cell.key is SHAPE  # the position names another item now
     if window.role != READ or then.is_tolerant or not _overwrites(window, then, other):
         return False
