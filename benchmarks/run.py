@@ -22,6 +22,8 @@ MODES: dict[str, list[str]] = {
     "strict": ["--strict"],
 }
 WORKLOADS = ("service", "switches", "windows", "compute")
+# By the luck of its heap, glibc may map and unmap each socket buffer. That slows a plain run by up to a quarter.
+STEADY_ALLOCATOR = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(16 << 20))
 
 Figures = dict[str, float]
 
@@ -29,7 +31,7 @@ Figures = dict[str, float]
 def run(workload: str, mode: str, scale: float = 1, **variables: str) -> Figures:
     launcher = ["-m", "awaitsan", "run", "--exit-zero", "--include", "aiohttp", *MODES[mode]] if mode in MODES else []
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "AWAITSAN"))}
-    environment |= variables | ({"PYTHONASYNCIODEBUG": "1"} if mode == "asyncio debug" else {})
+    environment |= STEADY_ALLOCATOR | variables | ({"PYTHONASYNCIODEBUG": "1"} if mode == "asyncio debug" else {})
     command = [sys.executable, *launcher, "child.py", workload, str(scale)]
     done = subprocess.run(command, cwd=HERE, env=environment, capture_output=True, text=True)
     if done.returncode:
@@ -96,7 +98,7 @@ def _time_to_rewrite(source: str) -> float:
 def production(repeats: int) -> None:
     for rate in ("0.1", "0.01", "0.001"):
         with tempfile.TemporaryDirectory() as folder:
-            reports = [f"{folder}/{index}.jsonl" for index in range(repeats)]
+            reports = [f"{folder}/{index}.jsonl" for index in range(min(repeats, 3))]
             waits = [run("racy", "awaitsan", AWAITSAN_SAMPLE_RATE=rate, AWAITSAN_REPORT=r)["waited"] for r in reports]
         print(f"first finding at rate {rate}: median {statistics.median(waits):.1f} s", flush=True)
     small, large = run("requests", "sampled", 10), run("requests", "sampled", 100)
@@ -110,7 +112,7 @@ SECTIONS: dict[str, Callable[[int], None]] = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)} (default: all)")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=9)
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()!r}")

@@ -62,8 +62,8 @@ CLASSES: dict[tuple[str, str], Primitive] = {
 }
 
 # Calls that copy the context for a later callback, through code that cannot be patched.
-_REGISTERING = {"add_done_callback", "add_reader", "add_writer", "add_signal_handler"}
-METHOD_NAMES = frozenset(name for primitive in CLASSES.values() for name in primitive.methods) | _REGISTERING
+REGISTERING = {"add_done_callback", "add_reader", "add_writer", "add_signal_handler"}
+METHOD_NAMES = frozenset(name for primitive in CLASSES.values() for name in primitive.methods) | REGISTERING
 
 _by_class: dict[tuple[int, str], Primitive | None] = {}
 _MOST_CLASSES = 4096

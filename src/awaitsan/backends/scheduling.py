@@ -45,7 +45,7 @@ def listen(listener: Listener | None) -> None:
         for_each_loop_class(_patch_loop)
         spawns.add_trio_instrument(_TrioScheduling())
         _patch_threads()
-        sockets.patch(functools.partial(_tell, "data_sent"), functools.partial(_tell, "data_received"))
+        sockets.patch(listener.data_sent, listener.data_received)
 
 
 def _tell(event: str, *arguments: object) -> Any:

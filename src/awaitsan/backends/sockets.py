@@ -5,6 +5,7 @@ This covers whatever goes through the `socket` module. uvloop does not.
 
 import functools
 import socket
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,9 @@ _SENDING = ("send", "sendall", "sendmsg")
 _RECEIVING = ("recv", "recv_into")
 
 Route = tuple[object, object]  # from one address to another
+
+_ends: dict[int, Route] = {}  # of each living socket, by its address in memory
+_watchers: dict[int, "weakref.ref[socket.socket]"] = {}
 
 
 def patch(sent: Callable[[Route], None], received: Callable[[Route], None]) -> None:
@@ -44,9 +48,21 @@ def _wrap(name: str, before: Callable[[Route], None] | None, after: Callable[[Ro
 
 def _tell(listener: Callable[[Route], None], connection: socket.socket, is_outgoing: bool) -> None:
     try:
-        here, there = _SOCKET.getsockname(connection), _SOCKET.getpeername(connection)
+        here, there = _ends.get(id(connection)) or _find_ends(connection)
         listener((here, there) if is_outgoing else (there, here))
     except OSError:
         pass  # it is not connected
     except Exception as error:
         fault(error)
+
+
+def _find_ends(connection: socket.socket) -> Route:
+    address = id(connection)
+    ends = _ends[address] = _SOCKET.getsockname(connection), _SOCKET.getpeername(connection)
+    _watchers[address] = weakref.ref(connection, functools.partial(_forget, address))
+    return ends
+
+
+def _forget(address: int, reference: object, tables: tuple[dict[int, Any], ...] = (_ends, _watchers)) -> None:
+    for table in tables:
+        table.pop(address, None)

@@ -9,7 +9,7 @@ from awaitsan.backends.actors import current, tally
 from awaitsan.detect import mutations
 from awaitsan.detect.live import live
 from awaitsan.detect.patience import patience
-from awaitsan.detect.sites import Site, function_in
+from awaitsan.detect.sites import Function, Site
 from awaitsan.faults import fault
 
 
@@ -19,11 +19,12 @@ class StepSite(Site):
     def pause(self, awaited: Any = None) -> Any:
         """The task is about to await."""
         try:
-            # A watched coroutine's own awaits will come here too.
-            is_ordering = live.tracker is not None and not (
-                type(awaited) is CoroutineType and function_in(awaited.cr_code)
-            )
-            if (live.attentive or patience.warming_up or is_ordering) and live.on:
+            is_ordering = live.tracker is not None
+            if is_ordering and type(awaited) is CoroutineType:
+                # A watched coroutine's own awaits will come here too. This is `function_in`, less the call.
+                constants = awaited.cr_code.co_consts
+                is_ordering = not constants or type(constants[-1]) is not Function
+            if (is_ordering or live.attentive or patience.warming_up) and live.on:
                 actor = current()
                 actor.era += 1
                 actor.paused_at = self

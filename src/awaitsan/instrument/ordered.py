@@ -3,11 +3,24 @@
 import ast
 from typing import Any
 
-from awaitsan.analysis import syntax
+from awaitsan.analysis import syntax, vocabulary
 from awaitsan.backends.primitives import METHOD_NAMES
 from awaitsan.instrument.catalog import at, call
 from awaitsan.instrument.expressions import Mode
 from awaitsan.instrument.statements import FunctionRewriter
+
+_NEVER_MUTABLE = vocabulary.INSPECTORS | {
+    "len",
+    "bool",
+    "int",
+    "float",
+    "str",
+    "bytes",
+    "repr",
+    "hasattr",
+    "any",
+    "all",
+}
 
 
 class OrderedRewriter(FunctionRewriter):
@@ -35,8 +48,12 @@ class OrderedRewriter(FunctionRewriter):
         return built  # type: ignore[no-any-return]
 
     def _is_thrown_away(self, node: ast.expr) -> bool:
-        value = self.statement.value if isinstance(self.statement, ast.Expr) else None
-        return node is value or (isinstance(value, ast.Await) and node is value.value)
+        """Or awaited or tested, which is all that is done with it."""
+        statement = self.statement
+        value = getattr(statement, "value", None)
+        if isinstance(value, ast.Await) and node is value.value:
+            return True
+        return node is (value if isinstance(statement, ast.Expr) else getattr(statement, "test", None))
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = super().header(node, header)
@@ -68,5 +85,5 @@ def _is_synchronising(node: ast.AST) -> bool:
 
 def _makes_an_object(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        return syntax.last_name(node) not in ("super", "len", "isinstance", "range")
+        return syntax.last_name(node) not in _NEVER_MUTABLE
     return isinstance(node, syntax.DISPLAYS) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)

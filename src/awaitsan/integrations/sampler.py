@@ -17,6 +17,7 @@ from awaitsan.report.model import Record
 # A burst sees only windows shorter than itself. Most are short, and a few bursts are long enough for slow awaits.
 BURST_SECONDS = (0.015, 0.015, 0.05, 0.015, 0.1, 0.015, 0.05, 0.3)
 _FIRST_SUMMARY_SECONDS = 1.0
+_SECONDS_TO_START = 0.02
 _BURSTS_BETWEEN_FRESH_STARTS = 64
 _HIGHEST_RATE_TO_SWAP = 0.1  # the interpreter has to adapt to each swap anew
 
@@ -52,7 +53,11 @@ class Sampler:
 
     def _start_thread(self) -> None:
         # A thread, because a loop's timer would stall with the loop, and this one is not in `threading.enumerate`.
-        _thread.start_new_thread(self._run, ())
+        ready = _thread.allocate_lock()
+        ready.acquire()
+        _thread.start_new_thread(self._run, (ready,))
+        # Left to compete with a busy loop for the GIL, it would start late, and waste processor time until then.
+        ready.acquire(timeout=_SECONDS_TO_START)
 
     def _describe(self) -> Record:
         elapsed = monotonic() - self._started
@@ -60,13 +65,15 @@ class Sampler:
         seconds = {"seconds_watched": round(watched, 3), "seconds_running": round(elapsed, 3)}
         return {"sample_rate": self._rate, "bursts": self._bursts, **seconds}
 
-    def _run(self) -> None:
+    def _run(self, ready: _thread.LockType) -> None:
         try:
+            self._rest(0)
+            ready.release()
             while self._rate == 1:
                 self._wait(self._summary_interval)
             dice = random.Random()  # not the module's own, which the program may have seeded
             gap_for_each_second = 1 / self._rate - 1
-            self._rest(dice.uniform(0, BURST_SECONDS[0] * gap_for_each_second))
+            self._wait(dice.uniform(0, BURST_SECONDS[0] * gap_for_each_second))
             for length in itertools.cycle(BURST_SECONDS):
                 # The gap pays for the burst as it really was: a busy process lets this thread wake late.
                 self._rest(self._burst(length) * gap_for_each_second * dice.uniform(0.75, 1.25))

@@ -37,7 +37,7 @@ class Clock:
         self.floor = 0
 
     def stamp(self) -> Stamp:
-        return Stamp(self.number, self.tick, self.known, self.floor)
+        return tuple.__new__(Stamp, (self.number, self.tick, self.known, self.floor))  # half the cost of `Stamp()`
 
     def follows(self, stamp: Stamp) -> bool:
         number, tick = stamp.number, stamp.tick

@@ -15,7 +15,7 @@ from awaitsan.detect.live import live, next_tick
 from awaitsan.detect.ordering.clocks import ActorClock, clock_of
 from awaitsan.detect.ordering.traces import MOST_OBJECTS, Exposure, Record, Trace, add_access
 from awaitsan.detect.ordering.tracker import tracker
-from awaitsan.detect.patience import LONG_PATIENCE, PATIENCE, WARM_UP, patience
+from awaitsan.detect.patience import PATIENCE, WARM_UP, patience
 from awaitsan.detect.rules import RULES
 from awaitsan.detect.sites import Site
 from awaitsan.detect.table import READ, SHAPE, WHOLE, Box, Cell, Window
@@ -23,7 +23,8 @@ from awaitsan.detect.values import SEQUENCES, UNKNOWN, differ
 
 _STACK_DEPTH = 8
 _WARM_UP = 5 * WARM_UP  # accesses come faster than windows
-_MOST_RUNS = 64
+_MOST_RUNS = 32
+_MOST_EXPOSURES = 16
 _WAKES_BETWEEN_SWEEPS = 256
 _MOST_LEADS_WAITING = 4
 _NO_MUTEXES: frozenset[Any] = frozenset()
@@ -67,9 +68,9 @@ class History:
         for window in [window for window in list(windows) if not window.is_stale]:
             site, *_ = window.interests() or (window.site,)
             site.exposures += 1
-            if site.exposures == LONG_PATIENCE:
+            if site.exposures == _MOST_EXPOSURES:
                 patience.wake_later(site)
-            if site.exposures <= LONG_PATIENCE or not is_busy:
+            if site.exposures <= _MOST_EXPOSURES or not is_busy:
                 judge.expose(window)
             else:
                 windows.pop(window, None)

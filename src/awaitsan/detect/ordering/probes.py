@@ -7,7 +7,7 @@ from typing import Any
 
 from awaitsan.backends import scheduling
 from awaitsan.backends.actors import current
-from awaitsan.backends.primitives import ACQUIRE, FUTURE, RECEIVE, RELEASE, SEND, Primitive, primitive_of
+from awaitsan.backends.primitives import ACQUIRE, FUTURE, RECEIVE, REGISTERING, RELEASE, SEND, Primitive, primitive_of
 from awaitsan.detect.live import live
 from awaitsan.detect.ordering.clocks import ActorClock, clock_of
 from awaitsan.detect.ordering.tracker import Channel, tracker
@@ -32,13 +32,16 @@ class OrderSite(Site):
         return receiver
 
     def _calling(self, receiver: Any) -> None:
-        primitive = primitive_of(receiver)
-        if self.label.startswith("add_"):
+        if self.label in REGISTERING:
             tracker.publish(current())
+            return
+        if self.label == "done" and type(receiver) is asyncio.Future and not receiver.done():
+            return  # it has nothing to tell yet
+        primitive = primitive_of(receiver)
         if primitive is None:
-            if self.label == "__enter__":
+            if self.is_pinned:
                 clock_of(current()).calls.pop(self, None)
-            elif not self.is_pinned and not self.label.startswith("add_"):
+            elif self.label != "__enter__":
                 live.history.ran(self, False)
             return
         self.is_pinned = True  # it has met a primitive
@@ -89,7 +92,7 @@ class OrderSite(Site):
 
     def entered(self) -> None:
         try:
-            if live.history is not None and live.on:
+            if self.is_pinned and live.history is not None and live.on:
                 clock = clock_of(current())
                 if (call := clock.calls.get(self)) is not None:
                     _after(clock, call[0].methods.get(self.label, 0), call[1], call[2])

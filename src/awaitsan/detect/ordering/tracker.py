@@ -219,13 +219,14 @@ class Tracker:
             clock_of(actor_of(parent)).child_finished(clock_of(finished))
 
     def data_sent(self, route: Route) -> None:
-        if live.on and (sender := scheduling.running_actor()) is not None:
+        if live.tracker and live.on and (sender := scheduling.running_actor()) is not None:
             if len(self._routes) > _MOST_ROUTES:
                 self._routes.pop(next(iter(self._routes)), None)
-            self._routes.setdefault(route, Clock()).absorb(clock_of(sender))
+            (self._routes.get(route) or self._routes.setdefault(route, Clock())).absorb(clock_of(sender))
 
     def data_received(self, route: Route) -> None:
-        if (sent := self._routes.get(route)) is not None and (receiver := scheduling.running_actor()) is not None:
+        sent = self._routes.get(route) if live.tracker else None
+        if sent is not None and (receiver := scheduling.running_actor()) is not None:
             clock_of(receiver).absorb(sent)
 
     def fork(self, frame: Any) -> _Fork:
