@@ -82,6 +82,9 @@ class ExpressionFlow(FlowState):
             bit = self.read(node, "whole", "", syntax.spelling(node), how)
             if isinstance(node, ast.Name) and how & flags.TRUTH:
                 self.point(node, bit, sources)  # for its `__bool__` or `__len__`
+                test = getattr(self.statement, "test", None)
+                if isinstance(self.statement, ast.If | ast.While) and node is getattr(test, "operand", test):
+                    self.point(self.statement, bit, sources)  # 3.11 places that call at the whole statement
             sources |= bit
         return sources
 
