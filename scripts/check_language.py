@@ -21,10 +21,11 @@ from contextlib import nullcontext
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
-import awaitsan
 from awaitsan.instrument.catalog import Variant
 from awaitsan.instrument.compiler import compile_watched
 from awaitsan.instrument.link import link
+
+import awaitsan
 
 LANGUAGE_TESTS = (
     *("test_grammar", "test_coroutines", "test_asyncgen", "test_patma", "test_scope", "test_named_expressions"),

@@ -1,7 +1,6 @@
 """What is still found, and what stays silent, once sites have begun to fall asleep."""
 
 import pytest
-
 from awaitsan.detect.patience import NAP
 
 PROGRAM = """

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 if _TYPE_CHECKING:
     from awaitsan.api import install, watch
     from awaitsan.errors import UsageError
-    from awaitsan.report.model import Access, Evidence, Finding, Frame, Kind, Task
+    from awaitsan.finding import Access, Evidence, Finding, Frame, Harm, Kind, Store, Task
 
-__all__ = ["Access", "Evidence", "Finding", "Frame", "Kind", "Task", "UsageError", "install", "watch"]
+__all__ = ["Access", "Evidence", "Finding", "Frame", "Harm", "Kind", "Store", "Task", "UsageError", "install", "watch"]
 
 
 # Lazily, because pytest imports this package in every run, asked for or not.
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'awaitsan' has no attribute {name!r}")
-    home = {"install": "api", "watch": "api", "UsageError": "errors"}.get(name, "report.model")
+    home = {"install": "api", "watch": "api", "UsageError": "errors"}.get(name, "finding")
     return getattr(_import_module(f"awaitsan.{home}"), name)
 
 

@@ -1,17 +1,21 @@
 """`install` and `watch`."""
 
 import atexit
+import inspect
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypedDict, Unpack
 
-from awaitsan.engine import Engine
-from awaitsan.instrument.scope import Scope
-from awaitsan.report.model import Finding
-from awaitsan.session import Session
+from awaitsan.errors import UsageError
+from awaitsan.faults import tell
+from awaitsan.finding import Finding
+from awaitsan.loading.scope import Scope
+from awaitsan.runtime.process import Process
+from awaitsan.runtime.session import Session
 from awaitsan.settings import Settings, resolve
 
 Path = str | os.PathLike[str]
@@ -24,6 +28,7 @@ class WatchOptions(TypedDict, total=False):
     provoke: bool
     seed: int | None
     strict: bool
+    no_stores: bool
 
 
 class InstallOptions(WatchOptions, total=False):
@@ -34,6 +39,8 @@ class InstallOptions(WatchOptions, total=False):
     summary_interval: float
     context_keys: str | Sequence[str]
     only_in_debug: bool
+    all_frames: bool
+    on_finding: Callable[[Finding], object] | None
 
 
 def install(**options: Unpack[InstallOptions]) -> None:
@@ -42,17 +49,33 @@ def install(**options: Unpack[InstallOptions]) -> None:
     Where awaitsan is running already, this only adds to the scope. Raises UsageError for a bad setting.
     """
     caller = sys._getframe(1).f_globals
+    on_finding = options.pop("on_finding", None)
+    if on_finding is not None and not callable(on_finding):
+        raise UsageError(f"keyword on_finding: expected a callable, got {on_finding!r}")
     settings = resolve(keywords=options)
     if settings.sample_rate == 0:
         return
-    scope = _scope_around(caller, settings)
-    if Session.active is not None:
-        if not Session.active.settings.only_in_debug:
-            Engine.covering(scope, settings.root).rewrite(switchable=True)
-        return
-    session = Session(settings, scope)
-    session.start(caller)
-    atexit.register(_close, session, os.getpid())
+    scope, session = _scope_around(caller, settings), Session.active
+    if session is None:
+        session = Session(settings, scope)
+        session.start(caller)
+        close = partial(_close, session, os.getpid())
+        atexit.register(close)
+        session.end_with(close)
+    elif not session.settings.only_in_debug:
+        Process.covering(scope, settings.root).rewrite(switchable=True)
+    if on_finding is not None:
+        session.collector.on_new.append(partial(_hand_to, on_finding))
+
+
+def _hand_to(on_finding: Callable[[Finding], object], finding: Finding) -> None:
+    try:
+        result = on_finding(replace(finding))
+        if inspect.iscoroutine(result):
+            result.close()
+            tell("on_finding is an async function, and cannot be awaited there: give a plain one")
+    except Exception as error:
+        tell(f"on_finding raised {type(error).__name__}; the program goes on")
 
 
 def _close(session: Session, installer: int) -> None:
@@ -70,24 +93,28 @@ def watch(**options: Unpack[WatchOptions]) -> AbstractContextManager[list[Findin
 
 @contextmanager
 def _watching(caller: dict[str, Any], settings: Settings) -> Iterator[list[Finding]]:
-    engine = Engine.covering(_scope_around(caller, settings), settings.root)
-    outer = engine.modes
-    modes = {name: getattr(settings, name) or getattr(outer, name) for name in ("predict", "provoke", "strict")}
-    engine.set_modes(replace(outer, **modes, seed=outer.seed if settings.seed is None else settings.seed))
-    engine.rewrite(switchable=True)
-    engine.sweep_again_later(caller)
-    engine.start_afresh()
+    process = Process.covering(_scope_around(caller, settings), settings.root)
+    outer = process.modes
+    modes = {
+        name: getattr(settings, name) or getattr(outer, name) for name in ("predict", "provoke", "strict", "no_stores")
+    }
+    process.set_modes(replace(outer, **modes, seed=outer.seed if settings.seed is None else settings.seed))
+    process.rewrite(switchable=True)
+    process.sweep_again_later(caller)
+    process.reset()
     findings: list[Finding] = []
-    watchers, reason = engine.collector.watchers, object()
+    watchers, reason = process.collector.watchers, object()
     watchers.append(findings)
-    engine.collector.watches += 1
-    engine.switch(reason, True)
+    process.collector.watches += 1
+    process.switch(reason, True)
     try:
         yield findings
     finally:
-        engine.switch(reason, False)
+        process.switch(reason, False)
         watchers[:] = [watcher for watcher in watchers if watcher is not findings]
-        engine.set_modes(outer)
+        process.set_modes(outer)
+        if caller.get("__file__") not in process.instrumenter.modules.values() and not process.coverage.has_run():
+            tell("watch() saw no watched code run. It watches modules in files, and not the cells of a notebook")
 
 
 def _scope_around(caller: dict[str, Any], settings: Settings) -> Scope:

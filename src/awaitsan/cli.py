@@ -5,12 +5,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from awaitsan.errors import UsageError
+from awaitsan.errors import USAGE_ERROR, UsageError
 from awaitsan.faults import tell
 from awaitsan.settings import OPTIONS, resolve
 
-USAGE_ERROR = 2
-FORMATS = ("text", "json", "sarif", "html", "baseline")
+FORMATS = ("text", "json", "sarif", "html", "baseline", "coverage", "coverage-json")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,6 +43,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     report.add_argument("--format", choices=FORMATS, default="text")
     report.add_argument("--output", metavar="FILE", help="write there, not to standard output")
+    report.add_argument("--check", action="store_true", help="exit with 66 if there are findings")
+    report.add_argument("--baseline", metavar="FILE", help="leave out the findings in this baseline or report")
+    report.add_argument("--all-frames", action="store_true", help=OPTIONS["all_frames"].help)
+    explain = commands.add_parser(
+        "explain", help="list the windows in the source, without running it", allow_abbrev=False
+    )
+    explain.add_argument("paths", nargs="+", metavar="PATH", help="a file, or a folder of them")
+    explain.add_argument("--code", action="store_true", help="show the source with its probes")
     return parser
 
 
@@ -73,11 +80,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"awaitsan {version('awaitsan')}")
             return 0
         if arguments.command == "report":
-            from awaitsan.report.command import report
+            from awaitsan.report.command import Options, report
 
-            return report(arguments.files, arguments.format, arguments.output)
+            return report(arguments.files, Options(*(getattr(arguments, name) for name in Options._fields)))
+        if arguments.command == "explain":
+            from awaitsan.integrations.explain import explain
+
+            return explain(arguments.paths, arguments.code)
         if arguments.command is None:
-            parser.error("give a command: run or report")
+            parser.error("give a command: run, report or explain")
         from awaitsan.integrations.run import Run
 
         run = Run(program, resolve(flags={name: getattr(arguments, name) for name in OPTIONS}))

@@ -4,42 +4,67 @@ import os
 import sys
 import traceback
 from contextlib import suppress
-from time import monotonic
+from os import fstat
+from types import FrameType
 
-_told: set[tuple[str, int]] = set()
+OWN_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _MOST_TOLD = 20
-
 # The tests set this, so that a fault cannot pass as silence.
 _IS_FATAL = bool(os.environ.get("_AWAITSAN_FAULTS_ARE_FATAL"))
 
-
-class _Grace:
-    until = 0.0
-
-
-def expect_faults_briefly() -> None:
-    """The tables are about to be emptied from another thread, under any probe that is in the middle of one."""
-    _Grace.until = monotonic() + 0.5
+_told: set[tuple[str, int]] = set()
 
 
 def fault(error: BaseException) -> None:
-    with suppress(Exception):
-        if monotonic() < _Grace.until:
+    pass_on_if_the_programs(error)
+    with suppress(AttributeError, TypeError, RecursionError):  # at exit, or at the end of the stack
+        # These are the program's own limits, which it is about to meet itself.
+        if not isinstance(error, RecursionError | MemoryError) and not sys.is_finalizing():
+            _tell_once(error)
+
+
+def pass_on_if_the_programs(error: BaseException) -> None:
+    """An error of the program's own can strike inside the sanitizer too."""
+    try:
+        if not _is_the_programs(error):
             return
-        if isinstance(error, RecursionError | MemoryError) or sys.is_finalizing():
-            return  # the program's own limits, which it is about to meet itself
-        if isinstance(error, RuntimeError) and "during iteration" in str(error):
-            return  # another thread changed a table under the probe, which then saw one access less
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        key = place.filename, place.lineno or 0
-        if _IS_FATAL:
-            traceback.print_exception(error, file=sys.__stderr__)
-            os._exit(70)
-        if key not in _told and len(_told) < _MOST_TOLD:
-            _told.add(key)
-            # The message is left out, because it may quote one of the program's keys or values.
-            where = f"{os.path.basename(key[0])}:{key[1]}"
-            tell(f"internal {type(error).__name__} at {where}. The program goes on; a race may be missed.")
+    except (AttributeError, TypeError, RecursionError):
+        return
+    raise error
+
+
+def _is_the_programs(error: BaseException) -> bool:
+    """A signal handler raised it, or another thread sent it to this one."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if any(_is_signal_handler(frame) for frame in frames if not _is_own(frame)):
+        return True
+    home = type(error).__module__.partition(".")[0]
+    return home not in sys.stdlib_module_names and home != "awaitsan" and _is_own(frames[-1])
+
+
+def _is_own(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("awaitsan.")
+
+
+def _is_signal_handler(frame: FrameType) -> bool:
+    """It was called with the frame that it interrupted."""
+    values = list(frame.f_locals.values())
+    given = [item for value in values for item in (value if type(value) is tuple else (value,))]
+    return any(item is frame.f_back for item in given if item is not None) and int in map(type, given)
+
+
+def _tell_once(error: BaseException) -> None:
+    if isinstance(error, RuntimeError) and "during iteration" in str(error):
+        return  # another thread changed a container under the probe
+    if _IS_FATAL:
+        traceback.print_exception(error, file=sys.__stderr__)
+        os._exit(70)
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    place = os.path.basename(frame.f_code.co_filename), line
+    if place not in _told and len(_told) < _MOST_TOLD:
+        _told.add(place)
+        # The message is left out, because it may quote one of the program's keys or values.
+        tell(f"internal {type(error).__name__} at {place[0]}:{line}. The program goes on; a race may be missed.")
 
 
 def tell(message: str) -> None:
@@ -50,14 +75,14 @@ def tell(message: str) -> None:
 def error_target() -> list[int]:
     """What standard error leads to. A test runner, for one, points it elsewhere for a while."""
     try:
-        status = os.fstat(sys.stderr.fileno())
+        status = fstat(sys.stderr.fileno())
     except (OSError, ValueError, AttributeError):
         return []
     return [status.st_dev, status.st_ino]
 
 
 def write_error(text: str) -> None:
-    with suppress(Exception):
+    with suppress(OSError, ValueError, AttributeError, RuntimeError, LookupError, TypeError):
         stream = sys.stderr
         encoding = getattr(stream, "encoding", None) or "utf-8"
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))

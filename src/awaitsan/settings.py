@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from awaitsan.errors import UsageError
+from awaitsan.faults import tell
 
 _PREFIX = "AWAITSAN_"
 
@@ -25,6 +26,8 @@ class Settings:
     seed: int | None = None
     strict: bool = False
     only_in_debug: bool = False
+    no_stores: bool = False
+    all_frames: bool = False
     root: str = field(default_factory=os.getcwd)  # what the paths in reports are relative to
 
 
@@ -96,7 +99,11 @@ OPTIONS = {
     "seed": Option(_number(int, -(2**63), 2**63, "a whole number"), "N", "for provoking (default: a new one each run)"),
     "strict": Option(_switch, "", "also report every data race"),
     "only_in_debug": Option(_switch, "", "watch only while the loop is in asyncio debug mode"),
+    "no_stores": Option(_switch, "", "do not watch Redis, SQL or files"),
+    "all_frames": Option(_switch, "", "show the frames of libraries too"),
 }
+# All that production mode depends on. There, any other bad setting is only named.
+_OF_PRODUCTION = ("sample_rate", "summary_interval", "context_keys", "include", "exclude", "no_stores")
 
 
 def resolve(
@@ -107,17 +114,30 @@ def resolve(
 ) -> Settings:
     """A flag beats a variable, which beats a keyword, which beats the file."""
     here = os.getcwd()
-    project, table = _project_table(folder or here)
+    problems: list[tuple[str, UsageError]] = []  # each with the name of its setting
+    try:
+        project, table = _project_table(folder or here)
+    except UsageError as error:
+        project, table = None, {}
+        problems.append(("", error))
     variables = {
         name.removeprefix(_PREFIX).lower(): value
         for name, value in os.environ.items()
         if name.startswith(_PREFIX) and value.strip()
     }
-    values: dict[str, Any] = {}
-    values |= _layer(table, lambda key: f"{project}: [tool.awaitsan] {key}", False, os.path.dirname(project or ""))
-    values |= _layer(keywords or {}, lambda key: f"keyword {key}", False, here)
-    values |= _layer(variables, lambda key: _PREFIX + key.upper(), True, here)
-    values |= _layer(flags or {}, lambda key: flag_prefix + key.replace("_", "-"), True, here)
+    beside = os.path.dirname(project or "")
+    values = _layer(table, lambda key: f"{project}: [tool.awaitsan] {key}", False, beside, problems)
+    values |= _layer(keywords or {}, lambda key: f"keyword {key}", False, here, None)
+    values |= _layer(variables, lambda key: _PREFIX + key.upper(), True, here, problems)
+    values |= _layer(flags or {}, lambda key: flag_prefix + key.replace("_", "-"), True, here, None)
+    rate = values.get("sample_rate")
+    for name, problem in problems:
+        if rate is None or name in _OF_PRODUCTION:
+            raise problem
+        if rate:
+            tell(f"ignored: {problem}")
+    if rate is not None and not any((given or {}).get("provoke") for given in (flags, keywords)):
+        values.pop("provoke", None)  # meant for the tests
     settings = Settings(**values, root=_repository(folder or here) or os.path.dirname(project or "") or folder or here)
     if settings.provoke and settings.sample_rate:
         raise UsageError("provoke delays the program on purpose, so it cannot be combined with sample-rate")
@@ -126,18 +146,31 @@ def resolve(
     return settings
 
 
-def _layer(given: Mapping[str, object], label: Callable[[str], str], as_text: bool, base: str) -> dict[str, Any]:
+def _layer(
+    given: Mapping[str, object],
+    label: Callable[[str], str],
+    as_text: bool,
+    base: str,
+    problems: list[tuple[str, UsageError]] | None,
+) -> dict[str, Any]:
+    """With no list for problems, they are raised."""
     values = {}
     for key, value in given.items():
         name = key.replace("-", "_")
-        if name not in OPTIONS:
-            raise UsageError(f"{label(key)}: unknown setting{_suggestion(name)}")
-        if value is None:
-            continue
         try:
+            if name not in OPTIONS:
+                raise UsageError(f"{label(key)}: unknown setting{_suggestion(name)}")
+            if value is None:
+                continue
             parsed = OPTIONS[name].parse(value, as_text)
         except ValueError as error:
-            raise UsageError(f"{label(key)}: expected {error}, got {value!r}") from None
+            problem = (
+                error if type(error) is UsageError else UsageError(f"{label(key)}: expected {error}, got {value!r}")
+            )
+            if problems is None:
+                raise problem from None
+            problems.append((name, problem))
+            continue
         if OPTIONS[name].parse is _path:
             parsed = os.path.join(base, parsed)  # the program may change its directory
         elif name in ("include", "exclude"):

@@ -13,11 +13,12 @@ import time
 import warnings
 from typing import NamedTuple
 
-import awaitsan
 from awaitsan.detect import live, patience
 from awaitsan.instrument.catalog import Variant
 from awaitsan.instrument.compiler import compile_watched
 from awaitsan.instrument.link import link
+
+import awaitsan
 from generators.programs import generate
 from generators.world import make_world
 

@@ -9,11 +9,12 @@ import random
 import sys
 from pathlib import Path
 
-import awaitsan
 from awaitsan.detect.patience import patience
 from awaitsan.instrument.catalog import Variant
 from awaitsan.instrument.compiler import compile_watched
 from awaitsan.instrument.link import link
+
+import awaitsan
 from generators.programs import indent
 
 TEMPLATE = """\

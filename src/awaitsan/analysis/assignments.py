@@ -2,9 +2,10 @@
 
 import ast
 
-from awaitsan.analysis import flags, syntax, vocabulary
-from awaitsan.analysis.expressions import ExpressionFlow
-from awaitsan.analysis.facts import Access
+from awaitsan import plan
+from awaitsan.analysis import syntax
+from awaitsan.analysis.expressions import ExpressionFlow, field_of
+from awaitsan.analysis.facts import SiteFacts
 from awaitsan.analysis.scopes import is_new_container
 
 # Finding out that no other local holds a source takes a look at each of them.
@@ -34,114 +35,123 @@ class AssignmentFlow(ExpressionFlow):
             self.assign(target.value, sources, None)
         elif isinstance(target, ast.Name) and not self.sharing(target.id):
             self._rebind(target.id, sources)
-        elif access := self.write(target, sources):
-            self._classify_store(access, value)
-            self._note_kept(access, value)
+        elif site := self.write(target, sources, is_constant=syntax.is_constant(value)):
+            site.flags |= plan.MAKES if is_new_container(value) else 0
+            self._classify_store(site, value)
+            self._note_kept(site, value)
 
     def augment(self, node: ast.AugAssign) -> None:
         target = node.target
         if isinstance(target, ast.Name) and not self.sharing(target.id):
             self.bind(target.id, self.locals.get(target.id, 0) | self.value(node.value))
             return
-        access = self.write(target, 0)
-        if access is not None:
-            access.flags |= flags.AUGMENTED
+        site = self.write(target, 0)
+        if site is not None:
+            site.flags |= plan.AUGMENTED
         if (
-            access is None
+            site is None
             or isinstance(getattr(target, "slice", None), ast.Slice)
             or id(node.value) not in self.scope.suspending
         ):
             self.used(self.value(node.value))
             return
-        kind = access.flags & (flags.GLOBAL | flags.CELL)
-        access.data = self.read(target, "augment", access.name, access.text, kind | flags.SUSPENDS)
+        kind = site.flags & (plan.GLOBAL | plan.CELL)
+        site.data = self.read(target, "augment", site.label, site.text, kind | plan.SUSPENDS)
         self.used(self.value(node.value))
-        access.flags |= flags.SUSPENDS
-        self.act(access.data)
-        self.note_write(access.text, access.data)
+        site.flags |= plan.SUSPENDS
+        self.act(site.data)
+        self.note_write(site.text, site.data)
 
-    def write(self, target: ast.expr, sources: int) -> Access | None:
+    def write(self, target: ast.expr, sources: int, is_constant: bool = False) -> SiteFacts | None:
         text = syntax.spelling(target)
         self.used(sources)
-        access = None
+        site = None
         if isinstance(target, ast.Name):
             if kind := self.sharing(target.id):
-                access = self.access(target, "variable", self.scope.mangled(target.id), text, kind)
+                site = self.site(target, "variable", self.scope.mangled(target.id), text, kind)
         elif isinstance(target, ast.Attribute):
-            self.point(target, 0, self.value(target.value, flags.DEREFERENCED), (sources,))
-            access = self.access(target, "attribute", self.scope.mangled(target.attr), text)
-            if self._is_self(target.value) and self.scope.name in vocabulary.CONSTRUCTOR_METHODS:
-                access.flags |= flags.CONSTRUCTS
+            self.point(target, 0, self.base(target, plan.DEREFERENCED), (sources,))
+            self._fill_field(target, sources)
+            site = self.site(target, "attribute", self.scope.mangled(target.attr), text)
+            if self._is_self(target.value) and self.scope.name in plan.CONSTRUCTORS:
+                site.flags |= plan.CONSTRUCTS
         elif isinstance(target, ast.Subscript):
-            base = self.value(target.value, flags.DEREFERENCED)
+            base = self.base(target, plan.DEREFERENCED)
+            self._fill_field(target, sources)
             key = self.bounds(target.slice) if isinstance(target.slice, ast.Slice) else self.value(target.slice)
             self.point(target, 0, base, (self.used(key), sources))
             if isinstance(target.value, ast.Name) and target.value.id in self.built:
                 self.bind(target.value.id, base | self.derived(sources))
             if self.is_keyed(target):
-                access = self.access(target, "mutate" if isinstance(target.slice, ast.Slice) else "item", "", text)
-        if access is not None:
-            access.data = sources & ~self.validated
-            access.flags |= flags.SAVED if text in self.saved else 0
-            access.flags |= flags.DELETES if isinstance(getattr(target, "ctx", None), ast.Del) else 0
+                site = self.site(target, "mutate" if isinstance(target.slice, ast.Slice) else "item", "", text)
+        if site is not None:
+            site.data = sources & ~self.validated
+            site.flags |= plan.SAVED if text in self.saved else 0
+            site.flags |= plan.DELETES if isinstance(getattr(target, "ctx", None), ast.Del) else 0
+            site.flags |= plan.CONSTANT if is_constant else 0
+            is_the_tested_flag = self.reads_of.get(text, 0) if is_constant else 0
+            self.facts.busy |= self.guards & ~is_the_tested_flag
             self.act(sources)
-            self._note_cut(access, target)
-            if not access.flags & flags.CONSTRUCTS:
+            self._note_cut(site, target)
+            if not site.flags & plan.CONSTRUCTS:
                 self.note_write(text, sources)
-        return access
+        return site
 
-    def mark_alike_stores(self) -> None:
-        stores = [item for (_, role), item in self.facts.accesses.items() if role == "attribute" and not item.bit]
-        values: dict[str, set[str | None]] = {}
-        for store in stores:
-            values.setdefault(store.name, set()).add(self.constants.get(id(store.node)))
-        for store in stores:
-            if len(values[store.name]) == 1 and None not in values[store.name]:
-                store.flags |= flags.ALIKE
+    def _fill_field(self, target: ast.Attribute | ast.Subscript, sources: int) -> None:
+        if self._is_local(target.value) and not self._is_self(target.value):
+            self.fill(syntax.spelling(target.value), field_of(target), sources)
 
-    def _note_cut(self, store: Access, node: ast.expr) -> None:
+    def _note_cut(self, store: SiteFacts, node: ast.expr) -> None:
         """As in `del items[:count]` and `items = items[count:]`, with a count from before an await."""
         if isinstance(node, ast.Subscript) and (stale := self.stale_bounds.get(id(node.slice))):
-            store.flags |= flags.CUTS
+            store.flags |= plan.CUTS
             self.facts.measured |= self.whole_bits(stale)
             self.act(stale)
             self.note_write(store.text, stale)
 
     def _is_self(self, node: ast.expr) -> bool:
-        return isinstance(node, ast.Name) and node.id == self.facts.parameters[0]
+        return isinstance(node, ast.Name) and node.id == self.facts.parameters[0] and self.scope.is_method
 
-    def _classify_store(self, access: Access, value: ast.expr | None) -> None:
-        target = access.node
-        if value is not None and syntax.spelling(value) == access.text:
-            self._note_cut(access, value)
-        reads = self.reads_of.get(access.text, 0) & self.seen
-        if reads & access.data & ~self.aged:
-            access.flags |= flags.FRESH
+    def _classify_store(self, site: SiteFacts, value: ast.expr | None) -> None:
+        target = site.node
+        if value is not None and syntax.spelling(value) == site.text:
+            self._note_cut(site, value)
+        reads = self.reads_of.get(site.text, 0) & self.seen
+        if reads & site.data & ~self.aged:
+            site.flags |= plan.FRESH
         if isinstance(target, ast.Subscript):
             reads |= self._whole_reads(target.value)
-        if not reads & (self.steps[-1] | access.data | access.guards) and not access.flags & flags.CONSTRUCTS:
-            access.flags |= flags.BLIND
-        if isinstance(value, ast.Constant):
-            self.constants[id(target)] = repr(value.value)
-        if isinstance(target, ast.Attribute) and value is not None and self._carries(target, value):
-            access.flags |= flags.CARRIES
-            self.facts.carried |= access.data
+        was_read = reads & (site.data | (self.steps[-1] | site.guards) & ~self.uncertain)
+        if not was_read and not site.flags & plan.CONSTRUCTS:
+            site.flags |= plan.BLIND
+            self.stores[site.text] = site, len(self.steps)
+        else:
+            self.stores.pop(site.text, None)
+        if isinstance(target, ast.Attribute | ast.Subscript) and value is not None and self._carries(target, value):
+            site.flags |= plan.CARRIES
+            self.facts.carried |= site.data
 
-    def _note_kept(self, store: Access, value: ast.expr | None) -> None:
+    def store_by_name(self, call: ast.Call, text: str, sources: int) -> None:
+        site = self.site(call, "reflect", syntax.last_name(call), text)
+        site.data = sources & ~self.validated
+        site.flags |= plan.FRESH if self.reads_of.get(text, 0) & site.data & ~self.aged else plan.BLIND
+        self.note_write(text, sources)
+
+    def _note_kept(self, store: SiteFacts, value: ast.expr | None) -> None:
         """A value that the task stores, and keeps in a local too, is as good as read from there."""
         target = store.node
-        if not self.scope.holds_windows or not isinstance(value, ast.Name) or self.sharing(value.id):
+        if not self.scope.can_suspend or not isinstance(value, ast.Name) or self.sharing(value.id):
             return
         if isinstance(self.statement, ast.Assign) and isinstance(target, ast.Attribute | ast.Subscript):
             operands = syntax.children(target)
             if all(isinstance(part, ast.Constant) or self._is_local(part) for part in operands):
                 self.bind(value.id, self.locals.get(value.id, 0) | self.derived(self._kept_source(store)))
 
-    def _kept_source(self, store: Access) -> int:
-        access = self.facts.kept[id(self.statement)] = Access(store.node, self.statement, store.name, store.text)
-        access.bit = self.source(store.node, "kept")
-        self.name_source(syntax.state_name(store.text), access.bit)
-        return access.bit
+    def _kept_source(self, store: SiteFacts) -> int:
+        site = self.facts.kept[id(self.statement)] = SiteFacts(store.node, self.statement, store.label, store.text)
+        site.bit = self.source(store.node, "kept")
+        self.name_source(plan.state_name(store.text), site.bit)
+        return site.bit
 
     def _is_local(self, node: ast.AST) -> bool:
         return isinstance(node, ast.Name) and not self.sharing(node.id)
@@ -150,9 +160,10 @@ class AssignmentFlow(ExpressionFlow):
         # Loading a container in order to store into it is no read of its items.
         return self.reads_of.get(syntax.spelling(container), 0) & self.seen & self.facts.branched
 
-    def _carries(self, target: ast.Attribute, value: ast.expr) -> bool:
-        """Whether the store looks like a note of some other state, taken for later."""
-        if not self._is_self(target.value) or not isinstance(self.statement, ast.Assign | ast.AnnAssign):
+    def _carries(self, target: ast.Attribute | ast.Subscript, value: ast.expr) -> bool:
+        """Whether the store looks like a note of some other state, taken for later, on an object of the caller's."""
+        is_callers = isinstance(target.value, ast.Name) and target.value.id in self.scope.parameters
+        if not is_callers or not field_of(target) or not isinstance(self.statement, ast.Assign | ast.AnnAssign):
             return False
         if self.scope.name in ("__aenter__", "__enter__"):
             return not syntax.is_literal(value)
@@ -172,6 +183,8 @@ class AssignmentFlow(ExpressionFlow):
             key = id(self.statement)
             self.facts.dropped[key] = self.facts.dropped.get(key, 0) | lost
         self.bind(name, sources)
+        if self.contents(name):
+            self.bind(f"{name}.", 0)
 
 
 def _copied(node: ast.expr) -> ast.expr:

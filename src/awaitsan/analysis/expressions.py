@@ -2,7 +2,8 @@
 
 import ast
 
-from awaitsan.analysis import flags, syntax, vocabulary
+from awaitsan import plan
+from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import Role
 from awaitsan.analysis.state import FlowState
 
@@ -11,13 +12,13 @@ class ExpressionFlow(FlowState):
     """Each method returns the sources that its expression's value comes from."""
 
     def value(self, node: ast.AST | None, use: int = 0) -> int:
+        if type(node) is ast.Name:
+            return self._name(node, use) | self.contents(node.id)
+        if type(node) is ast.Attribute:
+            return self._attribute(node, use)
         match node:
-            case None | ast.Constant() | ast.Lambda():
+            case None | ast.Constant():
                 return 0
-            case ast.Name():
-                return self._name(node, use)
-            case ast.Attribute():
-                return self._attribute(node, use)
             case ast.Call():
                 return self._call(node)
             case ast.Subscript():
@@ -36,8 +37,10 @@ class ExpressionFlow(FlowState):
                 return chosen | self.whole_bits(test)
             case ast.BinOp(op=ast.Add() | ast.BitOr() | ast.BitAnd() | ast.Sub()):
                 return self._operand(node.left, node.right) | self._operand(node.right, node.left)
+            case ast.Lambda():
+                return self.closure(node)
             case ast.Starred():
-                return self.whole(node.value, flags.KEYS)
+                return self.whole(node.value, plan.KEYS)
             case ast.Dict():
                 pairs = zip(node.keys, node.values, strict=True)
                 return _union([self.value(key) | self.value(item) if key else self.whole(item) for key, item in pairs])
@@ -61,6 +64,24 @@ class ExpressionFlow(FlowState):
     def assign(self, target: ast.expr, sources: int, value: ast.expr | None) -> None:
         raise NotImplementedError
 
+    def store_by_name(self, call: ast.Call, text: str, sources: int) -> None:
+        raise NotImplementedError
+
+    def closure(self, node: ast.AST) -> int:
+        inner = self.scope.inner.get(id(node))
+        return self.derived(_union([self.locals.get(name, 0) for name in inner.free])) if inner else 0
+
+    def base(self, node: ast.Attribute | ast.Subscript, use: int) -> int:
+        """The object that a field is selected from, without what the function has put into its other fields."""
+        if isinstance(node.value, ast.Name):
+            return self._name(node.value, use)
+        return self.value(node.value, use)
+
+    def _in_field(self, node: ast.Attribute | ast.Subscript) -> int:
+        if isinstance(node.value, ast.Name) and self.contents(node.value.id):
+            return self.contents(node.value.id, field_of(node))
+        return 0
+
     def used(self, sources: int) -> int:
         self.facts.used |= sources
         return sources
@@ -73,14 +94,14 @@ class ExpressionFlow(FlowState):
     def truth(self, node: ast.expr) -> int:
         if isinstance(node, ast.BoolOp):
             return self._alternatives(node, tested=True)
-        return self.whole(node, flags.SHAPE | flags.TRUTH)
+        return self.whole(node, plan.SHAPE | plan.TRUTH)
 
     def whole(self, node: ast.expr, how: int = 0, use: int = 0) -> int:
         """The value is used as a whole, which reads all of it if it is a container."""
         sources = self.value(node, use)
         if self.may_be_shared(node):
             bit = self.read(node, "whole", "", syntax.spelling(node), how)
-            if isinstance(node, ast.Name) and how & flags.TRUTH:
+            if isinstance(node, ast.Name) and how & plan.TRUTH:
                 self.point(node, bit, sources)  # for its `__bool__` or `__len__`
                 test = getattr(self.statement, "test", None)
                 if isinstance(self.statement, ast.If | ast.While) and node is getattr(test, "operand", test):
@@ -91,19 +112,19 @@ class ExpressionFlow(FlowState):
     def iterable(self, node: ast.expr, suspends: bool) -> int:
         is_snapshot = isinstance(node, ast.Call) and syntax.last_name(node) in vocabulary.SNAPSHOTS
         if not suspends or is_snapshot or not (isinstance(node, ast.Call) or self.may_be_shared(node)):
-            return self.whole(node, flags.KEYS, flags.DEREFERENCED)
+            return self.whole(node, plan.KEYS, plan.DEREFERENCED)
         inner = node
         while isinstance(inner, ast.Call) and (inner.args or isinstance(inner.func, ast.Attribute)):
             inner = inner.args[0] if inner.args else inner.func.value  # type: ignore[attr-defined]
-        how = 0 if syntax.last_name(node) in ("items", "values") else flags.KEYS
-        how |= flags.FOR_STATEMENT if getattr(self.statement, "iter", None) is node else 0
-        return self.value(node, flags.DEREFERENCED) | self.read(node, "iterate", "", syntax.spelling(inner), how)
+        how = 0 if syntax.last_name(node) in ("items", "values") else plan.KEYS
+        how |= plan.FOR_STATEMENT if getattr(self.statement, "iter", None) is node else 0
+        return self.value(node, plan.DEREFERENCED) | self.read(node, "iterate", "", syntax.spelling(inner), how)
 
     def may_be_shared(self, node: ast.expr) -> bool:
         if isinstance(node, ast.Name):
             return node.id not in self.scope.private and not node.id.startswith("@")
         if isinstance(node, ast.Call):
-            return syntax.last_name(node) in ("get", "setdefault")
+            return syntax.last_name(node) in ("get", "setdefault", "getattr")
         is_slice = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
         return isinstance(node, ast.Attribute | ast.Subscript) and not is_slice
 
@@ -111,42 +132,46 @@ class ExpressionFlow(FlowState):
         return isinstance(node, ast.Call | ast.Await) or self.may_be_shared(node)
 
     def read(self, node: ast.expr, role: Role, name: str, text: str, how: int = 0) -> int:
-        access = self.access(node, role, name, text, how)
-        access.bit = self.source(node, role, text)
-        if not how & flags.DEREFERENCED:
-            self.presence_tests |= access.bit
-        if how & flags.DEREFERENCED or role == "item":
+        site = self.site(node, role, name, text, how)
+        site.bit = self.source(node, role, text)
+        if (stored := self.stores.get(text)) and stored[1] < len(self.steps) and not how & plan.COMPARED:
+            self.facts.read_back.setdefault(id(stored[0].node), (stored[0], node.lineno))
+        if not how & plan.DEREFERENCED:
+            self.presence_tests |= site.bit
+        if how & plan.DEREFERENCED or role == "item":
             self.facts.wanted |= self.guards & self.aged
-            self.note_stale(self.facts.acted_on, syntax.state_name(text), self.guards & self.presence_tests)
-        return access.bit
+            self.note_stale(self.facts.acted_on, plan.state_name(text), self.guards & self.presence_tests)
+        return site.bit
 
     def sharing(self, name: str) -> int:
         return 0 if name in self.shadowed else self.scope.sharing(name)
 
     def _name(self, node: ast.Name, use: int) -> int:
         sources = self.locals.get(node.id, 0)
+        if sources:
+            self.note_operands(sources)
         if kind := self.sharing(node.id):
             sources = self.read(node, "variable", self.scope.mangled(node.id), node.id, kind | use)
-        return self.used(sources) if use & flags.DEREFERENCED else sources
+        return self.used(sources) if use & plan.DEREFERENCED else sources
 
     def _attribute(self, node: ast.Attribute, use: int) -> int:
-        base = self.value(node.value, flags.DEREFERENCED)
+        base = self.base(node, plan.DEREFERENCED) | self._in_field(node)
         if node.attr.startswith("__") and node.attr.endswith("__"):
             return base
         bit = self.read(node, "attribute", self.scope.mangled(node.attr), syntax.spelling(node), use)
         self.point(node, bit, base)
-        return base | (self.used(bit) if use & flags.DEREFERENCED else bit)
+        return base | (self.used(bit) if use & plan.DEREFERENCED else bit)
 
     def _subscript(self, node: ast.Subscript, use: int) -> int:
         if isinstance(node.slice, ast.Slice):
-            return self.whole(node.value, 0, flags.DEREFERENCED) | self.bounds(node.slice)
-        base, key = self.value(node.value, flags.DEREFERENCED), self.value(node.slice)
+            return self.whole(node.value, 0, plan.DEREFERENCED) | self.bounds(node.slice)
+        base, key = self.base(node, plan.DEREFERENCED) | self._in_field(node), self.value(node.slice)
         if not self.is_keyed(node):
             return base | key
         bit = self.read(node, "item", "", syntax.spelling(node), use)
         self.point(node, bit, base, (key,))
         # The item is another value than the key that selects it.
-        return base | self.derived(key) | (self.used(bit) if use & flags.DEREFERENCED else bit)
+        return base | self.derived(key) | (self.used(bit) if use & plan.DEREFERENCED else bit)
 
     def bounds(self, node: ast.Slice) -> int:
         sources = self.value(node)
@@ -169,16 +194,16 @@ class ExpressionFlow(FlowState):
         if len(node.ops) > 1:
             return _union([self.value(item) for item in (left, *node.comparators)])
         if isinstance(node.ops[0], ast.In | ast.NotIn):
-            key, base = self.value(left), self.value(right, flags.DEREFERENCED)
+            key, base = self.value(left), self.value(right, plan.DEREFERENCED)
             if not self.may_be_container(right):
                 return key | base
             text = f"{syntax.spelling(right)}[{syntax.spelling(left)}]"
-            bit = self.read(node, "item", "", text, flags.MEMBERSHIP)
+            bit = self.read(node, "item", "", text, plan.MEMBERSHIP)
             self.point(node, bit, base, (key,))
             return key | base | bit
         sides = []
         for side, other in ((left, right), (right, left)):
-            use = 0 if isinstance(other, ast.Constant) or syntax.last_name(other).isupper() else flags.COMPARED
+            use = 0 if isinstance(other, ast.Constant) or syntax.last_name(other).isupper() else plan.COMPARED
             by_value = isinstance(node.ops[0], ast.Eq | ast.NotEq) and isinstance(other, syntax.DISPLAYS)
             sides.append(self.whole(side, 0, use) if by_value else self.value(side, use))
         self._validate(left, sides[1])
@@ -195,11 +220,13 @@ class ExpressionFlow(FlowState):
                 self.validated |= self.steps[step]
 
     def _alternatives(self, node: ast.BoolOp, tested: bool) -> int:
-        outer, sources = self.enclosing, 0
+        outer, sources, earlier = self.enclosing, 0, self.seen
         for item in node.values:
             is_last = item is node.values[-1]
             found = self.value(item) if is_last and not tested else self.truth(item)
             sources |= found
+            if item is not node.values[0]:
+                self.uncertain |= found & ~earlier
             if not is_last:
                 self.facts.branched |= self.close(found)
                 self.enclosing |= self.close(found)
@@ -220,9 +247,10 @@ class ExpressionFlow(FlowState):
                 self.facts.points[id(node)] = point._replace(span=syntax.span(node))
             own = point.bit if point else 0
         else:
-            sources = self.value(node.value, flags.DEREFERENCED)
+            sources = self.value(node.value, plan.DEREFERENCED)
             own = self.source(node, "call")
             self.point(node, own)
+            self.facts.handed |= self.contents(syntax.spelling(node.value))
         self.suspend()
         self.act(sources & ~own)
         if isinstance(node.value, ast.Call):
@@ -237,13 +265,19 @@ class ExpressionFlow(FlowState):
         sources = 0
         is_method = isinstance(callee, ast.Attribute) and not self._is_module(callee.value)
         if not isinstance(callee, ast.Attribute):
-            sources = self.value(callee, flags.DEREFERENCED)
+            sources = self.value(callee, plan.DEREFERENCED)
         elif is_method and name in vocabulary.WHOLE_METHODS:
-            receiver = self.whole(callee.value, vocabulary.WHOLE_METHODS[name], flags.DEREFERENCED)
+            receiver = self.whole(callee.value, vocabulary.WHOLE_METHODS[name], plan.DEREFERENCED)
         elif not is_method or name in vocabulary.BUILTIN_METHODS or name in self.scope.module.functions:
-            receiver = self.value(callee.value, flags.DEREFERENCED)
+            receiver = self.value(callee.value, plan.DEREFERENCED)
+            if is_method and (awaited or (name not in vocabulary.BUILTIN_METHODS and not _is_local_call(node))):
+                self.site(callee, "receiver", name, syntax.spelling(callee.value))
         else:
-            receiver = self._attribute(callee, flags.DEREFERENCED)
+            receiver = self._attribute(callee, plan.DEREFERENCED | plan.CALLED)
+        owner = syntax.spelling(callee.value) if isinstance(callee, ast.Attribute) and is_method else ""
+        contents = self.derived(self.contents(owner)) if owner else 0
+        if contents:
+            receiver = (receiver or 0) | contents
         arguments = tuple(self._argument(item, name) for item in node.args)
         keywords = tuple((item.arg or "**", self._argument(item.value, name)) for item in node.keywords)
         if name in ("min", "max") and not is_method and len(node.args) > 1:
@@ -255,19 +289,35 @@ class ExpressionFlow(FlowState):
             self.used(given)
             self.act(given | (receiver or 0))
         if awaited:
-            self.facts.handed |= given
+            self.facts.handed |= given | contents
         if name in vocabulary.INSPECTORS and not is_method:
             return given
         if _is_local_call(node):
             self.facts.called.add(name)
         self._note_passed(node, given | self.guards)
+        self._note_work(node, owner, given)
         bit = self.source(node, "call")
         self.name_source(name, bit)
+        self.calls_on[owner] = self.calls_on.get(owner, 0) | bit
         self.point(node, bit, receiver if is_method else None, arguments, keywords, _is_through_class(callee))
         sources |= given | (receiver or 0) | bit
         if isinstance(callee, ast.Attribute) and is_method:
             return self._container_method(node, callee.value, sources, given, awaited)
-        return sources | self._builtin_function(node, name)
+        return sources | self._builtin_function(node, name, arguments)
+
+    def _note_work(self, node: ast.Call, owner: str, given: int) -> None:
+        """The call may do anything with what it is given, and a thread can be interrupted in it."""
+        name = syntax.last_name(node)
+        if name in vocabulary.CONSUMERS and not owner:
+            return
+        if name not in vocabulary.WAITS:
+            self.facts.busy |= self.guards
+        if owner and name != "get" and name not in vocabulary.WHOLE_METHODS:
+            self.fill(owner, "", given if name == "update" else self.derived(given))
+        if name not in vocabulary.BUILTIN_METHODS:
+            from_the_same_object = self.calls_on.get(owner, 0) | self.reads_through.get(owner, 0)
+            self.facts.threaded |= given & self.interrupted & from_the_same_object
+        self.interrupted = self.seen
 
     def _note_passed(self, call: ast.Call, sources: int) -> None:
         """A method of another object may only share its name with one here, so only reads of that object count."""
@@ -284,7 +334,7 @@ class ExpressionFlow(FlowState):
         is_inert = callee in vocabulary.INSPECTORS or callee in vocabulary.BUILTIN_METHODS
         if is_inert or (isinstance(node, ast.Name) and node.id not in self.scope.mutated):
             return self.value(node)
-        return self.whole(node, flags.PASSED) if self.scope.holds_windows else self.value(node)
+        return self.whole(node, plan.PASSED) if self.scope.can_suspend else self.value(node)
 
     def _container_method(self, node: ast.Call, base: ast.expr, sources: int, given: int, awaited: bool) -> int:
         name = syntax.last_name(node)
@@ -298,22 +348,32 @@ class ExpressionFlow(FlowState):
                 return sources | self.read(node, "method", name, f"{text}[{syntax.spelling(node.args[0])}]")
         elif name in vocabulary.MUTATORS:
             self.note_write(text, 0)
-            saved = flags.SAVED if text in self.saved else 0
-            self.access(node, "method", name, text, saved).data = given & ~self.validated
+            saved = plan.SAVED if text in self.saved else 0
+            self.site(node, "method", name, text, saved).data = given & ~self.validated
             if name in vocabulary.TAKERS:
                 return self.facts.points[id(node)].bit  # a popped item is the task's own
         return sources
 
-    def _builtin_function(self, node: ast.Call, name: str) -> int:
+    def _builtin_function(self, node: ast.Call, name: str, arguments: tuple[int, ...]) -> int:
         match node.args:
-            case [ast.Starred(), *_]:
+            case _ if any(isinstance(item, ast.Starred) for item in node.args):
                 pass
-            case [owner, ast.Constant(value=str(attribute)), *_] if name in ("hasattr", "getattr"):
-                how = flags.MEMBERSHIP if name == "hasattr" else flags.CAUGHT if len(node.args) > 2 else 0
-                return self.read(node, "reflect", attribute, f"{syntax.spelling(owner)}.{attribute}", how)
+            case [owner, attribute, *_] if name in vocabulary.REFLECTORS and self._is_builtin(node.func):
+                spelt = attribute.value if isinstance(attribute, ast.Constant) else f"<{syntax.spelling(attribute)}>"
+                text = f"{syntax.spelling(owner)}.{spelt!s}"
+                if name in ("setattr", "delattr"):
+                    self.store_by_name(node, text, _union(list(arguments[2:])))
+                    return 0
+                how = plan.MEMBERSHIP if name == "hasattr" else plan.CAUGHT if len(node.args) > 2 else 0
+                return self.read(node, "reflect", name, text, how)
             case [container, *_] if name in vocabulary.MUTATING_FUNCTIONS and self.may_be_shared(container):
-                self.access(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
+                self.site(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
         return 0
+
+    def _is_builtin(self, node: ast.expr) -> bool:
+        if not isinstance(node, ast.Name):
+            return False
+        return node.id not in self.scope.module.functions and not self.scope.owner_of(node.id)
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> int:
         outer = self.context, self.shadowed
@@ -325,7 +385,7 @@ class ExpressionFlow(FlowState):
             items = self.value(clause.iter) if clause.is_async else self.iterable(clause.iter, suspends)
             if clause.is_async:
                 self.suspend()
-            self.context |= flags.NESTED
+            self.context |= plan.NESTED
             for target in ast.walk(clause.target):
                 if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store):
                     hidden.setdefault(target.id, self.locals.get(target.id, 0))
@@ -337,6 +397,11 @@ class ExpressionFlow(FlowState):
         self.locals.update(hidden)
         self.context, self.shadowed = outer
         return sources
+
+
+def field_of(node: ast.Attribute | ast.Subscript) -> str:
+    """The spelling of an attribute or of an item with a constant key. Any other item could be any field."""
+    return syntax.spelling(node) if isinstance(node, ast.Attribute) or isinstance(node.slice, ast.Constant) else ""
 
 
 def _is_local_call(node: ast.Call) -> bool:

@@ -2,9 +2,11 @@
 
 import ast
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
-from awaitsan.analysis import flags, syntax, vocabulary
+from awaitsan import plan
+from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.assignments import AssignmentFlow
 from awaitsan.analysis.facts import FunctionFacts
 from awaitsan.analysis.scopes import Scope
@@ -19,10 +21,10 @@ def analyse(scope: Scope) -> FunctionFacts:
         # would find a little more, at a cost that grows with the nesting.
         flow.restart()
         flow.walk()
-    flow.mark_alike_stores()
     facts = flow.facts
     facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
     facts.wanted = flow.whole_bits(facts.wanted)
+    facts.threaded = 0 if scope.can_suspend else flow.whole_bits(facts.threaded)
     facts.carried = flow.whole_bits(facts.carried)
     return facts
 
@@ -90,12 +92,14 @@ class FunctionFlow(AssignmentFlow):
             case ast.Match():
                 return self._match(node)
             case ast.Assert():
+                self.context |= plan.ASSERTED
                 self.facts.branched |= self.close(self.value(node.test))
+                self.context &= ~plan.ASSERTED
             case ast.Delete():
                 for target in node.targets:
                     self._delete(target)
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                self.bind(node.name, 0)
+                self.bind(node.name, self.closure(node))
         return True
 
     def _delete(self, target: ast.expr) -> None:
@@ -137,7 +141,7 @@ class FunctionFlow(AssignmentFlow):
         if isinstance(node, ast.For):
             items = self.iterable(node.iter, any(id(item) in self.scope.suspending for item in node.body))
         elif isinstance(node, ast.AsyncFor):
-            items = self.value(node.iter, flags.DEREFERENCED)
+            items = self.value(node.iter, plan.DEREFERENCED)
         if earlier := self._rounds.get(id(node)):
             self.merge([self.stay(), earlier])
         if isinstance(node, ast.While):
@@ -176,26 +180,36 @@ class FunctionFlow(AssignmentFlow):
 
     def _with(self, node: ast.With | ast.AsyncWith) -> bool:
         outer = self.context
-        managers = [self.value(item.context_expr, flags.DEREFERENCED) for item in node.items]
+        managers = [self.value(item.context_expr, plan.DEREFERENCED) for item in node.items]
         entered = self._header(node, managers[-1])
         for item, sources in zip(node.items, managers, strict=True):
             if item.optional_vars:
                 own = self.facts.points.get(id(item.context_expr))
                 self.assign(item.optional_vars, self.derived(sources) | entered | (own.bit if own else 0), None)
+            given_names = map(syntax.last_name, getattr(item.context_expr, "args", ()))
+            if named := tuple(name for name in given_names if name.endswith("Error")):
+                self.facts.handlers[id(item)] = node.lineno, node.end_lineno or 0, named
             if syntax.last_name(item.context_expr) == "suppress":
-                self.context |= flags.CAUGHT
+                self.context |= plan.CAUGHT
         may_swallow = self.context != outer
         falls_through = self.block(node.body) or may_swallow
         self.context = outer
         if isinstance(node, ast.AsyncWith):
             self.suspend()
+        # What was given to the manager in the block, as to an exit stack or a pipeline, it may use on the way out.
+        names = [syntax.spelling(item.optional_vars or item.context_expr) for item in node.items]
+        if given := tuple(filter(None, map(self.contents, names))):
+            self.facts.points[id(node)] = self.facts.points[id(node)]._replace(arguments=given)
+            self.facts.wanted |= reduce(or_, given) & self.aged
         return falls_through
 
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
         errors = {name for handler in node.handlers for name in syntax.error_names(handler.type)}
         outer = self.context
+        if named := errors - vocabulary.CATCH_ALL_ERRORS:
+            self.facts.handlers[id(node)] = node.lineno, node.body[-1].end_lineno or 0, tuple(sorted(named))
         if errors & vocabulary.TOLERATED_ERRORS:
-            self.context |= flags.CAUGHT
+            self.context |= plan.CAUGHT
         before = self.seen
         body = self._branch(node.body, 0)
         self.context = outer

@@ -3,10 +3,11 @@
 import ast
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionNode
-from awaitsan.analysis.flags import CELL, GLOBAL
+from awaitsan.plan import CELL, GLOBAL
 
 
 @dataclass(slots=True)
@@ -30,10 +31,14 @@ class Scope:
     declared_nonlocal: set[str] = field(default_factory=set)
     rebound_cells: set[str] = field(default_factory=set)
     captured: set[str] = field(default_factory=set)
+    free: set[str] = field(default_factory=set)  # variables of enclosing functions that it, or one inside it, uses
+    unsteady: set[str] = field(default_factory=set)  # locals that can change in the middle of an expression
+    inner: "dict[int, Scope]" = field(default_factory=dict)  # by the id of the definition
     private: set[str] = field(default_factory=set)  # containers that never leave the function
     mutated: set[str] = field(default_factory=set)  # names that are changed in place
     suspending: set[int] = field(default_factory=set)  # ids of nodes that hold an await or a yield
     has_loops: bool = False
+    is_generator: bool = False
     is_method: bool = False  # its first parameter is the object or class that it is called on
 
     @property
@@ -44,14 +49,14 @@ class Scope:
     def name(self) -> str:
         return self.qualname.rpartition(".")[2]
 
-    @property
-    def holds_windows(self) -> bool:
+    @cached_property
+    def can_suspend(self) -> bool:
         """Whether other tasks can run in the middle of this function, other than inside a plain generator's loop."""
         if isinstance(self.node, ast.FunctionDef):
             return any(syntax.last_name(item) == "contextmanager" for item in self.node.decorator_list)
         return isinstance(self.node, ast.AsyncFunctionDef)
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
         given = self.node.args
         starred = [f"*{given.vararg.arg}"] if given.vararg else ["*"]
@@ -66,6 +71,10 @@ class Scope:
                 return scope
             scope = scope.parent
         return None
+
+    def is_steady(self, name: str) -> bool:
+        """Whether it is a local that only a statement of this very call can rebind."""
+        return self.owner_of(name) is self and name not in self.rebound_cells and name not in self.unsteady
 
     def sharing(self, name: str) -> int:
         """GLOBAL or CELL for a variable that some other call can rebind, else 0."""
@@ -87,7 +96,7 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
     uses: dict[Scope, list[ast.AST]] = {}
     while pending:
         body, prefix, class_name, parent, scope = pending.pop()
-        nodes = list(syntax.own_nodes(body))
+        nodes = syntax.own_nodes(body)
         if scope is not None:
             uses[scope] = nodes
             _note_bindings(scope, nodes)
@@ -108,6 +117,8 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
                 is_in_class = scope is None and bool(class_name)
                 inner.is_method = inner.parameters[0] in ("self", "cls") or (is_in_class and not is_static)
                 scopes.append(inner)
+                if parent is not None:
+                    parent.inner[id(node)] = inner
                 pending.append((inner.body, f"{inner.qualname}.<locals>.", class_name, inner, inner))
     for scope in scopes:
         _share_with_owners(scope, uses[scope])
@@ -128,6 +139,14 @@ def _note_bindings(scope: Scope, nodes: list[ast.AST]) -> None:
         if isinstance(node, ast.Name):
             if not isinstance(node.ctx, ast.Load) and id(node) not in loop_variables:
                 scope.bound.add(node.id)
+        elif isinstance(node, ast.Attribute | ast.Constant | ast.Call):
+            continue
+        elif isinstance(node, ast.NamedExpr):
+            scope.unsteady.add(node.target.id)
+        elif isinstance(node, ast.GeneratorExp):  # it runs while its function goes on
+            scope.unsteady.update(part.id for part in syntax.own_nodes([node]) if isinstance(part, ast.Name))
+        elif isinstance(node, ast.Yield | ast.YieldFrom):
+            scope.is_generator = True
         elif isinstance(node, ast.Global):
             scope.declared_global.update(node.names)
         elif isinstance(node, ast.Nonlocal):
@@ -149,6 +168,10 @@ def _share_with_owners(scope: Scope, nodes: list[ast.AST]) -> None:
         for name in {node.id for node in nodes if isinstance(node, ast.Name)}:
             if (owner := scope.owner_of(name)) and owner is not scope:
                 owner.captured.add(name)
+                user: Scope | None = scope
+                while user is not None and user is not owner:
+                    user.free.add(name)
+                    user = user.parent
 
 
 def is_new_container(node: ast.AST | None) -> bool:
@@ -163,10 +186,13 @@ def _find_private_containers(scope: Scope, nodes: list[ast.AST]) -> None:
     harmless: Counter[str] = Counter()
     created = {name.lstrip("*") for name in scope.parameters if name.startswith("*")}
     for node in nodes:
+        if type(node) is ast.Name:
+            mentions[node.id] += 1
+            continue
         kept: list[ast.AST | None] = []
         match node:
-            case ast.Name():
-                mentions[node.id] += 1
+            case ast.Attribute() | ast.Constant():
+                continue
             case ast.Assign(targets=[ast.Name() as target]) | ast.AnnAssign(target=ast.Name() as target):
                 if is_new_container(node.value):
                     created.add(target.id)
@@ -192,7 +218,9 @@ def _find_private_containers(scope: Scope, nodes: list[ast.AST]) -> None:
                 kept = [node.operand]
             case ast.Compare():
                 kept = [node.left, *node.comparators]
-        harmless.update(item.id for item in kept if isinstance(item, ast.Name))
+        for item in kept:
+            if isinstance(item, ast.Name):
+                harmless[item.id] += 1
     outside = scope.captured | scope.declared_global | scope.declared_nonlocal | set(scope.parameters)
     scope.private = {name for name in created - outside if mentions[name] == harmless[name]}
 
@@ -201,7 +229,7 @@ def _find_suspensions(scope: Scope, nodes: list[ast.AST]) -> None:
     def suspends(node: ast.AST) -> bool:
         return isinstance(node, syntax.SUSPENSIONS) or (isinstance(node, ast.comprehension) and bool(node.is_async))
 
-    if not any(map(suspends, nodes)):
+    if not scope.can_suspend and not scope.is_generator:
         return
     for node in reversed(nodes):  # children come before their parents
         if suspends(node) or any(id(child) in scope.suspending for child in syntax.children(node)):

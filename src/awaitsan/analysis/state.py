@@ -4,10 +4,11 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from awaitsan import plan
 from awaitsan.analysis import syntax
-from awaitsan.analysis.facts import Access, FunctionFacts, Point, Role, TooLargeError
-from awaitsan.analysis.flags import CAUGHT, FOLLOWS_AWAIT, NESTED
+from awaitsan.analysis.facts import FunctionFacts, PointFacts, Role, SiteFacts
 from awaitsan.analysis.scopes import Scope
+from awaitsan.errors import TooLargeError
 
 MOST_SOURCES = 20_000
 
@@ -25,13 +26,13 @@ class Path:
 class FlowState:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.facts = FunctionFacts(parameters=scope.parameters)
+        self.facts = FunctionFacts(parameters=(*scope.parameters, *sorted(f"^{name}" for name in scope.free)))
         self.derived_bits = 0  # the even bit of every source so far
         self.presence_tests = 0  # reads that could be asking whether something is there at all
         self.reads_of: dict[str, int] = {}  # sources by the location that they read
         self.reads_through: dict[str, int] = {}  # sources by the object whose attribute they read
         self.read_together: dict[int, int] = {}  # for a read of an attribute, the number of its step
-        self.constants: dict[int, str] = {}  # by the id of a target
+        self.calls_on: dict[str, int] = {}  # sources by the object whose method they call
         self.stale_bounds: dict[int, int] = {}  # by the id of a slice
         self._bits: dict[tuple[int, str], int] = {}
         self.statement: ast.AST = scope.node
@@ -40,7 +41,9 @@ class FlowState:
     def restart(self) -> None:
         self.locals: dict[str, int] = {}
         self._undo: dict[str, int] = {}
-        self._suspended_in: ast.AST | None = None
+        self.stores: dict[str, tuple[SiteFacts, int]] = {}  # blind ones, by location, each with the number of its step
+        self.uncertain = 0  # reads that a short circuit may skip
+        self.interrupted = 0  # sources that a call has passed since
         self.seen = 0
         self.aged = 0  # sources that a suspension has passed since
         self.validated = 0  # aged sources that a version check has vouched for
@@ -51,11 +54,11 @@ class FlowState:
         self.exited = 0  # tests that could have left the function or the loop earlier
         self.choosers = 0  # those of them that could have returned
         self.waits = 0
-        self.context = 0  # flags that every access here inherits
+        self.context = 0  # flags that every site here inherits
         self.shadowed: frozenset[str] = frozenset()
         self.loop_depth = 0
         for name in self.facts.parameters:
-            self.locals[name.lstrip("*")] = self._bit_for((0, name))
+            self.locals[name.lstrip("*^")] = self._bit_for((0, name))
 
     def _bit_for(self, key: tuple[int, str]) -> int:
         bit = self._bits.get(key)
@@ -70,27 +73,36 @@ class FlowState:
         bit = self._bit_for((id(node), role))
         self.seen |= bit
         self.aged &= ~bit
+        self.interrupted &= ~bit
         self.steps[-1] |= bit
         key = id(self.statement)
         self.facts.evaluated[key] = self.facts.evaluated.get(key, 0) | bit
+        self.note_operands(bit)
         if text:
             self.reads_of[text] = self.reads_of.get(text, 0) | bit
             owner = text.partition("[")[0].rpartition(".")[0]
             self.reads_through[owner] = self.reads_through.get(owner, 0) | bit
-            self.name_source(syntax.state_name(text), bit)
+            self.name_source(plan.state_name(text), bit)
             self.read_together[bit] = len(self.steps) - 1
         return bit
 
     def name_source(self, name: str, bit: int) -> None:
         self.facts.named[name] = self.facts.named.get(name, 0) | bit
 
-    def note_stale(self, table: dict[str, int], name: str, sources: int) -> None:
+    def note_operands(self, sources: int) -> None:
+        key = id(self.statement)
+        earlier = self.facts.operands.get(key)
+        self.facts.operands[key] = self.statement, sources if earlier is None else sources | earlier[1]
+
+    def note_stale(self, table: dict[tuple[str, int], int], name: str, sources: int) -> None:
         if stale := sources & self.aged:
-            table[name] = table.get(name, 0) | stale
+            key = name, getattr(self.statement, "lineno", 0)
+            table[key] = table.get(key, 0) | stale
 
     def note_write(self, text: str, data: int) -> None:
-        name = syntax.state_name(text)
+        name = plan.state_name(text)
         self.facts.written.add(name)
+        self.facts.threaded |= data & self.interrupted
         self.note_stale(self.facts.acted_on, name, data | self.guards | self.waits | self.facts.handed)
 
     def derived(self, sources: int) -> int:
@@ -108,13 +120,11 @@ class FlowState:
     def guards(self) -> int:
         return (self.enclosing | self.exited) & ~self.validated
 
-    def access(self, node: ast.expr, role: Role, name: str, text: str, flags: int = 0) -> Access:
-        access = self.facts.accesses[id(node), role] = Access(node, self.statement, name, text)
-        access.flags = flags | self.context & (CAUGHT | NESTED)
-        if self._suspended_in is self.statement:
-            access.flags |= FOLLOWS_AWAIT
-        access.guards, access.waits = self.guards, self.waits
-        return access
+    def site(self, node: ast.expr, role: Role, name: str, text: str, flags: int = 0) -> SiteFacts:
+        site = self.facts.sites[id(node), role] = SiteFacts(node, self.statement, name, text)
+        site.flags = flags | self.context
+        site.guards, site.waits = self.guards, self.waits
+        return site
 
     def point(
         self,
@@ -128,9 +138,17 @@ class FlowState:
         if self.validated:
             arguments = tuple(item & ~self.validated for item in arguments)
         header = isinstance(node, ast.stmt)
-        given = receiver, arguments, keywords
-        self.facts.points[id(node)] = Point(
-            syntax.span(node), bit, self.guards, self.waits, *given, header, through_class
+        self.facts.points[id(node)] = PointFacts(
+            syntax.span(node),
+            bit,
+            self.guards,
+            self.waits,
+            receiver,
+            arguments,
+            keywords,
+            header,
+            through_class,
+            self.statement,
         )
 
     def act(self, data: int = 0) -> None:
@@ -138,11 +156,12 @@ class FlowState:
         self.facts.wanted |= (data | self.guards | self.waits) & self.aged
 
     def suspend(self) -> None:
-        self._suspended_in = self.statement
-        if self.scope.holds_windows:
+        if self.scope.can_suspend:
             self.aged = self.seen
             self.validated = 0
             self.steps.append(0)
+            for sources in self.facts.captured.values():
+                self.facts.wanted |= sources  # an inner function may use them at any time
             self.saved.clear()
 
     def bind(self, name: str, sources: int) -> None:
@@ -150,6 +169,23 @@ class FlowState:
         if not name.startswith("@"):
             self._undo.setdefault(name, self.locals.get(name, 0))
             self.locals[name] = sources
+            if name in self.scope.captured:
+                self.facts.captured[name] = self.facts.captured.get(name, 0) | sources
+
+    def fill(self, text: str, field: str, sources: int) -> None:
+        """The object that is spelt this way now holds these sources, in one field or somewhere."""
+        if sources and text not in ("self", "cls", "super()") and "..." not in text:
+            for name in (f"{text}.", field or f"{text}.?"):
+                self.bind(name, self.locals.get(name, 0) | sources)
+            if text in self.scope.captured:
+                self.facts.captured[text] = self.facts.captured.get(text, 0) | sources
+
+    def contents(self, text: str, field: str = "") -> int:
+        """What the function has put into an object, or into one field of it."""
+        everything = self.locals.get(f"{text}.", 0)
+        if not everything or not field:
+            return everything
+        return everything & (self.locals.get(field, 0) | self.locals.get(f"{text}.?", 0))
 
     def explore(self, walk: Callable[[], bool], test: int = 0) -> Path:
         """Walk one branch, then step back to where it began."""

@@ -1,33 +1,47 @@
 """Small questions about syntax trees."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.SetComp, ast.DictComp)
+_NOT_ENTERED = (ast.Name, ast.Constant, *DEFINITIONS)
 SUSPENSIONS = (ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Yield, ast.YieldFrom)
+
+
+# The text of an annotation may be kept, and evaluated where no probe exists. So none is ever looked into.
+_UNVISITED = frozenset({"ctx", "op", "ops", "annotation", "returns", "type_params", "type_comment", "kind"})
+_NO_CHILDREN = frozenset({"Name", "Constant", "TypeAlias"})
+_child_fields: dict[type, tuple[str, ...]] = {}
+
+
+def child_fields(node: ast.AST) -> tuple[str, ...]:
+    kind = type(node)
+    if kind not in _child_fields:
+        fields = () if kind.__name__ in _NO_CHILDREN else node._fields
+        _child_fields[kind] = tuple(name for name in fields if name not in _UNVISITED)
+    return _child_fields[kind]
 
 
 def children(node: ast.AST) -> list[ast.AST]:
     found: list[ast.AST] = []
-    for name in node._fields:
+    for name in child_fields(node):
         value = getattr(node, name, None)
         if type(value) is list:
             found += [item for item in value if isinstance(item, ast.AST)]
-        elif isinstance(value, ast.AST) and name != "ctx":
+        elif isinstance(value, ast.AST):
             found.append(value)
     return found
 
 
-def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Every node below the roots. A nested definition is listed, and not entered."""
-    pending = list(roots)
-    while pending:
-        node = pending.pop()
-        yield node
-        if not isinstance(node, DEFINITIONS):
-            pending += children(node)
+def own_nodes(roots: Iterable[ast.AST]) -> list[ast.AST]:
+    """Every node below the roots, each before its children. A nested definition is listed, and not entered."""
+    nodes = list(roots)
+    for node in nodes:
+        if not isinstance(node, _NOT_ENTERED):
+            nodes += children(node)
+    return nodes
 
 
 def last_name(node: ast.AST | None) -> str:
@@ -41,11 +55,11 @@ def last_name(node: ast.AST | None) -> str:
 
 def spelling(node: ast.AST) -> str:
     """A location as the source spells it, with anything intricate left out."""
+    if type(node) is ast.Name:
+        return node.id
+    if type(node) is ast.Attribute:
+        return f"{spelling(node.value)}.{node.attr}"
     match node:
-        case ast.Name():
-            return node.id
-        case ast.Attribute():
-            return f"{spelling(node.value)}.{node.attr}"
         case ast.Subscript(slice=ast.Slice()):
             return spelling(node.value)
         case ast.Subscript():
@@ -69,6 +83,11 @@ def is_literal(node: ast.AST | None) -> bool:
     return isinstance(node, ast.Constant) or (isinstance(node, DISPLAYS) and not children(node))
 
 
+def is_constant(node: ast.AST | None) -> bool:
+    """A literal, or a name in capitals, such as an enum's member."""
+    return isinstance(node, ast.Constant) or (not isinstance(node, ast.Call) and last_name(node).isupper())
+
+
 def is_none(node: ast.AST | None) -> bool:
     return node is None or (isinstance(node, ast.Constant) and node.value is None)
 
@@ -79,8 +98,3 @@ def side_by_side(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.
     if len(target.elts) != len(value.elts) or any(isinstance(e, ast.Starred) for e in (*target.elts, *value.elts)):
         return []
     return list(zip(target.elts, value.elts, strict=True))
-
-
-def state_name(text: str) -> str:
-    """`b` for the spellings `a.b`, `a.b[c.d]` and `a.b.get()[c]`."""
-    return text.partition("[")[0].removesuffix(".get()").rpartition(".")[2]

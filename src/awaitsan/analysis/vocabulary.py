@@ -1,6 +1,6 @@
 """What the names of built-in functions and container methods mean for shared state."""
 
-from awaitsan.analysis.flags import KEYS, SHAPE, TRUTH
+from awaitsan.plan import KEYS, SHAPE, TRUTH
 
 ADDERS = frozenset({"append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"})
 TAKERS = frozenset({"pop", "popleft", "popitem"})
@@ -42,7 +42,13 @@ BUILTIN_METHODS = frozenset(name for kind in (str, bytes, dict, list, set) for n
 
 LOOKUP_ERRORS = frozenset({"KeyError", "IndexError", "LookupError"})
 TOLERATED_ERRORS = LOOKUP_ERRORS | {"ValueError", "AttributeError"}
-CONSTRUCTOR_METHODS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
+CATCH_ALL_ERRORS = frozenset({"", "Exception", "BaseException"})
+WAITS = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire"})
+
+REFLECTORS = frozenset({"getattr", "hasattr", "setattr", "delattr"})
+SETTLERS = frozenset({"set_result", "set_exception", "cancel"})  # each works on a future only once
+SENDERS = frozenset({"put", "put_nowait", "send", "send_nowait", "set_result"})  # give an object to another task
+REGISTRARS = frozenset({"add_done_callback", "call_soon", "call_soon_threadsafe", "call_later", "call_at"})
 
 # Decorators that compile a function's bytecode, and would choke on probes.
 JIT_DECORATORS = frozenset(

@@ -1,5 +1,6 @@
 """Patches a library when the program imports it, and not before."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,8 +18,11 @@ class _ImportWatcher:
         self.patches: dict[str, list[Patch]] = {}
         self._asking: set[str] = set()
 
+    def _patches_for(self, name: str) -> list[Patch]:
+        return self.patches.get(name) or self.patches.get(f"*.{name.rpartition('.')[2]}") or []
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in self.patches or name in self._asking:
+        if name in self._asking or not self._patches_for(name):
             return None
         self._asking.add(name)
         try:
@@ -30,7 +34,7 @@ class _ImportWatcher:
         return spec
 
     def patch_after_loading(self, name: str, loader: Any) -> None:
-        if name not in self.patches or isinstance(loader, type) or not hasattr(loader, "__dict__"):
+        if not self._patches_for(name) or isinstance(loader, type) or not hasattr(loader, "__dict__"):
             return
         if "exec_module" in vars(loader):
             return
@@ -42,7 +46,9 @@ class _ImportWatcher:
             except BaseException as error:
                 hide_own_frame(error)
                 raise
-            for patch in self.patches.pop(name, ()):
+            patches = self._patches_for(name)
+            self.patches.pop(name, None)
+            for patch in patches:
                 _apply(patch, module)
 
         loader.exec_module = exec_module
@@ -63,9 +69,12 @@ def ask_other_finders(
 
 
 def when_imported(name: str, patch: Patch) -> None:
+    """`*.name` stands for a module of that name in any package."""
     if name in sys.modules:
         _apply(patch, sys.modules[name])
         return
+    for loaded in [loaded for loaded in sys.modules if name.startswith("*") and loaded.endswith(name[1:])]:
+        _apply(patch, sys.modules[loaded])
     _watcher.patches.setdefault(name, []).append(patch)
     if _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)
@@ -76,6 +85,60 @@ def _apply(patch: Patch, module: ModuleType) -> None:
         patch(module)
     except Exception as error:
         fault(error)
+
+
+def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replace a method with a function that also takes the original. Neither shows in tracebacks."""
+    original = getattr(owner, name)
+
+    def replace(wrapper: Callable[..., Any]) -> None:
+        @functools.wraps(original)
+        def method(*arguments: Any, **options: Any) -> Any:
+            try:
+                return wrapper(original, *arguments, **options)
+            except BaseException as error:
+                hide_own_frame(error)
+                hide_own_frame(error)
+                raise
+
+        setattr(owner, name, method)
+
+    return replace
+
+
+def before(owner: Any, name: str, listener: Callable[..., object]) -> None:
+    """The listener gets the positional arguments."""
+    _listen(owner, name, listener, None)
+
+
+def after(owner: Any, name: str, listener: Callable[..., object]) -> None:
+    """The listener gets the result, and then the positional arguments."""
+    _listen(owner, name, None, listener)
+
+
+def _listen(owner: Any, name: str, first: Callable[..., object] | None, last: Callable[..., object] | None) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def method(*arguments: Any, **options: Any) -> Any:
+        try:
+            if first is not None:
+                first(*arguments)
+        except Exception as error:
+            fault(error)
+        try:
+            result = original(*arguments, **options)
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+        try:
+            if last is not None:
+                last(result, *arguments)
+        except Exception as error:
+            fault(error)
+        return result
+
+    setattr(owner, name, method)
 
 
 def copy_marks(old: CodeType, new: CodeType) -> None:

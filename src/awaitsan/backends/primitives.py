@@ -1,12 +1,12 @@
 """What each synchronisation primitive does to the order of actors. To add one, add a line to `CLASSES`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
-SEND = 1  # what came before this call is ordered before a later RECEIVE on the same object
-RECEIVE = 2
-ACQUIRE = 4
-RELEASE = 8
+SEND: Final = 1  # what came before this call is ordered before a later RECEIVE on the same object
+RECEIVE: Final = 2
+ACQUIRE: Final = 4
+RELEASE: Final = 8
 
 
 class Primitive(NamedTuple):
@@ -81,3 +81,7 @@ def primitive_of(candidate: object) -> Primitive | None:
         known = (CLASSES.get((str(_module(base)).partition(".")[0], _name(base))) for base in _mro(kind))
         _by_class[key] = next(filter(None, known), None)
     return _by_class[key]
+
+
+def is_lock(candidate: object) -> bool:
+    return primitive_of(candidate) in (LOCK, CONDITION)

@@ -1,141 +1,140 @@
-"""Notes who starts each task, and where, on asyncio, uvloop and trio."""
+"""Tells who starts each task, and where, on asyncio, uvloop and trio."""
 
+import asyncio
 import functools
 import sys
 from asyncio import _get_running_loop
 from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, Protocol
 
-from awaitsan.backends import actors
-from awaitsan.backends.patching import for_each_loop_class, when_imported
-from awaitsan.backends.stacks import capture
+from awaitsan.backends.patching import after, for_each_loop_class, when_imported
 from awaitsan.faults import fault, hide_own_frame
 
-_CREATION_DEPTH = 8
-_MOST_EXPECTED = 1024
+
+class Registry(Protocol):
+    def spawning(self, coroutine: object, frame: FrameType) -> None: ...
+    def spawned(self, task: object, coroutine: object) -> None: ...
 
 
 class Spawns:
-    __slots__ = ("recording", "installed", "on_next_task", "on_loop_start", "on_spawn", "trio_instruments")
-
-    def __init__(self) -> None:
-        self.recording = False
-        self.installed = False
+    def __init__(self, registry: Registry, on_trio: Callable[[Callable[[], object]], None]) -> None:
+        """`on_trio` gets a quick way to ask for trio's running task."""
+        self.is_recording = False
         self.on_next_task: list[Callable[[], None]] = []  # each is called once
-        # Gets the loop's first coroutine, if that exists already, and returns the one to run.
-        self.on_loop_start: Callable[[Any], Any] | None = None
-        self.on_spawn: Callable[[actors.Actor], None] | None = None
-        self.trio_instruments: list[object] = []
+        # Gets the coroutine of a task that no task has started, and returns the one to run.
+        self.on_root_task: Callable[[Any], Any] | None = None
+        self._registry, self._on_trio = registry, on_trio
+        self._trio_task: Callable[[], object] = type(None)
+        self._trio_instruments: list[object] = []
 
-
-spawns = Spawns()
-
-
-def install() -> None:
-    if not spawns.installed:
-        spawns.installed = True
+    def install(self) -> None:
         # A task factory would be simpler, but a loop has only one, and anyio acts on which one it finds.
-        for_each_loop_class(_patch_create_task)
-        when_imported("trio", _patch_trio)
-        add_trio_instrument(_TrioSpawns())
+        for_each_loop_class(self._patch_create_task)
+        when_imported("trio", self._patch_trio)
+        self.add_trio_instrument(_TrioSpawns(self, self._registry))
+
+    def is_in_loop(self) -> bool:
+        return _get_running_loop() is not None or self._trio_task() is not None
+
+    def soon(self, hook: Callable[[], None]) -> None:
+        """Now if a loop is running, and else once one is."""
+        if self.is_in_loop():
+            hook()
+        elif hook not in self.on_next_task:
+            self.on_next_task.append(hook)
+
+    def run_waiting_hooks(self) -> None:
+        hooks, self.on_next_task = self.on_next_task, []
+        for hook in hooks:
+            hook()
+
+    def _patch_create_task(self, loop_class: Any) -> None:
+        original, spawning, spawned = loop_class.create_task, self._registry.spawning, self._registry.spawned
+
+        @functools.wraps(original)
+        def create_task(loop: Any, /, coro: Any, *arguments: Any, **options: Any) -> Any:
+            is_recording = self.is_recording
+            try:
+                if self.on_root_task is not None:
+                    coro = self.on_root_task(coro)
+                if self.on_next_task:
+                    self.run_waiting_hooks()
+                if is_recording:
+                    spawning(coro, sys._getframe(1))
+            except Exception as error:
+                fault(error)
+            try:
+                task = original(loop, coro, *arguments, **options)
+            except BaseException as error:
+                spawned(None, coro)
+                hide_own_frame(error)
+                raise
+            try:
+                if is_recording:
+                    spawned(task, coro)
+                if origin := getattr(task, "_source_traceback", None):
+                    origin[:] = [entry for entry in origin if entry.filename != __file__]
+            except Exception as error:
+                fault(error)
+            return task
+
+        loop_class.create_task = create_task
+
+    def add_trio_instrument(self, instrument: object) -> None:
+        self._trio_instruments.append(instrument)
+        if self._trio_task() is not None:
+            sys.modules["trio"].lowlevel.add_instrument(instrument)
+
+    def _patch_trio(self, trio: Any) -> None:
+        # The public `current_task` raises outside a task, which costs twenty times as much.
+        self._trio_task = functools.partial(getattr, trio._core._run.GLOBAL_RUN_CONTEXT, "task", None)
+        self._on_trio(self._trio_task)
+        after(trio._core._run, "setup_runner", self._add_instruments)
+
+    def _add_instruments(self, runner: Any, *_: object) -> None:
+        for instrument in self._trio_instruments:
+            runner.instruments.add_instrument(instrument)
+
+    def follow_wakes(self, woken: Callable[[object], None]) -> None:
+        """Only the compiled build can tell by itself that a task has been suspended since it was last seen."""
+
+        def scheduled(handle: object, loop: object, callback: object = None, *_: object) -> None:
+            if self.is_recording and issubclass(type(task := task_behind(callback)), asyncio.Task):
+                woken(task)
+
+        for_each_loop_class(lambda loop_class: after(loop_class, "call_soon", scheduled))
+        self.add_trio_instrument(_TrioWakes(woken))
 
 
-def expect(coroutine: object, frame: FrameType | None) -> None:
-    """The running actor is about to make a task of this coroutine."""
-    parent = actors.current()
-    if len(actors.expected) > _MOST_EXPECTED:
-        actors.expected.clear()
-    actors.expected[id(coroutine)] = parent, parent.era, capture(frame, _CREATION_DEPTH)
-    if spawns.on_spawn is not None:
-        spawns.on_spawn(parent)
+def task_behind(callback: Any) -> object:
+    """The task of which this callback is the next step."""
+    name = type(callback).__name__
+    if name in ("builtin_function_or_method", "method"):
+        name = str(getattr(callback, "__name__", ""))
+    return callback.__self__ if name in _STEPS else None
 
 
-def _adopt(task: object, coroutine: object) -> None:
-    """The task may have its record already, from a probe or a hook that ran while it was being made."""
-    if spawn := actors.expected.pop(id(coroutine), None):
-        actor = actors.actor_of(task)
-        actor.parent, actor.born_in, actor.created = spawn
-
-
-def _run_waiting_hooks() -> None:
-    while spawns.on_next_task:
-        spawns.on_next_task.pop()()
-
-
-def _patch_create_task(loop_class: Any) -> None:
-    original = loop_class.create_task
-
-    @functools.wraps(original)
-    def create_task(self: Any, coro: Any, *arguments: Any, **options: Any) -> Any:
-        try:
-            if spawns.on_loop_start is not None and _get_running_loop() is None:
-                coro = spawns.on_loop_start(coro)
-            if spawns.on_next_task:
-                _run_waiting_hooks()
-            if spawns.recording:
-                expect(coro, sys._getframe(1))
-        except Exception as error:
-            fault(error)
-        try:
-            task = original(self, coro, *arguments, **options)
-        except BaseException as error:
-            actors.expected.pop(id(coro), None)
-            hide_own_frame(error)
-            raise
-        try:
-            if actors.expected:
-                _adopt(task, coro)
-            if origin := getattr(task, "_source_traceback", None):
-                origin[:] = [entry for entry in origin if entry.filename != __file__]
-        except Exception as error:
-            fault(error)
-        return task
-
-    loop_class.create_task = create_task
+_STEPS = frozenset({"TaskStepMethWrapper", "task_wakeup", "__step", "__wakeup"})
 
 
 class _TrioSpawns:
-    def before_run(self) -> None:
+    def __init__(self, spawns: Spawns, registry: Registry) -> None:
+        self._spawns, self._registry = spawns, registry
+
+    def task_spawned(self, task: Any) -> None:
         try:
-            if spawns.on_loop_start is not None:
-                spawns.on_loop_start(None)
+            if self._spawns.on_root_task is not None:
+                self._spawns.on_root_task(None)
+            if self._spawns.on_next_task:
+                self._spawns.run_waiting_hooks()
+            if self._spawns.is_recording:
+                self._registry.spawning(task.coro, sys._getframe(2))
+                self._registry.spawned(task, task.coro)
         except Exception as error:
             fault(error)
 
-    def task_spawned(self, task: object) -> None:
-        try:
-            if spawns.on_next_task:
-                _run_waiting_hooks()
-            if spawns.recording:
-                expect(task.coro, sys._getframe(1))  # type: ignore[attr-defined]
-                _adopt(task, task.coro)  # type: ignore[attr-defined]
-        except Exception as error:
-            fault(error)
 
-
-def add_trio_instrument(instrument: object) -> None:
-    spawns.trio_instruments.append(instrument)
-    if "trio" in sys.modules and actors.finders.trio_task and actors.finders.trio_task():
-        sys.modules["trio"].lowlevel.add_instrument(instrument)
-
-
-def _patch_trio(trio: Any) -> None:
-    core = trio._core._run
-    running = core.GLOBAL_RUN_CONTEXT
-    # The public `current_task` raises outside a task, which costs twenty times as much.
-    actors.finders.trio_task = functools.partial(getattr, running, "task", None)
-    original = core.setup_runner
-
-    @functools.wraps(original)
-    def setup_runner(*arguments: Any, **options: Any) -> Any:
-        try:
-            runner = original(*arguments, **options)
-        except BaseException as error:
-            hide_own_frame(error)
-            raise
-        for instrument in spawns.trio_instruments:
-            runner.instruments.add_instrument(instrument)
-        return runner
-
-    core.setup_runner = setup_runner
+class _TrioWakes:
+    def __init__(self, woken: Callable[[object], None]) -> None:
+        self.before_task_step = woken

@@ -11,14 +11,15 @@ from importlib.machinery import ModuleSpec
 from types import CodeType
 from typing import Any
 
+from awaitsan import system
 from awaitsan.errors import UsageError
 from awaitsan.faults import error_target, fault, tell
-from awaitsan.instrument.scope import Scope
+from awaitsan.finding import Finding, Record
 from awaitsan.integrations import launch
+from awaitsan.loading.scope import Scope
 from awaitsan.report.jsonl import RecordFile
-from awaitsan.report.model import Finding, Record
 from awaitsan.report.reader import Source
-from awaitsan.session import Session
+from awaitsan.runtime.session import Session
 from awaitsan.settings import Settings
 
 _VARIABLE = "_AWAITSAN_RUN"
@@ -40,7 +41,7 @@ class Spool:
         given = {"settings": settings, "folders": scope.folders, "spool": self._path, "stderr": error_target()}
         os.environ[_VARIABLE] = json.dumps(given)
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
-        os.register_at_fork(after_in_child=lambda: _write_to_spool(self._session, self._path))
+        system.at_fork(after_in_child=lambda: _write_to_spool(self._session, self._path))
 
     def collect(self) -> list[Record]:
         """Print the findings that children could not, and return each child's last summary."""
@@ -56,6 +57,12 @@ class Spool:
         for fingerprint, record in {record["fingerprint"]: record for record in findings}.items():
             if fingerprint not in shown and fingerprint not in self._session.collector.findings:
                 self._session.print_finding(Finding.from_record(record))
+        for record in findings:  # a child that was killed has no summary with its latest findings
+            if summary := summaries.get(record["origin"]["process"]):
+                summary["counts"].setdefault(record["fingerprint"], record["count"])
+        for record in records:  # a summary repeats the coverage only when that has changed
+            if "coverage" in record:
+                summaries[record["origin"]["process"]]["coverage"] = record["coverage"]
         return list(summaries.values())
 
 
@@ -78,13 +85,14 @@ def join_parent() -> None:
         # Output that the parent captures is the program's, so the top process prints those findings.
         prints = given["stderr"] == error_target()
         session = Session(settings, Scope(given["folders"], settings.include, settings.exclude), prints)
-        session.collector.extras = lambda: {} if prints else {_SILENT: True}
+        session.collector.extras.append(lambda: {} if prints else {_SILENT: True})
         _write_to_spool(session, given["spool"])
         session.start()
-        atexit.register(lambda: session.close() if session.engine.instrumenter.modules else None)
+        atexit.register(lambda: session.close() if session.process.instrumenter.modules else None)
+        session.end_with(session.close)
         script = sys.argv[0] if sys.argv else ""
         if script.endswith(".py") and os.path.isfile(script) and not sys.flags.inspect:
-            if session.engine.instrumenter.scope.contains("__main__", script):
+            if session.process.instrumenter.scope.contains("__main__", script):
                 sys.path_hooks.insert(0, _ScriptFinder(script).claim)
     except UsageError as error:
         tell(f"process {os.getpid()} runs unwatched: {error}")
@@ -94,7 +102,7 @@ def join_parent() -> None:
 
 def _is_awaitsan_itself() -> bool:
     """An inner `awaitsan run` has settings of its own."""
-    return os.path.basename(sys.argv[0]) == "awaitsan" or sys.orig_argv[1:3] == ["-m", "awaitsan"]
+    return os.path.basename(sys.argv[0]).partition(".")[0] == "awaitsan" or sys.orig_argv[1:3] == ["-m", "awaitsan"]
 
 
 class _ScriptFinder:
@@ -120,7 +128,7 @@ def run_script() -> None:
     assert Session.active is not None
     if sys.flags.safe_path:
         del sys.path[0]
-    ending = launch.run_script(sys.argv[0], Session.active.engine.instrumenter)
+    ending = launch.run_script(sys.argv[0], Session.active.process.instrumenter)
     status = launch.exit_status(ending)
     if isinstance(ending, KeyboardInterrupt):
         launch.interrupt()

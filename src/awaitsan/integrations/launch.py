@@ -7,7 +7,7 @@ import sys
 from importlib.machinery import BuiltinImporter, SourceFileLoader
 from types import ModuleType, TracebackType
 
-from awaitsan.instrument.hook import Instrumenter
+from awaitsan.loading.hook import Instrumenter
 
 _replaced: list[ModuleType] = []  # a module that loses its last reference has its globals emptied
 

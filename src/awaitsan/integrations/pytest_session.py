@@ -8,11 +8,11 @@ from typing import Any
 import pytest
 
 from awaitsan.errors import UsageError
-from awaitsan.instrument.scope import Scope
+from awaitsan.finding import Evidence, Finding, Record
+from awaitsan.loading.scope import Scope
 from awaitsan.report import text
-from awaitsan.report.model import Evidence, Finding, Record
 from awaitsan.report.wording import plural
-from awaitsan.session import Session
+from awaitsan.runtime.session import Session
 from awaitsan.settings import resolve
 
 _OUTSIDE = "outside any test"
@@ -21,11 +21,13 @@ _MOST_TESTS_NAMED = 5
 
 
 class PytestSession:
-    def __init__(self, config: pytest.Config, flags: Mapping[str, object], warns: bool, marker: str) -> None:
+    def __init__(self, config: pytest.Config, flags: Mapping[str, object], warns: bool, doubles: bool) -> None:
         self._config = config
-        self._marker = marker
+        self._process_id = os.getpid()
         self._item: pytest.Item | None = None
         self._pending: dict[str, Finding] = {}  # found since the last report on a test
+        self._of_item: dict[str, str] = {}  # what this test has shown, in any of its tries
+        self._printed: dict[str, str] = {}  # the failed test whose report has each finding in full
         # The rest is plain data, because under xdist it has to travel.
         self._shown: dict[str, str] = {}
         self._owners: dict[str, list[str]] = {}
@@ -47,7 +49,7 @@ class PytestSession:
             self._session.start()
 
     def _is_counted(self, finding: Finding) -> bool:
-        marks = self._item.iter_markers(self._marker) if self._item is not None else ()
+        marks = self._item.iter_markers("awaitsan_ignore") if self._item is not None else ()
         return not any(not mark.args or finding.kind in mark.args for mark in marks)
 
     def _found(self, finding: Finding) -> None:
@@ -57,7 +59,7 @@ class PytestSession:
 
     def _take_pending(self) -> dict[str, str]:
         pending, self._pending = self._pending, {}
-        return {name: text.render(finding, notes=self._session.notes()) for name, finding in pending.items()}
+        return {name: self._session.render(finding) for name, finding in pending.items()}
 
     def _note(self, shown: Mapping[str, str], owner: str) -> None:
         for fingerprint, rendered in shown.items():
@@ -75,12 +77,13 @@ class PytestSession:
         seed = getattr(self._config, "workerinput", {}).get("awaitsan_seed")
         if seed is not None:
             self._session.settings = replace(self._session.settings, seed=seed)
-            self._session.engine.set_modes(self._session.settings)
+            self._session.process.set_modes(self._session.settings)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._note(self._take_pending(), _OUTSIDE)
-        self._session.engine.start_afresh()
+        self._session.process.reset()
+        self._of_item = {}
         self._item, self._session.collector.test = item, item.nodeid
         try:
             return (yield)
@@ -94,6 +97,12 @@ class PytestSession:
         if report.when == "setup" and report.passed:
             return report  # a race in a fixture fails the test, after letting it run
         shown = self._take_pending()
+        self._of_item |= shown
+        if report.when != "teardown":
+            shown = dict(self._of_item)  # a rerun that happens to pass must not hide it
+        elif os.getpid() != self._process_id:  # as under `--forked`, which ends this process with no word
+            self._session.collector.write_summary()
+            vars(report)["awaitsan_summary"] = self._session.collector.summary()
         if not shown:
             return report
         vars(report)["awaitsan"] = shown
@@ -109,8 +118,17 @@ class PytestSession:
             vars(report).pop("wasxfail", None)
         return report
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._note(getattr(report, "awaitsan", {}), report.nodeid)
+        shown = getattr(report, "awaitsan", {})
+        self._note(shown, report.nodeid)
+        if hasattr(self._config, "workeroutput"):
+            return
+        if summary := vars(report).pop("awaitsan_summary", None):
+            self._worker_summaries.append(summary)
+        for fingerprint, story in shown.items() if self._fails and report.failed else ():
+            if (owner := self._printed.setdefault(fingerprint, report.nodeid)) != report.nodeid:
+                _replace_in(report, story, f"{story.splitlines()[0]}: shown in full for {text.printable(owner)}\n")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -128,14 +146,14 @@ class PytestSession:
         if hasattr(self._config, "workeroutput"):
             summary = self._session.collector.summary()
             self._config.workeroutput["awaitsan"] = {"summary": summary, "unowned": self._unowned()}
-        elif self._fails and self._unowned() and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
+        elif self._fails and self._owners and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("awaitsan")
         for fingerprint, owners in self._owners.items():
             # A failed test has shown its finding already.
-            is_new = not self._fails or _OUTSIDE in owners
+            is_new = fingerprint not in self._printed
             terminalreporter.line(
                 self._shown[fingerprint].rstrip() if is_new else self._shown[fingerprint].split("\n")[0]
             )
@@ -150,3 +168,10 @@ class PytestSession:
     def pytest_unconfigure(self) -> None:
         self._session.detach()
         self._session.collector.on_each.remove(self._found)
+
+
+def _replace_in(report: pytest.TestReport, old: str, new: str) -> None:
+    if isinstance(report.longrepr, str):
+        report.longrepr = report.longrepr.replace(old, new)
+    elif sections := getattr(report.longrepr, "sections", None):
+        sections[:] = [(name, content.replace(old, new), *rest) for name, content, *rest in sections]

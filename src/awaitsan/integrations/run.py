@@ -7,16 +7,15 @@ import sys
 import sysconfig
 import threading
 import zipfile
+from functools import partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 
-from awaitsan.errors import UsageError
-from awaitsan.instrument.scope import Scope
+from awaitsan.errors import FOUND, UsageError
 from awaitsan.integrations import children, launch
-from awaitsan.session import Session
+from awaitsan.loading.scope import Scope
+from awaitsan.runtime.session import Session
 from awaitsan.settings import Settings
-
-FOUND = 66
 
 
 class Run:
@@ -41,28 +40,32 @@ class Run:
         self._session = None if settings.sample_rate == 0 else Session(settings, scope)
 
     def execute(self) -> int:
-        session, top = self._session, os.getpid()
-        spool = None
+        session, close = self._session, None
         if session is not None:
             spool = children.Spool(session)
             spool.export(self._scope)
             session.start()
+            close = partial(self._close, session, spool, os.getpid())
+            session.end_with(close)
         ending = self._launch()
         status = launch.exit_status(ending)
         # The interpreter would do these two after the status is fixed, and findings can occur in them.
         threading._shutdown()  # type: ignore[attr-defined]
         atexit._run_exitfuncs()
-        if session is not None and spool is not None:
-            session.close()
-            if os.getpid() == top:
-                totals = session.totals(spool.collect())
-                session.print_closing(totals)
-                fails = not (self._settings.exit_zero or session.is_production)
-                if status == 0 and fails and totals.new_findings(session.baseline):
-                    status = FOUND
+        if close is not None and close() and status == 0:
+            status = FOUND
         if isinstance(ending, KeyboardInterrupt):
             launch.interrupt()
         return status
+
+    def _close(self, session: Session, spool: children.Spool, top: int) -> bool:
+        """Returns whether the run fails."""
+        session.close()
+        if os.getpid() != top:
+            return False
+        totals = session.totals(spool.collect())
+        session.print_closing(totals)
+        return bool(totals.new_findings(session.baseline)) and not (self._settings.exit_zero or session.is_production)
 
     def _launch(self) -> BaseException | None:
         sys.argv[:] = self._argv
@@ -73,7 +76,7 @@ class Run:
         if os.path.isdir(script) or zipfile.is_zipfile(script):
             launch.set_first_path(os.path.join(os.getcwd(), script))
             return launch.run_module("__main__", sets_argv=False)
-        return launch.run_script(script, self._session.engine.instrumenter if self._session else None)
+        return launch.run_script(script, self._session.process.instrumenter if self._session else None)
 
 
 def _check_module(name: str) -> None:
@@ -101,6 +104,8 @@ def _find_script(word: str) -> str:
     for command in commands:
         with open(command, "rb") as file:
             opening = file.read(512)
+        if zipfile.is_zipfile(command):
+            return command  # on Windows, a launcher with the script zipped onto its end
         if opening.startswith(b"#!") and (b"python" in opening.partition(b"\n")[0] or b"'''exec'" in opening):
             return command
     if commands and os.path.basename(word).startswith("python"):

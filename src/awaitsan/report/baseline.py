@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from awaitsan.errors import UsageError
 from awaitsan.faults import tell
-from awaitsan.report.model import Finding
+from awaitsan.finding import Finding
 from awaitsan.report.reader import Source
 from awaitsan.report.text import printable
 
@@ -35,12 +35,13 @@ def load(path: str) -> dict[str, str]:
             raise UsageError(f"{path} is a baseline of version {version[1]}, and this awaitsan reads 1: upgrade it")
         if not line or line.startswith("#"):
             continue
-        if record := source.parse(line):
+        if records := source.parse(line):
             has_records = True
-            counts = record.get("counts")
-            known |= {name: "" for name in (counts if isinstance(counts, dict) else ()) if name not in known}
-            if isinstance(record.get("fingerprint"), str):
-                known[record["fingerprint"]] = f"{record.get('kind')} {record.get('state')}"
+            for record in records:
+                counts = record.get("counts")
+                known |= {name: "" for name in (counts if isinstance(counts, dict) else ()) if name not in known}
+                if isinstance(record.get("fingerprint"), str):
+                    known[record["fingerprint"]] = f"{record.get('kind')} {record.get('state')}"
         elif entry := _ENTRY.fullmatch(line):
             known[entry[2]] = (entry[1] or "").strip()
         elif entry := _IN_JSON_ARRAY.match(line):

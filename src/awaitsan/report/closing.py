@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from awaitsan.report.model import Record
+from awaitsan.finding import Record
+from awaitsan.report.coverage import Coverage
 from awaitsan.report.text import printable
-from awaitsan.report.wording import plural
+from awaitsan.report.wording import left_out, plural
 
 _MOST_LISTED = 10
 
@@ -19,8 +20,9 @@ class Totals:
     matched: set[str] = field(default_factory=set)
     counts: dict[str, int] = field(default_factory=dict)
     exposed: dict[str, Record] = field(default_factory=dict)
-    crossed: int = 0
-    overlapped: int = 0
+    coverage: Coverage = field(default_factory=Coverage)
+    forgotten: int = 0
+    left_out: int = 0
 
     @classmethod
     def of(cls, summaries: Iterable[Record]) -> "Totals":
@@ -30,8 +32,9 @@ class Totals:
             totals.skipped.update(summary["skipped"])
             totals.matched.update(summary["matched"])
             totals.exposed.update({lead["fingerprint"]: lead for lead in summary["exposed"]})
-            totals.crossed += summary["windows"]["crossed"]
-            totals.overlapped += summary["windows"]["overlapped"]
+            totals.coverage.add(summary)
+            totals.forgotten += summary["forgotten"]
+            totals.left_out += summary["left_out"]
             for fingerprint, count in summary["counts"].items():
                 totals.counts[fingerprint] = totals.counts.get(fingerprint, 0) + count
         return totals
@@ -48,7 +51,7 @@ def closing_lines(totals: Totals, include: Iterable[str], baseline: Mapping[str,
         [f"{fingerprint} {text}" for fingerprint, text in baseline.items() if fingerprint not in totals.counts],
     )
     lines += _listed(
-        "exposed windows. These are leads, and fail nothing:",
+        "exposed windows. These are leads, and fail nothing; pytest --awaitsan-twice tries them:",
         [_lead(lead) for fingerprint, lead in totals.exposed.items() if fingerprint not in totals.counts],
     )
     if seed is not None:
@@ -57,13 +60,13 @@ def closing_lines(totals: Totals, include: Iterable[str], baseline: Mapping[str,
     found = plural(new, "finding") if new else "no findings"
     if len(totals.counts) > new:
         found += f" ({len(totals.counts) - new} more in the baseline)"
-    last = (
-        f"{found}; {plural(len(totals.modules), 'module')} watched; "
-        f"{plural(totals.crossed, 'window')} crossed an await, "
-        f"and {totals.overlapped:,} of them overlapped another task"
-    )
-    if not totals.overlapped and not totals.counts:
+    if totals.left_out:
+        found += f", and {left_out(totals.left_out)}"
+    last = f"{found}; {plural(len(totals.modules), 'module')} watched; {totals.coverage.sentence()}"
+    if not totals.coverage.counts()[-1] and not totals.counts:
         last += ", so this run proves little"
+    if totals.forgotten:
+        last += f"; {plural(totals.forgotten, 'old access')} had to be forgotten, so a race on one could be missed"
     return [printable(line if line.startswith(" ") else f"awaitsan: {line}") for line in (*lines, last)]
 
 

@@ -4,8 +4,9 @@ import json
 import os
 import sys
 from time import monotonic
+from typing import NamedTuple
 
-from awaitsan.errors import UsageError
+from awaitsan.errors import FOUND, UsageError
 from awaitsan.faults import tell, write_error
 from awaitsan.report import baseline, sarif, text, wording
 from awaitsan.report.merge import Merged, Merger
@@ -31,7 +32,16 @@ class _Progress:
             write_error(f"\r{'':40}\r")
 
 
-def report(paths: list[str], form: str, output: str | None) -> int:
+class Options(NamedTuple):
+    format: str
+    output: str | None
+    check: bool
+    baseline: str | None
+    all_frames: bool
+
+
+def report(paths: list[str], options: Options) -> int:
+    output, known = options.output, baseline.load(options.baseline) if options.baseline else {}
     if not paths and sys.stdin.isatty():
         raise UsageError("give a file to read, or - for standard input")
     if output and os.path.exists(output) and any(os.path.exists(p) and os.path.samefile(p, output) for p in paths):
@@ -46,13 +56,21 @@ def report(paths: list[str], form: str, output: str | None) -> int:
         if damage := source.damage():
             tell(text.printable(damage))
     if not merger.seconds_watched:
+        if options.check:
+            raise UsageError("the input holds no record of awaitsan, so nothing was watched")
         tell("the input holds no record of awaitsan")
-    _write(_render(merger, form, colour=output is None and text.wants_colour(sys.stdout)), output)
-    return 0
+    findings = [item for item in merger.findings() if item.finding.fingerprint not in known]
+    colour = output is None and text.wants_colour(sys.stdout)
+    write_output(_render(merger, findings, options, colour), output)
+    return FOUND if options.check and (findings or any(merger.left_out.values())) else 0
 
 
-def _render(merger: Merger, form: str, colour: bool) -> str:
-    findings = merger.findings()
+def _render(merger: Merger, findings: list[Merged], options: Options, colour: bool) -> str:
+    form = options.format
+    if form.startswith("coverage"):
+        if not merger.coverage.by_file():
+            tell("the input lists no window. A file from --report has them, and a log has no room for them")
+        return merger.coverage.as_text() if form == "coverage" else merger.coverage.as_json()
     if form == "json":
         return json.dumps([item.to_record() for item in findings], indent=2) + "\n"
     if form == "sarif":
@@ -65,10 +83,9 @@ def _render(merger: Merger, form: str, colour: bool) -> str:
     if form == "html":
         from awaitsan.report import page
 
-        return page.render(findings, overview)
-    return (
-        "".join(text.render(item.finding, colour, _notes(item)) + "\n" for item in findings) + f"awaitsan: {overview}\n"
-    )
+        return page.render(findings, overview, merger.coverage)
+    stories = (text.render(item.finding, colour, _notes(item), options.all_frames) for item in findings)
+    return "".join(f"{story}\n" for story in stories) + f"awaitsan: {overview}\n"
 
 
 def _notes(item: Merged) -> list[str]:
@@ -80,12 +97,16 @@ def _overview(merger: Merger, count: int) -> str:
     overview = f"{wording.plural(count, 'finding')} from {wording.plural(len(merger.seconds_watched), 'process')}"
     if watched := sum(merger.seconds_watched.values()):
         overview += f", which sampled {watched:,.2f} seconds in all"
+    if known := len(merger.findings()) - count:
+        overview += f"; {known:,} more in the baseline"
+    if left_out := sum(merger.left_out.values()):
+        overview += f"; {wording.left_out(left_out)}"
     if undescribed := merger.undescribed():
         overview += f"; {undescribed:,} more counted with no record, as those in a baseline are"
     return overview
 
 
-def _write(content: str, output: str | None) -> None:
+def write_output(content: str, output: str | None) -> None:
     data = content.encode("utf-8", "replace")
     try:
         if output is None:

@@ -1,55 +1,84 @@
-"""Sends records through the application's own structlog configuration."""
+"""Sends records where the application's own logs go."""
 
 import json
+import logging
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from contextvars import Context
+from inspect import iscoroutinefunction
 from typing import Any
 
-import structlog
-
-from awaitsan.faults import tell
-from awaitsan.report.model import Record
-
-LARGEST_EVENT = 7000  # with room under 8 KB for what the application's processors add
-_LONGEST_TEXT = 200
+from awaitsan.faults import tell, write_error
+from awaitsan.finding import Record
+from awaitsan.report.fitting import LONGEST_TEXT, fit_finding, fit_summary
 
 
 class EventLog:
     def __init__(self, root: str) -> None:
+        self.is_exiting = False  # the application's handlers may have closed
         self._root = root
         self._has_failed = False
+        self._counts: object = None
 
     def append(self, record: Record) -> None:
         is_finding = record["type"] == "finding"
-        event = _fit_finding(record, self._root) if is_finding else _fit_summary(record)
+        if not is_finding:
+            if self.is_exiting and record["counts"] == self._counts:
+                return
+            self._counts = record["counts"]
+        name, level = f"awaitsan.{record['type']}", logging.WARNING if is_finding else logging.INFO
+        event = fit_finding(record, self._root) if is_finding else fit_summary(record)
+        is_logged = False
         try:
             # In an empty context, so that the variables that the application has bound stay out.
-            Context().run(_log, "warning" if is_finding else "info", f"awaitsan.{record['type']}", event)
+            is_logged = any(Context().run(route, level, name, event) for route in (_to_structlog, _to_logging))
         except Exception as error:
             if not self._has_failed:
                 self._has_failed = True
                 tell(f"the application's logger raised {type(error).__name__}; records go to standard error")
-            _log_to_standard_error(f"awaitsan.{record['type']}", event)
+        if not is_logged or self.is_exiting:
+            write_error(json.dumps({"event": name, **event}) + "\n")
 
 
-def _log(level: str, name: str, event: Record) -> None:
-    if structlog.is_configured():
-        getattr(structlog.get_logger("awaitsan"), level)(name, **event)
-    else:
-        _log_to_standard_error(name, event)  # structlog's default is standard output, which is the program's
+def _to_structlog(level: int, name: str, event: Record) -> bool:
+    structlog = sys.modules.get("structlog")
+    if structlog is None or not structlog.is_configured():
+        return False  # its default is standard output, which is the program's
+    logger = structlog.get_logger("awaitsan").bind()
+    if iscoroutinefunction(logger.warning):
+        logger = logger.sync_bl
+    inner = getattr(logger, "_logger", None)
+    if isinstance(inner, logging.Logger) and not _takes(inner, level):
+        return False
+    if hasattr(type(logger), "get_effective_level"):
+        with suppress(AttributeError):
+            if logger.get_effective_level() > level:
+                return False
+    getattr(logger, logging.getLevelName(level).lower())(name, **event)
+    return True
 
 
-def _log_to_standard_error(name: str, event: Record) -> None:
-    try:
-        sys.stderr.write(json.dumps({"event": name, **event}) + "\n")
-        sys.stderr.flush()
-    except (OSError, ValueError, AttributeError):
-        pass
+def _to_logging(level: int, name: str, event: Record) -> bool:
+    logger = logging.getLogger("awaitsan")
+    if not _takes(logger, level):
+        return False
+    logger.log(level, "%s %s", name, json.dumps(event))
+    return True
+
+
+def _takes(logger: logging.Logger, level: int) -> bool:
+    holder = logger if logger.isEnabledFor(level) else None
+    while holder is not None:
+        if any(item.level <= level and not isinstance(item, logging.NullHandler) for item in holder.handlers):
+            return True
+        holder = holder.parent if holder.propagate else None
+    return False
 
 
 def bound_values(keys: Sequence[str]) -> dict[str, Any]:
-    bound = structlog.contextvars.get_contextvars()
+    variables = sys.modules.get("structlog.contextvars")
+    bound = variables.get_contextvars() if variables is not None else {}
     return {key: _plain(bound[key]) for key in keys if key in bound}
 
 
@@ -58,50 +87,5 @@ def _plain(value: Any) -> object:
     if value is None or type(value) in (bool, int, float):
         return value
     if issubclass(type(value), str):
-        return str.__getitem__(value, slice(_LONGEST_TEXT))
+        return str.__getitem__(value, slice(LONGEST_TEXT))
     return str(value) if type(value).__module__ == "uuid" else f"<{type(value).__name__}>"
-
-
-def _size(record: Record) -> int:
-    return len(json.dumps(record))
-
-
-def _fit_finding(record: Record, root: str) -> Record:
-    fitted = record
-    for depth in (8, 4, 2, 1, 0):
-        accesses = {role: _folded(record[role], root, depth) for role in ("first", "other", "then") if record[role]}
-        fitted = record | accesses
-        if _size(fitted) <= LARGEST_EVENT:
-            return fitted
-    shortened: Record = _shortened(fitted)
-    return shortened
-
-
-def _folded(access: Record, root: str, depth: int) -> Record:
-    task = access["task"] | {"name": access["task"]["name"][:_LONGEST_TEXT]}
-    task["created"] = _fold(task["created"], root)[:depth]
-    return access | {"stack": _fold(access["stack"], root)[:depth], "task": task}
-
-
-def _fold(frames: list[Record], root: str) -> list[Record]:
-    """Of each run of library frames, keep the innermost."""
-    is_own = [frame["file"].startswith(root) and "-packages" not in frame["file"] for frame in frames]
-    return [frame for index, frame in enumerate(frames) if index == 0 or is_own[index] or is_own[index - 1]]
-
-
-def _shortened(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _shortened(item) for key, item in list(value.items())[:20]}
-    if isinstance(value, str):
-        return value[-100:] if value.isascii() else value[-20:]
-    return value
-
-
-def _fit_summary(record: Record) -> Record:
-    """Counts matter most, so the lists go first."""
-    fitted: Record = record | {"module_count": len(record["modules"])}
-    for key in ("modules", "exposed", "skipped", "matched", "last_seen", "counts"):
-        while _size(fitted) > LARGEST_EVENT and (items := fitted[key]):
-            half = len(items) // 2
-            fitted[key] = dict(list(items.items())[:half]) if isinstance(items, dict) else items[:half]
-    return fitted

@@ -1,8 +1,10 @@
 """Merges the records of any number of processes, by fingerprint."""
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
-from awaitsan.report.model import Evidence, Finding, Record
+from awaitsan.finding import Evidence, Finding, Record
+from awaitsan.report.coverage import Coverage
 from awaitsan.report.reader import Source
 
 
@@ -31,7 +33,7 @@ class _Tally:
 
     def add(self, process: str, count: int, when: object) -> None:
         self.counts[process] = max(self.counts.get(process, 0), count)
-        if isinstance(when, str):
+        if when := _in_utc(when):
             self.first_seen = min(self.first_seen or when, when)
             self.last_seen = max(self.last_seen or when, when)
 
@@ -40,6 +42,8 @@ class Merger:
     def __init__(self) -> None:
         self._tallies: dict[str, _Tally] = {}
         self.seconds_watched: dict[str, float] = {}  # with an entry for every process
+        self.left_out: dict[str, int] = {}
+        self.coverage = Coverage()
 
     def read(self, source: Source) -> None:
         for record in source.records():
@@ -52,6 +56,8 @@ class Merger:
         process = str((record.get("origin") or {}).get("process", source_name))
         if record["type"] == "summary":
             counts = {name: int(count) for name, count in record["counts"].items()}
+            self.coverage.add(record)
+            self.left_out[process] = max(self.left_out.get(process, 0), int(record.get("left_out", 0)))
             for fingerprint, count in counts.items():
                 self._tally(fingerprint).add(process, count, (record.get("last_seen") or {}).get(fingerprint))
         else:
@@ -84,6 +90,16 @@ class Merger:
     def undescribed(self) -> int:
         """Findings that summaries count, and no record describes: those in a baseline, or in a rotated log."""
         return sum(item.finding is None for item in self._tallies.values())
+
+
+def _in_utc(when: object) -> str:
+    """An application's logger may have put its own time there, with an offset."""
+    try:
+        moment = datetime.fromisoformat(str(when))
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        return ""
+    return moment.replace(tzinfo=None).isoformat(timespec="milliseconds") + "Z"
 
 
 def _rank(finding: Finding) -> tuple[bool, bool]:

@@ -5,10 +5,11 @@ from importlib.resources import files
 import jinja2
 
 from awaitsan.report import text, wording
+from awaitsan.report.coverage import UNTRIED, Coverage
 from awaitsan.report.merge import Merged
 
 
-def render(findings: list[Merged], overview: str) -> str:
+def render(findings: list[Merged], overview: str, coverage: Coverage) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -17,6 +18,8 @@ def render(findings: list[Merged], overview: str) -> str:
     return template.render(
         findings=findings,
         overview=overview,
+        coverage=coverage,
+        untried=UNTRIED,
         kinds=sorted({item.finding.kind.value for item in findings}),
         paths=sorted({path for item in findings for path in _paths(item)}),
         paths_of=_paths,

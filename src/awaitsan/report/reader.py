@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -10,11 +9,10 @@ from contextlib import ExitStack
 from typing import IO, Any
 
 from awaitsan.errors import UsageError
-from awaitsan.report.model import SCHEMA, Record
+from awaitsan.finding import SCHEMA, Record
+from awaitsan.report.embedded import Line
 
-LONGEST_LINE = 1_000_000
-_MOST_OPENINGS_TRIED = 8
-_decoder = json.JSONDecoder()
+LONGEST_LINE = 4_000_000
 
 
 class Source:
@@ -29,8 +27,7 @@ class Source:
 
     def records(self) -> Iterator[Record]:
         for line in self.lines():
-            if record := self.parse(line):
-                yield record
+            yield from self.parse(line)
 
     def lines(self) -> Iterator[str]:
         try:
@@ -49,38 +46,16 @@ class Source:
         except OSError as error:
             raise UsageError(f"cannot read {self.name}: {error.strerror}") from None
 
-    def parse(self, line: str) -> Record | None:
-        if "schema" not in line:
-            return None
-        start = line.find("{")
-        is_whole = start < 0
-        for _ in range(_MOST_OPENINGS_TRIED):
-            if start < 0:
-                break
-            try:
-                value, end = _decoder.raw_decode(line, start)
-            except (ValueError, RecursionError):
-                end = start + 1
-            else:
-                if record := self._record_in(value):
-                    return record
-                is_whole |= "schema" in line[start:end]
-            start = line.find("{", end)
-        if not is_whole and '"schema"' in line:
-            self.torn += 1
-        return None
-
-    def _record_in(self, value: Any) -> Record | None:
-        schema = value.get("schema")
-        if type(schema) is int and value.get("type") in ("finding", "summary"):
-            if schema > SCHEMA:
-                raise UsageError(
-                    f"{self.name} has records of schema {schema}, and this awaitsan reads {SCHEMA}: upgrade it"
-                )
-            return dict(value)
-        # Container runtimes wrap each line of output in a record of their own.
-        wrapped = value.get("log") or value.get("message")
-        return self.parse(wrapped) if isinstance(wrapped, str) else None
+    def parse(self, text: str) -> list[Record]:
+        if "schema" not in text:
+            return []
+        line = Line(text)
+        self.torn += line.is_torn
+        if (schema := max((record["schema"] for record in line.records), default=0)) > SCHEMA:
+            raise UsageError(
+                f"{self.name} has records of schema {schema}, and this awaitsan reads {SCHEMA}: upgrade it"
+            )
+        return line.records
 
     def damage(self) -> str | None:
         counts = [(self.torn, "torn"), (self.oversized, "oversized")]

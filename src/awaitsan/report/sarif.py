@@ -4,9 +4,9 @@ import json
 from importlib.metadata import version
 from urllib.parse import quote
 
+from awaitsan.finding import Evidence, Finding, Frame, Kind, Record
 from awaitsan.report import wording
 from awaitsan.report.merge import Merged
-from awaitsan.report.model import Evidence, Finding, Frame, Kind, Record
 
 MOST_RESULTS = 25_000  # GitHub rejects a file with more
 _GENERIC = {"task": "a task", "other": "Another task", "state": "shared state"}
@@ -39,8 +39,10 @@ def _message(text: str) -> Record:
 
 
 def _location(frame: Frame, source: str) -> Record:
-    line = max(frame.line, 1)
-    region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": len(source) + 1 if source else 2}
+    line, start = max(frame.line, 1), getattr(frame, "column", 1)
+    # Columns count UTF-16 code units.
+    end = start + max(len(source.encode("utf-16-le", "replace")) // 2, 1)
+    region = {"startLine": line, "startColumn": start, "endLine": line, "endColumn": end}
     return {"physicalLocation": {"artifactLocation": {"uri": quote(frame.path)}, "region": region}}
 
 
@@ -53,10 +55,7 @@ def _result(item: Merged) -> Record:
         "level": "warning" if finding.evidence is Evidence.PREDICTED else "error",
         "message": _message(f"Race: {title}. {wording.hint(finding)}"),
         "locations": [_location(finding.then, finding.then.source)],
-        "partialFingerprints": {
-            "primaryLocationLineHash": f"{finding.fingerprint}:1",
-            "awaitsan/v1": finding.fingerprint,
-        },
+        "partialFingerprints": {"awaitsan/v1": finding.fingerprint},
         "occurrenceCount": max(finding.count, 1),
         "codeFlows": [{"threadFlows": _thread_flows(finding)}],
     }

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from awaitsan.report.model import Access, Evidence, Finding, Frame, Kind
+from awaitsan.finding import Access, Evidence, Finding, Frame, Harm, Kind, Task
 
 
 class Rule(NamedTuple):
@@ -23,7 +23,7 @@ RULES = {
         "check-then-act on {state}",
         "A task acts on a check that another actor overturned during an await.",
         "{task} acts on a check that {other} has made out of date.",
-        "Check again after the await, claim the state before it, or hold one lock from the check to the act.",
+        "Check again after the await, or hold one lock from the check to the act.",
     ),
     Kind.MUTATED_DURING_ITERATION: Rule(
         "{state} mutated during iteration",
@@ -43,6 +43,36 @@ RULES = {
         "Nothing orders {other} and {task}, so either can come first.",
         "Hold one lock at both places, order them with an await, an event or a queue, or give each its own copy.",
     ),
+    Kind.FAILED_USE: Rule(
+        "failed use of {state}",
+        "A task fails on state that another actor had just changed, or had not finished setting up.",
+        "{other} changes it while {task} relies on it.",
+        "Keep the value in a local, check it again after the await, or hold one lock at both places.",
+    ),
+    Kind.SHARED_SESSION: Rule(
+        "database session shared by two tasks",
+        "A task uses a database session in which another task has a transaction open.",
+        "{task} works inside {other}'s transaction, so either one commits or rolls back the work of both.",
+        "Give each task a session of its own, and share only the engine or the pool.",
+    ),
+}
+
+# Where more is known than the kind. A lock in the process is no cure for a store: the next process has its own.
+_ONE_TASK = "Do the work in one task or future that every caller awaits, or hold one lock from the check to the act."
+CURES = {
+    "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is complete.",
+    "sql-update": "Let the database compute it (SET {name} = {name} - 1), read the row FOR UPDATE, or add a version column.",
+    "sqlite-update": "Let the database compute it (SET {name} = {name} - 1), or add a version column. SQLite has no "
+    "FOR UPDATE: start with BEGIN IMMEDIATE.",
+    "sql-check": "Put the check in the statement (UPDATE ... WHERE {name} = ...) and look at the row count, read the row "
+    "FOR UPDATE, or add a version column.",
+    "sql-insert": "Add a unique constraint, and handle its violation or insert with ON CONFLICT. For a limit, lock a "
+    "parent row FOR UPDATE.",
+    "sql-violation": "Catch the violation of the unique constraint and use the row that won, or insert with ON CONFLICT.",
+    "redis-update": "Let Redis compute it (INCR, HINCRBY or a script), or WATCH the key and retry.",
+    "redis-check": "Make the check and the write one command (SET NX, HSETNX, the result of SADD, or a script), or WATCH "
+    "the key and retry.",
+    "file": "Hold one lock from the read to the rewrite. If several processes use the file, make that a file lock.",
 }
 
 _VERBS = {
@@ -54,6 +84,9 @@ _VERBS = {
     "clear": "clears it",
     "reorder": "reorders it",
     "iterate": "iterates",
+    "begin": "begins",
+    "insert": "inserts",
+    "use": "uses it",
 }
 _LONGEST_NAME = 40
 PREDICTION = "This is a prediction: it did not happen in this run, but nothing orders the two."
@@ -79,11 +112,15 @@ def actor_names(finding: Finding) -> tuple[str, str]:
     """The names of the task and of the other actor, told apart if they are the same."""
     mine = (finding.first or finding.then).task
     if finding.other is None:
-        return _short(mine.name), "unwatched code"
+        return _name(mine), "unwatched code"
     theirs = finding.other.task
-    if _short(mine.name) == _short(theirs.name):
-        return f"{_short(mine.name)} #{mine.id}", f"{_short(theirs.name)} #{theirs.id}"
-    return _short(mine.name), _short(theirs.name)
+    if _name(mine) == _name(theirs):
+        return f"{_name(mine)} #{mine.id}", f"{_name(theirs)} #{theirs.id}"
+    return _name(mine), _name(theirs)
+
+
+def _name(task: Task) -> str:
+    return task.request or _short(task.name)
 
 
 def _short(name: str) -> str:
@@ -101,8 +138,37 @@ def hint(finding: Finding) -> str:
 def advice(finding: Finding) -> tuple[str, str]:
     task, other = actor_names(finding)
     rule = RULES[finding.kind]
-    harm = PREDICTION if finding.evidence is Evidence.PREDICTED else rule.harm.format(task=task, other=other)
-    return harm, rule.fix
+    harm = rule.harm.format(task=task, other=other)
+    if finding._cure == "half-done":
+        harm = f"{task} trusts what {other} wrote, while {other} is still in the middle of setting up."
+    if finding.error:
+        harm += f" {task} fails with {finding.error}."
+    elif finding.harm is Harm.ERROR:
+        harm += " What it needs is gone, which raises an error."
+    elif finding.harm is Harm.REPEATED:
+        harm += " Both do the work" + ("." if finding.store else ", and one result replaces the other.")
+    fix = _ONE_TASK if finding.harm is Harm.REPEATED else rule.fix
+    fix = CURES[finding._cure].format(name=finding.state.rpartition(".")[2]) if finding._cure in CURES else fix
+    return PREDICTION if finding.evidence is Evidence.PREDICTED else harm, fix
+
+
+def proof(finding: Finding) -> list[str]:
+    """How a doubled call showed it."""
+    given = finding._proof
+    if not given:
+        return []
+    rows = [("Doubled", given.get("call")), ("At once", given.get("at_once")), ("In turn", given.get("in_turn"))]
+    rows += [("Made to suspend", ", ".join(map(str, given.get("suspended", ()))))]
+    return [f"{label + ':':17}{value}" for label, value in rows if value]
+
+
+def regression_test(finding: Finding) -> list[str]:
+    test = finding._proof.get("test")
+    return [f"To keep this as a regression test, mark {test} with", "  @pytest.mark.awaitsan_twice"] if test else []
+
+
+def left_out(count: int) -> str:
+    return f"{plural(count, 'occurrence')} of further findings were left out, over the limit for one process"
 
 
 def steps(finding: Finding) -> list[Step]:
@@ -114,10 +180,12 @@ def steps(finding: Finding) -> list[Step]:
             action = f"could {access.op} here"
         elif access is finding.then and access.op == "iterate":
             action = "goes on iterating"
+        elif access is finding.then and finding.kind is Kind.FAILED_USE:
+            action = "fails"
         is_child = not is_other and finding.first is not None and access.task.id != finding.first.task.id
         return Step(
             is_other,
-            other if is_other else _short(access.task.name) if is_child else task,
+            other if is_other else _short(access.task.name) if is_child and not access.task.request else task,
             action,
             access,
             access.source,
@@ -127,7 +195,8 @@ def steps(finding: Finding) -> list[Step]:
     story = [step(finding.first)] if finding.first else []
     if finding.suspended:
         story.append(Step(False, task, "is suspended", finding.suspended, finding.suspended.source, None))
-    story.append(step(finding.other, True) if finding.other else Step(True, other, "changes it", None, "", None))
+    theirs = step(finding.other, True) if finding.other else Step(True, other, "changes it", None, "", None)
+    story.insert(0 if finding._cure == "half-done" else len(story), theirs)
     return [*story, step(finding.then)]
 
 

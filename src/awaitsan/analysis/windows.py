@@ -1,0 +1,94 @@
+"""Lists the windows in a module's source, going by names within that module.
+
+This list is what coverage counts and `awaitsan explain` prints. No verdict depends on it.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from awaitsan.analysis.facts import FunctionFacts
+from awaitsan.analysis.scopes import Scope
+from awaitsan.plan import Sources, WindowPlan, state_name
+
+_DEEPEST_CALL = 3
+_MOST_NAMES = 64  # for one function, which keeps the work in proportion to the source
+
+
+class _Reach:
+    """The names that a function touches, itself or through a few calls."""
+
+    def __init__(self, own: dict[str, set[str]], edges: dict[str, set[str]]) -> None:
+        self._own, self._edges = own, edges
+        self._found: dict[tuple[str, int], frozenset[str]] = {}
+
+    def of(self, function: str, depth: int = _DEEPEST_CALL) -> frozenset[str]:
+        if function not in self._own or not depth:
+            return frozenset()
+        if (function, depth) not in self._found:
+            names = set(self._own[function])
+            for callee in sorted(self._edges[function]):
+                if len(names) < _MOST_NAMES:
+                    names |= self.of(callee, depth - 1)
+            self._found[function, depth] = frozenset(names)
+        return self._found[function, depth]
+
+
+class _Pair(NamedTuple):
+    sources: Sources
+    last_line: int
+
+
+class ModuleReach:
+    """What the functions of one module write, and what their results are read from."""
+
+    def __init__(self, functions: Sequence[tuple[Scope, FunctionFacts]]) -> None:
+        writes: dict[str, set[str]] = {}
+        results: dict[str, set[str]] = {}
+        callees: dict[str, set[str]] = {}
+        for scope, facts in functions:
+            writes.setdefault(scope.name, set()).update(facts.written)
+            callees.setdefault(scope.name, set()).update(facts.called)
+            returned = (name for name, bits in facts.named.items() if bits & facts.returned)
+            results.setdefault(scope.name, set()).update(returned)
+        self.written, self._returned = _Reach(writes, callees), _Reach(results, results)
+
+    def windows(self, scope: Scope, facts: FunctionFacts) -> list[WindowPlan]:
+        if not scope.can_suspend:
+            return []
+        found = {window.name: window for window in _stores_read_back(scope, facts)}
+        found |= {window.name: window for window in self._reads_acted_on(scope, facts)}
+        loops = [
+            WindowPlan(scope.qualname, site.node.lineno, _last_line(site.statement), site.text, name, site.bit)
+            for (_, role), site in facts.sites.items()
+            if role == "iterate" and ((name := state_name(site.text)) != site.text or not scope.owner_of(name))
+        ]
+        return sorted([*found.values(), *(loop for loop in loops if loop.name not in found)])
+
+    def _reads_acted_on(self, scope: Scope, facts: FunctionFacts) -> Iterator[WindowPlan]:
+        readers = dict(facts.named)
+        for name, bits in facts.named.items():
+            for inner in self._returned.of(name):
+                readers[inner] = readers.get(inner, 0) | bits
+        acts = list(facts.acted_on.items())
+        for (name, line), stale in (*facts.acted_on.items(), *facts.passed_to.items()):
+            acts += [((target, line), stale) for target in self.written.of(name)]
+        pairs: dict[str, _Pair] = {}
+        for (name, line), stale in acts:
+            if sources := stale & readers.get(name, 0):
+                earlier = pairs.get(name, _Pair(0, line))
+                pairs[name] = _Pair(earlier.sources | sources, max(earlier.last_line, line))
+        for name, (sources, last_line) in pairs.items():
+            sites = (*facts.sites.values(), *facts.kept.values())
+            places = [(site.node.lineno, site.text) for site in sites if site.bit & sources]
+            places = places or [(point.span[0], name) for point in facts.points.values() if point.bit & sources]
+            line, text = min(places, key=lambda place: (place[0], -len(place[1])))
+            yield WindowPlan(scope.qualname, line, last_line, text if state_name(text) == name else name, name, sources)
+
+
+def _stores_read_back(scope: Scope, facts: FunctionFacts) -> Iterator[WindowPlan]:
+    for store, line in facts.read_back.values():
+        yield WindowPlan(scope.qualname, store.node.lineno, line, store.text, state_name(store.text), 0)
+
+
+def _last_line(node: object) -> int:
+    return getattr(node, "end_lineno", 0) or 0

@@ -1,0 +1,77 @@
+"""What can be asked of a task on asyncio, uvloop or trio."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import Callable
+from types import CoroutineType, FrameType, GeneratorType
+
+CALLBACK = "loop callback"
+
+# On 3.11 `current_task` is written in Python, and only looks in this table.
+task_of_loop: Callable[[asyncio.AbstractEventLoop], object] = (
+    vars(asyncio.tasks)["_current_tasks"].get if sys.version_info < (3, 12) else asyncio.current_task
+)
+_JOINING = ("wait_for", "_wait", "TaskGroup.__aexit__", "NurseryManager.__aexit__")
+_MOST_GATHERED_SEARCHED = 64
+
+
+def coroutine_of(task: object) -> object:
+    # Not `get_coro()`: on an eager task that has finished, that crashes early releases of 3.12.
+    return getattr(task, "_coro", None) or getattr(task, "coro", None)
+
+
+def name_of(task: object) -> str:
+    return str(task.get_name() if isinstance(task, asyncio.Task) else getattr(task, "name", "task"))
+
+
+def has_finished(task: object) -> bool:
+    coroutine = coroutine_of(task)
+    return getattr(coroutine, "cr_frame", coroutine) is None
+
+
+def runs_middleware(task: object) -> bool:
+    return "Middleware." in getattr(coroutine_of(task), "__qualname__", "")
+
+
+def is_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
+
+
+def running_thread() -> threading.Thread | None:
+    """`current_thread` would make up a record for a thread that `threading` did not start."""
+    thread: threading.Thread | None = vars(threading)["_active"].get(threading.get_ident())
+    return thread
+
+
+def outsider_name(in_loop: bool) -> str:
+    thread = running_thread()
+    return CALLBACK if in_loop else f"thread {thread.name}" if thread else "thread"
+
+
+def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
+    """Whether `parent`, which started this task, is now waiting for it to end."""
+    waiter = getattr(parent, "_fut_waiter", None)
+    if waiter is task:
+        return task is not None
+    gathered = getattr(waiter, "_children", None)
+    if gathered is not None:
+        return task in gathered if len(gathered) <= _MOST_GATHERED_SEARCHED else True
+    names = [frame.f_code.co_qualname for frame in suspended_frames(coroutine_of(parent))]
+    return any(name in _JOINING and (is_just_started or "__aexit__" in name) for name in names)
+
+
+def suspended_frames(coroutine: object) -> list[FrameType]:
+    """The frames of a suspended task, outermost first, as far as they can be seen. A running task has none."""
+    frames: list[FrameType] = []
+    while True:
+        # To ask a running coroutine what it awaits can crash 3.11 and 3.12. No other thread runs between the questions.
+        if type(coroutine) is CoroutineType and coroutine.cr_suspended:
+            inner, frame = coroutine.cr_await, coroutine.cr_frame
+        elif type(coroutine) is GeneratorType and coroutine.gi_suspended:
+            inner, frame = coroutine.gi_yieldfrom, coroutine.gi_frame
+        else:
+            return frames
+        if frame is not None:
+            frames.append(frame)
+        coroutine = inner

@@ -1,1 +1,0 @@
-"""Probes, the watch table and the rules. Rewritten code calls in here."""

@@ -1,1 +1,0 @@
-"""Rewrites code so that it calls the probes, and gets that code loaded."""

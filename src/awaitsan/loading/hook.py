@@ -1,0 +1,208 @@
+"""The import hook."""
+
+import ast
+import runpy
+import sys
+from _thread import get_ident
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+from awaitsan import system
+from awaitsan.backends.patching import ask_other_finders, patch_after_loading
+from awaitsan.errors import TooLargeError
+from awaitsan.faults import fault, hide_own_frame, pass_on_if_the_programs
+from awaitsan.loading.cache import CacheEntry
+from awaitsan.loading.link import Linker
+from awaitsan.loading.scope import Scope
+from awaitsan.plan import Variant
+
+Prepare = Callable[[ast.Module], None]
+
+
+class Instrumenter:
+    """Finds modules that are in scope, and gives them rewritten code."""
+
+    def __init__(self, scope: Scope, linker: Linker) -> None:
+        self.scope = scope
+        self.variant = Variant()
+        self.test_pass: Callable[[str], Prepare | None] | None = None  # gives a further pass, for test code
+        self._linker = linker
+        self.modules: dict[str, str] = {}  # the file of each watched module
+        self.skipped: dict[str, str] = {}
+        self._asking: set[tuple[int, str]] = set()
+
+    def install(self) -> None:
+        """Also call this after another hook has put itself in front."""
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+        else:
+            self._watch_run_path()
+        sys.meta_path.insert(0, self)
+
+    def cached(self, name: str, source: bytes, path: str, tag: str = "") -> CodeType | None:
+        plan = self._entry(source, path, tag).load()
+        if plan is None:
+            return None
+        self.modules[name] = path
+        return self._linker.link(plan)
+
+    def _entry(self, source: bytes, path: str, tag: str) -> CacheEntry:
+        return CacheEntry(
+            source, path, self.variant.tag + tag + "twice" * bool(self.test_pass and self.test_pass(path))
+        )
+
+    def compile(
+        self, name: str, source: bytes, path: str, prepare: Prepare | None = None, tag: str = "", store: bool = True
+    ) -> CodeType | None:
+        """Rewritten code for a source that is known to compile, or None with the reason noted."""
+        try:
+            from awaitsan.rewrite.compiler import compile_watched  # a warm start never needs it
+
+            passes = [item for item in (self.test_pass and self.test_pass(path), prepare) if item]
+            plan = compile_watched(source, path, self.variant, passes)
+            if store:
+                self._entry(source, path, tag).store(plan)
+            code = self._linker.link(plan)
+        except TooLargeError as error:
+            self.skipped[name] = f"too large to analyse: {error}"
+        except (RecursionError, MemoryError):
+            self.skipped[name] = "too deeply nested to analyse"
+        except Exception as error:
+            pass_on_if_the_programs(error)
+            self.skipped[name] = f"could not be rewritten: {type(error).__name__}: {error}"
+        else:
+            self.modules[name] = path
+            return code
+        return None
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if (get_ident(), name) in self._asking:
+            return None
+        self._asking.add((get_ident(), name))
+        try:
+            spec = ask_other_finders(self, name, path, target)
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+        finally:
+            self._asking.discard((get_ident(), name))
+        try:
+            if (
+                spec is not None
+                and spec.origin
+                and spec.origin.endswith(".py")
+                and self.scope.contains(name, spec.origin)
+            ):
+                self._take_over(spec, spec.origin)
+        except Exception as error:
+            fault(error)
+        return spec
+
+    def _take_over(self, spec: ModuleSpec, path: str) -> None:
+        loader = spec.loader
+        # The exact type: a subclass is another tool's hook, and replacing it would drop that tool's work.
+        if type(loader) is SourceFileLoader:
+            spec.loader = _Loader(loader.name, loader.path, self)
+        elif is_pytest_loader(loader):
+            spec.loader = _TestLoader(spec.name, path, self, loader)  # type: ignore[assignment]
+        else:
+            self.skipped[spec.name] = f"loaded by {type(loader).__module__}.{type(loader).__qualname__}"
+        patch_after_loading(spec.name, spec.loader)
+
+    def _watch_run_path(self) -> None:
+        """`runpy.run_path` asks no finder, and multiprocessing uses it to load the main script in a child."""
+        original = runpy._get_code_from_file  # type: ignore[attr-defined]
+
+        def get_code_from_file(*arguments: Any) -> Any:
+            try:
+                result = original(*arguments)
+            except BaseException as error:
+                hide_own_frame(error)
+                raise
+            try:
+                path = (result[0] if isinstance(result, tuple) else result).co_filename
+                if path.endswith(".py") and self.scope.contains("__main__", path):
+                    if code := self.compile("__main__", system.read_file(path), path, store=False):
+                        return (code, result[1]) if isinstance(result, tuple) else code
+            except Exception as error:
+                fault(error)
+            return result
+
+        runpy._get_code_from_file = get_code_from_file  # type: ignore[attr-defined]
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, instrumenter: Instrumenter) -> None:
+        super().__init__(name, path)
+        self._instrumenter = instrumenter
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SourceFileLoader, (self.name, self.path)
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        source = None
+        try:
+            source = self.get_data(self.path)
+            if code := self._instrumenter.cached(self.name, source, self.path):
+                return code
+        except OSError:
+            pass
+        except Exception as error:
+            fault(error)
+        try:
+            plain = super().get_code(fullname)  # for its errors, its warnings and its own cache file
+        except BaseException as error:
+            hide_own_frame(error)
+            raise
+        return (source is not None and self._instrumenter.compile(self.name, source, self.path)) or plain
+
+
+def is_pytest_loader(loader: object) -> bool:
+    return type(loader).__name__ == "AssertionRewritingHook"
+
+
+def assertion_pass(loader: Any, source: bytes, path: str) -> Prepare:
+    """It goes first. The other way round, probes would show in the messages of failed assertions."""
+    rewrite = sys.modules[type(loader).__module__]
+    return lambda tree: rewrite.rewrite_asserts(tree, source, path, loader.config)
+
+
+class _TestLoader:
+    """pytest's loader has no step to wrap, and what it caches would be loaded by plain runs."""
+
+    def __init__(self, name: str, path: str, instrumenter: Instrumenter, original: Any) -> None:
+        self._name, self._path, self._instrumenter, self._original = name, path, instrumenter, original
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        __tracebackhide__ = True
+        code = self._code()
+        # pytest knows the modules that it has rewritten by their loader.
+        module.__loader__ = self._original
+        if module.__spec__ is not None:
+            module.__spec__.loader = self._original
+        if code is None:
+            self._original.exec_module(module)
+        else:
+            self._original._rewritten_names[module.__name__] = self._path
+            exec(code, module.__dict__)
+
+    def _code(self) -> CodeType | None:
+        try:
+            source = system.read_file(self._path)
+            hook = self._original.config.getini("enable_assertion_pass_hook")
+            tag = "".join(filter(str.isalnum, f"pytest{sys.modules['pytest'].__version__}{'hook' if hook else ''}"))
+            prepare = assertion_pass(self._original, source, self._path)
+            if code := self._instrumenter.cached(self._name, source, self._path, tag):
+                return code
+            tree = ast.parse(source, self._path)  # once with its warnings, as in a plain run
+            prepare(tree)
+            compile(tree, self._path, "exec", dont_inherit=True)
+            return self._instrumenter.compile(self._name, source, self._path, prepare, tag)
+        except Exception as error:
+            pass_on_if_the_programs(error)
+            return None  # pytest's own loader will raise the same

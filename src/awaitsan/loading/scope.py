@@ -1,0 +1,76 @@
+"""Decides which modules are watched."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable
+
+from awaitsan.settings import is_path
+
+_OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_INSTALLED = ("site-packages", "dist-packages", "__pypackages__")
+# The probes and reports run on these, so watching them would have the sanitizer watch itself.
+_NEVER = frozenset({"awaitsan", "importlib", "threading", "weakref", "_weakrefset", "linecache", "enum", "structlog"})
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def is_test_code(relative_path: str) -> bool:
+    *folders, name = relative_path.split("/")
+    is_named_so = name.startswith("test_") or name.endswith("_test.py") or name in ("conftest.py", "tests.py")
+    return is_named_so or not {"tests", "test"}.isdisjoint(folders)
+
+
+class Scope:
+    def __init__(self, folders: Iterable[str], include: Iterable[str], exclude: Iterable[str]) -> None:
+        self.folders = [os.path.realpath(folder) for folder in folders]
+        self.files: set[str] = set()
+        self._include = {entry: os.path.realpath(entry) for entry in include}
+        self._exclude = {entry: os.path.realpath(entry) for entry in exclude}
+        self.matched: set[str] = set()
+        self._library = os.path.realpath(sysconfig.get_path("stdlib"))
+        self._environments: dict[str, bool] = {}
+
+    def widen(self, other: "Scope") -> None:
+        self.folders += [folder for folder in other.folders if folder not in self.folders]
+        self.files |= other.files
+        self._include |= other._include
+
+    def contains(self, name: str, file: str) -> bool:
+        path = os.path.realpath(file)
+        if name.partition(".")[0] in _NEVER or _is_within(path, _OWN_FOLDER):
+            return False
+        included = _matching(self._include, name, path)
+        self.matched.update(included)
+        if _matching(self._exclude, name, path):
+            return False
+        if included or path in self.files:
+            return True
+        return any(_is_within(path, folder) and not self._is_third_party(path, folder) for folder in self.folders)
+
+    def _is_third_party(self, path: str, folder: str) -> bool:
+        if _is_within(path, self._library):
+            return True
+        parent = os.path.dirname(path)
+        while parent != folder and _is_within(parent, folder):
+            if self._is_environment(parent):
+                return True
+            parent = os.path.dirname(parent)
+        return False
+
+    def _is_environment(self, folder: str) -> bool:
+        if folder not in self._environments:
+            is_marked = any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+            is_running = folder == os.path.realpath(sys.prefix) != os.path.realpath(sys.base_prefix)
+            self._environments[folder] = is_marked or is_running or os.path.basename(folder) in _INSTALLED
+        return self._environments[folder]
+
+
+def _matching(entries: dict[str, str], name: str, path: str) -> list[str]:
+    return [
+        entry
+        for entry, as_path in entries.items()
+        if _is_within(path, as_path) or (not is_path(entry) and f"{name}.".startswith(f"{entry}."))
+    ]

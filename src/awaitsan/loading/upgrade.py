@@ -1,0 +1,140 @@
+"""Gives rewritten code to the functions of modules that were imported before the hook."""
+
+import ast
+import gc
+import inspect
+import sys
+from types import CodeType, CoroutineType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+from awaitsan import system
+from awaitsan.backends.patching import copy_marks
+from awaitsan.loading.hook import Instrumenter, assertion_pass, is_pytest_loader
+from awaitsan.watch.sites import function_in
+
+Key = tuple[str, int]
+
+
+class Upgrader:
+    def __init__(self, instrumenter: Instrumenter) -> None:
+        self._instrumenter = instrumenter
+        self._replacements: dict[str, dict[Key, tuple[CodeType, CodeType]]] = {}  # by file
+        self._namespaces: dict[int, dict[str, Any]] = {}  # of the modules that were upgraded
+        self._caller: dict[str, Any] = {}
+        self._caller_frame: FrameType | None = None  # while the calling module is still being run
+        self._swept_with = -1
+
+    def add_loaded_modules(self) -> None:
+        instrumenter = self._instrumenter
+        watched = set(instrumenter.modules.values())
+        for name, module in list(sys.modules.items()):
+            # Not getattr: that would wake a lazy module.
+            namespace = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+            path = namespace.get("__file__")
+            if not isinstance(path, str) or not path.endswith(".py") or name in instrumenter.skipped:
+                continue
+            if instrumenter.scope.contains(name, path) and path not in watched:
+                watched.add(path)
+                self._namespaces[id(namespace)] = namespace
+                self._prepare(name, path, namespace.get("__loader__"))
+
+    def _prepare(self, name: str, path: str, loader: object) -> None:
+        from awaitsan.rewrite.quietly import without_warnings
+
+        try:
+            with without_warnings():
+                source = system.read_file(path)
+                tree = ast.parse(source, path)
+                prepare = assertion_pass(loader, source, path) if is_pytest_loader(loader) else None
+                if prepare is not None:
+                    prepare(tree)
+                plain = compile(tree, path, "exec", dont_inherit=True)
+        except (OSError, SyntaxError, ValueError, RecursionError) as error:
+            self._instrumenter.skipped[name] = f"its source cannot be read again: {type(error).__name__}"
+            return
+        rewritten = None if prepare else self._instrumenter.cached(name, source, path)
+        rewritten = rewritten or self._instrumenter.compile(name, source, path, prepare, store=prepare is None)
+        if rewritten is not None:
+            news = _functions_in(rewritten)
+            self._replacements[path] = {
+                key: (olds[0], news[key][0])
+                for key, olds in _functions_in(plain).items()
+                if len(olds) == 1 and key in news
+            }
+
+    def sweep(self) -> None:
+        """Swap the code of every function that still is what its source compiles to."""
+        if not self._replacements:
+            return
+        hidden = _reachable_from(list(self._namespaces.values())) if gc.get_freeze_count() else []
+        for function in (*gc.get_objects(), *hidden):
+            if type(function) is FunctionType and (new := self._replacement(function.__code__)):
+                copy_marks(function.__code__, new)
+                function.__code__ = new
+
+    def expect_more(self, namespace: dict[str, Any], frame: FrameType | None) -> None:
+        self._caller, self._swept_with, self._caller_frame = namespace, -1, None
+        while frame is not None and (frame.f_globals is not namespace or frame.f_code.co_name != "<module>"):
+            frame = frame.f_back
+        self._caller_frame = frame
+
+    def catch_up(self, coroutine: Any) -> tuple[Any, bool]:
+        """Before a task starts. Also returns whether the caller's module has ended, so that this was the last time."""
+        if len(self._caller) != self._swept_with:
+            self._swept_with = len(self._caller)
+            self.sweep()
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and frame is not self._caller_frame:
+            frame = frame.f_back
+        return self.renew(coroutine), frame is None
+
+    def _replacement(self, code: CodeType) -> CodeType | None:
+        old, new = self._replacements.get(code.co_filename, {}).get(
+            (code.co_qualname, code.co_firstlineno), (None, None)
+        )
+        if new is None or code is new or code.co_freevars != new.co_freevars:
+            return None
+        is_other_variant = function_in(code) is not None
+        return new if is_other_variant or code == old else None
+
+    def renew(self, coroutine: Any) -> Any:
+        """In `asyncio.run(main())`, the coroutine is made before any sweep. It has not started, so make it again."""
+        if type(coroutine) is not CoroutineType or inspect.getcoroutinestate(coroutine) != inspect.CORO_CREATED:
+            return coroutine
+        frame, code = coroutine.cr_frame, self._replacement(coroutine.cr_code)
+        if frame is None or code is None or code.co_freevars:
+            return coroutine
+        given = inspect.getargvalues(frame)
+        positional = [given.locals[name] for name in given.args[: code.co_argcount]]
+        keywords = {name: given.locals[name] for name in given.args[code.co_argcount :]}
+        positional += given.locals[given.varargs] if given.varargs else ()
+        keywords |= given.locals[given.keywords] if given.keywords else {}
+        renewed = FunctionType(code, frame.f_globals)(*positional, **keywords)
+        renewed.__name__, renewed.__qualname__ = coroutine.__name__, coroutine.__qualname__
+        coroutine.close()
+        return renewed
+
+
+def _reachable_from(namespaces: list[dict[str, Any]]) -> list[object]:
+    """`gc.get_objects` leaves out what `gc.freeze` has put aside. The search stops at other modules."""
+    found: list[object] = list(namespaces)
+    seen = set(map(id, found))
+    seen.update(id(vars(module)) for module in list(sys.modules.values()) if type(module) is ModuleType)
+    for item in found:
+        for part in gc.get_referents(item):
+            if id(part) not in seen and gc.is_tracked(part):
+                seen.add(id(part))
+                found.append(part)
+    return found
+
+
+def _functions_in(module: CodeType) -> dict[Key, list[CodeType]]:
+    found: dict[Key, list[CodeType]] = {}
+    pending = [module]
+    while pending:
+        for constant in pending.pop().co_consts:
+            if type(constant) is CodeType:
+                pending.append(constant)
+                if not constant.co_name.startswith("<"):
+                    found.setdefault((constant.co_qualname, constant.co_firstlineno), []).append(constant)
+    return found

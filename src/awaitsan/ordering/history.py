@@ -1,0 +1,180 @@
+"""Compares each access with earlier ones by actors that nothing orders: `--predict` and `--strict`."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Final, final
+
+from awaitsan.finding import Kind
+from awaitsan.ordering.clocks import ActorClock, Clock, Hold, clock_of, share_a_mutex
+from awaitsan.ordering.prediction import Exposure, Predictor
+from awaitsan.rules.case import UNKNOWN, Extent, Op, Role, differ
+from awaitsan.watch.observer import ALL_READS, CHECKS, Observer
+from awaitsan.watch.race import Race
+from awaitsan.watch.records import Access, Actor, Location, Stamp
+from awaitsan.watch.sites import Source
+from awaitsan.watch.stamps import Watch
+
+_MOST_ACCESSES: Final = 4  # for each location, of each sort
+_ITEM, _REMOVE, _STORE = Extent.ITEM, Op.REMOVE, Role.STORE
+_TICK = attrgetter("tick")
+
+
+@final
+class Trace:
+    """The latest accesses to one location."""
+
+    writes: list[Access]
+    reads: list[Access]
+    exposures: list[Exposure]
+    token: object
+
+    def __init__(self) -> None:
+        self.writes, self.reads, self.exposures, self.token = [], [], [], UNKNOWN
+
+
+class History(Observer):
+    is_strict: bool
+    watch: Watch
+    predictor: Predictor
+    report: Callable[[Race], None]
+
+    def __init__(self, watch: Watch, predictor: Predictor, predicts: bool, is_strict: bool) -> None:
+        Observer.__init__(self, ALL_READS if is_strict else CHECKS, predicts)
+        self.watch, self.predictor, self.report, self.is_strict = watch, predictor, predictor.report, is_strict
+
+    def opened(self, stamp: Stamp) -> None:
+        stamp.order = clock_of(stamp.actor).holds
+
+    def read(self, access: Access, location: Location) -> None:
+        exposure: Exposure
+        trace, moment = _checked(location, access, access.before), self._moment(access)
+        if self.is_strict:
+            self._find_data_race(access, moment, trace.writes)
+            self._add(trace.reads, access)
+        for exposure in trace.exposures:
+            if exposure.first.site.plan.statement is access.site.plan.statement and _is_free(moment, exposure):
+                self.watch.describe(access)
+                self.predictor.consider_check(exposure, access, self.watch.calls.reached_by(access))
+        if access.site.may_precede_store:
+            self._hear_from_writer(access, trace)
+
+    def wrote(self, access: Access, own: Location, touched: list[Location]) -> None:
+        location: Location
+        exposure: Exposure
+        own_trace, moment = _checked(own, access, access.token), self._moment(access)
+        if self.is_strict and not self._find_data_race(access, moment, own_trace.writes):
+            for location in touched:
+                if self._find_data_race(access, moment, _trace_of(location).reads):
+                    break
+        if access.op is _REMOVE:
+            self._hear_from_writer(access, own_trace)
+        for location in touched:
+            trace = _trace_of(location)
+            if location is not own:
+                trace.token = UNKNOWN
+            for exposure in trace.exposures:
+                if _is_free(moment, exposure):
+                    self.watch.describe(access)
+                    self.predictor.consider_write(exposure, access)
+            self._add(trace.writes, access)
+
+    def exposed(self, stamps: list[Stamp], then: Access) -> None:
+        """These windows were acted on with no write in between. Could there have been one?"""
+        stamp: Stamp
+        earlier: Access
+        moment = self._moment(then)
+        for stamp in sorted(stamps, key=_TICK, reverse=True):
+            held: tuple[Hold, ...] = stamp.order or ()  # type: ignore[assignment]
+            holds = tuple([hold for hold in held if hold in clock_of(stamp.actor).holds])
+            stamp.suspended = stamp.suspended or self.predictor.suspension_of(stamp)
+            exposure, trace = Exposure(stamp, then, moment, holds), _trace_of(stamp.location)
+            for earlier in reversed(trace.writes):
+                theirs: Clock = earlier.order  # type: ignore[assignment]
+                if earlier.tick < stamp.tick and not moment.follows(theirs) and not share_a_mutex(theirs.holds, holds):
+                    if self.predictor.consider_write(exposure, earlier):
+                        break
+            others = [
+                item for item in trace.exposures if item.first.site is not stamp.site or item.then.site is not then.site
+            ]
+            alike = [item for item in trace.exposures if item not in others and item.then.actor is not then.actor]
+            trace.exposures = [*others[-2 * _MOST_ACCESSES :], *alike[-1:], exposure]
+            if not holds and stamp.role is not _STORE:
+                self.predictor.consider_lead(exposure)
+
+    def _moment(self, access: Access) -> Clock:
+        actor: Actor = access.actor
+        clock: ActorClock = clock_of(actor)
+        clock.resume()
+        clock.tick = access.tick
+        moment = clock.moment()
+        if actor.parent is not None and clock_of(actor.parent).holds and self.watch.calls.waiter_of(actor) is not None:
+            moment.holds += clock_of(actor.parent).holds
+        access.order = moment
+        return moment
+
+    def _find_data_race(self, access: Access, moment: Clock, rivals: list[Access]) -> bool:
+        earlier: Access
+        for earlier in reversed(rivals):
+            theirs: Clock = earlier.order  # type: ignore[assignment]
+            if not moment.follows(theirs) and not share_a_mutex(theirs.holds, moment.holds):
+                self.watch.describe(access)
+                self.report(Race(Kind.DATA_RACE, None, earlier, access))
+                return True
+        return False
+
+    def _hear_from_writer(self, access: Access, trace: Trace) -> None:
+        """A task that tests a flag, or takes an item, has heard from whoever put it there.
+
+        That is how busy flags and plain work lists order tasks.
+        """
+        source: Source
+        if trace.writes:
+            writer: Access = trace.writes[-1]
+            theirs: Clock = writer.order  # type: ignore[assignment]
+            clock = clock_of(access.actor)
+            if not clock.follows(theirs):
+                is_tested = access.op is _REMOVE or access.site.source.is_branched
+                if not is_tested:
+                    self.watch.calls.note_stack(access)
+                    for source in self.watch.calls.reached_by(access):
+                        is_tested = is_tested or source.is_branched
+                if is_tested:
+                    clock.absorb(theirs)
+
+    def _add(self, accesses: list[Access], access: Access) -> None:
+        """An actor's newer access at a site stands for its older one."""
+        earlier: Access
+        oldest: int = -1
+        self.watch.describe(access)
+        for index in range(len(accesses) - 1, -1, -1):
+            earlier = accesses[index]
+            if earlier.actor is access.actor:
+                oldest = index
+                if earlier.site is access.site:
+                    del accesses[index]
+                    break
+        else:
+            if len(accesses) >= _MOST_ACCESSES:
+                del accesses[max(oldest, 0)]
+        accesses.append(access)
+
+
+def _is_free(moment: Clock, exposure: Exposure) -> bool:
+    """Whether an access at this moment could have fallen inside that window."""
+    return not moment.follows(exposure.moment) and not share_a_mutex(exposure.holds, moment.holds)
+
+
+def _trace_of(location: Location) -> Trace:
+    trace: Trace | None = location.trace  # type: ignore[assignment]
+    if trace is None:
+        trace = location.trace = Trace()
+    return trace
+
+
+def _checked(location: Location, access: Access, token: object) -> Trace:
+    """An object with no weak reference may be a new one at an old address. A value that nobody wrote shows that."""
+    trace = _trace_of(location)
+    if location.is_per_thread or (location.ref is None and differ(trace.token, access.before)):
+        trace = location.trace = Trace()
+    trace.token = token if location.extent is _ITEM else UNKNOWN
+    return trace

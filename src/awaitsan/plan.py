@@ -1,0 +1,172 @@
+"""What the analysis concluded. This is all that import time hands to run time.
+
+A *source* is a read, a call or a parameter. A set of sources is an integer with two bits for each: the even bit
+says "derived from it", and the odd bit says "close enough to it that a branch on this is a branch on it".
+"""
+
+import marshal
+from collections.abc import Mapping
+from enum import IntEnum
+from types import CodeType
+from typing import NamedTuple, Self
+
+Sources = int
+Statement = tuple[int, int, int]  # its first and last line, and a checksum of its text
+Span = tuple[int, int, int, int]
+
+# What can be said of one site. Plain integers, because an IntFlag would double the time to analyse a module.
+DEREFERENCED = 1 << 0  # the value is called, indexed, awaited or asked for an attribute
+CAUGHT = 1 << 1  # a missing key is handled on the spot
+COMPARED = 1 << 2  # read in order to compare it with a value that the task kept
+NESTED = 1 << 3  # inside a comprehension, which may have a frame of its own
+BLIND = 1 << 4  # a store for which the source shows no certain read of the old value
+FRESH = 1 << 5  # a store computed from a read of the same location in the same step
+SAVED = 1 << 6  # the old value went into a local just before this store
+CARRIES = 1 << 7  # the stored value takes its stamps with it
+SHAPE = 1 << 8  # reads which items exist, not their values
+KEYS = 1 << 9  # as SHAPE for a dict, and everything for other containers
+TRUTH = 1 << 10  # only asks whether the container is empty
+PASSED = 1 << 11  # the container itself goes to a call, which may read it later
+GLOBAL = 1 << 12
+CELL = 1 << 13
+CONSTRUCTS = 1 << 14  # a store on an object that no other task can have yet
+MEMBERSHIP = 1 << 15
+SUSPENDS = 1 << 16  # the operands hold an await
+AUGMENTED = 1 << 17
+ASSERTED = 1 << 18
+CONSTANT = 1 << 19  # a store of a literal
+CUTS = 1 << 20  # a store or deletion by a slice whose bounds were worked out before an await
+CALLED = 1 << 21  # the attribute is a method that is called at once
+DELETES = 1 << 22
+FOR_STATEMENT = 1 << 23  # not `yield from`, which also sends and throws
+MAKES = 1 << 24  # a store of a container that is made on the spot
+
+CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
+
+
+class Variant(NamedTuple):
+    """Which optional probes the code gets."""
+
+    switchable: bool = False  # keeps a plain copy of each stretch, to run while nothing is watched
+    swaps: bool = False  # also keeps the original code of plain functions
+    ordered: bool = False  # follows awaits, locks, queues and their like
+    lingers: bool = False  # can make a suspension longer on trio
+
+    @property
+    def tag(self) -> str:
+        return "".join(letter for letter, is_set in zip("swol", self, strict=True) if is_set)
+
+
+class SiteKind(IntEnum):
+    """Which class has a site's probes."""
+
+    SWITCH = 0
+    ATTRIBUTE = 1
+    CONTAINER = 2
+    ITERATION = 3
+    STEP = 4
+    ORDER = 5
+
+
+class SitePlan(NamedTuple):
+    """One place where a probe stands."""
+
+    label: str  # the attribute, variable or method
+    text: str  # the location as the source spells it
+    line: int
+    last_line: int  # of a statement with a body, the end of that body
+    flags: int
+    bit: Sources  # the source that a read here is
+    data: Sources  # what a written value comes from
+    guards: Sources  # the branches that govern it
+    waits: Sources  # tests that only decided whether to wait, earlier on
+    statement: Statement
+    keeps: int = 0  # which operands the expression takes back from the probe
+    keywords: tuple[str, ...] = ()  # the keys of a call such as `update(a=1)`
+
+    @property
+    def is_asserted(self) -> bool:
+        return bool(self.flags & ASSERTED)
+
+
+class Point(NamedTuple):
+    """A place where a function can be while another function runs."""
+
+    span: Span
+    bit: Sources
+    guards: Sources
+    waits: Sources
+    receiver: Sources | None
+    arguments: tuple[Sources, ...]
+    keywords: tuple[tuple[str, Sources], ...]
+    header: bool  # a `with` or `for` line, which interpreters place differently
+    through_class: bool  # the first argument is the receiver, unless it calls a class method
+    statement: Statement
+
+
+class WindowPlan(NamedTuple):
+    """An access for which the source shows an await, and then an act on the same location."""
+
+    function: str
+    line: int
+    last_line: int  # of the act
+    text: str
+    name: str  # of the attribute or variable
+    sources: Sources  # none for a store that is read back
+
+
+class FunctionPlan(NamedTuple):
+    """Each set of sources is named for what the function does with them."""
+
+    qualname: str
+    parameters: tuple[str, ...]  # with the variables of enclosing functions last, each after a "^"
+    is_method: bool
+    is_async: bool
+    is_generator: bool
+    can_suspend: bool
+    wanted: Sources  # still govern something after a suspension
+    threaded: Sources  # feed a write after a call, at which a thread can be interrupted
+    returned: Sources
+    carried: Sources  # stored in an attribute or an item, for later
+    branched: Sources
+    polled: Sources  # in a loop's condition
+    used: Sources  # put to some use other than a test
+    handed: Sources  # given to awaited work
+    measured: Sources  # give the bounds of a slice, after an await
+    busy: Sources  # tests whose branch does more than wait and store a constant
+    captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
+    wait_lines: Mapping[Sources, tuple[int, int]]
+    operands: tuple[tuple[Statement, Sources], ...]  # what each statement works on
+    handlers: tuple[tuple[int, int, tuple[str, ...]], ...]  # the lines of each `try` body, and the errors it names
+    writes: tuple[str, ...]  # the names that it, or what it calls in its module, writes
+    points: tuple[Point, ...]
+    sites: tuple[SitePlan, ...]
+
+    def pack(self) -> bytes:
+        """Most functions of a library never run, so their plans stay in this form."""
+        return marshal.dumps((*self[:-2], tuple(map(tuple, self.points)), tuple(map(tuple, self.sites))))  # type: ignore[arg-type]
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        *fields, points, sites = marshal.loads(packed)
+        return cls._make((*fields, tuple(map(Point._make, points)), tuple(map(SitePlan._make, sites))))
+
+
+# For one code object: the number of its function or -1; for each site, the position of its constant, its kind, its
+# function and its number there; the code objects inside it, by position; and its original, if that is kept.
+CodePlan = tuple[int, tuple[int, ...], tuple[tuple[int, "CodePlan"], ...], CodeType | None]
+
+
+class ModulePlan(NamedTuple):
+    """Rewritten code, and what is needed to link it. It holds only what `marshal` can store."""
+
+    code: CodeType
+    constants: CodePlan
+    functions: tuple[bytes, ...]
+    windows: tuple[tuple[int, tuple[object, ...]], ...]  # each `WindowPlan`, with the number of its function
+    source: bytes  # compressed. The file may be edited while the program runs
+
+
+def state_name(text: str) -> str:
+    """`b` for the spellings `a.b`, `a.b[c.d]` and `a.b.get()[c]`."""
+    return text.partition("[")[0].removesuffix(".get()").rpartition(".")[2]

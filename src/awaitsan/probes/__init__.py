@@ -1,0 +1,1 @@
+"""What rewritten code calls. Each probe turns one Python operation into an access, and decides nothing."""

@@ -1,0 +1,262 @@
+"""Probes on attributes, module globals and closure cells."""
+
+import sys
+import weakref
+from types import CellType, ModuleType
+from typing import Any, final
+
+from awaitsan.faults import fault
+from awaitsan.probes.mutations import Mutator
+from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
+from awaitsan.watch.layouts import (
+    NOWHERE,
+    Layout,
+    class_attribute,
+    classes_of,
+    inherited,
+    is_watched,
+    parts_of,
+    peek_attribute,
+)
+from awaitsan.watch.native import address_of, own_value, program_frame, refers_to
+from awaitsan.watch.records import Access, Actor, Location, Stamp
+from awaitsan.watch.values import base_of, token_of
+
+_READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
+_IN_DICT, _PER_THREAD, _NOT_KEPT = Layout.IN_DICT, Layout.PER_THREAD, Layout.NOT_KEPT
+
+
+@final
+class AttributeProbe(Mutator):
+    _layout: Layout  # of the class that was met last
+
+    def read(self, owner: Any) -> Any:
+        try:
+            if self.is_on():
+                self._read(_holder_of(owner) if self.is_variable else owner, self.name)
+        except Exception as error:
+            fault(error)
+        return owner
+
+    def receiver(self, owner: Any) -> Any:
+        """`owner.method(...)`."""
+        try:
+            if self.is_on() and self.roster.running().revisits:
+                self._read_through(owner, self.name)
+        except Exception as error:
+            fault(error)
+        return owner
+
+    def begin(self, owner: Any) -> Any:
+        """The read of `owner.name += await f()`. A list would be extended in place, which loses nothing."""
+        try:
+            if self.is_on():
+                holder = _holder_of(owner) if self.is_variable else owner
+                if base_of(self._visible(holder, self.name)) is None:
+                    self._read(holder, self.name)
+        except Exception as error:
+            fault(error)
+        return owner
+
+    def kept(self, owner: Any) -> None:
+        """The task has stored a value, and keeps it in a local too."""
+        try:
+            if self.is_on():
+                self._open(owner, self.name, self.watch.holders.begin(self, self.roster.running()))
+        except Exception as error:
+            fault(error)
+
+    def store(self, value: Any, owner: Any) -> Any:
+        """`owner.name = value`."""
+        try:
+            if self.is_on():
+                if self.stores_new_container:
+                    self.note_birth(value)
+                self._write(owner, self.name, _SET, token_of(value))
+        except Exception as error:
+            fault(error)
+        if self.keeps:
+            self.keep(owner)
+        return value
+
+    def write(self, owner: Any, value: Any = UNKNOWN) -> Any:
+        """A store whose value may not be at hand, such as one target of several."""
+        try:
+            if self.is_on():
+                self._write(owner, self.name, _SET, token_of(value))
+        except Exception as error:
+            fault(error)
+        return owner
+
+    def update(self, owner: Any) -> Any:
+        try:
+            if self.is_on():
+                self._update(owner)
+        except Exception as error:
+            fault(error)
+        return owner
+
+    def delete(self, owner: Any) -> Any:
+        try:
+            if self.is_on():
+                self._write(owner, self.name, _REMOVE, ABSENT)
+        except Exception as error:
+            fault(error)
+        return owner
+
+    def by_name(self, owner: Any, name: Any, value: Any = UNKNOWN) -> Any:
+        """`getattr` and its like."""
+        try:
+            if self.is_on() and type(name) is str:
+                if self.name == "setattr":
+                    self._write(owner, sys.intern(name), _SET, token_of(value))
+                elif self.name == "delattr":
+                    self._write(owner, sys.intern(name), _REMOVE, ABSENT)
+                else:
+                    self._read(owner, sys.intern(name))
+        except Exception as error:
+            fault(error)
+        if self.keeps & 2:
+            self.keep(value)
+        if self.keeps & 1:
+            self.keep(name)
+        return owner
+
+    def namespace(self) -> Any:
+        return program_frame().f_globals
+
+    def _layout_of(self, owner: object, name: str) -> Layout:
+        met, layout = self.met, self._layout if self.met is not None else _NOT_KEPT
+        if name is self.name and met is not None and refers_to(met, type(owner)):
+            return layout
+        layout = _IN_DICT if self.is_variable else self.watch.layouts.of(type(owner), name)
+        if name is self.name:
+            met = weakref.ref(type(owner))
+            self._layout, self.met = layout, met
+        return layout
+
+    def _peek(self, owner: Any, name: str) -> object:
+        if self.is_variable and type(owner) is not ModuleType:
+            return _variable_in(owner, name)
+        layout = self._layout_of(owner, name)
+        return own_value(owner, name, ABSENT) if layout is _IN_DICT else peek_attribute(owner, name, layout)
+
+    def _visible(self, owner: object, name: str) -> object:
+        value = self._peek(owner, name)
+        return inherited(owner, name)[0] if value is ABSENT and not self.is_variable else value
+
+    def _location(self, owner: object, name: str) -> Location:
+        location = self.locations.attribute(owner, name)
+        location.is_per_thread = self._layout_of(owner, name) is _PER_THREAD
+        return location
+
+    def _read(self, owner: object, name: str) -> None:
+        watch, actor = self.watch, self.roster.running()
+        location: Location | None = self.locations.find(owner, name)
+        if location is None:
+            if self._layout_of(owner, name) is _NOT_KEPT:
+                if actor.revisits:
+                    self._read_through(owner, name)
+                return
+            if (self.may_precede_store or watch.is_traced(self)) and self._peek(owner, name) is not NOWHERE:
+                location = self._location(owner, name)
+        if location is not None and watch.glance(self, actor, location):
+            self._look(owner, name, actor, location)
+        if self.locations.is_on_a_class(name) and not self.is_variable and self._peek(owner, name) is ABSENT:
+            for kind in classes_of(owner):
+                location = self.locations.find(kind, name)
+                if location is not None and kind is not owner and watch.glance(self, actor, location):
+                    self._look(owner, name, actor, location)
+        if self.opens:
+            self._open(owner, name, watch.holders.begin(self, actor))
+
+    def _look(self, owner: object, name: str, actor: Actor, location: Location) -> None:
+        value = self._visible(owner, name)
+        op = _USE if self.is_dereferenced or value is ABSENT else _READ
+        access = self.watch.access(self, actor, op, token_of(value), UNKNOWN)
+        access.owner, access.is_tolerant = location.owner, self.is_membership_test
+        self.watch.read(access, location, self.watch.revisits(actor, location, None))
+
+    def _open(self, owner: object, name: str, stamp: Stamp | None) -> None:
+        if stamp is None:
+            return
+        value, holders = self._peek(owner, name), self.watch.holders
+        if value is NOWHERE:
+            return
+        holder = None
+        if value is ABSENT and not self.is_variable:
+            value, holder = inherited(owner, name)
+        token = token_of(value)
+        holders.open(stamp, self._location(owner, name), token)
+        if holder is not None:
+            kind = classes_of(owner)[0]
+            if kind is not owner:
+                holders.open(stamp.twin(), self.locations.attribute(kind, name), token)
+            if holder is not kind:
+                holders.open(stamp.twin(), self.locations.attribute(holder, name), token)
+
+    def _read_through(self, owner: object, method: str) -> None:
+        """An unwatched method may read any mapping that its object has."""
+        location: Location
+        actor = self.roster.running()
+        for location in list(actor.revisits or ()):
+            if location.is_opaque and location.last is not None and location.key is not None:
+                is_its_own = location.address in [address_of(part) for part in parts_of(owner)]
+                if is_its_own and not is_watched(class_attribute(type(owner), method)[0]):
+                    access: Access = self.watch.access(self, actor, _READ, UNKNOWN, UNKNOWN)
+                    access.key = location.key
+                    self.watch.read(access, location, self.watch.revisits(actor, location, None))
+
+    def _update(self, owner: object) -> None:
+        holder = _holder_of(owner) if self.is_variable else owner
+        location: Location | None = self.locations.find(holder, self.name)
+        if location is not None and location.last is not None and location.last.op is _UPDATE:
+            if self.watch.overwrite(self, self.roster.running(), location, _UPDATE, UNKNOWN):
+                return
+        value = self._visible(holder, self.name)
+        base = base_of(value)
+        if base is None:
+            self._write(owner, self.name, _UPDATE, UNKNOWN)
+        else:
+            self.extend_in_place(value, base)  # the attribute keeps the same object
+
+    def _write(self, owner: object, name: str, op: Op, token: Token) -> None:
+        if self.is_variable:
+            owner = _holder_of(owner)
+        watch, actor = self.watch, self.roster.running()
+        location: Location | None = self.locations.find(owner, name)
+        if self.constructs:
+            if location is not None:
+                location.forget()
+            if self.carries and actor.loose and self._peek(owner, name) is not NOWHERE:
+                location = self._location(owner, name)
+                location.token = token
+                watch.holders.load(watch.access(self, actor, op, ABSENT, token), location)
+            return
+        if location is not None and not actor.revisits and watch.overwrite(self, actor, location, op, token):
+            return
+        old = self._visible(owner, name)
+        if old is NOWHERE:
+            return
+        if location is None:
+            location = self._location(owner, name)
+        access = watch.access(self, actor, op, token_of(old), token)
+        watch.write(access, location, [location], self.displaced(access, old))
+
+
+def _holder_of(variable: Any) -> object:
+    """A global and the module's attribute of that name are one location."""
+    if type(variable) is dict:
+        module = sys.modules.get(variable.get("__name__", ""))
+        if type(module) is ModuleType and module.__dict__ is variable:
+            return module
+    return variable
+
+
+def _variable_in(holder: Any, name: str) -> object:
+    if type(holder) is not CellType:
+        return dict.get(holder, name, ABSENT)
+    try:
+        return holder.cell_contents
+    except ValueError:
+        return ABSENT

@@ -1,0 +1,246 @@
+"""Probes on the items of dicts, lists, sets, deques, their subclasses, and other mappings."""
+
+from collections import defaultdict
+from types import BuiltinMethodType, MethodType
+from typing import Any
+
+from awaitsan.faults import fault
+from awaitsan.probes.mutations import MEMBER, MISSING, Mutator
+from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
+from awaitsan.watch.layouts import class_attribute
+from awaitsan.watch.records import Access, Actor, Location, Stamp
+from awaitsan.watch.values import OPAQUE, base_of, key_of, peek_item, position, size_of, token_of
+
+_READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
+
+
+class ContainerProbe(Mutator):
+    def item(self, container: Any, key: Any) -> Any:
+        """`container[key]`."""
+        try:
+            if self.is_on():
+                self._read_item(container, key)
+        except Exception as error:
+            fault(error)
+        if self.keeps:
+            self.keep(key)
+        return container
+
+    def begin(self, container: Any, key: Any) -> Any:
+        """The read of `container[key] += await f()`. A list would be extended in place, which loses nothing."""
+        try:
+            if self.is_on() and base_of(peek_item(container, self.kind_of(container), key)) is None:
+                self._read_item(container, key)
+        except Exception as error:
+            fault(error)
+        if self.keeps:
+            self.keep(key)
+        return container
+
+    def kept(self, container: Any, key: Any) -> None:
+        """The task has stored a value, and keeps it in a local too."""
+        try:
+            base = self.kind_of(container) if self.is_on() else None
+            stamp: Stamp | None = None if base is None else self.watch.holders.begin(self, self.roster.running())
+            if stamp is not None:
+                location = self.locations.item(self.box_of(container, base), position(container, base, key))
+                self.watch.holders.open(stamp, location, token_of(peek_item(container, base, key)))
+        except Exception as error:
+            fault(error)
+
+    def member(self, key: Any, container: Any) -> Any:
+        """`key in container`."""
+        try:
+            if self.is_on():
+                self._read_item(container, key)
+        except Exception as error:
+            fault(error)
+        if self.keeps:
+            self.keep(container)
+        return key
+
+    def whole(self, container: Any) -> Any:
+        try:
+            base = self.kind_of(container) if self.is_on() else None
+            if base is not None:
+                self.read_whole(container, base)
+        except Exception as error:
+            fault(error)
+        return container
+
+    def store(self, value: Any, container: Any, key: Any) -> Any:
+        """`container[key] = value`."""
+        try:
+            if self.is_on():
+                if self.stores_new_container:
+                    self.note_birth(value)
+                self._write_item(container, key, token_of(value), _SET)
+        except Exception as error:
+            fault(error)
+        if self.keeps & 2:
+            self.keep(key)
+        if self.keeps & 1:
+            self.keep(container)
+        return value
+
+    def write(self, container: Any, key: Any, value: Any = UNKNOWN) -> Any:
+        """A store whose value may not be at hand, such as one target of several."""
+        try:
+            if self.is_on():
+                self._write_item(container, key, token_of(value), _SET)
+        except Exception as error:
+            fault(error)
+        if self.keeps:
+            self.keep(key)
+        return container
+
+    def update(self, container: Any, key: Any) -> Any:
+        try:
+            if self.is_on():
+                old = peek_item(container, self.kind_of(container), key)
+                base = base_of(old)
+                if base is None:
+                    self._write_item(container, key, UNKNOWN, _UPDATE)
+                else:
+                    self.extend_in_place(old, base)
+        except Exception as error:
+            fault(error)
+        if self.keeps:
+            self.keep(key)
+        return container
+
+    def delete(self, container: Any, key: Any) -> Any:
+        try:
+            if self.is_on():
+                self._write_item(container, key, ABSENT, _REMOVE)
+        except Exception as error:
+            fault(error)
+        if self.keeps:
+            self.keep(key)
+        return container
+
+    def splice(self, container: Any) -> Any:
+        try:
+            base = base_of(container) if self.is_on() else None
+            if base is not None and base is not dict and base is not set:
+                self.set_slice(container, base)
+        except Exception as error:
+            fault(error)
+        return container
+
+    def mutate(self, container: Any) -> Any:
+        """The first argument of a function such as `heappush`."""
+        try:
+            if self.is_on() and base_of(container) is list:
+                self.call_method(container, list, MISSING, MISSING)
+        except Exception as error:
+            fault(error)
+        return container
+
+    def call(self, method: Any, first: Any, second: Any = MISSING) -> Any:
+        """`container.method(first, second)`, just before the call."""
+        try:
+            if self.is_on() and (type(method) is BuiltinMethodType or type(method) is MethodType):
+                self._call(method.__self__, first, second)
+        except Exception as error:
+            fault(error)
+        if self.keeps & 2:
+            self.keep(second)
+        if self.keeps & 1:
+            self.keep(first)
+        return method
+
+    def call_on(self, container: Any) -> Any:
+        """A method whose arguments say nothing about keys."""
+        try:
+            if self.is_on():
+                self._call(container, MISSING, MISSING)
+        except Exception as error:
+            fault(error)
+        return container
+
+    def _call(self, container: object, first: object, second: object) -> None:
+        if self.name == "get":
+            self._read_item(container, first)
+            return
+        base = self.kind_of(container)
+        if base is not None:
+            self.call_method(container, base, first, second)
+
+    def _write_item(self, container: object, key: object, token: Token, op: Op) -> None:
+        base = self.kind_of(container)
+        if base is not None and type(key) is not slice:
+            self.set_item(container, base, key, token, op)
+
+    def _read_item(self, container: object, key: object) -> None:
+        base = self.kind_of(container)
+        if base is None:
+            return
+        watch, actor = self.watch, self.roster.running()
+        is_in_sequence = self.is_membership_test and base is not dict and base is not set and base is not OPAQUE
+        if base is dict and type(container) is not dict and not self.name and not self.is_membership_test:
+            if issubclass(type(container), defaultdict) and peek_item(container, base, key) is ABSENT:
+                self.insert_default(container, key_of(key))
+        stamp: Stamp | None = watch.holders.begin(self, actor) if self.opens else None
+        is_needed = stamp is not None or self.may_precede_store or watch.is_traced(self)
+        box: Location | None = self.box_of(container, base) if is_needed else self.locations.find(container, None)
+        if box is None:
+            return
+        place = (MEMBER, key_of(key)) if is_in_sequence else position(container, base, key)
+        item: Location | None = self.locations.item(box, place) if is_needed else self.locations.find_item(box, place)
+        is_more = item is not None and watch.glance(self, actor, item)
+        is_more = is_more or _has_stamp(actor, box) or _has_stamp(actor, box.shape)
+        emptied: Access | None = box.last
+        if emptied is not None and (emptied.actor is actor or not emptied.is_removal()):
+            emptied = None
+        if not is_more and stamp is None and emptied is None:
+            return
+        token = UNKNOWN if is_in_sequence else self._token_at(container, base, key)
+        if token is not ABSENT or (base is dict and emptied is not None and emptied.key is not None):
+            emptied = None
+        if is_more or emptied is not None:
+            is_use = self.is_dereferenced or not (self.name or self.is_membership_test)
+            access = watch.access(self, actor, _USE if is_use else _READ, token, UNKNOWN)
+            access.key, access.is_tolerant = place, self.is_membership_test
+            if emptied is not None:
+                watch.hear(access, box, emptied)
+            if is_more:
+                stamps = watch.revisits(actor, box, watch.revisits(actor, box.shape, watch.revisits(actor, item, None)))
+                watch.read(access, self.locations.item(box, place), stamps)
+        if stamp is not None and item is not None:
+            watch.holders.open(stamp, item, token)
+
+    def _token_at(self, container: object, base: Any, key: object) -> Token:
+        value = peek_item(container, base, key)
+        if value is ABSENT and base is dict and type(container) is not dict and not self.name:
+            if not self.is_membership_test and class_attribute(type(container), "__missing__")[1] is not None:
+                return UNKNOWN
+        return token_of(value)
+
+    def read_whole(self, container: object, base: Any) -> Stamp | None:
+        part: Location
+        watch, actor = self.watch, self.roster.running()
+        stamp: Stamp | None = watch.holders.begin(self, actor) if self.opens else None
+        is_needed = stamp is not None or watch.is_traced(self)
+        box: Location | None = self.box_of(container, base) if is_needed else self.locations.find(container, None)
+        if box is None:
+            return None
+        reads_shape = self.reads_shape or (self.reads_keys and base is dict)
+        location = self.locations.shape(box) if reads_shape and (is_needed or box.shape is not None) else box
+        stamps: list[Stamp] | None = None
+        if actor.revisits:
+            for part in list(actor.revisits):
+                # Which keys a mapping has says nothing about one value.
+                is_covered = part.key is None or not reads_shape or (base is not dict and base is not set)
+                if part.is_item and part.address == box.address and is_covered:
+                    stamps = watch.revisits(actor, part, stamps)
+        if watch.glance(self, actor, location) or stamps is not None:
+            access = watch.access(self, actor, _READ, size_of(container, base), UNKNOWN)
+            watch.read(access, location, stamps)
+        if stamp is not None:
+            watch.holders.open(stamp, location, size_of(container, base))
+        return stamp
+
+
+def _has_stamp(actor: Actor, location: Location | None) -> bool:
+    return actor.revisits is not None and location is not None and location in actor.revisits

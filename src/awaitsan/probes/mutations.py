@@ -1,0 +1,202 @@
+"""Turns each way of changing a container into a write on the right locations."""
+
+import weakref
+from collections import Counter
+from typing import Any, Final
+
+from awaitsan.probes.probe import Probe
+from awaitsan.rules.case import ABSENT, STRUCTURAL, UNKNOWN, Marker, Op, Token
+from awaitsan.watch.native import refers_to
+from awaitsan.watch.records import Access, Actor, Location
+from awaitsan.watch.values import OPAQUE, base_of, key_of, peek_item, position, size_of, token_of
+
+MISSING = Marker("no argument")
+MEMBER = Marker("member")  # of a sequence, wherever it stands
+
+_READ, _SET, _UPDATE, _INSERT, _APPEND = Op.READ, Op.SET, Op.UPDATE, Op.INSERT, Op.APPEND
+_REMOVE, _CLEAR, _REORDER = Op.REMOVE, Op.CLEAR, Op.REORDER
+_SLICES = {"clear": Op.CLEAR, "replace": Op.SET, "cut": Op.REMOVE, "splice": Op.APPEND}
+_REORDERERS = frozenset({"sort", "reverse", "rotate", "move_to_end"})
+_MOST_KEYS_UPDATED: Final = 256
+
+# What else there is to say of a change.
+_SHIFTS: Final = 1  # an index may name another item afterwards
+_AT_END: Final = 2
+_TOLERANT: Final = 4
+_IDLE: Final = 8  # it finds nothing to change
+
+
+class Mutator(Probe):
+    def kind_of(self, candidate: object) -> Any:
+        """The built-in container that it is, OPAQUE for a mapping from an unwatched library, or None."""
+        kind, met = type(candidate), self.met
+        if kind is dict or kind is list:
+            return kind
+        if met is not None and refers_to(met, kind):
+            return None
+        base = base_of(candidate)
+        if base is not None or candidate is None or kind is str or kind is tuple or kind is int or kind is bytes:
+            return base
+        if not self.watch.layouts.may_be_mapping(kind):
+            self.met = weakref.ref(kind)
+            return None
+        is_known = self.locations.find(candidate, None) is not None
+        return OPAQUE if is_known or self.watch.layouts.is_opaque_mapping(candidate) else None
+
+    def box_of(self, container: object, base: Any) -> Location:
+        box = self.locations.box(container)
+        box.is_opaque = base is OPAQUE
+        return box
+
+    def displaced(self, access: Access, old: object) -> Location | None:
+        """The container that a store takes the place of, if the writer may have read it."""
+        if not access.actor.revisits or access.before == access.token:
+            return None
+        return self.locations.find(old, None)
+
+    def set_item(self, container: object, base: Any, key: object, token: Token, op: Op) -> None:
+        old, is_mapping = peek_item(container, base, key), base is dict or base is OPAQUE
+        if old is ABSENT and op is not _REMOVE:
+            if not is_mapping:
+                return  # it is about to raise IndexError
+            op = _INSERT if op is _SET else _APPEND
+        how: int = _SHIFTS if op is _REMOVE and not is_mapping else 0
+        self._apply(container, base, op, position(container, base, key), old, token, how)
+
+    def extend_in_place(self, container: object, base: Any) -> None:
+        self._apply(container, base, _APPEND, None, UNKNOWN, UNKNOWN, 0)
+
+    def insert_default(self, container: object, key: object) -> None:
+        """Indexing a defaultdict adds the key if it is missing, and so works whatever others did."""
+        self._apply(container, dict, _INSERT, key, ABSENT, UNKNOWN, _TOLERANT)
+
+    def set_slice(self, container: object, base: Any) -> None:
+        """`items[a:b] = ...` and `del items[a:b]`. Only the whole slice overwrites what others added."""
+        self._apply(container, base, _SLICES[self.name], None, UNKNOWN, UNKNOWN, _SHIFTS)
+
+    def call_method(self, container: Any, base: Any, first: Any, second: Any) -> None:
+        is_mapping = base is dict or base is OPAQUE
+        if self.name == "append" and not is_mapping:
+            self._append(container, base, first, 0)
+        elif self.name == "clear":
+            if size_of(container, base):
+                self._apply(container, base, _CLEAR, None, UNKNOWN, ABSENT, _SHIFTS)
+        elif self.name in _REORDERERS:
+            self._apply(container, base, _REORDER, None, UNKNOWN, UNKNOWN, 0 if is_mapping else _SHIFTS)
+        elif is_mapping:
+            self._call_on_mapping(container, base, first, second)
+        elif base is set:
+            self._call_on_set(container, first)
+        else:
+            self._call_on_sequence(container, base, first, second)
+
+    def _take_any(self, container: object, base: Any) -> None:
+        self._apply(container, base, _REMOVE, None, UNKNOWN if size_of(container, base) else ABSENT, UNKNOWN, 0)
+
+    def _call_on_mapping(self, container: Any, base: Any, first: Any, second: Any) -> None:
+        name = self.name
+        sets_items = name == "update" and not issubclass(type(container), Counter)  # whose `update` adds
+        if name == "popitem":
+            self._take_any(container, base)
+        elif (name == "pop" or name == "setdefault") and first is not MISSING:
+            old, adds = peek_item(container, base, first), name == "setdefault"
+            how: int = _TOLERANT if adds or second is not MISSING else 0
+            if old is not UNKNOWN and (old is ABSENT) != adds:
+                how |= _IDLE
+            token = token_of(None if second is MISSING else second) if adds else ABSENT
+            self._apply(container, base, _INSERT if adds else _REMOVE, key_of(first), old, token, how)
+        elif sets_items and type(first) is dict and len(first) <= _MOST_KEYS_UPDATED:
+            for key, value in list(first.items()):
+                self.set_item(container, base, key, token_of(value), _SET)
+        elif sets_items and first is MISSING and self.plan.keywords:
+            for key in self.plan.keywords:
+                self.set_item(container, base, key, UNKNOWN, _SET)
+        else:
+            self._apply(container, base, _UPDATE, None, UNKNOWN, UNKNOWN, 0)
+            self.watch.holders.blur(self.box_of(container, base))
+
+    def _call_on_set(self, container: Any, first: Any) -> None:
+        name = self.name
+        if name == "pop":
+            self._take_any(container, set)
+        elif name == "add" and first is not MISSING:
+            old = peek_item(container, set, first)
+            self._apply(container, set, _UPDATE if old is True else _APPEND, key_of(first), old, True, 0)
+        elif (name == "remove" or name == "discard") and first is not MISSING:
+            old = peek_item(container, set, first)
+            how: int = (_TOLERANT if name == "discard" else 0) | (_IDLE if old is ABSENT else 0)
+            self._apply(container, set, _REMOVE, key_of(first), old, ABSENT, how)
+        elif name == "update":
+            self._apply(container, set, _APPEND, None, UNKNOWN, UNKNOWN, 0)
+        else:
+            self._apply(container, set, _REMOVE, None, UNKNOWN, UNKNOWN, _TOLERANT)
+
+    def _call_on_sequence(self, container: Any, base: Any, first: Any, second: Any) -> None:
+        name = self.name
+        if name == "pop" or name == "popleft":
+            index = 0 if name == "popleft" else -1 if first is MISSING else first
+            old = peek_item(container, base, index)
+            if old is ABSENT:
+                self._apply(container, base, _REMOVE, None, ABSENT, ABSENT, _IDLE)
+            else:
+                key = None if old is UNKNOWN else (MEMBER, key_of(old))
+                how: int = _SHIFTS | (_AT_END if type(index) is int and index == -1 else 0)
+                self._apply(container, base, _REMOVE, key, UNKNOWN, ABSENT, how)
+        elif name == "remove":
+            old = UNKNOWN if size_of(container, base) else ABSENT
+            self._apply(container, base, _REMOVE, (MEMBER, key_of(first)), old, ABSENT, _SHIFTS)
+        else:
+            item = first if name == "appendleft" else second if name == "insert" else MISSING
+            self._append(container, base, item, 0 if name == "extend" else _SHIFTS)
+
+    def _append(self, container: Any, base: Any, item: Any, how: int) -> None:
+        box, actor = self.box_of(container, base), self.roster.running()
+        if box.items is None and _is_unread(box.shape) and self.watch.overwrite(self, actor, box, _APPEND, UNKNOWN):
+            return
+        key = None if item is MISSING else (MEMBER, key_of(item))
+        self._apply(container, base, _APPEND, key, UNKNOWN, UNKNOWN, how)
+
+    def _apply(self, container: object, base: Any, op: Op, key: object, old: object, token: Token, how: int) -> None:
+        watch, box = self.watch, self.box_of(container, base)
+        actor: Actor = self.roster.running()
+        access = watch.access(self, actor, op, token_of(old), token)
+        access.key, access.size, access.is_tolerant = key, size_of(container, base), how & _TOLERANT != 0
+        access.moves_items = how & _SHIFTS != 0 and not how & _AT_END and op is not _CLEAR
+        # Two tasks may each own a key. They cannot each own the end of a list.
+        has_own = key is not None and (base is dict or base is set or base is OPAQUE or not (how or op is _APPEND))
+        item: Location | None = None
+        if key is not None:
+            item = self.locations.item(box, key) if has_own else self.locations.find_item(box, key)
+        touched = self.touched(access, box, item, how & _SHIFTS != 0)
+        if how & _IDLE:
+            access.op = _READ if access.is_tolerant else op
+            watch.attempt(access, box if item is None else item, touched)
+            return
+        if item is not None and item.last is not None:
+            if base is OPAQUE:
+                access.before = item.last.token
+            if box.stale and item.last.has_stack:
+                item.last.heard, access.heard = None, item.last
+        is_displacing = op is _SET or (op is _REMOVE and not self.name)
+        own = item if has_own and item is not None else box
+        watch.write(access, own, touched, self.displaced(access, old) if is_displacing else None)
+
+    def touched(self, access: Access, box: Location, item: Location | None, shifts: bool) -> list[Location]:
+        part: Location
+        if access.op is _CLEAR:
+            return box.parts()
+        touched = [box] if item is None else [item, box]
+        if box.shape is not None and (access.before is UNKNOWN or access.op in STRUCTURAL):
+            touched.append(box.shape)
+        if shifts and box.items is not None:
+            for part in list(box.items.values()):
+                if type(part.key) is int and part is not item:
+                    if part.pending or part.stale or part.trace is not None:
+                        touched.append(part)
+                    else:
+                        box.items.pop(part.key, None)  # or each shift would take as long as the list is
+        return touched
+
+
+def _is_unread(location: Location | None) -> bool:
+    return location is None or not (location.pending or location.stale)

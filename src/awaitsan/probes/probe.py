@@ -1,0 +1,45 @@
+"""What all probes share.
+
+A probe takes the operands of an access in the order of evaluation, and returns the first. The access itself stays in
+the program's frame, so that its errors and warnings are the program's own. Each probe repeats the same `try`, because
+a shared wrapper would double its cost.
+"""
+
+import weakref
+from typing import Any
+
+from awaitsan.watch.actors import Roster
+from awaitsan.watch.locations import Locations
+from awaitsan.watch.records import Location
+from awaitsan.watch.sites import Function, Site
+from awaitsan.watch.stamps import Watch
+
+
+class Probe(Site):
+    watch: Watch
+    roster: Roster
+    locations: Locations
+    met: "weakref.ref[object] | None"  # the class that it last had to look into
+
+    def __init__(self, function: Function, number: int, watch: Watch) -> None:
+        self.function, self.number, self.is_prepared, self.keeps = function, number, False, 0
+        self.watch, self.roster, self.locations = watch, watch.roster, watch.locations
+        self.met = None
+
+    def is_on(self) -> bool:
+        if not self.is_prepared:
+            self.prepare()
+        return self.roster.is_on
+
+    def keep(self, operand: Any) -> None:
+        """The expression needs it again, and must not evaluate it again."""
+        self.roster.lane().operands.append(operand)
+
+    def operand(self) -> Any:
+        return self.roster.lane().operands.pop()
+
+    def note_birth(self, container: object) -> None:
+        """Dicts and lists take no weak reference, so a new one is the only sign that an address was freed."""
+        box: Location | None = self.locations.find(container, None)
+        if box is not None:
+            box.forget()

@@ -1,0 +1,197 @@
+"""Probes on the course of a call, and on the ways in which one task starts, tells or waits for another."""
+
+import weakref
+from asyncio import Future
+from sys import exception
+from typing import Any, final
+
+from awaitsan.backends.primitives import is_lock
+from awaitsan.faults import fault
+from awaitsan.probes.mutations import Mutator
+from awaitsan.rules.case import UNKNOWN, Marker, Op
+from awaitsan.watch.holders import HANDED
+from awaitsan.watch.layouts import namespace_of
+from awaitsan.watch.native import is_unshared, program_frame, refers_to
+from awaitsan.watch.records import Access, Actor, Call, Location, Stamp
+from awaitsan.watch.values import is_plain_key, takes_weak_references
+
+_ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
+_READ, _SET = Op.READ, Op.SET
+
+
+@final
+class StepProbe(Mutator):
+    def enter(self) -> None:
+        if self.roster.is_on:
+            try:
+                if self.is_on():
+                    self.watch.calls.enter(self.function, self.roster.running())
+            except Exception as error:
+                fault(error)
+
+    def leave(self) -> None:
+        if self.watch.calls.has_any():
+            try:
+                self.watch.leave(program_frame(), exception())
+            except Exception as error:
+                fault(error)
+
+    def caught(self) -> None:
+        """A handler that takes any error, and so names none."""
+        try:
+            if self.is_on():
+                self.watch.fail(self.roster.running(), program_frame(), exception())
+        except Exception as error:
+            fault(error)
+
+    def repeat(self) -> None:
+        try:
+            call = self._call()
+            if call is not None:
+                self.watch.holders.replace(call, self.source)
+        except Exception as error:
+            fault(error)
+
+    def drop(self) -> None:
+        """A local was rebound, and no other holds what these sources read."""
+        stamp: Stamp
+        try:
+            call = self._call()
+            if call is not None and call.stamps is not None:
+                for stamp in call.stamps:
+                    if stamp.call is call and stamp.source.bit & self.source.bit:
+                        stamp.is_dropped = True
+        except Exception as error:
+            fault(error)
+
+    def finish(self, value: Any) -> Any:
+        """The right side of `x += await f()` is ready, and the store comes next."""
+        stamp: Stamp
+        try:
+            call = self._call()
+            if call is not None and call.stamps is not None:
+                for stamp in call.stamps:
+                    if stamp.is_open and stamp.call is call and stamp.source.bit & self.plan.data:
+                        self._finish_increment(stamp.location)
+                        break
+        except Exception as error:
+            fault(error)
+        return value
+
+    def _finish_increment(self, location: Location) -> None:
+        """The owner is not at hand, but the stamp of the read knows the location."""
+        access = self.watch.access(self, self.roster.running(), _SET, UNKNOWN, UNKNOWN)
+        access.is_cumulative = True
+        box: Location | None = self.locations.at(location.address, None) if location.is_item else None
+        if box is not None:
+            access.key = location.key
+        self.watch.write(access, location, [location] if box is None else [location, box], None)
+
+    def _call(self) -> Call | None:
+        return self.watch.calls.known(program_frame(), self.roster.running()) if self.is_on() else None
+
+    def born(self, container: Any) -> None:
+        try:
+            if self.is_on():
+                self.note_birth(container)
+        except Exception as error:
+            fault(error)
+
+    def made(self, value: Any) -> Any:
+        """An object that nothing else refers to is new, whatever was known about its address."""
+        try:
+            if (type(value) is dict or type(value) is list) and is_unshared(value) and self.is_on():
+                self.note_birth(value)
+        except Exception as error:
+            fault(error)
+        return value
+
+    def expose(self, owner: Any) -> Any:
+        """The items of `vars(owner)` are its attributes."""
+        try:
+            namespace = namespace_of(owner) if self.is_on() and takes_weak_references(owner) else None
+            if namespace is not None:
+                box = self.locations.box(namespace)
+                box.alias, box.read_in = self.locations.aspect(owner, _NAMESPACE), self.roster.running().step
+        except Exception as error:
+            fault(error)
+        return owner
+
+    def entering(self, manager: Any) -> Any:
+        """A rival that waits for the lock around a window has contended for it."""
+        try:
+            met = self.met
+            if self.is_on() and (met is None or not refers_to(met, type(manager))):
+                if is_lock(manager):
+                    actor: Actor = self.roster.running()
+                    actor.lock = self._mark(manager, _ASKED)
+                    actor.lock_access = actor.lock.last
+                else:
+                    self.met = weakref.ref(type(manager))
+        except Exception as error:
+            fault(error)
+        return manager
+
+    def settle(self, future: Any) -> Any:
+        """A future takes one outcome only."""
+        try:
+            if self.is_on() and issubclass(type(future), Future):
+                self._settle(future)
+        except Exception as error:
+            fault(error)
+        return future
+
+    def _settle(self, future: Any) -> None:
+        if not Future.done(future):
+            settling: Access | None = self._mark(future, _SETTLED).last
+            if settling is not None:
+                self.watch.calls.note_stack(settling)
+            return
+        location: Location | None = self.locations.find(future, _SETTLED)
+        actor = self.roster.running()
+        if location is not None and location.last is not None and location.last.actor is not actor:
+            self.watch.hear(self.watch.access(self, actor, _SET, UNKNOWN, UNKNOWN), location, location.last)
+
+    def send(self, value: Any) -> Any:
+        """What the receiver writes there is a message, from now on."""
+        try:
+            if self.is_on() and self.roster.running().has_stored and not is_plain_key(value):
+                for part in value if type(value) is tuple else (value,):
+                    self._mark(part, HANDED)
+        except Exception as error:
+            fault(error)
+        return value
+
+    def _mark(self, owner: object, aspect: Marker) -> Location:
+        location, actor = self.locations.aspect(owner, aspect), self.roster.running()
+        access = location.last = self.watch.access(self, actor, _SET, UNKNOWN, UNKNOWN)
+        access.call = actor.call
+        return location
+
+    def register(self, scheduler: Any) -> Any:
+        """The callback will run in a copy of this context, and so can tell when it was registered."""
+        try:
+            if self.is_on():
+                access = self.watch.access(self, self.roster.running(), _READ, UNKNOWN, UNKNOWN)
+                self.watch.calls.note_stack(access)
+                self.roster.registration.set(access)
+        except Exception as error:
+            fault(error)
+        return scheduler
+
+    def spawning(self, coroutine: Any) -> Any:
+        """`Task(coroutine)` goes past the loop's `create_task`."""
+        try:
+            if self.is_on():
+                self.watch.calls.spawning(coroutine, program_frame())
+        except Exception as error:
+            fault(error)
+        return coroutine
+
+    def spawned(self, task: Any) -> Any:
+        try:
+            if self.is_on() and issubclass(type(task), Future):
+                self.watch.calls.spawned(task, None)
+        except Exception as error:
+            fault(error)
+        return task

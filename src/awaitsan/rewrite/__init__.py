@@ -1,0 +1,1 @@
+"""Syntax tree and plan in, a tree that calls the probes out."""

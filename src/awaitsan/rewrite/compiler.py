@@ -1,0 +1,94 @@
+"""Source in, rewritten code out, in a form that `marshal` can store."""
+
+import ast
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import decode_source
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, CO_NEWLOCALS
+from types import CodeType
+
+from awaitsan.analysis.flow import analyse
+from awaitsan.analysis.scopes import find_scopes
+from awaitsan.analysis.windows import ModuleReach
+from awaitsan.errors import TooLargeError
+from awaitsan.plan import CodePlan, ModulePlan, Variant
+from awaitsan.rewrite.catalog import Catalog, slot_in
+from awaitsan.rewrite.ordered import OrderedRewriter
+from awaitsan.rewrite.quietly import without_warnings
+from awaitsan.rewrite.statements import FunctionRewriter
+
+LARGEST_SOURCE = 2_000_000
+# From 3.13, calls of a function whose code was once replaced are never specialised again, which costs more than a flag.
+_SWAPPING_PAYS = sys.version_info < (3, 13)
+
+Prepare = Callable[[ast.Module], None]
+
+
+def compile_watched(source: bytes, path: str, variant: Variant, passes: Sequence[Prepare] = ()) -> ModulePlan:
+    """Each pass changes the tree before it is analysed."""
+    if len(source) > LARGEST_SOURCE:
+        raise TooLargeError(f"it is over {LARGEST_SOURCE:,} bytes")
+    # The plain compilation has shown the source's warnings once already.
+    with without_warnings():
+        tree = ast.parse(source, path)
+        for prepare in passes:
+            prepare(tree)
+        swaps = variant.swaps and _SWAPPING_PAYS
+        originals = dict(_swappable_in(compile(tree, path, "exec", dont_inherit=True))) if swaps else {}
+        text = decode_source(source)
+        catalog = rewrite(tree, text, variant)
+        code = compile(tree, path, "exec", dont_inherit=True)
+    return ModulePlan(
+        code,
+        _plan_code(code, catalog, originals),
+        tuple([function.pack() for function in catalog.functions]),
+        tuple([(index, tuple(window)) for index, windows in enumerate(catalog.windows) for window in windows]),
+        zlib.compress(text.encode("utf-8", "surrogatepass"), 1),
+    )
+
+
+def rewrite(tree: ast.Module, source: str, variant: Variant) -> Catalog:
+    catalog = Catalog(source)
+    rewriter = OrderedRewriter if variant.ordered else FunctionRewriter
+    analysed = [(scope, analyse(scope)) for scope in find_scopes(tree)]
+    reach = ModuleReach(analysed)
+    for scope, facts in reversed(analysed):
+        rewriter(scope, facts, catalog, variant).rewrite()
+        writes = reach.written.of(scope.name) if scope.can_suspend else ()
+        catalog.finish(scope, facts, writes, reach.windows(scope, facts))
+    return catalog
+
+
+def _plan_code(code: CodeType, catalog: Catalog, originals: dict[tuple[int, str], CodeType]) -> CodePlan:
+    slots: list[int] = []
+    inner: list[tuple[int, CodePlan]] = []
+    key = code.co_firstlineno, code.co_name
+    function = catalog.by_definition.get(key, -1) if code.co_flags & CO_NEWLOCALS else -1
+    for position, constant in enumerate(code.co_consts):
+        if type(constant) is CodeType:
+            inner.append((position, _plan_code(constant, catalog, originals)))
+        elif (index := slot_in(constant)) is not None:
+            slot = catalog.slots[index]
+            slots += position, int(slot.kind), slot.function, slot.site
+            if code.co_name == "<lambda>":
+                function = slot.function
+    return function, tuple(slots), tuple(inner), originals.get(key)
+
+
+def _swappable_in(module_or_class: CodeType) -> Iterator[tuple[tuple[int, str], CodeType]]:
+    """Not one that suspends, which a burst could not reach while it runs, nor one that makes other functions."""
+    for code in _code_in(module_or_class):
+        suspends = code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_GENERATOR)
+        if not code.co_flags & CO_NEWLOCALS:
+            yield from _swappable_in(code)
+        elif not suspends and all(map(_is_comprehension, _code_in(code))):
+            yield (code.co_firstlineno, code.co_name), code
+
+
+def _code_in(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if type(constant) is CodeType]
+
+
+def _is_comprehension(code: CodeType) -> bool:
+    return code.co_name in ("<listcomp>", "<setcomp>", "<dictcomp>") and not _code_in(code)

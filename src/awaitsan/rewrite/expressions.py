@@ -1,0 +1,217 @@
+"""Puts probes into expressions.
+
+A probe passes an operand through, as in `site.read(owner).name`, so that no temporary shows in `locals()`. When it
+needs several operands it returns the first, and the others are loaded again, or taken back from the probe.
+
+No node is changed: one with a probe below it is copied. So the original can stand beside it, to run between bursts.
+"""
+
+import ast
+from typing import TypeGuard
+
+from awaitsan import plan
+from awaitsan.analysis import syntax, vocabulary
+from awaitsan.analysis.facts import FunctionFacts, Role, SiteFacts
+from awaitsan.analysis.scopes import Scope
+from awaitsan.plan import SiteKind
+from awaitsan.rewrite.catalog import Catalog, Node, at, call, copied
+
+_NO_SITES: dict[Role, SiteFacts] = {}
+
+
+class ExpressionRewriter:
+    def __init__(self, scope: Scope, facts: FunctionFacts, catalog: Catalog) -> None:
+        self.scope, self.facts, self.catalog = scope, facts, catalog
+        self.statement: ast.AST = scope.node
+        self.known_values: dict[int, ast.expr] = {}  # for targets, what will be stored in them
+        self._sites: dict[int, dict[Role, SiteFacts]] = {}
+        for (address, role), site in facts.sites.items():
+            self._sites.setdefault(address, {})[role] = site
+
+    def sites_of(self, node: ast.AST) -> dict[Role, SiteFacts]:
+        return self._sites.get(id(node), _NO_SITES)
+
+    def step(self, node: ast.expr | ast.stmt, label: str = "", bit: int = 0, kind: SiteKind = SiteKind.STEP) -> int:
+        """A site that reads and writes nothing."""
+        return self.catalog.site(kind, SiteFacts(node, self.statement, label, "", bit))
+
+    def is_steady(self, node: ast.AST | None) -> bool:
+        """Whether it gives the same value when it is loaded again, whatever has run meanwhile."""
+        if isinstance(node, ast.Name):
+            return self.scope.is_steady(node.id) and not self.sites_of(node)
+        return isinstance(node, ast.Constant)
+
+    def keeps(self, *operands: ast.expr) -> int:
+        return sum(1 << index for index, operand in enumerate(operands) if not self.is_steady(operand))
+
+    def again(self, slot: int, node: ast.expr) -> ast.expr:
+        """An operand that a probe has just seen."""
+        return node if self.is_steady(node) else call(slot, "operand", node)
+
+    def variable_probe(self, node: ast.Name, site: SiteFacts, probe: str, *value: ast.expr) -> ast.expr:
+        """Its last operand is the module's namespace, or the cell, that the variable lives in."""
+        slot = self.catalog.site(SiteKind.ATTRIBUTE, site)
+        if site.flags & plan.GLOBAL:
+            return call(slot, probe, node, *value, call(slot, "namespace", node))
+        nothing = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
+        reader = at(node, ast.Lambda(nothing, at(node, ast.Name(node.id, ast.Load()))))
+        return call(slot, probe, node, *value, _index(at(node, ast.Attribute(reader, "__closure__", ast.Load())), 0))
+
+    def then(self, value: ast.expr, probe: ast.expr) -> ast.expr:
+        return _index(at(value, ast.Tuple([value, probe], ast.Load())), 0)
+
+    def after(self, probe: ast.expr, value: ast.expr) -> ast.expr:
+        return _index(at(value, ast.Tuple([probe, value], ast.Load())), 1)
+
+    def descend(self, node: Node) -> Node:
+        """The node with its parts rewritten: a copy, unless none of them has a probe."""
+        built = node
+        for name in syntax.child_fields(node):
+            old = getattr(node, name, None)
+            new = [self._part(item) for item in old] if type(old) is list else self._part(old)
+            if new != old:
+                built = copied(node) if built is node else built
+                setattr(built, name, new)
+        return built
+
+    def _part(self, value: object) -> object:
+        if isinstance(value, ast.expr):
+            return self.expression(value)
+        return self.descend(value) if isinstance(value, ast.keyword | ast.comprehension) else value
+
+    def expression(self, node: ast.expr) -> ast.expr:
+        sites = self._sites.get(id(node), _NO_SITES)
+        if isinstance(node, ast.Constant | ast.Lambda) or (isinstance(node, ast.Name) and not sites):
+            return node
+        built = self.descend(node)
+        if isinstance(node, ast.Call):
+            assert isinstance(built, ast.Call)
+            built = self.call(node, built, sites)
+        elif isinstance(node, ast.Attribute):
+            built = self._attribute(node, _own(built, node), sites)
+        elif isinstance(node, ast.Subscript) and sites:
+            built = self._subscript(node, _own(built, node), sites)
+        elif isinstance(node, ast.Compare) and "item" in sites:
+            built = self._membership(node, _own(built, node), sites["item"])
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and "variable" in sites:
+            built = self.after(self.variable_probe(node, sites["variable"], "read"), node)
+        elif isinstance(node, ast.NamedExpr) and (site := self.sites_of(node.target).get("variable")):
+            built = assignment = _own(built, node)
+            assignment.value = self.variable_probe(node.target, site, "store", assignment.value)
+        if "whole" in sites:
+            built = call(self.catalog.site(SiteKind.CONTAINER, sites["whole"]), "whole", node, built)
+        if "iterate" in sites:
+            built = call(self.catalog.site(SiteKind.ITERATION, sites["iterate"]), "iterate", node, built)
+        return built
+
+    def _attribute(self, node: ast.Attribute, built: ast.Attribute, sites: dict[Role, SiteFacts]) -> ast.expr:
+        if site := sites.get("attribute"):
+            probe, value = self._probe_for(node, site, "read")
+            built.value = call(self.catalog.site(SiteKind.ATTRIBUTE, site), probe, node.value, built.value, *value)
+        elif site := sites.get("receiver"):
+            built.value = call(self.catalog.site(SiteKind.ATTRIBUTE, site), "receiver", node.value, built.value)
+        elif node.attr == "__dict__" and isinstance(node.ctx, ast.Load):
+            built.value = call(self.step(node), "expose", node.value, built.value)
+        return node if built.value is node.value else built
+
+    def _probe_for(self, node: ast.Attribute | ast.Subscript, site: SiteFacts, read: str) -> tuple[str, list[ast.expr]]:
+        if isinstance(node.ctx, ast.Load):
+            return read, []
+        if isinstance(node.ctx, ast.Del) or site.flags & plan.AUGMENTED:
+            return "delete" if isinstance(node.ctx, ast.Del) else "update", []
+        return "write", [value] if (value := self.known_values.get(id(node))) else []
+
+    def _subscript(self, node: ast.Subscript, built: ast.Subscript, sites: dict[Role, SiteFacts]) -> ast.expr:
+        if site := sites.get("mutate"):
+            site.label = _slice_label(node)
+            built.value = call(self.catalog.site(SiteKind.CONTAINER, site), "splice", node.value, built.value)
+        elif site := sites.get("item"):
+            slot = self.catalog.site(SiteKind.CONTAINER, site, self.keeps(node.slice))
+            probe, value = self._probe_for(node, site, "item")
+            built.value = call(slot, probe, node, built.value, built.slice, *value)
+            built.slice = self.again(slot, node.slice)
+        return built
+
+    def _membership(self, node: ast.Compare, built: ast.Compare, site: SiteFacts) -> ast.expr:
+        slot = self.catalog.site(SiteKind.CONTAINER, site, self.keeps(node.comparators[0]))
+        built.left = call(slot, "member", node, built.left, built.comparators[0])
+        built.comparators = [self.again(slot, node.comparators[0])]
+        return built
+
+    def call(self, node: ast.Call, built: ast.Call, sites: dict[Role, SiteFacts]) -> ast.expr:
+        name = syntax.last_name(node)
+        if not sites and name not in _PROBED_NAMES:
+            return built
+        built = _own(built, node)
+        built.args = list(built.args)
+        if site := sites.get("method"):
+            self._method(node, built, site)
+        elif site := sites.get("reflect"):
+            seen = node.args[1 : 3 if name == "setattr" else 2]
+            slot = self.catalog.site(SiteKind.ATTRIBUTE, site, self.keeps(*seen))
+            probe = call(slot, "by_name", node, *built.args[: len(seen) + 1])
+            built.args[: len(seen) + 1] = [probe, *(self.again(slot, item) for item in seen)]
+        elif site := sites.get("mutate"):
+            built.args[0] = call(self.catalog.site(SiteKind.CONTAINER, site), "mutate", node.args[0], built.args[0])
+        return self._between_tasks(node, built, name)
+
+    def _between_tasks(self, node: ast.Call, built: ast.Call, name: str) -> ast.expr:
+        """Calls through which one task starts another, or hands it an object, a result or a callback."""
+        has_argument = bool(node.args) and not isinstance(node.args[0], ast.Starred)
+        if isinstance(node.func, ast.Attribute) and isinstance(built.func, ast.Attribute):
+            if name in vocabulary.SETTLERS or name in vocabulary.REGISTRARS:
+                site = SiteFacts(node, self.statement, name, syntax.spelling(node.func.value))
+                probe = "settle" if name in vocabulary.SETTLERS else "register"
+                built.func = method = copied(built.func)
+                method.value = call(self.catalog.site(SiteKind.STEP, site), probe, node.func.value, method.value)
+            if name in vocabulary.SENDERS and has_argument and not isinstance(node.args[0], ast.Constant):
+                built.args[0] = call(self.step(node), "send", node.args[0], built.args[0])
+        if name == "vars" and has_argument:
+            built.args[0] = call(self.step(node), "expose", node.args[0], built.args[0])
+        elif name == "Task" and has_argument:
+            slot = self.step(node)
+            built.args[0] = call(slot, "spawning", node, built.args[0])
+            return call(slot, "spawned", node, built)
+        return built
+
+    def _method(self, node: ast.Call, built: ast.Call, site: SiteFacts) -> None:
+        assert isinstance(node.func, ast.Attribute) and isinstance(built.func, ast.Attribute)
+        is_simple = len(node.args) <= 2 and not any(isinstance(item, ast.Starred) for item in node.args)
+        seen = node.args if is_simple else []
+        keys = tuple(item.arg for item in node.keywords if item.arg)
+        has_plain_keywords = len(keys) == len(node.keywords)
+        slot = self.catalog.site(SiteKind.CONTAINER, site, self.keeps(*seen), keys if has_plain_keywords else ())
+        if not seen:  # the method need not be bound in order to show its container
+            built.func = method = copied(built.func)
+            method.value = call(slot, "call_on", node.func.value, method.value)
+            return
+        built.func = call(slot, "call", node, built.func, *built.args)
+        built.args = [self.again(slot, item) for item in seen]
+        if node.func.end_lineno not in (None, node.lineno) and has_plain_keywords:
+            # This is where the compiler puts a method call that spans lines.
+            built.lineno = node.func.end_lineno or node.lineno
+            built.col_offset = max((node.func.end_col_offset or 0) - len(node.func.attr), 0)
+
+
+_PROBED_NAMES = vocabulary.SETTLERS | vocabulary.REGISTRARS | vocabulary.SENDERS | {"vars", "Task"}
+
+
+def _own(built: ast.AST, node: Node) -> Node:
+    """A copy that may be changed."""
+    assert _is_like(built, node)
+    return copied(node) if built is node else built
+
+
+def _is_like(built: ast.AST, node: Node) -> TypeGuard[Node]:
+    return type(built) is type(node)
+
+
+def _index(node: ast.expr, index: int) -> ast.expr:
+    return at(node, ast.Subscript(node, at(node, ast.Constant(index)), ast.Load()))
+
+
+def _slice_label(node: ast.Subscript) -> str:
+    is_whole = not syntax.children(node.slice)
+    if isinstance(node.ctx, ast.Del):
+        return "clear" if is_whole else "cut"
+    return "replace" if is_whole else "splice"

@@ -1,0 +1,105 @@
+"""The further probes of the modes that follow awaits and synchronisation: predict, provoke, strict and twice."""
+
+import ast
+from typing import TypeGuard
+
+from awaitsan.analysis import syntax, vocabulary
+from awaitsan.analysis.facts import Role, SiteFacts
+from awaitsan.backends.primitives import METHOD_NAMES
+from awaitsan.plan import SiteKind
+from awaitsan.rewrite.catalog import at, call, copied
+from awaitsan.rewrite.statements import FunctionRewriter, unseen
+
+_NEVER_MUTABLE = vocabulary.INSPECTORS | {
+    "len",
+    "bool",
+    "int",
+    "float",
+    "str",
+    "bytes",
+    "repr",
+    "hasattr",
+    "any",
+    "all",
+}
+
+
+class OrderedRewriter(FunctionRewriter):
+    def rewrite(self) -> None:
+        self._slots: dict[int, int] = {}  # by the id of a call or a header
+        super().rewrite()
+
+    def _slot(self, node: ast.expr, label: str) -> int:
+        if id(node) not in self._slots:
+            self._slots[id(node)] = self.step(node, label, kind=SiteKind.ORDER)
+        return self._slots[id(node)]
+
+    def call(self, node: ast.Call, built: ast.Call, sites: dict[Role, SiteFacts]) -> ast.expr:
+        if not _is_synchronising(node):
+            return super().call(node, built, sites)
+        slot, built = self._slot(node, syntax.last_name(node)), copied(built)
+        assert isinstance(built.func, ast.Attribute) and isinstance(node.func, ast.Attribute)
+        built.func = method = copied(built.func)
+        method.value = call(slot, "calling", node.func.value, method.value)
+        if node.args and not isinstance(node.args[-1], ast.Starred) and not self.is_steady(node.args[-1]):
+            built.args = [*built.args[:-1], call(slot, "sending", node.args[-1], built.args[-1])]
+        return call(slot, "called", node, super().call(node, built, sites))
+
+    def expression(self, node: ast.expr) -> ast.expr:
+        built = super().expression(node)
+        if isinstance(node, ast.Await) and isinstance(built, ast.Await):
+            return self._await(node, copied(built))
+        if _makes_an_object(node) and not self._is_thrown_away(node) and "iterate" not in self.sites_of(node):
+            return call(self.step(node), "made", node, built)
+        return built
+
+    def _await(self, node: ast.Await, built: ast.Await) -> ast.expr:
+        slot = self._slot(node, "await")
+        built.value = call(slot, "pause", node.value, built.value)
+        result: ast.expr = built
+        if _is_synchronising(node.value):
+            result = call(self._slot(node.value, ""), "called", node, result)
+        return at(node, ast.Await(call(slot, "linger", node, result))) if self.variant.lingers else result
+
+    def _is_thrown_away(self, node: ast.expr) -> bool:
+        """Or awaited or tested, which is all that is done with it."""
+        statement = self.statement
+        value = getattr(statement, "value", None)
+        if isinstance(value, ast.Await) and node is value.value:
+            return True
+        return node is (value if isinstance(statement, ast.Expr) else getattr(statement, "test", None))
+
+    def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
+        built = super().header(node, header)
+        if isinstance(node, ast.AsyncWith | ast.AsyncFor):
+            built = call(self._block_slot(node, header), "pause", header, built)
+        if isinstance(node, ast.With | ast.AsyncWith | ast.AsyncFor):
+            return call(self._block_slot(node, header), "calling", header, built)
+        return built
+
+    def compound(self, node: ast.stmt, switches: bool) -> ast.stmt:
+        built = super().compound(node, switches)
+        if isinstance(node, ast.AsyncFor) and isinstance(built, ast.AsyncFor):
+            entered = unseen(self._block_slot(node, node.iter), "entered")
+            built.body, built.orelse = [entered, *built.body], [entered, *built.orelse]  # the end is a message too
+        elif isinstance(node, ast.With | ast.AsyncWith) and isinstance(built, ast.With | ast.AsyncWith):
+            for item in reversed(node.items):
+                slot = self._block_slot(node, item.context_expr)
+                built.body = [unseen(slot, "entered"), at(None, ast.Try(built.body, [], [], [unseen(slot, "exiting")]))]
+        return built
+
+    def _block_slot(self, node: ast.stmt, header: ast.expr) -> int:
+        if -id(header) not in self._slots:  # the header may be a call with a slot of its own
+            label = "__anext__" if isinstance(node, ast.AsyncFor) else "__enter__"
+            self._slots[-id(header)] = self.step(header, label, kind=SiteKind.ORDER)
+        return self._slots[-id(header)]
+
+
+def _is_synchronising(node: ast.expr) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in METHOD_NAMES
+
+
+def _makes_an_object(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return syntax.last_name(node) not in _NEVER_MUTABLE
+    return isinstance(node, syntax.DISPLAYS) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)

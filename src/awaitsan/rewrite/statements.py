@@ -1,0 +1,242 @@
+"""Puts probes into the statements of one function."""
+
+import ast
+
+from awaitsan.analysis import syntax, vocabulary
+from awaitsan.analysis.facts import FunctionFacts, SiteFacts
+from awaitsan.analysis.scopes import Scope, is_new_container
+from awaitsan.plan import SiteKind, Variant
+from awaitsan.rewrite.catalog import Catalog, at, call, copied, is_switched_on
+from awaitsan.rewrite.expressions import ExpressionRewriter
+
+Store = ast.Assign | ast.AnnAssign | ast.AugAssign
+_UNTOUCHED = (*syntax.DEFINITIONS, ast.Global, ast.Nonlocal)
+
+
+class FunctionRewriter(ExpressionRewriter):
+    def __init__(self, scope: Scope, facts: FunctionFacts, catalog: Catalog, variant: Variant) -> None:
+        super().__init__(scope, facts, catalog)
+        self.variant = variant
+
+    def rewrite(self) -> None:
+        node = self.scope.node
+        if isinstance(node, ast.Lambda):
+            node.body = self.expression(node.body)
+            return
+        start = 0 if ast.get_docstring(node, clean=False) is None else 1
+        body = self.block(node.body[start:], self.variant.switchable)
+        if body and (self.scope.can_suspend or self.facts.threaded):
+            self.statement = node.body[start]
+            slot = self.step(node)
+            body.insert(0, unseen(slot, "enter"))
+            if self.scope.can_suspend:
+                # With no test around it: after a jump, the return would lose its line number.
+                body = [at(None, ast.Try(body, [], [], [unseen(slot, "leave")]))]
+        node.body = [*node.body[:start], *body]
+
+    def block(self, body: list[ast.stmt], switches: bool) -> list[ast.stmt]:
+        """With `switches`, each stretch up to an await comes twice, and a test at its start picks a copy."""
+        if not switches:
+            return [built for node in body for built in self._probed(node, False)]
+        result: list[ast.stmt] = []
+        stretch: list[ast.stmt] = []
+        for node in body:
+            suspends = id(node) in self.scope.suspending
+            stands_once = _defines_names(node) or (suspends and _is_compound(node))
+            if not stands_once:
+                stretch.append(node)
+            if stands_once or suspends:
+                result += self._twice(stretch)
+                stretch = []
+            if stands_once:
+                result += self._probed(node, True)
+        return result + self._twice(stretch)
+
+    def _twice(self, stretch: list[ast.stmt]) -> list[ast.stmt]:
+        slots = len(self.catalog.slots)
+        probed = self.block(stretch, False)
+        if len(self.catalog.slots) == slots:
+            return stretch
+        return [at(stretch[0], ast.If(is_switched_on(stretch[0]), probed, stretch))]
+
+    def _probed(self, node: ast.stmt, switches: bool) -> list[ast.stmt]:
+        if isinstance(node, _UNTOUCHED):
+            return [node]
+        self.statement = node
+        if _is_compound(node):
+            return [self.compound(node, switches)]
+        before: list[ast.stmt] = [at(node, ast.Expr(probe))] if (probe := self._repeat_probe(node, node)) else []
+        if isinstance(node, Store):
+            return [*before, self._store(node), *self._after(node)]
+        if isinstance(node, ast.Delete):
+            before += [at(node, ast.Expr(probe)) for probe in self._variable_probes(node.targets, "delete")]
+        return [*before, self.descend(node)]
+
+    def _repeat_probe(self, node: ast.stmt, place: ast.AST) -> ast.expr | None:
+        """In a loop, what a statement reads takes the place of what it read in the last round."""
+        sources = self.facts.evaluated.get(id(node), 0) & (self.facts.wanted | self.facts.threaded)
+        if not sources or id(node) not in self.facts.repeated:
+            return None
+        return call(self.step(node, bit=sources), "repeat", place)
+
+    def _after(self, node: Store) -> list[ast.stmt]:
+        probes: list[ast.expr] = []
+        if dropped := self.facts.dropped.get(id(node), 0) & (self.facts.wanted | self.facts.threaded):
+            probes.append(call(self.step(node, bit=dropped), "drop", node))
+        if (kept := self.facts.kept.get(id(node))) and kept.bit & self.facts.wanted:
+            operands = [part for part in syntax.children(kept.node) if isinstance(part, ast.expr)]
+            kind = SiteKind.ATTRIBUTE if len(operands) == 1 else SiteKind.CONTAINER
+            probes.append(call(self.catalog.site(kind, kept), "kept", node, *operands))
+        match node:
+            case ast.Assign(targets=[ast.Name() as target]) | ast.AnnAssign(target=ast.Name() as target):
+                is_changed = target.id in self.scope.mutated and target.id not in self.scope.private
+                if is_changed and is_new_container(node.value) and self.is_steady(target):
+                    probes.append(call(self.step(node), "born", node, at(node, ast.Name(target.id, ast.Load()))))
+        return [at(node, ast.Expr(probe)) for probe in probes]
+
+    def compound(self, node: ast.stmt, switches: bool) -> ast.stmt:
+        built = copied(node)
+        for name in ("test", "iter", "subject"):
+            if (header := getattr(node, name, None)) is not None:
+                setattr(built, name, self._switched(node, header, switches))
+        if isinstance(built, ast.For | ast.AsyncFor):
+            built.target = self.expression(built.target)
+        if isinstance(built, ast.With | ast.AsyncWith):
+            built.items = [
+                ast.withitem(
+                    self._switched(node, item.context_expr, switches),
+                    item.optional_vars and self.expression(item.optional_vars),
+                )
+                for item in built.items
+            ]
+        if isinstance(built, ast.Try | ast.TryStar):
+            built.handlers = [self._handler(node, handler, switches) for handler in built.handlers]
+        if isinstance(built, ast.Match):
+            built.cases = [self._case(node, case, switches) for case in built.cases]
+        for name in ("body", "orelse", "finalbody"):
+            if hasattr(node, name):
+                setattr(built, name, self.block(getattr(node, name), switches))
+        return built
+
+    def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
+        built = self.expression(header)
+        is_first = not isinstance(node, ast.With | ast.AsyncWith) or header is node.items[0].context_expr
+        if is_first and (probe := self._repeat_probe(node, header)):
+            is_tested = isinstance(node, ast.If | ast.While)
+            built = at(probe, ast.BoolOp(ast.Or(), [probe, built])) if is_tested else self.after(probe, built)
+        if isinstance(node, ast.AsyncWith):
+            return call(self.step(node), "entering", header, built)
+        return built
+
+    def _switched(self, node: ast.stmt, header: ast.expr, switches: bool) -> ast.expr:
+        built = self.header(node, header)
+        if switches and built is not header:
+            return at(header, ast.IfExp(is_switched_on(header), built, header))
+        return built
+
+    def _handler(self, statement: ast.stmt, handler: ast.ExceptHandler, switches: bool) -> ast.ExceptHandler:
+        built, self.statement = copied(handler), statement
+        catches_all = syntax.error_names(handler.type) <= vocabulary.CATCH_ALL_ERRORS
+        probes = [unseen(self.step(statement), "caught")] if catches_all else []
+        built.body = [*probes, *self.block(handler.body, switches)]
+        return built
+
+    def _case(self, statement: ast.stmt, case: ast.match_case, switches: bool) -> ast.match_case:
+        built, self.statement = copied(case), statement
+        built.guard = case.guard and self.expression(case.guard)
+        built.body = self.block(case.body, switches)
+        return built
+
+    def _store(self, node: Store) -> ast.stmt:
+        if node.value is None:
+            return node
+        built = copied(node)
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        value = self.expression(node.value)
+        if len(targets) == 1 and (single := self._single_store(node, targets[0], value)):
+            rewritten, value = [single[0]], single[1]
+        else:
+            self._note_known_values(node)
+            rewritten = [self.expression(target) for target in targets]
+            for probe in self._variable_probes(targets, "update" if isinstance(node, ast.AugAssign) else "write"):
+                value = self.then(value, probe)
+        vars(built).update({"targets": rewritten} if isinstance(node, ast.Assign) else {"target": rewritten[0]})
+        built.value = value
+        return built
+
+    def _variable_probes(self, targets: list[ast.expr], probe: str) -> list[ast.expr]:
+        names = [leaf for target in targets for leaf in _leaves(target) if isinstance(leaf, ast.Name)]
+        sites = [(name, self.sites_of(name).get("variable")) for name in names]
+        return [self.variable_probe(name, site, probe) for name, site in sites if site]
+
+    def _note_known_values(self, node: Store) -> None:
+        """Where one statement has several targets, a constant or an unchanged local can be loaded once more."""
+        if not isinstance(node, ast.Assign):
+            return
+        bound = {leaf.id for target in node.targets for leaf in _leaves(target) if isinstance(leaf, ast.Name)}
+        for target in node.targets:
+            for part, value in syntax.side_by_side(target, node.value) or [(target, node.value)]:
+                if self.is_steady(value) and getattr(value, "id", None) not in bound:
+                    self.known_values[id(part)] = value
+
+    def _single_store(self, node: Store, target: ast.expr, value: ast.expr) -> tuple[ast.expr, ast.expr] | None:
+        """One probe sees the value and the target together. Returns both, rewritten."""
+        sites = self.sites_of(target)
+        site = sites.get("attribute") or sites.get("item") or sites.get("variable")
+        if site is None:
+            return None
+        if "augment" in sites:
+            return self._augment_across_await(target, value, sites["augment"], site)
+        if isinstance(node, ast.AugAssign):
+            return None
+        if isinstance(target, ast.Name):
+            return target, self.variable_probe(target, site, "store", value)
+        assert isinstance(target, ast.Attribute | ast.Subscript)
+        operands = [target.value] if isinstance(target, ast.Attribute) else [target.value, target.slice]
+        kind = SiteKind.ATTRIBUTE if isinstance(target, ast.Attribute) else SiteKind.CONTAINER
+        slot = self.catalog.site(kind, site, self.keeps(*operands))
+        rewritten = copied(target)
+        rewritten.value = self.again(slot, target.value)
+        if isinstance(rewritten, ast.Subscript):
+            rewritten.slice = self.again(slot, rewritten.slice)
+        return rewritten, call(slot, "store", value, value, *map(self.expression, operands))
+
+    def _augment_across_await(
+        self, target: ast.expr, value: ast.expr, read: SiteFacts, write: SiteFacts
+    ) -> tuple[ast.expr, ast.expr]:
+        rewritten = copied(self.descend(target))
+        if isinstance(rewritten, ast.Name):
+            value = self.after(self.variable_probe(rewritten, read, "begin"), value)
+        elif isinstance(rewritten, ast.Attribute):
+            rewritten.value = call(self.catalog.site(SiteKind.ATTRIBUTE, read), "begin", target, rewritten.value)
+        elif isinstance(rewritten, ast.Subscript) and isinstance(target, ast.Subscript):
+            slot = self.catalog.site(SiteKind.CONTAINER, read, self.keeps(target.slice))
+            rewritten.value = call(slot, "begin", target, rewritten.value, rewritten.slice)
+            rewritten.slice = self.again(slot, target.slice)
+        return rewritten, call(self.catalog.site(SiteKind.STEP, write), "finish", value, value)
+
+
+def unseen(slot: int, probe: str) -> ast.stmt:
+    """A probe on no line, which no tracer stops at."""
+    return at(None, ast.Expr(call(slot, probe, None)))
+
+
+def _is_compound(node: ast.stmt) -> bool:
+    return hasattr(node, "body") or isinstance(node, ast.Match)
+
+
+def _leaves(target: ast.expr) -> list[ast.expr]:
+    if isinstance(target, ast.Tuple | ast.List):
+        return [leaf for item in target.elts for leaf in _leaves(item)]
+    return _leaves(target.value) if isinstance(target, ast.Starred) else [target]
+
+
+def _defines_names(node: ast.stmt) -> bool:
+    """Such statements are never copied: declarations must stand once, and copies of definitions would multiply."""
+    pending: list[ast.AST] = [node]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, _UNTOUCHED):
+            return True
+        pending += [child for child in syntax.children(item) if not isinstance(child, ast.expr)]
+    return False

@@ -1,0 +1,22 @@
+"""One module for each kind of finding. A rule is a pure function: it returns None for a bug, and else its excuse."""
+
+from collections.abc import Callable
+
+from awaitsan.finding import Kind
+from awaitsan.rules import check_then_act, clobbered_write, lost_update, mutated_during_iteration
+from awaitsan.rules.case import Case, Excuse
+
+# In order of precedence.
+RULES: dict[Kind, Callable[[Case], Excuse | None]] = {
+    Kind.LOST_UPDATE: lost_update.excuse,
+    Kind.CHECK_THEN_ACT: check_then_act.excuse,
+    Kind.MUTATED_DURING_ITERATION: mutated_during_iteration.excuse,
+    Kind.CLOBBERED_WRITE: clobbered_write.excuse,
+}
+
+
+def verdict(case: Case) -> Kind | None:
+    for kind, excuse in RULES.items():
+        if excuse(case) is None:
+            return kind
+    return None

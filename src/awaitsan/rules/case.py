@@ -1,0 +1,166 @@
+"""All that a rule may know about three accesses. Plain, frozen values, so that a table can test each condition."""
+
+from enum import Enum, StrEnum, auto
+from typing import Final, NamedTuple
+
+
+class Marker:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+ABSENT: Final = Marker("absent")
+UNKNOWN: Final = Marker("unknown")
+
+# Compares equal for the same value, and keeps no object alive: a small scalar, an address in a tuple, or a marker.
+Token = object
+
+
+def differ(old: Token, new: Token) -> bool:
+    """Whether the two are known to be different values."""
+    return old is not new and old is not UNKNOWN and new is not UNKNOWN and old != new
+
+
+def agree(old: Token, new: Token) -> bool:
+    """Whether the two are known to be the same value."""
+    return old is not UNKNOWN and (old is new or old == new)
+
+
+def is_scalar(token: Token) -> bool:
+    return type(token) is not tuple and type(token) is not Marker
+
+
+class Op(StrEnum):
+    READ = "read"
+    USE = "use"  # a read that fails if the key is gone, or the value is None
+    ADVANCE = "advance"
+    SET = "write"
+    UPDATE = "update"  # `+=`
+    INSERT = "insert"  # a store under a new key
+    APPEND = "append"
+    REMOVE = "remove"
+    CLEAR = "clear"
+    REORDER = "reorder"
+    REPLACE = "replace"  # the container itself is replaced, where it was kept
+
+
+READS: Final = frozenset({Op.READ, Op.USE, Op.ADVANCE})
+OVERWRITES: Final = frozenset({Op.SET, Op.INSERT, Op.CLEAR, Op.REPLACE})
+CUMULATIVE: Final = frozenset({Op.UPDATE, Op.INSERT, Op.APPEND})
+REMOVALS: Final = frozenset({Op.REMOVE, Op.CLEAR})
+STRUCTURAL: Final = REMOVALS | {Op.INSERT, Op.APPEND, Op.REORDER}
+
+
+class Role(Enum):
+    """What the first access was."""
+
+    READ = auto()
+    STORE = auto()
+    ITERATION = auto()
+    BEGINNING = auto()  # no access, but the start of a call or the registration of a callback
+
+
+class Extent(Enum):
+    """How much of its owner a location is."""
+
+    ITEM = auto()  # one attribute, variable, key or index
+    SHAPE = auto()  # which items exist
+    WHOLE = auto()
+
+
+class First(NamedTuple):
+    role: Role = Role.READ
+    extent: Extent = Extent.ITEM
+    seen: Token = UNKNOWN  # what was read or stored; of a whole container, its size
+    is_claimed: bool = False  # the task has written the location since
+    is_truth_test: bool = False
+    is_membership_test: bool = False
+    is_only_passed_on: bool = False  # the container went to a call, and was not tested
+    is_on_thread: bool = False
+    is_construction: bool = False  # a constructor's store, through a setter
+
+
+class Other(NamedTuple):
+    op: Op = Op.SET
+    token: Token = UNKNOWN
+    is_cumulative: bool = False
+    is_keyed: bool = False
+    has_key_of_then: bool = False
+    moves_items: bool = False  # of a sequence, to other positions
+    changed_size: bool = False  # with a key that cannot be looked up safely, this alone tells a new item
+    is_twin: bool = False  # a task that is in the function of the first access
+    is_at_site_of_then: bool = False
+    is_message: bool = False  # this task started that one, or handed it the object, after its own store
+
+
+class Then(NamedTuple):
+    op: Op = Op.SET
+    token: Token = UNKNOWN  # what it writes
+    now: Token = UNKNOWN  # what the location holds
+    is_keyed: bool = False
+    is_cumulative: bool = False
+    is_tolerant: bool = False  # it works whatever another task did, as `pop` with a default does
+    is_handled: bool = False  # a missing key is allowed for on the spot
+    is_del: bool = False
+    is_dereferenced: bool = False
+    is_constant: bool = False
+    saves_old_value: bool = False
+    is_tested: bool = False  # a read that only feeds a branch
+    tests_own_flag: bool = False  # in the call that stored it, outside a loop's condition, and not against a kept value
+
+
+class Flow(NamedTuple):
+    """How the first access bears on the later one."""
+
+    has_suspended: bool = True
+    derived: bool = False  # the written value comes from the first read
+    governed: bool = False
+    waited: bool = False  # the read decided whether to wait, and the task did wait
+    handed: bool = False  # the value went to awaited work
+    polled: bool = False
+    reserved: bool = False  # the same test read another location, which the task claimed at once
+    cuts: bool = False  # the read gave a position, at which the task now slices
+    is_idle: bool = False  # the branch does nothing but wait, and store a constant
+    is_reread: bool = False  # the written value also comes from a read after the other write
+    is_rechecked: bool = False  # the task has branched on the location since the other write
+
+
+class Case(NamedTuple):
+    first: First = First()
+    other: Other = Other()
+    then: Then = Then()
+    flow: Flow = Flow()
+
+
+class Excuse(StrEnum):
+    """Why a case is not a finding of some kind."""
+
+    OTHER_SHAPE = "the accesses have another shape"
+    RECHECKED = "it checked again"
+    TOLERANT = "it allowed for the change"
+    NO_SUSPENSION = "it did not suspend in between"
+    FRESH_READ = "the write also depends on a fresh read"
+    OTHER_KEY = "the other write was to another key"
+    LAST_WRITER_WINS = "the value owes nothing to the read"
+    CLAIMED = "it claimed the location"
+    RESERVED = "it counted itself in before it waited"
+    NOT_GOVERNED = "the check does not govern the act"
+    STILL_HOLDS = "what it checked is still so"
+    SAME_CONSTANT = "both store one constant"
+    AWAITED_CHANGE = "it puts back what it saw, so it was waiting for the change"
+    SAME_VALUE = "it finds the value that it stored"
+    MESSAGE = "the other write was a message to it"
+    CONSTRUCTION = "a constructor's store is nobody's working value"
+    ONLY_COMPARED = "it only looked whether the value had changed"
+    SAME_ITEMS = "no item was added, removed or moved"
+    ON_PURPOSE = "the error was raised on purpose"
+    HANDLED = "a handler names the error"
+    EARLIER = "the other write came before this call"
+    UNRELATED = "the error would have happened without the other write"
+    SERVER_COMPUTES = "the server computes the value"
+    CONDITIONAL = "the write is conditional"
+    LOCKED = "the row is locked"
+    UNCHANGED = "the other write left it as it was read"

@@ -1,0 +1,77 @@
+"""The task acts on the outcome of a check that another actor has since overturned."""
+
+from awaitsan.rules.case import (
+    ABSENT,
+    CUMULATIVE,
+    REMOVALS,
+    UNKNOWN,
+    Case,
+    Excuse,
+    Extent,
+    Op,
+    Role,
+    agree,
+    differ,
+    is_scalar,
+)
+
+
+def excuse(case: Case) -> Excuse | None:
+    first, _, then, flow = case
+    if first.role is not Role.READ or first.is_only_passed_on or then.op in (Op.READ, Op.ADVANCE):
+        return Excuse.OTHER_SHAPE
+    if flow.is_rechecked:
+        return Excuse.RECHECKED
+    if not flow.has_suspended:
+        return Excuse.NO_SUSPENSION
+    if first.is_claimed:
+        return Excuse.CLAIMED
+    if then.is_tolerant:
+        return Excuse.TOLERANT
+    if flow.reserved and then.is_cumulative:
+        return Excuse.RESERVED
+    if not flow.governed:
+        return None if flow.waited and _takes_the_same_place(case) else Excuse.NOT_GOVERNED
+    if then.op in (Op.USE, Op.REMOVE):
+        if then.is_handled and then.now is not None:
+            return Excuse.TOLERANT
+        return None if _is_undone(case) else Excuse.STILL_HOLDS
+    if first.extent is not Extent.ITEM:
+        return None if _changes_checked_container(case) else Excuse.STILL_HOLDS
+    is_constant = then.is_constant or is_scalar(then.token)
+    if is_constant and agree(then.now, then.token) and (flow.polled or flow.is_idle):
+        return Excuse.SAME_CONSTANT
+    return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None
+
+
+def _is_undone(case: Case) -> bool:
+    first, other, then, _ = case
+    if first.extent is not Extent.ITEM:
+        return bool(first.seen) and other.op in REMOVALS and then.now is ABSENT
+    if first.seen is ABSENT or first.seen is None:
+        return False
+    if then.now is ABSENT or (then.now is UNKNOWN and other.op in REMOVALS):
+        return True
+    if then.op is Op.USE:
+        return then.now is None and then.is_dereferenced
+    # It checked one value, and removes the one that took its place.
+    return not first.is_membership_test and differ(first.seen, then.now)
+
+
+def _changes_checked_container(case: Case) -> bool:
+    first, other, then, _ = case
+    if then.op is Op.REPLACE:
+        return True
+    if other.op in REMOVALS:
+        # Fewer items are no reason not to add one, unless it was the items themselves that were checked.
+        return first.extent is Extent.WHOLE and then.op is not Op.CLEAR
+    if then.op is Op.CLEAR:
+        return bool(first.seen)
+    return not (first.is_truth_test and first.seen)  # more items leave "not empty" true
+
+
+def _takes_the_same_place(case: Case) -> bool:
+    """It waited for room, and did not look again after another task took that room."""
+    first, other, then, _ = case
+    was_occupied = type(first.seen) is int and not first.is_truth_test
+    return was_occupied and then.op in CUMULATIVE and other.is_at_site_of_then

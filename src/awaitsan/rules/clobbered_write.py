@@ -1,0 +1,27 @@
+"""The task uses a value that it stored, after another task replaced or deleted it."""
+
+from awaitsan.rules.case import ABSENT, REMOVALS, UNKNOWN, Case, Excuse, Op, Role, agree, differ
+
+
+def excuse(case: Case) -> Excuse | None:
+    first, other, then, flow = case
+    if first.role is not Role.STORE or then.op not in (Op.READ, Op.USE, Op.REMOVE, Op.UPDATE):
+        return Excuse.OTHER_SHAPE
+    if flow.is_rechecked:
+        return Excuse.RECHECKED
+    if first.is_construction:
+        return Excuse.CONSTRUCTION
+    if then.is_tolerant:
+        return Excuse.TOLERANT
+    # A write by any other function is meant for the task, as a stop flag is.
+    if other.is_message or not (other.is_twin or other.op in REMOVALS):
+        return Excuse.MESSAGE
+    if other.op in REMOVALS:
+        if then.is_handled:
+            return Excuse.TOLERANT
+        return None if then.now is ABSENT or then.now is UNKNOWN else Excuse.STILL_HOLDS
+    if then.now is ABSENT:
+        return Excuse.OTHER_SHAPE  # a later removal is to blame
+    if not differ(first.seen, then.now) or agree(first.seen, other.token):
+        return Excuse.SAME_VALUE
+    return Excuse.ONLY_COMPARED if then.is_tested and not then.tests_own_flag else None

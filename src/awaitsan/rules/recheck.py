@@ -1,0 +1,37 @@
+"""What it does to a window when its own task reads the location again."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from awaitsan.rules.case import Extent, Role
+
+
+class Reread(NamedTuple):
+    role: Role = Role.READ
+    first: Extent = Extent.ITEM
+    second: Extent = Extent.ITEM
+    is_branched: bool = False  # the second read feeds a branch
+    is_tolerant: bool = False  # it is a membership test, `setdefault`, or `pop` with a default
+    gave_position: bool = False  # the first read gave the bounds of a slice, in the call that reads again
+    was_passed_on: bool = False  # the first access only handed the container to a call
+
+
+class Effect(Enum):
+    NONE = auto()
+    RECHECKS = auto()  # what others wrote before now is allowed for
+    FEEDS = auto()  # it excuses only a write that is computed from it
+
+
+def effect(read: Reread) -> Effect:
+    if read.role is Role.ITERATION:
+        return Effect.NONE
+    if read.role is Role.STORE:
+        return Effect.RECHECKS if read.is_branched or read.is_tolerant else Effect.NONE
+    if read.gave_position:
+        # It has to look at what is there now, and not only at how much.
+        return Effect.RECHECKS if read.is_branched and read.second is not Extent.SHAPE else Effect.NONE
+    if read.second is Extent.ITEM and read.first is Extent.SHAPE:
+        return Effect.NONE
+    # One item says nothing about the rest of a container that was read whole.
+    is_partial = read.second is Extent.ITEM and read.first is Extent.WHOLE
+    return Effect.RECHECKS if (read.is_branched and not is_partial) or read.was_passed_on else Effect.FEEDS

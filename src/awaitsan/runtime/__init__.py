@@ -1,0 +1,1 @@
+"""The state of one process, and what becomes of its races."""

@@ -1,0 +1,207 @@
+"""Turns the detector's verdict into a finding."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Mapping
+from functools import lru_cache
+
+from awaitsan import finding as public
+from awaitsan.backends import tasks
+from awaitsan.backends.positions import line_at
+from awaitsan.backends.requests import Request
+from awaitsan.faults import OWN_FOLDER, tell
+from awaitsan.finding import Evidence, Finding, Frame, Kind, Suspension, Task
+from awaitsan.report.text import printable
+from awaitsan.rules.case import Extent, Op, Role, Token
+from awaitsan.watch.points import Module
+from awaitsan.watch.race import Race, links
+from awaitsan.watch.records import Access, Actor, Link, Stamp
+from awaitsan.watch.sites import Site
+
+_IGNORE = re.compile(r"#.*\bawaitsan:\s*ignore\b(?:\[([^\]]*)\])?")
+_LONGEST_SOURCE = 200
+_OPS = {Op.USE: "read", Op.ADVANCE: "iterate", Op.INSERT: "write", Op.APPEND: "add", Op.REMOVE: "delete"}
+_ROLES = {Role.READ: "read", Role.STORE: "write", Role.ITERATION: "iterate", Role.BEGINNING: "begin"}
+_REFLECTORS = ("getattr", "hasattr", "setattr", "delattr")
+_LIBRARY = os.path.dirname(os.path.realpath(os.__file__))
+
+
+def fingerprint(race: Race) -> str:
+    """From the kind and two statements, by file name, function and text. This must never change."""
+    earlier = race.first or race.other
+    assert earlier is not None
+    statements = [_statement_key(earlier.site), _statement_key(race.then.site)]
+    if race.first is None:
+        statements.sort()
+    return hashlib.sha256("\n".join([race.kind, *statements]).encode("utf-8", "replace")).hexdigest()[:16]
+
+
+def _statement_key(site: Site) -> str:
+    function = site.function
+    return f"{os.path.basename(function.module.path)} {function.plan.qualname} {site.plan.statement[2]}"
+
+
+def own_places(race: Race) -> list[tuple[Module, int]]:
+    """The calls through which the function that holds the window reaches its two accesses."""
+    first, found = race.first, []
+    for access in (first, race.then) if first is not None else ():
+        callers = links(access.callers) if access is not None else []
+        depth = next((index + 1 for index, link in enumerate(callers) if first and link.frame == first.frame), 0)
+        is_holder = access is race.then and first is not None and race.then.frame == first.frame
+        found += [] if is_holder or (access is first and first and not first.hops) else callers[:depth]
+    return [(link.function.module, _line_of(link)) for link in found if link.function is not None]
+
+
+def is_ignored(race: Race) -> bool:
+    """The comment may also stand on the line that reaches an access through a helper or a property."""
+    places = own_places(race)
+    for site in [item.site for item in (race.first or race.other, race.then) if item is not None]:
+        places += [(site.function.module, line) for line in range(site.plan.statement[0], site.plan.statement[1] + 1)]
+    for module, line in dict.fromkeys(places):
+        if match := _IGNORE.search(module.line(line)):
+            kinds = re.findall(r"[^\s,]+", match[1] or "")
+            if match[1] is None or race.kind in kinds:
+                return True
+            for unknown in sorted(set(kinds) - set(Kind)):
+                complaint = f"there is no kind {unknown!r} to ignore. This finding is {race.kind}."
+                tell(printable(f"{module.path}:{line}: {complaint}"))
+    return False
+
+
+class FindingBuilder:
+    def __init__(self, root: str) -> None:
+        self._root = os.path.realpath(root)
+        self._paths_of = lru_cache(maxsize=4096)(self._find_paths)
+
+    def relative_path(self, file: str) -> str:
+        return self._paths_of(file)[1]
+
+    def build(self, race: Race) -> Finding:
+        first = race.first
+        return Finding(
+            race.kind,
+            Evidence.PREDICTED if race.is_predicted else Evidence.OBSERVED,
+            fingerprint(race),
+            race.state or _state(race),
+            first and self._first(first, race.then),
+            race.other and self._access(race.other),
+            self._access(race.then),
+            first and self._suspension(first, race.kind),
+            store=race.store,
+            harm=race.harm,
+            error=race.error or None,
+            _cure=race.cure,
+        )
+
+    def _suspension(self, first: Stamp, kind: Kind) -> Suspension | None:
+        link = first.suspended
+        if link is not None and link.function is not None:
+            function, line = link.function, _line_of(link)
+        elif first.actor.is_task and kind is not Kind.FAILED_USE:
+            function, line = first.site.function, first.site.plan.line
+        else:
+            return None
+        place = self._place(function.module.path, line, function.plan.qualname)
+        return Suspension(*place, _source(function.module, line), _column(function.module, line))
+
+    def _first(self, stamp: Stamp, then: Access) -> public.Access:
+        location = getattr(stamp, "location", None)
+        value = "" if location is not None and location.extent is not Extent.ITEM else _shown(stamp.seen)
+        task = self._task(stamp.actor, stamp.request, stamp.callers, then.context)
+        return self._at_site(stamp.site, _ROLES[stamp.role], stamp.callers, task, value)
+
+    def _access(self, access: Access) -> public.Access:
+        op = _OPS.get(access.op, "write" if access.op is Op.REPLACE else access.op.value)
+        is_whole = not access.owner and access.key is None
+        value = "" if is_whole else _shown({"read": access.before, "write": access.token}.get(op, ()))
+        task = self._task(access.actor, access.request, access.callers, access.context)
+        return self._at_site(access.site, op, access.callers, task, value)
+
+    def _at_site(self, site: Site, op: str, callers: Link | None, task: Task, value: str) -> public.Access:
+        module, line = site.function.module, site.plan.line
+        place, source = self._place(module.path, line, site.function.plan.qualname), _source(module, line)
+        return public.Access(*place, op, source, self._frames(callers), task, value, _column(module, line))
+
+    def _task(
+        self, actor: Actor, request: Request | None, callers: Link | None, context: Mapping[str, object] | None
+    ) -> Task:
+        real, request = actor.real_task(), request or actor.request
+        name = actor.name if real is None else tasks.name_of(real)
+        route = str(request) if request is not None and _serves(request, actor, callers) else None
+        return Task(actor.number, name, self._frames(actor.created), context or {}, route)
+
+    def _frames(self, stack: Link | None) -> tuple[Frame, ...]:
+        frames = []
+        for link in links(stack):
+            file = link.code.co_filename
+            if link.code.co_qualname == "unrolled_run" or (file.startswith(OWN_FOLDER) and file.endswith("launch.py")):
+                break
+            if not file.startswith(OWN_FOLDER):
+                frames.append(Frame(*self._place(file, _line_of(link), link.code.co_qualname)))
+        return tuple(frames)
+
+    def _place(self, file: str, line: int, function: str) -> tuple[str, int, str, str]:
+        real, relative = self._paths_of(file)
+        return real, line, function, relative
+
+    def _find_paths(self, file: str) -> tuple[str, str]:
+        real = file if file.startswith("<") else os.path.realpath(file)
+        return real, self._relative(real)
+
+    def _relative(self, file: str) -> str:
+        for marker in ("site-packages", "dist-packages"):
+            _, found, inside = file.rpartition(os.sep + marker + os.sep)
+            if found:
+                return inside.replace(os.sep, "/")
+        if file.startswith(prefix := self._root.rstrip(os.sep) + os.sep) and not file.startswith(_LIBRARY):
+            return file.removeprefix(prefix).replace(os.sep, "/")
+        searched = sorted((os.path.realpath(entry) for entry in sys.path if isinstance(entry, str)), key=len)
+        for folder in (_LIBRARY, *reversed(searched)):
+            if file.startswith(prefix := folder.rstrip(os.sep) + os.sep):
+                return file.removeprefix(prefix).replace(os.sep, "/")
+        return os.path.basename(file)
+
+
+def _serves(request: Request, actor: Actor, callers: Link | None) -> bool:
+    """A test that calls an application in its own task goes on after the request has ended."""
+    folder = os.sep + request.framework + os.sep
+    is_helper = actor.is_worker or (actor.parent is not None and actor.parent.request is request)
+    return is_helper or any(folder in link.code.co_filename for link in (*links(callers), *links(actor.created)))
+
+
+def _line_of(link: Link) -> int:
+    return line_at(link.code, link.offset) if link.line is None else link.line
+
+
+def _source(module: Module, line: int) -> str:
+    return module.line(line).strip()[:_LONGEST_SOURCE]
+
+
+def _column(module: Module, line: int) -> int:
+    return len(module.line(line)) - len(module.line(line).lstrip()) + 1
+
+
+def _shown(token: Token) -> str:
+    is_shown = token is None or type(token) in (bool, float) or (type(token) is int and abs(token) < 10**15)
+    return repr(token) if is_shown else ""
+
+
+def _state(race: Race) -> str:
+    named = race.subject or race.first or race.then
+    site, text = named.site, named.site.plan.text
+    if site.is_variable:
+        return text
+    if isinstance(named, Stamp):
+        owner = "" if named.location.is_item else (race.other and race.other.owner) or race.then.owner
+    else:
+        owner = named.owner
+    if owner and site.name and site.name not in ("get", "pop", "setdefault"):
+        by_name = text[text.rindex(".<") + 1 :] if ".<" in text else site.state_name
+        return f"{owner}.{by_name if site.name in _REFLECTORS else site.name}"
+    receiver, dot, rest = text.partition(".")
+    classes = [part for part in site.function.plan.qualname.split(".<locals>") if "." in part.lstrip(".")]
+    if dot and receiver in ("self", "cls") and classes:
+        return f"{classes[-1].split('.')[-2]}.{rest}"
+    return text

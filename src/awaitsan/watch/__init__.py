@@ -1,0 +1,1 @@
+"""Locations, the stamps on them, and the judge."""

@@ -1,0 +1,216 @@
+"""Tells which actor is running.
+
+An actor lives in a ContextVar, so that a helper task or a thread can tell whom it works for. Contexts are copied and
+shared, so the record found there is checked against the real task.
+"""
+
+import threading
+import weakref
+from _thread import get_ident
+from asyncio import _get_running_loop
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Final, final
+
+from awaitsan.backends import tasks
+from awaitsan.backends.requests import Request, serving
+from awaitsan.backends.tasks import task_of_loop
+from awaitsan.watch.native import address_of, step_version, thread_version
+from awaitsan.watch.records import Access, Actor, Link, Stamp
+
+_MOST_ANCESTORS: Final = 16
+_MOST_EXPECTED: Final = 1024
+
+
+class TaskReference(weakref.ref[object]):
+    __slots__ = ("address",)
+    address: int
+
+
+@final
+class Lane:
+    """One thread."""
+
+    actor: Actor  # the latest to run on it
+    version: int
+    own: Actor
+    callbacks: Actor  # they never suspend, so one record serves them all
+    operands: list[object]  # that a probe has seen, on their way back to the expression
+
+    def __init__(self, own: Actor, callbacks: Actor) -> None:
+        self.actor = self.own = own
+        self.callbacks = callbacks
+        self.version = 0
+        self.operands = []
+
+
+@final
+class Roster:
+    is_on: bool
+    tick: int
+    epoch: int  # the tick at which watching last began
+    variable: ContextVar[Actor | None]
+    registration: ContextVar[Access | None]  # of the latest callback
+    trio_task: Callable[[], object] | None
+    # The ordering modes give each callback and each job an actor of its own.
+    outsider: Callable[[bool], Actor] | None
+    on_new_task: Callable[[Actor], None] | None
+    on_spawn: Callable[[Actor], None] | None
+    _tasks: dict[int, Actor]
+    _expected: dict[int, tuple[Actor, Link | None]]  # spawns, by the address of the coroutine
+    _threads: threading.local
+    _actor: Actor | None
+    _step_version: int
+    _lane: Lane | None
+    _thread_version: int
+
+    def __init__(self) -> None:
+        self.is_on = False
+        self.tick = self.epoch = 0
+        self.variable = ContextVar("awaitsan", default=None)
+        self.registration = ContextVar("awaitsan.registration", default=None)
+        self.trio_task = self.outsider = self.on_new_task = self.on_spawn = self._actor = self._lane = None
+        self._tasks, self._expected = {}, {}
+        self._threads = threading.local()
+        self._step_version = self._thread_version = -1
+
+    def next_tick(self) -> int:
+        self.tick += 1
+        return self.tick
+
+    def running(self) -> Actor:
+        if step_version() == self._step_version and self._actor is not None:
+            return self._actor
+        return self._look_up()
+
+    def look_again(self) -> None:
+        """The actor has changed in the middle of a step."""
+        self._step_version = -1
+
+    def lane(self) -> Lane:
+        version = thread_version()
+        if version == self._thread_version and self._lane is not None:
+            return self._lane
+        try:
+            lane: Lane = self._threads.lane
+        except AttributeError:
+            lane = self._threads.lane = Lane(self.new_outsider(False), self.new_outsider(True))
+        if version:
+            self._lane, self._thread_version = lane, version
+        return lane
+
+    def _look_up(self) -> Actor:
+        version, lane, loop = step_version(), self.lane(), _get_running_loop()
+        task = None if loop is None else task_of_loop(loop)
+        if task is None and self.trio_task is not None:
+            task = self.trio_task()
+        actor = lane.actor
+        if task is None:
+            actor = (
+                self._outside_tasks(lane, loop is not None)
+                if self.outsider is None
+                else self.outsider(loop is not None)
+            )
+        elif actor.task_address != address_of(task):
+            actor = self._in_context(task)
+        if actor is not lane.actor or actor.is_woken or version != lane.version:
+            actor.step, actor.is_woken = self.next_tick(), False
+            lane.actor, lane.version = actor, version
+            actor.request = serving.get() or (actor.request if actor.is_task else None)
+        if actor.epoch != self.epoch:
+            actor.begin_epoch(self.epoch)
+        if version:
+            self._actor, self._step_version = actor, version
+        return actor
+
+    def _in_context(self, task: object) -> Actor:
+        actor: Actor | None = self.variable.get()
+        if actor is not None and actor.task_address == address_of(task):
+            return actor
+        actor = self.actor_of(task)
+        self.variable.set(actor)
+        return actor
+
+    def _outside_tasks(self, lane: Lane, in_loop: bool) -> Actor:
+        if in_loop:
+            return lane.callbacks
+        found: Actor | None = self.variable.get()
+        if found is None or not lane.own.is_worker:
+            return lane.own
+        if found.thread == lane.own.thread:
+            return lane.own if found.is_task else found
+        # A job, in a copy of the context of the task that it works for.
+        job = self.new_outsider(False)
+        self.adopt(job, found, None)
+        self.variable.set(job)
+        self.retire(lane.actor if lane.actor.is_worker else lane.own)
+        return job
+
+    def new_outsider(self, in_loop: bool) -> Actor:
+        actor = Actor(self.next_tick(), tasks.outsider_name(in_loop), get_ident())
+        actor.is_worker = not in_loop and not tasks.is_main_thread()
+        return actor
+
+    def known(self, task: object) -> Actor | None:
+        return self._tasks.get(address_of(task))
+
+    def actor_of(self, task: object) -> Actor:
+        actor: Actor | None = self._tasks.get(address_of(task))
+        if actor is None:
+            actor = self._tasks[address_of(task)] = Actor(self.next_tick(), "task", get_ident())
+            reference = TaskReference(task, self.task_died)
+            actor.task_address = reference.address = address_of(task)
+            actor.task, actor.is_task = reference, True
+            if self._expected:
+                self.spawned(actor, tasks.coroutine_of(task))
+            if self.on_new_task is not None:
+                self.on_new_task(actor)
+        return actor
+
+    def expect(self, coroutine: object, parent: Actor, created: Link | None) -> None:
+        """A task is about to be made of this coroutine, and may start before its constructor returns."""
+        if len(self._expected) > _MOST_EXPECTED:
+            self._expected.clear()
+        self._expected[address_of(coroutine)] = parent, created
+        if self.on_spawn is not None:
+            self.on_spawn(parent)
+
+    def spawned(self, child: Actor | None, coroutine: object) -> None:
+        spawn = self._expected.pop(address_of(coroutine), None)
+        if spawn is not None and child is not None:
+            self.adopt(child, spawn[0], spawn[1])
+
+    def adopt(self, child: Actor, parent: Actor, created: Link | None) -> None:
+        child.parent, child.born_in, child.created, child.request = parent, parent.step, created, parent.request
+        if parent.is_task or parent.is_worker:
+            child.lineage = ((parent.number, self.next_tick()), *parent.lineage[:_MOST_ANCESTORS])
+
+    def routed(self, request: Request) -> None:
+        """A framework may run the handler in a task of its own, below the task that runs the middleware."""
+        actor: Actor | None = self.running() if self.is_on else None
+        while actor is not None:
+            actor.request = request
+            is_helper = actor.parent is not None and tasks.runs_middleware(actor.real_task())
+            actor = actor.parent if is_helper else None
+
+    def woken(self, task: object) -> None:
+        actor: Actor | None = self.known(task)
+        if actor is not None:
+            actor.is_woken = True
+
+    def task_died(self, reference: TaskReference) -> None:
+        actor: Actor | None = self._tasks.pop(reference.address, None)
+        if actor is not None:
+            actor.task_address, actor.parent = 0, None
+            self.retire(actor)
+
+    def retire(self, actor: Actor) -> None:
+        stamp: Stamp
+        if actor.revisits or actor.carried or actor.loose or actor.plain_calls:
+            held = [*(actor.revisits or {}).values(), actor.carried or (), actor.loose or ()]
+            for call in actor.plain_calls or ():
+                held.append(call.stamps or ())
+            for stamps in held:
+                for stamp in list(stamps):
+                    stamp.close()
+        actor.begin_epoch(actor.epoch)

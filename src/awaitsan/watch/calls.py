@@ -1,0 +1,262 @@
+"""Knows the calls that are under way, and takes stacks from them.
+
+The callers of a running coroutine stand still. So they are walked once, and every stack below shares the result.
+"""
+
+import asyncio
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from types import FrameType
+from typing import Final, final
+
+from awaitsan.backends import tasks
+from awaitsan.watch.actors import Roster
+from awaitsan.watch.native import address_of, offset_in, program_frame
+from awaitsan.watch.records import Access, Actor, Call, Link, Stamp
+from awaitsan.watch.sites import Function, Site, Source, function_in
+
+_ASYNC = CO_COROUTINE | CO_ASYNC_GENERATOR
+_LOOP_ENTRY = asyncio.Handle._run.__code__
+_MOST_PLAIN_FRAMES: Final = 16  # in a row
+_MOST_FRAMES: Final = 100
+_MOST_CREATORS: Final = 8
+_MOST_UNWATCHED_BETWEEN: Final = 3  # decorators, contextlib, wait_for
+
+
+@final
+class Calls:
+    roster: Roster
+    _running: dict[int, Call]  # by the address of the frame
+
+    def __init__(self, roster: Roster) -> None:
+        self.roster = roster
+        self._running = {}
+
+    def enter(self, function: Function, actor: Actor) -> None:
+        call: Call
+        if function.can_suspend:
+            call = Call(function, program_frame(), actor, self.roster.next_tick())
+            self._running[call.address] = call
+            call.outer, actor.call = actor.call, call
+            actor.generators += function.is_generator
+        elif actor.plain_calls is not None:
+            for call in actor.plain_calls:
+                if call.address == address_of(program_frame()):  # an earlier call, which has ended
+                    self.empty(call)
+
+    def has_any(self) -> bool:
+        return len(self._running) != 0
+
+    def running_in(self, frame: FrameType) -> Call | None:
+        return self._running.get(address_of(frame))
+
+    def leave(self, frame: FrameType) -> Call | None:
+        """Takes the call out of its actor's chain. A generator need not be the innermost, nor end in its own task."""
+        call: Call | None = self._running.pop(address_of(frame), None)
+        if call is not None:
+            call.frame = None
+            inner: Call | None = call.actor.call
+            if inner is call:
+                call.actor.call = call.outer
+            else:
+                while inner is not None and inner.outer is not call:
+                    inner = inner.outer
+                if inner is None:
+                    return call
+                inner.outer = call.outer
+            call.actor.generators -= call.function.is_generator
+        return call
+
+    def spawning(self, coroutine: object, frame: FrameType) -> None:
+        parent = self.roster.running()
+        self.roster.expect(coroutine, parent, self.stack_from(frame, False, parent, _MOST_CREATORS))
+
+    def spawned(self, task: object, coroutine: object) -> None:
+        child: Actor | None = None if task is None else self.roster.actor_of(task)
+        self.roster.spawned(child, coroutine)
+        if child is not None and child.parent is not None and child.parent is self.roster.running():
+            child.parent.step = child.born_in  # an eager child has run, but its parent was not suspended
+
+    def known(self, frame: FrameType, actor: Actor) -> Call | None:
+        call = actor.call
+        if call is not None and call.frame is frame:
+            return call
+        if actor.plain_calls is not None:
+            for call in actor.plain_calls:
+                if call.address == address_of(frame):
+                    return call
+        return self._running.get(address_of(frame))
+
+    def of_frame(self, frame: FrameType, function: Function, actor: Actor) -> Call:
+        """For a function that can suspend. It has no record yet if it began before watching did."""
+        call = self.known(frame, actor)
+        if call is None or call.frame is not frame:
+            call = self._running[address_of(frame)] = Call(function, frame, actor, self.roster.epoch)
+        return call
+
+    def of_plain_frame(self, stamp: Stamp, frame: int, function: Function) -> Call:
+        """A worker's call. Nothing says when one ends, so those that have left the stack are closed here."""
+        call: Call
+        found: Call | None = None
+        kept: list[Call] = []
+        for call in stamp.actor.plain_calls or ():
+            if call.address == frame and call.function is function:
+                found = call
+            elif call.address != frame and _is_among(call, stamp.callers):
+                kept.append(call)
+            else:
+                self.empty(call)
+        if found is None:
+            found = Call(function, program_frame(), stamp.actor, self.roster.next_tick())
+            found.address = frame
+        stamp.actor.plain_calls = [*kept, found]
+        return found
+
+    def empty(self, call: Call) -> None:
+        stamp: Stamp
+        stamps, call.stamps = call.stamps, None
+        if stamps is not None:
+            for stamp in stamps:
+                if stamp.call is call:
+                    stamp.release()
+
+    def frame_of(self, site: Site) -> FrameType:
+        """The frame of the site's function, for a probe that may be running in a comprehension's."""
+        frame = program_frame()
+        if site.is_nested:
+            outer: FrameType | None = frame
+            for _ in range(_MOST_PLAIN_FRAMES):
+                if outer is None:
+                    break
+                if function_in(outer.f_code) is site.function:
+                    return outer
+                outer = outer.f_back
+        return frame
+
+    def note_stack(self, access: Access) -> None:
+        if not access.has_stack:
+            access.has_stack = True
+            function, frame = access.site.function, self.frame_of(access.site)
+            access.frame = address_of(frame)
+            if function.can_suspend and function_in(frame.f_code) is function:
+                access.call = call = self.of_frame(frame, function, access.actor)
+                access.callers = self.callers_of_call(call, frame, access.actor, _MOST_FRAMES)
+            else:
+                access.call = access.actor.call
+                access.callers = self.stack_from(frame.f_back, False, access.actor, _MOST_FRAMES)
+
+    def callers_of_call(self, call: Call, frame: FrameType, actor: Actor, most: int) -> Link | None:
+        if not call.has_callers:
+            call.callers = self.stack_from(frame.f_back, call.function.is_async, actor, most)
+            call.has_callers = not call.function.is_generator  # whoever likes may resume a generator
+        return call.callers
+
+    def stack_from(self, frame: FrameType | None, in_task: bool, actor: Actor, most: int) -> Link | None:
+        """The frames from this one up to the root of its task. What lies beyond is the event loop."""
+        first: Link | None = None
+        last: Link | None = None
+        plain: int = 0
+        while frame is not None and most > 0 and plain < _MOST_PLAIN_FRAMES:
+            code = frame.f_code
+            flags = code.co_flags
+            if flags & _ASYNC:
+                in_task, plain = True, 0
+            elif code is _LOOP_ENTRY or (in_task and not flags & CO_GENERATOR):
+                break
+            else:
+                plain += 1
+            most -= 1
+            function = function_in(code)
+            link = Link(code, offset_in(frame), address_of(frame), function)
+            if last is None:
+                first = link
+            else:
+                last.outer = link
+            last = link
+            if function is not None and function.can_suspend:
+                link.call = call = self.of_frame(frame, function, actor)
+                outer = self.callers_of_call(call, frame, actor, most)
+                if outer is not None and outer.depth < _MOST_FRAMES:
+                    link.outer, link.depth = outer, outer.depth + 1
+                break
+            frame = frame.f_back
+        if first is not None and last is not None:
+            first.depth = last.depth
+        return first
+
+    def may_use_result(self, actor: Actor) -> bool:
+        """False if the coroutine above a plain function is sure to have no later use for what that returns."""
+        call = actor.call
+        if call is None or actor.generators or call.frame is None:
+            return True
+        offset = offset_in(call.frame)
+        if offset != call.offset:
+            call.source, call.offset = call.function.source_at(call.frame.f_code, offset), offset
+        source = call.source
+        return source is not None and (source.is_wanted or source.is_returned or source.is_carried)
+
+    def receiver_of(self, callee: Function, link: Link | None) -> Link | None:
+        """The watched call that gets the result of a function with these callers."""
+        skipped: int = 0
+        while link is not None and link.function is None and skipped < _MOST_UNWATCHED_BETWEEN - 1:
+            link, skipped = link.outer, skipped + 1
+        if link is None or link.function is None or link.source is None:
+            return None
+        return None if callee.is_async and not link.function.is_async else link
+
+    def reached_by(self, access: Access) -> dict[Source, int]:
+        """Each source that the value of a read reaches by being returned, with its frame."""
+        source = access.site.source
+        reached = {source: access.frame}
+        link = access.callers
+        while source.is_returned:
+            link = self.receiver_of(source.function, link)
+            if link is None or link.source is None:
+                break
+            source = link.source
+            reached[source] = link.frame
+            link = link.outer
+        return reached
+
+    def waiter_of(self, child: Actor) -> Link | None:
+        """Where its parent is waiting for it to end, as in `gather`, from the innermost watched call outwards."""
+        parent = child.parent
+        if parent is None or not child.is_task or not parent.is_task:
+            return None
+        if child.waiter_step != parent.step or child.waiter is None:
+            is_awaited = tasks.is_awaited(child.real_task(), parent.real_task(), child.born_in == parent.step)
+            child.waiter = self.suspended_stack(parent) if is_awaited else None
+            child.waiter_step = parent.step
+        return child.waiter
+
+    def suspended_stack(self, actor: Actor) -> Link | None:
+        """Of a task that is not running, from its innermost watched call outwards."""
+        stack: Link | None = None
+        innermost: Link | None = None
+        for frame in tasks.suspended_frames(tasks.coroutine_of(actor.real_task())):
+            function = function_in(frame.f_code)
+            link = Link(frame.f_code, offset_in(frame), address_of(frame), function)
+            link.outer, stack = stack, link
+            if function is not None:
+                innermost = link
+                if function.can_suspend:
+                    link.call = call = self.of_frame(frame, function, actor)
+                    if not call.has_callers:
+                        call.callers, call.has_callers = link.outer, not function.is_generator
+        return innermost or stack
+
+    def position_of(self, call: Call | None) -> Link | None:
+        """Where a call stands now, or else the nearest of its callers that is still under way."""
+        while call is not None and call.frame is None:
+            link = call.callers
+            while link is not None and link.call is None:
+                link = link.outer
+            call = None if link is None else link.call
+        if call is None or call.frame is None:
+            return None
+        return Link(call.frame.f_code, offset_in(call.frame), call.address, call.function)
+
+
+def _is_among(call: Call, link: Link | None) -> bool:
+    while link is not None and (link.frame != call.address or link.function is not call.function):
+        link = link.outer
+    return link is not None

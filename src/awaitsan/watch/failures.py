@@ -1,0 +1,191 @@
+"""An error is leaving watched code. Finds out whether it rests on another actor's write."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from opcode import opmap
+from types import FrameType, TracebackType
+from typing import NamedTuple
+
+from awaitsan.backends import tasks
+from awaitsan.finding import Harm, Kind
+from awaitsan.plan import SitePlan, Sources, Statement, state_name
+from awaitsan.rules import failed_use
+from awaitsan.rules.case import UNKNOWN, Op, Role, agree
+from awaitsan.rules.failed_use import FailedUse, Failure
+from awaitsan.watch.calls import Calls
+from awaitsan.watch.race import Race
+from awaitsan.watch.records import Access, Actor, Link, Stamp
+from awaitsan.watch.sites import Function, Site, function_in
+
+_RAISE = opmap["RAISE_VARARGS"]
+_CATCH_ALL = (Exception, BaseException, object)
+_MOST_FRAMES = 100
+
+
+class _Place(NamedTuple):
+    """The statement at which a watched call stood when the error passed."""
+
+    frame: FrameType
+    function: Function
+    line: int
+    statement: Statement
+    operands: Sources
+
+
+def failure_of(error: BaseException) -> Failure | None:
+    kind = type(error)
+    if kind is KeyError or kind is IndexError:
+        return Failure.MISSING
+    if kind is asyncio.InvalidStateError or kind is AssertionError:
+        return Failure.ASSERTION if kind is AssertionError else Failure.SETTLED
+    if kind is not AttributeError and kind is not TypeError and kind is not RuntimeError:
+        return None
+    message = error.args[0] if error.args and type(error.args[0]) is str else ""
+    if kind is RuntimeError:
+        return Failure.RESIZED if message.endswith("during iteration") else None
+    return Failure.NONE if "NoneType" in message else Failure.MISSING if kind is AttributeError else None
+
+
+class Failures:
+    def __init__(self, calls: Calls, report: Callable[[Race], None], has_finding: Callable[[Site], bool]) -> None:
+        self._calls, self._report, self._has_finding = calls, report, has_finding
+
+    def judge(self, actor: Actor, catcher: FrameType | None, error: BaseException) -> None:
+        """`catcher` is the frame that the error has reached."""
+        failure, traceback = failure_of(error), error.__traceback__
+        if failure is None or traceback is None or (catcher is not None and traceback.tb_frame is not catcher):
+            return
+        entries = list(_entries(traceback))
+        places = [place for entry in entries if (place := _place_of(entry))]
+        if not places:
+            return
+        frames = [*((entry.tb_frame, entry.tb_lineno) for entry in entries), *_frames_above(catcher, actor)]
+        names = {kind.__name__ for kind in type(error).__mro__ if kind not in _CATCH_ALL}
+        facts = FailedUse(failure, _is_on_purpose(entries[-1]), any(_handles(*frame, names) for frame in frames))
+        for read in sorted((actor.heard or {}).values(), key=lambda read: -read.tick):
+            case = self._case(facts, read, places)
+            if failed_use.excuse(case) is None:
+                actor.heard = None  # the error has more frames to leave
+                self._found(read, case, places, type(error).__name__)
+                return
+
+    def _case(self, facts: FailedUse, read: Access, places: list[_Place]) -> FailedUse:
+        write, actor = read.heard, read.actor
+        assert write is not None
+        began = _began(read)
+        reached = self._calls.reached_by(read)
+        rests_on_it = any(
+            reached.get(source) == id(place.frame) and source.function is place.function and source.bit & place.operands
+            for place in places
+            for source in reached
+        )
+        rests_on_it |= read.frame == id(places[-1].frame) and read.site.plan.statement == places[-1].statement
+        is_current = read.tick > began and (actor.is_task or any(read.frame == id(place.frame) for place in places))
+        has_ended = write.actor.is_worker or tasks.has_finished(write.actor.real_task())
+        is_trusted = rests_on_it or any(source.is_branched for source in reached)
+        return facts._replace(
+            rests_on_it=rests_on_it and is_current and not agree(write.before, write.token),
+            seen=read.before,
+            op=write.op,
+            is_during_call=write.tick > began,
+            is_by_awaited_child=write.actor.descends_from(actor, 0) and has_ended,
+            is_half_done=is_current and is_trusted and _is_half_done(write, places[-1]),
+        )
+
+    def _found(self, read: Access, case: FailedUse, places: list[_Place], error: str) -> None:
+        place, actor = places[-1], read.actor
+        is_here = read.frame == id(place.frame) and read.site.plan.statement == place.statement
+        then = read if is_here else Access(_site_at(place, read.site.plan.text), actor, Op.USE, UNKNOWN, UNKNOWN, 0)
+        if not is_here:
+            then.owner = read.owner
+            for outer in places[:-1]:
+                link = Link(outer.frame.f_code, 0, id(outer.frame), None)
+                link.line, link.outer, then.callers = outer.line, then.callers, link
+        if self._has_finding(then.site) or self._has_finding(read.site):
+            return
+        if not is_here:
+            first = Stamp(read.site, actor, Role.READ, read.callers, read.tick)
+            first.seen = read.before
+        elif read.origin is not None:
+            first = Stamp(read.origin.site, actor, Role.BEGINNING, read.origin.callers, read.origin.tick)
+        else:
+            code = places[0].frame.f_code
+            start = places[0]._replace(
+                line=code.co_firstlineno, statement=(code.co_firstlineno, code.co_firstlineno, 0)
+            )
+            first = Stamp(_site_at(start, ""), actor, Role.BEGINNING, None, 0)
+        if actor.name == "task":
+            actor.name = tasks.name_of(actor.real_task())
+        cure = "half-done" if case.is_half_done else ""
+        self._report(Race(Kind.FAILED_USE, first, read.heard, then, Harm.ERROR, error, cure=cure, subject=read))
+
+
+def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
+    while traceback is not None:
+        yield traceback
+        traceback = traceback.tb_next
+
+
+def _place_of(entry: TracebackType) -> _Place | None:
+    function, line = function_in(entry.tb_frame.f_code), entry.tb_lineno or 0
+    around = [item for item in function.plan.operands if item[0][0] <= line <= item[0][1]] if function else []
+    if function is None or not around:
+        return None
+    return _Place(entry.tb_frame, function, line, *min(around, key=lambda item: item[0][1] - item[0][0]))
+
+
+def _site_at(place: _Place, text: str) -> Site:
+    site = Site(place.function, -1)
+    site.follow(SitePlan(state_name(text), text, place.line, place.line, 0, 0, 0, 0, 0, place.statement))
+    return site
+
+
+def _frames_above(frame: FrameType | None, actor: Actor) -> Iterator[tuple[FrameType, int]]:
+    """Its callers within the task, and those of a parent that is waiting for it."""
+    root = getattr(tasks.coroutine_of(actor.real_task()), "cr_frame", None)
+    for _ in range(_MOST_FRAMES):
+        if frame is None or frame is root or frame.f_back is None:
+            break
+        frame = frame.f_back
+        yield frame, frame.f_lineno or 0
+    if actor.parent is not None and tasks.is_awaited(actor.real_task(), actor.parent.real_task(), True):
+        for waiting in tasks.suspended_frames(tasks.coroutine_of(actor.parent.real_task())):
+            yield waiting, waiting.f_lineno or 0
+
+
+def _handles(frame: FrameType, line: int, names: set[str]) -> bool:
+    function = function_in(frame.f_code)
+    if function is None:
+        return not names.isdisjoint(frame.f_code.co_names)  # with no plan, to mention it has to do
+    return any(first <= line <= last and names.intersection(named) for first, last, named in function.plan.handlers)
+
+
+def _is_on_purpose(innermost: TracebackType) -> bool:
+    code, line = innermost.tb_frame.f_code, innermost.tb_lineno or 0
+    function = function_in(code)
+    if function is None or code.co_code[innermost.tb_lasti] != _RAISE:
+        return False
+    # Not the assertions of a test, which pytest has turned into `raise` statements.
+    return not any(site.statement[0] <= line <= site.statement[1] for site in function.plan.sites if site.is_asserted)
+
+
+def _began(read: Access) -> int:
+    """When the task's outermost watched call began, or the callback was registered."""
+    if not read.actor.is_task:
+        return read.step if read.origin is None else read.origin.tick
+    call = read.actor.call
+    while call is not None and call.outer is not None:
+        call = call.outer
+    return read.step if call is None else call.began
+
+
+def _is_half_done(write: Access, failing: _Place) -> bool:
+    """Whether the writer is still suspended in that call, which has yet to write what the failing statement reads."""
+    if write.call is None or write.call.frame is None:
+        return False
+    frames = tasks.suspended_frames(tasks.coroutine_of(write.actor.real_task()))
+    if write.call.frame not in frames:
+        return False
+    functions = filter(None, (function_in(frame.f_code) for frame in frames[frames.index(write.call.frame) :]))
+    to_write = {name for function in functions for name in function.plan.writes} - {write.site.state_name}
+    return any(state_name(site.text) in to_write for site in failing.function.plan.sites if site.bit & failing.operands)

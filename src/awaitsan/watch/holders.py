@@ -1,0 +1,261 @@
+"""Follows a stamp to whatever holds its value: a call, its callers, a waiting parent, or an attribute."""
+
+from typing import Final, final
+
+from awaitsan.rules.case import UNKNOWN, Extent, Marker, Role, Token, differ
+from awaitsan.watch.calls import Calls
+from awaitsan.watch.locations import Locations
+from awaitsan.watch.native import address_of
+from awaitsan.watch.observer import Observer
+from awaitsan.watch.records import Access, Actor, Call, Link, Location, Stamp
+from awaitsan.watch.sites import CONTENDED, RAN, SUSPENDED, Site, Source, function_in
+
+HANDED = Marker("who last handed it on")
+_READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM
+_MOST_FRAMES: Final = 100
+_MOST_LOOSE: Final = 16  # they wait only for the end of their statement
+_MOST_FOR_ONE_CALL: Final = 20_000
+
+
+@final
+class Holders:
+    calls: Calls
+    locations: Locations
+    observers: list[Observer]
+    exposes: bool
+
+    def __init__(self, calls: Calls, locations: Locations) -> None:
+        self.calls, self.locations = calls, locations
+        self.observers, self.exposes = [], False
+
+    def begin(self, site: Site, actor: Actor) -> Stamp | None:
+        """A stamp for this run of a read, if some call will have a use for the value later."""
+        source, function = site.source, site.function
+        is_kept_here = _keeps(source, actor)
+        if not is_kept_here:
+            if not source.is_returned or not (actor.is_task or actor.is_worker):
+                return None
+            if not function.can_suspend and not self.calls.may_use_result(actor):
+                return None
+        stamp = self.stamp_here(site, actor, _READ)
+        return stamp if is_kept_here or self._pass_up(stamp, stamp.callers) else None
+
+    def stamp_here(self, site: Site, actor: Actor, role: Role) -> Stamp:
+        function, frame = site.function, self.calls.frame_of(site)
+        call: Call | None = None
+        if function.can_suspend and (not site.is_nested or function_in(frame.f_code) is function):
+            call = self.calls.of_frame(frame, function, actor)
+            callers = self.calls.callers_of_call(call, frame, actor, _MOST_FRAMES)
+        else:
+            callers = self.calls.stack_from(frame.f_back, False, actor, _MOST_FRAMES)
+        stamp = Stamp(site, actor, role, callers, self.calls.roster.next_tick())
+        stamp.call, stamp.frame = call, address_of(frame)
+        return stamp
+
+    def _pass_up(self, stamp: Stamp, link: Link | None) -> bool:
+        """The value is being returned. Finds the first of these callers that keeps it."""
+        source, actor, hops = stamp.source, stamp.actor, stamp.hops
+        while True:
+            receiver = self.calls.receiver_of(source.function, link)
+            if receiver is None and source.function.is_async and actor is stamp.actor and not _has_watched(link):
+                receiver = self.calls.waiter_of(actor)
+                if receiver is None or actor.parent is None or actor.born_in != actor.parent.step:
+                    return False
+                if receiver.source is None or receiver.source.point is None or receiver.source.point.header:
+                    return False
+                actor = actor.parent
+            if receiver is None or receiver.source is None:
+                return False
+            source, link, hops = receiver.source, receiver.outer, hops + 1
+            if _keeps(source, actor):
+                break
+            if not source.is_returned:
+                return False
+        if actor is not stamp.actor:
+            is_indexed = stamp.is_indexed
+            stamp.leave_carrier()
+            stamp.unindex()
+            stamp.actor, stamp.step, stamp.era = actor, actor.step, -1
+            if is_indexed:
+                stamp.index()
+        stamp.source, stamp.call, stamp.frame, stamp.hops = source, receiver.call, receiver.frame, hops
+        return True
+
+    def open(self, stamp: Stamp, location: Location, token: Token) -> None:
+        if location.extent is _ITEM and not location.pending and not location.stale:
+            if location.last is not None and location.token is not token and differ(location.token, token):
+                location.last = None  # unwatched code has written since
+            location.token = token
+        stamp.put_on(location, token)
+        self._hold(stamp)
+        self.announce(stamp)
+
+    def announce(self, stamp: Stamp) -> None:
+        observer: Observer
+        if self.exposes or stamp.role is _STORE:
+            stamp.index()
+        for observer in self.observers:
+            observer.opened(stamp)
+
+    def _hold(self, stamp: Stamp) -> None:
+        source, actor, call = stamp.source, stamp.actor, stamp.call
+        window = source.window
+        if (
+            window is not None
+            and window.reached < CONTENDED
+            and (stamp.hops == 0 or window.name == stamp.site.state_name)
+        ):
+            stamp.window, stamp.location.has_untried = window, True
+            window.reach(RAN)
+        if call is None and actor.is_worker:
+            call = stamp.call = self.calls.of_plain_frame(stamp, stamp.frame, source.function)
+        if stamp.role is not _READ:
+            return  # the loop's iterator holds it
+        if call is None:
+            actor.loose = loose = (actor.loose or []) + [stamp]
+            if len(loose) > _MOST_LOOSE:
+                loose.pop(0).release()
+        elif call.stamps is None:
+            call.stamps = [stamp]
+        else:
+            latest: Stamp = call.stamps[-1]
+            if latest.site is stamp.site and latest.location is stamp.location and latest.source is source:
+                call.stamps.pop().release()
+            elif len(call.stamps) >= _MOST_FOR_ONE_CALL:
+                call.stamps.pop(0).release()
+                self.locations.forgotten += 1
+            call.stamps.append(stamp)
+
+    def is_held(self, stamp: Stamp) -> bool:
+        """False if the value was only kept on an object that has died since."""
+        carrier = stamp.carrier
+        if stamp.frame or stamp.copies or carrier is None or carrier.ref is None:
+            return True
+        return carrier.ref() is not None
+
+    def leave(self, call: Call, actor: Actor) -> None:
+        stamp: Stamp
+        stamps, call.stamps = call.stamps, None
+        if stamps is not None:
+            for stamp in stamps:
+                if stamp.call is call and stamp.is_open:
+                    self.note_progress(stamp)
+                    if stamp.source.is_returned and not stamp.is_dropped and self._pass_up(stamp, call.callers):
+                        self._hold(stamp)
+                    else:
+                        stamp.release()
+        if actor.has_stored and call.outer is None and self.calls.waiter_of(actor) is not None:
+            self._bequeath(actor)
+
+    def _bequeath(self, child: Actor) -> None:
+        """The stores of a child that a task has awaited count as the task's own."""
+        stamp: Stamp
+        heir = child.heir = child.parent
+        for stamps in list((child.revisits or {}).values()) if heir is not None else ():
+            for stamp in list(stamps):
+                if stamp.role is _STORE and heir is not None:
+                    stamp.unindex()
+                    stamp.actor = heir
+                    stamp.index()
+
+    def replace(self, call: Call, source: Source) -> None:
+        """A statement runs again, so what it read in the last round governs nothing more."""
+        stamp: Stamp
+        if call.stamps is not None:
+            kept: list[Stamp] = []
+            for stamp in call.stamps:
+                if stamp.is_open and stamp.call is call and stamp.source.bit & source.bit:
+                    self.note_progress(stamp)
+                    stamp.release()
+                elif stamp.is_open:
+                    kept.append(stamp)
+            call.stamps = kept or None
+
+    def note_progress(self, stamp: Stamp) -> None:
+        window, actor = stamp.window, stamp.actor
+        if window is not None and window.reached < CONTENDED and stamp.step != actor.step:
+            window.reach(CONTENDED if self._was_waited_for(stamp) else SUSPENDED)
+
+    def _was_waited_for(self, stamp: Stamp) -> bool:
+        """Whether a rival has asked for a lock that the task holds around this window."""
+        lock, mine = stamp.actor.lock, stamp.actor.lock_access
+        if lock is None or mine is None or lock.last is None or mine.tick > stamp.tick:
+            return False
+        if lock.last.actor.is_kin_of(stamp.actor) or mine.call is None or mine.call.frame is None:
+            return False
+        return mine.site.plan.line <= (mine.call.frame.f_lineno or 0) <= mine.site.plan.last_line
+
+    # Stores that the task may read back.
+
+    def stamp_of_store(self, store: Access, location: Location, actor: Actor) -> Stamp:
+        stamp = Stamp(store.site, actor, _STORE, store.callers, store.tick)
+        stamp.frame, stamp.step, stamp.era, stamp.request = store.frame, store.step, store.era, store.request
+        stamp.call = store.call
+        stamp.put_on(location, store.token)
+        return stamp
+
+    def was_handed(self, location: Location, store: Access) -> bool:
+        aspect = self.locations.at(location.address, HANDED)
+        handing = None if aspect is None else aspect.last
+        return handing is not None and handing.actor is store.actor and handing.tick > store.tick
+
+    # Values that the task keeps in an attribute or an item, as from `__aenter__` to `__aexit__`.
+
+    def load(self, store: Access, carrier: Location) -> None:
+        stamp: Stamp
+        actor = store.actor
+        loose, actor.loose = actor.loose or [], None
+        call = actor.call
+        if not loose and (call is None or call.stamps is None or call.function is not store.site.function):
+            return
+        frame = self.calls.frame_of(store.site)
+        call = self.calls.known(frame, actor)
+        for stamp in loose if call is None or call.stamps is None else loose + call.stamps:
+            is_here = stamp.frame == address_of(frame) and stamp.source.function is store.site.function
+            if is_here and stamp.is_open and stamp.location is not carrier and stamp.source.bit & store.site.plan.data:
+                stamp.leave_carrier()
+                stamp.carrier, carrier.carried = carrier, [*(carrier.carried or ()), stamp]
+                if actor.carried is None:
+                    actor.carried = {}
+                actor.carried[stamp] = None
+                if not stamp.source.is_wanted:
+                    stamp.release()
+        for stamp in loose:
+            if stamp.carrier is None and stamp.is_open:
+                actor.loose = [*(actor.loose or ()), stamp]
+
+    def unload(self, read: Access, carrier: Location) -> None:
+        stamp: Stamp
+        if carrier.token is not read.before and differ(carrier.token, read.before):
+            self.drop_carried(carrier)
+        for stamp in carrier.carried or ():
+            if stamp.actor is read.actor:
+                self.calls.note_stack(read)
+                if stamp.copies is None:
+                    stamp.copies = {}
+                stamp.copies.update(self.calls.reached_by(read))
+
+    def drop_carried(self, carrier: Location) -> None:
+        stamp: Stamp
+        for stamp in carrier.carried or ():
+            stamp.leave_carrier()
+            if not stamp.frame:
+                stamp.close()
+
+    def blur(self, box: Location) -> None:
+        """The task changed some keys itself. A changed value is no sign of another writer now."""
+        location: Location
+        for location in box.parts():
+            location.token = UNKNOWN
+
+
+def _keeps(source: Source, actor: Actor) -> bool:
+    if actor.is_task:
+        return source.is_wanted or source.is_carried
+    return actor.is_worker and source.is_threaded
+
+
+def _has_watched(link: Link | None) -> bool:
+    while link is not None and link.function is None:
+        link = link.outer
+    return link is not None

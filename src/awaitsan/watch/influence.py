@@ -1,0 +1,152 @@
+"""Works out how an earlier read bears on an access, across the calls on its stack.
+
+Calls carry no probes. The stack says where each caller stands, and the plan says what that caller passed.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from awaitsan import plan
+from awaitsan.backends.positions import line_at
+from awaitsan.plan import FunctionPlan, Point, Sources
+from awaitsan.rules.case import Flow
+from awaitsan.watch.race import links
+from awaitsan.watch.records import Access, Link, Stamp
+from awaitsan.watch.sites import Function, Source
+
+
+class Influence(NamedTuple):
+    """The sources of one call that bear on an access in it, or below it."""
+
+    function: Function
+    data: Sources
+    guards: Sources
+    waits: Sources
+    busy: Sources  # the guards whose branch does more than wait and store a constant
+
+
+Influences = dict[int, Influence]  # by the address of the frame
+
+
+def influences_on(access: Access, waiter: Link | None) -> Influences:
+    """For the access's own task, and a parent that is waiting for it."""
+    site = access.site
+    inner = Influence(site.function, site.plan.data, site.plan.guards, site.plan.waits, site.function.plan.busy)
+    return influences_above(access.frame, inner, [*links(access.callers), *links(waiter)])
+
+
+def influences_above(frame: int, callee: Influence, callers: Iterable[Link]) -> Influences:
+    found = {frame: callee}
+    closures = [callee] if callee.function.plan.parameters[-1].startswith("^") else []
+    is_direct = True
+    for link in callers:
+        function, point = link.function, link.source and link.source.point
+        if function is None:
+            is_direct = False
+            continue
+        data = tested = guards = waits = 0
+        busy = function.plan.busy
+        if point:
+            data = _passed_as(callee.data, callee.function.plan, point, is_direct)
+            tested = _passed_as(callee.guards, callee.function.plan, point, is_direct)
+            busy |= _passed_as(callee.guards & callee.busy, callee.function.plan, point, is_direct)
+            guards, waits = point.guards, point.waits
+        for closure in closures:
+            data |= _captured_as(closure.data, closure.function.plan, function.plan)
+            tested |= _captured_as(closure.guards, closure.function.plan, function.plan)
+            busy |= _captured_as(closure.guards & closure.busy, closure.function.plan, function.plan)
+        callee = found[link.frame] = Influence(function, data, guards | tested & _odd_bits(tested), waits, busy)
+        if function.plan.parameters[-1].startswith("^"):
+            closures.append(callee)
+        is_direct = True
+    return found
+
+
+def _odd_bits(like: Sources) -> Sources:
+    return int("10" * (like.bit_length() // 2 + 1), 2)
+
+
+def _captured_as(sources: Sources, inner: FunctionPlan, outer: FunctionPlan) -> Sources:
+    """The enclosing function's sources behind those of its variables that are among `sources`."""
+    found = 0
+    if inner.qualname.startswith(f"{outer.qualname}.<locals>."):
+        for index, name in enumerate(inner.parameters):
+            if name.startswith("^") and sources >> 2 * index & 3:
+                found |= outer.captured.get(name[1:], 0)
+    return found
+
+
+def _passed_as(sources: Sources, callee: FunctionPlan, point: Point, is_direct: bool) -> Sources:
+    """The caller's sources behind those parameters of the callee that are among `sources`."""
+    parameters = callee.parameters
+    if not sources & (1 << 2 * len(parameters)) - 1:
+        return 0
+    positional = list(point.arguments)
+    has_receiver = callee.is_method and (not point.through_class or parameters[0] in ("cls", "mcs"))
+    if has_receiver:
+        positional.insert(0, point.receiver or 0)
+    keywords = dict(point.keywords)
+    starred = next(index for index, name in enumerate(parameters) if name.startswith("*"))
+    passed = 0
+    for index, name in enumerate(parameters):
+        if not sources >> 2 * index & 3 or name.startswith("^"):
+            continue
+        if name.startswith("*") or (not is_direct and (index or not has_receiver)):
+            # Something unwatched stands between, and may have moved the arguments around.
+            for item in (*(positional[starred:] if is_direct else point.arguments), *keywords.values()):
+                passed |= item
+        elif name in keywords:
+            passed |= keywords[name]
+        elif index < min(starred, len(positional)):
+            passed |= positional[index]
+        else:
+            passed |= keywords.get("**", 0)
+    return passed
+
+
+def influence_at(source: Source, frame: int, influences: Influences) -> Influence | None:
+    influence = influences.get(frame)
+    return influence if influence is not None and influence.function is source.function else None
+
+
+def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Flow, int]:
+    """Also the tick of the latest other read that feeds the write."""
+    derived = governed = waited = handed = is_idle = False
+    polled = stamp.site.source.is_polled
+    for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
+        if (influence := influence_at(source, frame, influences)) is not None:
+            planned, bit = source.function.plan, source.bit
+            derived |= bool(influence.data & bit) and not stamp.is_dropped
+            governed |= bool(influence.guards & bit)
+            is_idle |= bool(influence.guards & bit) and not influence.busy & bit
+            handed |= bool(planned.handed & bit)
+            polled |= source.is_polled
+            waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
+    reread_at = 0
+    for source, (frame, tick) in (stamp.rereads or {}).items():
+        if (influence := influence_at(source, frame, influences)) is not None and influence.data & source.bit:
+            reread_at = max(reread_at, tick)
+    cuts = bool(then.site.plan.flags & plan.CUTS) and stamp.source.is_measured
+    cuts &= then.site.function is stamp.source.function and not stamp.is_dropped
+    has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
+    reserved = governed and _has_reserved(stamp)
+    return Flow(has_suspended, derived, governed, waited, handed, polled, reserved, cuts, is_idle), reread_at
+
+
+def _did_wait(stamp: Stamp, test: Source) -> bool:
+    where = stamp.suspended
+    if where is None or where.function is not test.function:
+        return False
+    line = line_at(where.code, where.offset)
+    return any(
+        bits & test.bit and first <= line <= last for bits, (first, last) in test.function.plan.wait_lines.items()
+    )
+
+
+def _has_reserved(stamp: Stamp) -> bool:
+    beside = stamp.call.stamps if stamp.call is not None else None
+    return any(other.is_reserved and _statement_of(other) == _statement_of(stamp) for other in beside or ())
+
+
+def _statement_of(stamp: Stamp) -> plan.Statement:
+    return (stamp.source.point or stamp.site.plan).statement

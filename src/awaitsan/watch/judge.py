@@ -1,0 +1,208 @@
+"""A task has come back to a location that another actor wrote meanwhile. Builds each case, and asks the rules."""
+
+from collections.abc import Callable, Iterator
+
+from awaitsan import plan
+from awaitsan.finding import Harm, Kind
+from awaitsan.rules import RULES
+from awaitsan.rules.case import (
+    ABSENT,
+    UNKNOWN,
+    Case,
+    Extent,
+    First,
+    Op,
+    Other,
+    Role,
+    Then,
+    Token,
+    differ,
+    is_scalar,
+)
+from awaitsan.watch.influence import Influences, flow_between, influences_on
+from awaitsan.watch.race import Race, links
+from awaitsan.watch.records import Access, Stamp
+from awaitsan.watch.sites import CONTENDED, Function, Site
+
+
+class Encounter:
+    """One stamp and the access that comes back to it. It makes a case with any other write."""
+
+    def __init__(self, stamp: Stamp, then: Access, influences: Influences, replaces: bool = False) -> None:
+        self.stamp, self.access = stamp, then
+        self.first, self.then = _first(stamp), _then(stamp, then, replaces)
+        self.flow, self._reread_at = flow_between(stamp, then, influences)
+        self._is_fresh = then.site.is_fresh and stamp.actor.is_task
+
+    def others(self) -> Iterator[Access]:
+        """The latest first."""
+        stamp, then = self.stamp, self.access
+        writes = [write for sort in list((stamp.location.writes or {}).values()) for write in sort]
+        if then.heard is not None and stamp.location.extent is not Extent.ITEM:
+            writes.append(then.heard)  # the last to the same key, which may have been followed by many to others
+        for write in sorted(writes, key=lambda write: -write.tick):
+            if write.tick > stamp.tick and write.actor is not stamp.actor and write.actor is not then.actor:
+                yield write
+
+    def case(self, other: Access, now: Token | None = None, is_supposed: bool = False) -> Case:
+        """A supposed write is one that only might have come in between."""
+        stamp, then = self.stamp, self.then
+        if is_supposed:
+            then = then._replace(now=now)
+        elif then.op is Op.REPLACE:
+            then = then._replace(now=other.token)
+        is_reread = self._is_fresh or self._reread_at > (0 if is_supposed else other.tick)
+        is_rechecked = not is_supposed and stamp.rechecked_at > other.tick
+        flow = self.flow._replace(is_reread=is_reread, is_rechecked=is_rechecked)
+        return Case(self.first, _other(stamp, other, self.access), then, flow)
+
+
+class Judge:
+    def __init__(self, report: Callable[[Race], None]) -> None:
+        self.report = report
+        self._blamed: set[tuple[Function, plan.Statement]] = set()
+
+    def has_finding(self, site: Site) -> bool:
+        return (site.function, site.plan.statement) in self._blamed
+
+    def reset(self) -> None:
+        self._blamed = set()
+
+    def settle(self, then: Access, stamps: list[Stamp], replaced: list[Stamp], epoch: int) -> bool:
+        """One access gives one finding: the earliest kind, with the latest first access that qualifies."""
+        influences = influences_on(then, then.actor.waiter)
+        encounters = [
+            Encounter(stamp, then, influences, replaces)
+            for replaces, group in ((False, stamps), (True, replaced))
+            for stamp in group
+            if stamp.is_stale and stamp.tick > epoch and _may_bear_on(stamp, then, influences)
+        ]
+        encounters.sort(key=lambda encounter: -encounter.stamp.tick)
+        cases = [(encounter, other, encounter.case(other)) for encounter in encounters for other in encounter.others()]
+        for kind, excuse in RULES.items() if cases else ():
+            for encounter, other, case in cases:
+                if excuse(case) is None:
+                    self._found(Race(kind, encounter.stamp, other, then, harm_of(kind, case)))
+                    for stamp in (*stamps, *replaced):
+                        if stamp.role is not Role.ITERATION:
+                            stamp.close()
+                    return True
+        return False
+
+    def settle_unseen(self, then: Access, stamp: Stamp) -> bool:
+        """The location does not hold what the task read, and no watched code has written it."""
+        if then.site.is_fresh or not (is_scalar(stamp.token) and is_scalar(then.before)):
+            return False
+        location = stamp.location
+        if not differ(stamp.token, then.before) or (
+            location.ref is None and stamp.site.plan.text != then.site.plan.text
+        ):
+            return False  # with no weak reference, nothing else shows that this is the object that was read
+        if any(own.actor is then.actor and not differ(own.token, then.before) for own in location.stamps()):
+            return False  # it has read the new value too
+        if not flow_between(stamp, then, influences_on(then, None))[0].derived:
+            return False
+        self._found(Race(Kind.LOST_UPDATE, stamp, None, then, Harm.LOST))
+        stamp.close()
+        return True
+
+    def _found(self, race: Race) -> None:
+        assert race.first is not None
+        if window := race.first.source.window or race.first.site.window:
+            window.reach(CONTENDED)
+        self._blamed.add((race.then.site.function, race.then.site.plan.statement))
+        self.report(race)
+
+
+def _may_bear_on(stamp: Stamp, then: Access, influences: Influences) -> bool:
+    """No rule finds fault with a read whose value is not even on this stack."""
+    return stamp.role is not Role.READ or stamp.frame in influences or bool(stamp.copies)
+
+
+def harm_of(kind: Kind, case: Case) -> Harm | None:
+    then = case.then
+    if then.op in (Op.USE, Op.REMOVE) and (then.now is ABSENT or (then.now is None and then.is_dereferenced)):
+        return Harm.ERROR
+    if kind is Kind.LOST_UPDATE:
+        return Harm.LOST
+    is_set_up_twice = case.other.is_at_site_of_then and then.op is Op.SET and not case.flow.is_idle
+    return Harm.REPEATED if kind is Kind.CHECK_THEN_ACT and is_set_up_twice else None
+
+
+def _first(stamp: Stamp) -> First:
+    site = stamp.site
+    return First(
+        stamp.role,
+        stamp.location.extent,
+        stamp.seen,
+        is_claimed=stamp.is_claimed,
+        is_truth_test=_is_truth_test(stamp),
+        is_membership_test=site.is_membership_test,
+        is_only_passed_on=site.is_passed_on and not site.source.is_branched,
+        is_on_thread=stamp.actor.is_worker,
+        is_construction=stamp.role is Role.STORE and _is_construction(stamp),
+    )
+
+
+def _is_truth_test(stamp: Stamp) -> bool:
+    """Also where the read is in a `__len__`, and the test in its caller."""
+    tests = [site for site in stamp.source.function.plan.sites if site.bit == stamp.source.bit] if stamp.hops else []
+    return any(site.flags & plan.TRUTH for site in (stamp.site.plan, *tests))
+
+
+def _is_construction(stamp: Stamp) -> bool:
+    """Whether a constructor made the store, through methods of its own object."""
+    if not stamp.site.plan.text.startswith("self."):
+        return False
+    for link in links(stamp.callers):
+        if link.function is None:
+            continue
+        point = link.source and link.source.point
+        if not point or not (point.receiver or 0) & 3:  # the first parameter's bits
+            return False
+        if link.code.co_name in plan.CONSTRUCTORS:
+            return True
+    return False
+
+
+def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
+    site, flags = then.site, then.site.plan.flags
+    is_tested = is_polled = False
+    if stamp.role is Role.STORE and then.op in (Op.READ, Op.USE):
+        reached = [site.source]
+        for link in links(then.callers):
+            if reached[-1].is_returned and link.source is not None:
+                reached.append(link.source)
+        is_tested = any(item.is_branched for item in reached) and not any(item.is_used for item in reached)
+        is_polled = any(item.is_polled for item in reached)
+    is_same_call = stamp.frame == then.frame and stamp.site.function is site.function
+    return Then(
+        Op.REPLACE if replaces else then.op,
+        UNKNOWN if replaces else then.token,
+        then.before,
+        is_keyed=then.key is not None and not replaces,
+        is_cumulative=then.is_cumulative,
+        is_tolerant=then.is_tolerant,
+        is_handled=bool(flags & plan.CAUGHT) or (site.name == "get" and stamp.location.is_item),
+        is_del=then.op is Op.REMOVE and bool(flags & plan.DELETES) and not replaces,
+        is_dereferenced=site.is_dereferenced,
+        is_constant=bool(flags & plan.CONSTANT),
+        saves_old_value=bool(flags & plan.SAVED),
+        is_tested=is_tested,
+        tests_own_flag=is_same_call and not is_polled and not flags & plan.COMPARED,
+    )
+
+
+def _other(stamp: Stamp, other: Access, then: Access) -> Other:
+    return Other(
+        other.op,
+        other.token,
+        is_cumulative=other.is_cumulative,
+        is_keyed=other.key is not None,
+        has_key_of_then=other.key == then.key,
+        moves_items=other.moves_items,
+        changed_size=other.before is UNKNOWN and other.size != then.size,
+        is_twin=other.site.function is stamp.site.function and other.actor.is_task,
+        is_at_site_of_then=other.site is then.site,
+        is_message=stamp.is_handed or other.actor.descends_from(stamp.actor, stamp.tick),
+    )

@@ -1,0 +1,175 @@
+"""Finds out where objects keep their state, without running any of the program's code."""
+
+import gc
+import weakref
+from _thread import _local
+from collections import OrderedDict, deque
+from contextvars import ContextVar
+from enum import Enum, auto
+from functools import partial
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType
+
+from awaitsan.rules.case import ABSENT, UNKNOWN, Marker
+from awaitsan.watch.sites import function_in
+
+NOWHERE = Marker("no location")  # such as a property whose body is watched
+
+_mro = vars(type)["__mro__"].__get__
+namespace_of_class = vars(type)["__dict__"].__get__
+_get = object.__getattribute__
+_MAPPING = "the items"  # stands among a class's attributes, and is none
+
+
+class Layout(Enum):
+    """Where the instances of a class keep one attribute."""
+
+    IN_DICT = auto()
+    IN_SLOT = auto()
+    IN_CLASS = auto()
+    CACHED = auto()  # in the instance's dict, once something like `cached_property` has put it there
+    BEHIND_HOOKS = auto()
+    PER_THREAD = auto()
+    BEHIND_DESCRIPTOR = auto()
+    NOT_KEPT = auto()
+
+
+class Layouts:
+    """What has been found out about each living class."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, dict[str, Layout]] = {}
+        self._references: dict[int, weakref.ref[type]] = {}
+
+    def of(self, kind: type, name: str) -> Layout:
+        try:
+            return self._known[id(kind)][name]
+        except KeyError:
+            pass
+        if id(kind) not in self._known:
+            self._references[id(kind)] = weakref.ref(kind, partial(self._forget, id(kind)))
+        layout = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
+        self._known.setdefault(id(kind), {})[name] = layout
+        return layout
+
+    def may_be_mapping(self, kind: type) -> bool:
+        return self.of(kind, _MAPPING) is not Layout.NOT_KEPT
+
+    def is_opaque_mapping(self, candidate: object) -> bool:
+        """Whether it is a mapping from an unwatched library, with items of its own."""
+        layout = self.of(type(candidate), _MAPPING)
+        return layout is Layout.IN_SLOT or (layout is Layout.BEHIND_HOOKS and bool(_own_containers(candidate)))
+
+    def _forget(self, address: int, reference: object) -> None:
+        self._known.pop(address, None)
+        self._references.pop(address, None)
+
+
+def class_attribute(kind: type, name: str) -> tuple[object, type | None]:
+    for base in _mro(kind):
+        namespace = namespace_of_class(base)
+        if name in namespace:
+            return namespace[name], base
+    return ABSENT, None
+
+
+def classes_of(owner: object) -> tuple[type, ...]:
+    classes: tuple[type, ...] = _mro(owner if issubclass(type(owner), type) else type(owner))
+    return classes
+
+
+def is_watched(function: object) -> bool:
+    return type(function) is FunctionType and function_in(function.__code__) is not None
+
+
+def iterates_plainly(container: object) -> bool:
+    holder = class_attribute(type(container), "__iter__")[1]
+    return any(holder is base for base in (dict, list, set, deque, bytearray, OrderedDict))
+
+
+def _find_mapping(kind: type) -> Layout:
+    setter = class_attribute(kind, "__setitem__")[0]
+    if setter is ABSENT or is_watched(setter) or class_attribute(kind, "keys")[0] is ABSENT:
+        return Layout.NOT_KEPT
+    return Layout.BEHIND_HOOKS if type(setter) is FunctionType else Layout.IN_SLOT
+
+
+def _find_layout(kind: type, name: str) -> Layout:
+    if issubclass(kind, type):
+        return Layout.IN_CLASS
+    if issubclass(kind, _local):
+        return Layout.PER_THREAD
+    found = class_attribute(kind, name)[0]
+    if type(found) is MemberDescriptorType:
+        return Layout.IN_SLOT
+    setter = class_attribute(type(found), "__set__")[0]
+    if issubclass(type(found), property):
+        getter, setter = _get(found, "fget"), _get(found, "fset")
+        return (
+            Layout.NOT_KEPT if setter is None or is_watched(getter) or is_watched(setter) else Layout.BEHIND_DESCRIPTOR
+        )
+    if setter is not ABSENT:
+        return Layout.NOT_KEPT if is_watched(setter) else Layout.BEHIND_DESCRIPTOR
+    if type(found) in (FunctionType, MethodDescriptorType, classmethod, staticmethod):
+        return Layout.NOT_KEPT
+    if type(class_attribute(kind, "__setattr__")[0]) is FunctionType:
+        return Layout.BEHIND_HOOKS
+    if type(class_attribute(kind, "__dict__")[0]) not in (GetSetDescriptorType, MemberDescriptorType):
+        return Layout.NOT_KEPT
+    return Layout.IN_DICT if class_attribute(type(found), "__get__")[1] is None else Layout.CACHED
+
+
+def peek_attribute(owner: object, name: str, layout: Layout) -> object:
+    """The value that the owner itself keeps under this name, or a marker."""
+    if layout is Layout.IN_DICT or layout is Layout.CACHED:
+        return dict.get(_get(owner, "__dict__"), name, ABSENT)
+    if layout is Layout.IN_SLOT:
+        try:
+            return _get(owner, name)
+        except AttributeError:
+            return ABSENT
+    if layout is Layout.IN_CLASS:
+        return namespace_of_class(owner).get(name, ABSENT)
+    if layout is Layout.PER_THREAD:
+        assert isinstance(owner, _local)
+        return _local.__getattribute__(owner, "__dict__").get(name, ABSENT)
+    if layout is Layout.BEHIND_HOOKS:
+        return _peek_behind_hooks(owner, name)
+    return UNKNOWN if layout is Layout.BEHIND_DESCRIPTOR else NOWHERE
+
+
+def inherited(owner: object, name: str) -> tuple[object, type | None]:
+    """What a read gets that finds nothing on the owner itself, and the class that has it."""
+    found, holder = class_attribute(classes_of(owner)[0], name)
+    if holder is not None and class_attribute(type(found), "__get__")[1] is not None:
+        return UNKNOWN, None
+    return found, holder
+
+
+def namespace_of(owner: object) -> dict[str, object] | None:
+    if type(class_attribute(type(owner), "__dict__")[0]) not in (GetSetDescriptorType, MemberDescriptorType):
+        return None
+    namespace = _get(owner, "__dict__")
+    return namespace if type(namespace) is dict else None
+
+
+def parts_of(owner: object) -> list[object]:
+    """Its slots and its dict, and the values of its attributes."""
+    parts, namespace = gc.get_referents(owner), namespace_of(owner)
+    return parts if namespace is None else [namespace, *parts, *namespace.values()]
+
+
+def _own_containers(owner: object) -> list[object]:
+    """Where its state could be. A proxy that keeps one value for each task has no such place."""
+    parts = parts_of(owner)
+    if any(type(part) is ContextVar or issubclass(type(part), _local) for part in parts):
+        return []
+    return [part for part in parts if issubclass(type(part), dict | list) and part is not namespace_of(owner)]
+
+
+def _peek_behind_hooks(owner: object, name: str) -> object:
+    """A `__setattr__` may keep values in a dict of its own."""
+    for part in parts_of(owner):
+        if type(part) is dict and name in part:
+            return part[name]
+    is_kept = class_attribute(type(owner), name)[1] is not None or _own_containers(owner)
+    return ABSENT if is_kept else NOWHERE

@@ -1,0 +1,78 @@
+# The twin of native.py, which says what each of these does. Nothing here runs Python code or lets another thread in.
+
+from cpython.object cimport PyObject
+
+cdef extern from *:
+    """
+    #include <frameobject.h>
+
+    /* Every event loop enters a context for each step and each callback, which the thread's state counts. */
+    static inline Py_ssize_t awaitsan_step_version(void) {
+        PyThreadState *thread = PyThreadState_Get();
+        return (Py_ssize_t)(((thread->id << 40) + thread->context_ver) & PY_SSIZE_T_MAX);
+    }
+
+    static inline PyObject *awaitsan_own_value(PyObject *owner, PyObject *name, PyObject *fallback) {
+        PyObject *inherited = _PyType_Lookup(Py_TYPE(owner), name), *value;
+        if (inherited != NULL && Py_TYPE(inherited)->tp_descr_get != NULL) {
+            return Py_NewRef(fallback);
+        }
+        /* Not through __dict__, which would make every later access to this object slower. */
+        value = PyObject_GenericGetAttr(owner, name);
+        if (value == NULL) {
+            PyErr_Clear();
+        }
+        else if (value != inherited) {
+            return value;
+        }
+        Py_XDECREF(value);
+        return Py_NewRef(fallback);
+    }
+
+    static inline PyObject *awaitsan_program_frame(void) {
+        PyObject *frame = (PyObject *)PyEval_GetFrame();
+        return Py_NewRef(frame == NULL ? Py_None : frame);
+    }
+
+    #define awaitsan_is_unshared(value) (Py_REFCNT(value) == 1)
+    #define awaitsan_thread_version() ((Py_ssize_t)PyThreadState_Get()->id)
+    #define awaitsan_address_of(target) ((Py_ssize_t)(target))
+    #define awaitsan_offset_in(frame) PyFrame_GetLasti((PyFrameObject *)(frame))
+    #define awaitsan_refers_to(reference, target) (((PyWeakReference *)(reference))->wr_object == (target))
+    """
+    Py_ssize_t step_version "awaitsan_step_version"()
+    Py_ssize_t thread_version "awaitsan_thread_version"()
+    Py_ssize_t address_of "awaitsan_address_of"(object target)
+    Py_ssize_t offset_in "awaitsan_offset_in"(object frame)
+    bint refers_to "awaitsan_refers_to"(object reference, object target)
+    bint is_unshared "awaitsan_is_unshared"(object value)
+    object own_value "awaitsan_own_value"(object owner, object name, object default)
+    object program_frame "awaitsan_program_frame"()
+
+
+cdef struct Entry:
+    Py_ssize_t owner
+    Py_ssize_t part
+    PyObject *value
+
+
+cdef class Table:
+    cdef Entry *_entries
+    cdef size_t _mask
+    cdef size_t _count
+
+    cdef inline Entry *_slot(self, Py_ssize_t owner, Py_ssize_t part) noexcept:
+        cdef size_t index = <size_t>(((<unsigned long long>owner + 31 * part) * 0x9E3779B97F4A7C15ULL) >> 32)
+        cdef Entry *entry = &self._entries[index & self._mask]
+        while entry.value != NULL and (entry.owner != owner or entry.part != part):
+            index += 1
+            entry = &self._entries[index & self._mask]
+        return entry
+
+    cdef inline object get(self, Py_ssize_t owner, Py_ssize_t part):
+        cdef PyObject *value = self._slot(owner, part).value
+        return None if value == NULL else <object>value
+
+    cdef put(self, Py_ssize_t owner, Py_ssize_t part, object entry)
+    cdef list entries(self)
+    cdef _resize(self, size_t size)

@@ -1,0 +1,50 @@
+"""Leads from running code back to its source: the text of a line, and the call at an instruction."""
+
+import zlib
+from collections.abc import Iterable
+from functools import lru_cache
+from types import CodeType
+
+from awaitsan.backends.positions import Positions, line_at
+from awaitsan.plan import Point
+
+
+class Module:
+    __slots__ = ("path", "_packed_source")
+
+    def __init__(self, path: str, packed_source: bytes) -> None:
+        self.path = path
+        self._packed_source = packed_source
+
+    def lines(self) -> list[str]:
+        """As they were when the code was compiled."""
+        return _unpack(self._packed_source)
+
+    def line(self, number: int) -> str:
+        lines = self.lines()
+        return lines[number - 1] if 0 < number <= len(lines) else ""
+
+
+@lru_cache(maxsize=16)
+def _unpack(packed: bytes) -> list[str]:
+    return zlib.decompress(packed).decode("utf-8", "surrogatepass").split("\n")
+
+
+class Points:
+    __slots__ = ("_points", "_by_end", "_positions")
+
+    def __init__(self, points: Iterable[Point]) -> None:
+        self._points = points
+        self._by_end: dict[object, list[Point]] = {}
+        self._positions: Positions | None = None
+
+    def at(self, code: CodeType, offset: int) -> Point | None:
+        if self._positions is None:
+            # Interpreters move the start of a method call that spans lines, but not its end.
+            by_end: dict[object, list[Point]] = {}
+            for point in self._points:
+                by_end.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
+            self._by_end, self._positions = by_end, Positions(code)
+        line, end_line, column, end_column = self._positions.at(code, offset, line_at(code, offset))
+        ending_here = [p for p in self._by_end.get((end_line, end_column), []) if p.span[:2] <= (line, column or 0)]
+        return max(ending_here or self._by_end.get(line, []), key=lambda point: point.span[:2], default=None)

@@ -1,0 +1,28 @@
+"""A verdict, before it is turned into a finding."""
+
+from typing import NamedTuple
+
+from awaitsan.finding import Harm, Kind, Store
+from awaitsan.watch.records import Access, Link, Stamp
+
+
+class Race(NamedTuple):
+    kind: Kind
+    first: Stamp | None
+    other: Access | None
+    then: Access
+    harm: Harm | None = None
+    error: str = ""  # the name of the exception's class
+    is_predicted: bool = False
+    store: Store | None = None
+    state: str = ""  # where the sites do not tell
+    cure: str = ""  # a key of `wording.CURES`
+    subject: Access | None = None  # the access that names the state, where `first` does not
+
+
+def links(link: Link | None) -> list[Link]:
+    found = []
+    while link is not None:
+        found.append(link)
+        link = link.outer
+    return found

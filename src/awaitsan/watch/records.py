@@ -1,0 +1,372 @@
+"""What is remembered about actors, calls, locations and accesses. None of it keeps an object of the program alive.
+
+Each class lists its fields with their types, because the compiled build makes C structs of them.
+"""
+
+import weakref
+from collections.abc import Mapping
+from types import CodeType, FrameType
+from typing import final
+
+from awaitsan.backends.requests import Request
+from awaitsan.rules.case import UNKNOWN, Extent, Op, Role, Token
+from awaitsan.watch.native import address_of
+from awaitsan.watch.sites import Function, Site, Source, Window
+
+_REMOVE, _CLEAR = Op.REMOVE, Op.CLEAR
+_NO_CODE = compile("", "", "exec")
+
+
+@final
+class Link:
+    """One frame of a stack, which leads to its callers. Stacks share their outer parts."""
+
+    code: CodeType
+    offset: int
+    line: int | None  # where it is not that of the instruction
+    frame: int  # its address
+    function: Function | None
+    source: Source | None  # the call that it is in the middle of
+    call: "Call | None"
+    outer: "Link | None"
+    depth: int
+
+    def __init__(self, code: CodeType, offset: int, frame: int, function: Function | None) -> None:
+        self.code, self.offset, self.frame, self.function = code, offset, frame, function
+        self.source = None if function is None else function.source_at(code, offset)
+        self.call = self.outer = self.line = None
+        self.depth = 0
+
+
+def link_at(function: Function, line: int) -> Link:
+    """For a place that is only shown."""
+    link = Link(_NO_CODE, 0, 0, None)
+    link.function, link.line = function, line
+    return link
+
+
+@final
+class Actor:
+    """A task, a thread or a job on one, or the callbacks of a loop."""
+
+    number: int
+    name: str
+    thread: int
+    task: "weakref.ref[object] | None"
+    task_address: int
+    is_task: bool
+    is_worker: bool  # it runs on a thread of its own, with no loop
+    parent: "Actor | None"  # who started it, or whom a job works for
+    heir: "Actor | None"  # the parent that was waiting for it when it ended
+    lineage: tuple[tuple[int, int], ...]  # each ancestor's number, and the tick at which it started the next
+    created: Link | None
+    born_in: int  # the parent's step
+    request: Request | None
+    step: int  # the tick at which its latest step began
+    era: int  # how many awaits it has reached, in the modes that count them
+    is_woken: bool
+    epoch: int
+    call: "Call | None"  # the innermost one that can suspend
+    generators: int  # how many of its calls are generators, which leave `call` in doubt
+    waiter: Link | None  # where its parent is waiting for it
+    waiter_step: int  # the parent's step when that was looked up
+    has_stored: bool
+    revisits: "dict[Location, list[Stamp]] | None"  # the stamps that are judged if it comes back to their location
+    loose: "list[Stamp] | None"  # read by a plain function, which is about to store the value
+    carried: "dict[Stamp, None] | None"
+    plain_calls: "list[Call] | None"  # of a worker
+    heard: "dict[Site, Access] | None"  # reads of what another actor wrote, in case something fails
+    lock: "Location | None"  # the latest that it has asked for
+    lock_access: "Access | None"
+    clock: object  # for `ordering`
+    stores: object  # for `stores`
+
+    def __init__(self, number: int, name: str, thread: int) -> None:
+        self.number, self.name, self.thread = number, name, thread
+        self.task = self.parent = self.heir = self.created = self.request = self.clock = self.stores = None
+        self.is_task = self.is_worker = self.is_woken = self.has_stored = False
+        self.lineage = ()
+        self.task_address = self.born_in = self.era = 0
+        self.step = number
+        self.begin_epoch(0)
+
+    def begin_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+        self.call = self.waiter = self.lock = self.lock_access = self.stores = None
+        self.revisits = self.loose = self.carried = self.plain_calls = self.heard = None
+        self.generators = self.waiter_step = 0
+
+    def real_task(self) -> object:
+        return None if self.task is None else self.task()
+
+    def descends_from(self, ancestor: "Actor", after: int) -> bool:
+        """Whether `ancestor` started it, or what started it, later than this tick."""
+        for number, tick in self.lineage:
+            if number == ancestor.number:
+                return tick > after
+        return False
+
+    def is_kin_of(self, other: "Actor") -> bool:
+        return self is other or self.descends_from(other, 0) or other.descends_from(self, 0)
+
+
+@final
+class Call:
+    """One running call of a function that holds stamps."""
+
+    function: Function
+    actor: Actor
+    frame: FrameType | None  # only while a call that can suspend is under way. It does not keep the locals alive
+    address: int
+    began: int
+    outer: "Call | None"
+    callers: Link | None
+    has_callers: bool
+    stamps: "list[Stamp] | None"
+    offset: int  # the latest that was looked up
+    source: Source | None  # the call there
+
+    def __init__(self, function: Function, frame: FrameType, actor: Actor, began: int) -> None:
+        self.actor = actor
+        self.function, self.address, self.began = function, address_of(frame), began
+        self.frame = frame if function.can_suspend else None
+        self.outer = self.callers = self.stamps = self.source = None
+        self.has_callers = False
+        self.offset = -1
+
+
+@final
+class Access:
+    """One read or write, as it happened."""
+
+    site: Site
+    actor: Actor
+    op: Op
+    tick: int
+    step: int
+    era: int
+    before: Token  # what the location held
+    token: Token  # what a write leaves there
+    key: object  # of an item; else None
+    size: int  # of the container, beforehand
+    owner: str  # the name of the class or module that has the attribute
+    frame: int
+    callers: Link | None
+    call: Call | None
+    has_stack: bool
+    request: Request | None
+    context: Mapping[str, object] | None
+    is_kept: bool  # something other than its location refers to it
+    is_blind: bool  # a task's store, with no read of the location in that step
+    is_tolerant: bool  # it works whatever another task did
+    is_cumulative: bool
+    moves_items: bool
+    heard: "Access | None"  # the write that a read saw
+    origin: "Access | None"  # the registration of the callback that made it
+    order: object  # for `ordering`
+
+    def __init__(self, site: Site, actor: Actor, op: Op, before: Token, token: Token, tick: int) -> None:
+        self.site, self.actor, self.op, self.before, self.token = site, actor, op, before, token
+        self.tick, self.step, self.era = tick, actor.step, actor.era
+        self.request = actor.request
+        self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
+        self.size, self.frame, self.owner = -1, 0, ""
+        self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
+        self.is_cumulative = self.moves_items = False
+
+    def is_removal(self) -> bool:
+        return self.op is _REMOVE or self.op is _CLEAR
+
+
+@final
+class Location:
+    """An attribute, a variable, an item, a container as a whole or its shape, or something in a store."""
+
+    address: int  # of its owner
+    key: object
+    extent: Extent
+    ref: "weakref.ref[object] | None"
+    kind: int  # the address of the owner's class, which is all that tells an owner with no weak reference
+    owner: str  # its name in a report, for an attribute
+    is_item: bool
+    is_per_thread: bool
+    is_opaque: bool  # of a mapping whose items cannot be looked at
+    token: Token  # what it should hold, if every write was seen
+    last: Access | None  # its last write
+    read_in: int  # the step of its latest read
+    pending: "dict[Stamp, None] | None"  # stamps that nobody else has written into
+    stale: "dict[Stamp, None] | None"
+    writes: "dict[tuple[object, ...], list[Access]] | None"  # while there are stale stamps: the latest of each sort
+    carried: "list[Stamp] | None"  # stamps on other locations, whose value is kept here
+    has_untried: bool  # a stamp here is of a window that has never been contended
+    items: "dict[object, Location] | None"  # of a container
+    shape: "Location | None"
+    alias: "Location | None"  # for an object's `__dict__`, a location of the object
+    trace: object  # for `ordering`
+
+    def __init__(self, address: int, key: object, extent: Extent) -> None:
+        self.address, self.key, self.extent = address, key, extent
+        self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
+        self.items = self.shape = self.alias = self.trace = None
+        self.kind = self.read_in = 0
+        self.owner, self.token = "", UNKNOWN
+        self.is_item = self.is_per_thread = self.is_opaque = self.has_untried = False
+
+    def stamps(self) -> "list[Stamp]":
+        return [*(self.pending or ()), *(self.stale or ())]
+
+    def parts(self) -> "list[Location]":
+        parts = [self] if self.shape is None else [self, self.shape]
+        return parts if self.items is None else parts + list(self.items.values())
+
+    def forget(self) -> None:
+        """Its owner has died, or it is too long since anything happened here."""
+        stamp: Stamp
+        part: Location
+        if self.pending or self.stale or self.carried:
+            for stamp in [*self.stamps(), *(self.carried or ())]:
+                stamp.close()
+        if self.shape is not None:
+            self.shape.forget()
+        if self.items:
+            for part in list(self.items.values()):
+                part.forget()
+        self.last = self.items = self.shape = self.alias = self.trace = None
+        self.token, self.read_in = UNKNOWN, 0
+
+
+@final
+class Stamp:
+    """A task's access to a location, for as long as that can govern something later."""
+
+    site: Site
+    actor: Actor
+    location: Location
+    role: Role
+    tick: int
+    step: int
+    era: int
+    seen: Token
+    token: Token  # follows the task's own writes
+    callers: Link | None
+    request: Request | None
+    # Where the value is now: the holder is a call on the stack that made the access.
+    source: Source
+    call: Call | None
+    frame: int
+    hops: int  # calls between the access and its holder
+    window: Window | None
+    is_open: bool
+    is_stale: bool
+    is_indexed: bool  # it is among the actor's `revisits`
+    is_claimed: bool  # the task wrote the location itself, which settles a check
+    is_reserved: bool  # it added to the location in the step that read it, as in `opening += 1`
+    is_dropped: bool  # the local that held the value was rebound
+    is_handed: bool  # after its store, the task gave the owner away
+    rechecked_at: int
+    suspended: Link | None  # where the task was when another wrote
+    rereads: dict[Source, tuple[int, int]] | None  # where the values of later reads went: each frame, and the tick
+    copies: dict[Source, int] | None  # where the value went after it was kept in an attribute: each frame
+    carrier: Location | None
+    order: object  # for `ordering`
+
+    def __init__(self, site: Site, actor: Actor, role: Role, callers: Link | None, tick: int) -> None:
+        self.site, self.actor, self.role, self.callers = site, actor, role, callers
+        self.tick, self.step, self.era, self.request = tick, actor.step, actor.era, actor.request
+        self.source, self.seen = site.source, UNKNOWN
+        self.call = self.window = self.suspended = self.rereads = self.copies = self.carrier = self.order = None
+        self.frame = self.hops = self.rechecked_at = 0
+        self.is_open = self.is_stale = self.is_indexed = False
+        self.is_claimed = self.is_reserved = self.is_dropped = self.is_handed = False
+
+    def twin(self) -> "Stamp":
+        """The same access, on no location yet."""
+        twin = Stamp(self.site, self.actor, self.role, self.callers, self.tick)
+        twin.source, twin.call, twin.frame, twin.hops = self.source, self.call, self.frame, self.hops
+        twin.step, twin.era = self.step, self.era
+        return twin
+
+    def snapshot(self) -> "Stamp":
+        """As it is now, for a judgement that may come after it has changed."""
+        twin = self.twin()
+        twin.location, twin.seen, twin.token, twin.order = self.location, self.seen, self.token, self.order
+        twin.is_claimed, twin.is_dropped, twin.rechecked_at = self.is_claimed, self.is_dropped, self.rechecked_at
+        twin.rereads = None if self.rereads is None else dict(self.rereads)
+        twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
+        return twin
+
+    def put_on(self, location: Location, token: Token) -> None:
+        self.location, self.seen, self.token = location, token, token
+        if location.pending is None:
+            location.pending = {}
+        location.pending[self] = None
+        self.is_open = True
+
+    def index(self) -> None:
+        if not self.is_indexed:
+            self.is_indexed = True
+            revisits = self.actor.revisits
+            if revisits is None:
+                revisits = self.actor.revisits = {}
+            revisits.setdefault(self.location, []).append(self)
+
+    def unindex(self) -> None:
+        if self.is_indexed:
+            self.is_indexed = False
+            revisits = self.actor.revisits or {}
+            beside = revisits.get(self.location, [])
+            if self in beside:
+                beside.remove(self)
+            if not beside:
+                revisits.pop(self.location, None)
+
+    def go_stale(self) -> None:
+        location = self.location
+        if location.stale is None:
+            location.stale = {}
+        location.stale[self] = None
+        if location.pending is not None:
+            location.pending.pop(self, None)
+        self.is_stale = True
+        self.index()
+
+    def renew(self, token: Token, tick: int) -> None:
+        """What others wrote is gone now, or was allowed for, so the window starts over."""
+        if self.is_open:
+            seen = self.seen
+            self._leave_location()
+            self.put_on(self.location, token)
+            self.seen, self.tick, self.step = seen, tick, self.actor.step
+            self.rereads = self.suspended = None
+
+    def _leave_location(self) -> None:
+        location = self.location
+        if location.pending is not None:
+            location.pending.pop(self, None)
+        if self.is_stale and location.stale is not None:
+            self.is_stale = False
+            location.stale.pop(self, None)
+            if not location.stale:
+                location.writes = None
+
+    def release(self) -> None:
+        """The call that held it has no more use for it."""
+        if self.carrier is None:
+            self.close()
+        else:
+            self.frame, self.call = 0, None
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._leave_location()
+            self.unindex()
+            self.leave_carrier()
+
+    def leave_carrier(self) -> None:
+        carrier = self.carrier
+        if carrier is not None:
+            self.carrier = None
+            carrier.carried = [stamp for stamp in carrier.carried or () if stamp is not self] or None
+            if self.actor.carried is not None:
+                self.actor.carried.pop(self, None)

@@ -1,0 +1,184 @@
+"""The run-time form of a plan. A function unpacks its own when it first runs.
+
+Functions and sites live in the constants of the rewritten code. A global or a built-in would show in the program's
+namespaces, and be gone when finalizers run at exit.
+"""
+
+import sys
+from types import CodeType
+from typing import Final, final
+
+from awaitsan import plan
+from awaitsan.plan import FunctionPlan, Point, SitePlan, Sources, WindowPlan
+from awaitsan.watch.points import Module, Points
+
+# How far a window in the source has been tried.
+NEVER: Final = 0
+RAN: Final = 1
+SUSPENDED: Final = 2
+CONTENDED: Final = 3
+
+
+@final
+class Window:
+    """A window in the source, for coverage."""
+
+    plan: WindowPlan
+    name: str
+    reached: int
+
+    def __init__(self, planned: WindowPlan) -> None:
+        self.plan = planned
+        self.name = planned.name
+        self.reached = 0
+
+    def reach(self, level: int) -> None:
+        if level > self.reached:
+            self.reached = level
+
+
+@final
+class Function:
+    module: Module
+    windows: list[Window]
+    original: CodeType | None  # to run between bursts
+    is_prepared: bool
+    plan: FunctionPlan
+    can_suspend: bool
+    is_async: bool
+    is_generator: bool
+    _packed: bytes
+    _points: Points
+    _sources: "dict[int, Source | None]"  # by the offset of an instruction
+
+    def __init__(self, module: Module, packed: bytes) -> None:
+        self.module = module
+        self._packed = packed
+        self.windows = []
+        self.original = None
+        self.is_prepared = False
+
+    def prepare(self) -> None:
+        planned = self.plan = FunctionPlan.unpack(self._packed)
+        self.can_suspend, self.is_async, self.is_generator = planned.can_suspend, planned.is_async, planned.is_generator
+        self._points, self._sources = Points(planned.points), {}
+        self.is_prepared = True
+
+    def source_at(self, code: CodeType, offset: int) -> "Source | None":
+        """The call that a frame of this function is in the middle of."""
+        try:
+            return self._sources[offset]
+        except KeyError:
+            point = self._points.at(code, offset)
+        source = self._sources[offset] = None if point is None else Source(self, point.bit, point)
+        return source
+
+
+def function_in(code: CodeType) -> Function | None:
+    """The last constant tells, for any code, which watched function it is."""
+    constants: tuple[object, ...] = code.co_consts
+    last = constants[-1] if constants else None
+    if not isinstance(last, Function):
+        return None
+    function: Function = last
+    if not function.is_prepared:
+        function.prepare()
+    return function
+
+
+@final
+class Source:
+    """One read or call, with what its function does with the value."""
+
+    function: Function
+    bit: Sources
+    point: Point | None
+    is_wanted: bool
+    is_threaded: bool
+    is_carried: bool
+    is_returned: bool
+    is_branched: bool
+    is_polled: bool
+    is_used: bool
+    is_measured: bool
+    window: Window | None
+
+    def __init__(self, function: Function, bit: Sources, point: Point | None) -> None:
+        planned = function.plan
+        self.function, self.bit, self.point = function, bit, point
+        self.is_wanted = bool(bit & planned.wanted)
+        self.is_threaded = bool(bit & planned.threaded)
+        self.is_carried = bool(bit & planned.carried)
+        self.is_returned = bool(bit & planned.returned)
+        self.is_branched = bool(bit & planned.branched)
+        self.is_polled = bool(bit & planned.polled)
+        self.is_used = bool(bit & planned.used)
+        self.is_measured = bool(bit & planned.measured)
+        self.window = None
+        for window in function.windows:
+            if bit & window.plan.sources:
+                self.window = window
+
+
+class Site:
+    """One access in the source. Subclasses have the probes."""
+
+    function: Function
+    is_prepared: bool
+    plan: SitePlan
+    source: Source
+    window: Window | None  # of a store that is read back
+    name: str  # the label, interned
+    state_name: str
+    keeps: int
+    opens: bool  # a read here can matter later
+    may_precede_store: bool  # in a way that the source of the store does not show
+    is_blind: bool
+    is_fresh: bool
+    carries: bool
+    constructs: bool
+    is_nested: bool
+    is_variable: bool
+    is_dereferenced: bool
+    is_membership_test: bool
+    is_passed_on: bool
+    is_asserted: bool
+    stores_new_container: bool
+    reads_shape: bool
+    reads_keys: bool
+    number: int  # in its function's plan
+
+    def __init__(self, function: Function, number: int) -> None:
+        self.function = function
+        self.number = number
+        self.is_prepared = False
+
+    def prepare(self) -> None:
+        if not self.function.is_prepared:
+            self.function.prepare()
+        self.follow(self.function.plan.sites[self.number])
+
+    def follow(self, planned: SitePlan) -> None:
+        flags = planned.flags
+        source = self.source = Source(self.function, planned.bit, None)
+        self.plan, self.keeps = planned, planned.keeps
+        self.name, self.state_name = sys.intern(planned.label), plan.state_name(planned.text)
+        self.opens = source.is_wanted or source.is_returned or source.is_carried or source.is_threaded
+        self.may_precede_store = source.is_returned or source.is_branched
+        self.is_blind = bool(flags & plan.BLIND)
+        self.is_fresh = bool(flags & plan.FRESH)
+        self.carries = bool(flags & plan.CARRIES)
+        self.constructs = bool(flags & plan.CONSTRUCTS)
+        self.is_nested = bool(flags & plan.NESTED)
+        self.is_variable = bool(flags & (plan.GLOBAL | plan.CELL))
+        self.is_dereferenced = bool(flags & plan.DEREFERENCED)
+        self.is_membership_test = bool(flags & plan.MEMBERSHIP)
+        self.is_passed_on = bool(flags & plan.PASSED)
+        self.is_asserted = bool(flags & plan.ASSERTED)
+        self.stores_new_container = bool(flags & plan.MAKES)
+        self.reads_shape, self.reads_keys = bool(flags & plan.SHAPE), bool(flags & plan.KEYS)
+        self.window = None
+        for window in self.function.windows:
+            if not window.plan.sources and window.name == self.state_name:
+                self.window = window
+        self.is_prepared = True

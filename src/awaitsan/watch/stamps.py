@@ -1,0 +1,462 @@
+"""Stamps each read that can matter, and notices when another actor's write meets a stamp.
+
+Nothing is judged here. That waits until the stamp's own task comes back to the location, which is rare.
+"""
+
+from collections.abc import Callable, Mapping
+from types import FrameType
+from typing import Final, final
+
+from awaitsan.backends import tasks
+from awaitsan.plan import WindowPlan
+from awaitsan.rules import recheck
+from awaitsan.rules.case import ABSENT, CUMULATIVE, OVERWRITES, REMOVALS, UNKNOWN, Extent, Op, Role, Token, differ
+from awaitsan.watch.actors import Roster
+from awaitsan.watch.calls import Calls
+from awaitsan.watch.failures import Failures
+from awaitsan.watch.holders import Holders
+from awaitsan.watch.judge import Judge
+from awaitsan.watch.layouts import Layouts
+from awaitsan.watch.locations import Locations
+from awaitsan.watch.observer import ALL_READS, CHECKS, NO_READS, Observer
+from awaitsan.watch.race import Race
+from awaitsan.watch.records import Access, Actor, Call, Location, Stamp
+from awaitsan.watch.sites import CONTENDED, RAN, SUSPENDED, Site, Source, Window
+
+_READ, _STORE = Role.READ, Role.STORE
+_USE, _SET, _UPDATE = Op.USE, Op.SET, Op.UPDATE
+_RECHECKS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FEEDS
+_ITEM = Extent.ITEM
+_ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
+
+
+@final
+class Watch:
+    roster: Roster
+    calls: Calls
+    locations: Locations
+    holders: Holders
+    layouts: Layouts
+    judge: Judge
+    failures: Failures
+    observers: list[Observer]
+    traces: int
+    exposes: bool
+    context: Callable[[], Mapping[str, object]] | None  # the application's variables that a report should show
+    _effects: dict[tuple[object, ...], recheck.Effect]
+
+    def __init__(self, report: Callable[[Race], None]) -> None:
+        self.roster = Roster()
+        self.calls = Calls(self.roster)
+        self.locations = Locations()
+        self.holders = Holders(self.calls, self.locations)
+        self.layouts = Layouts()
+        self.judge = Judge(report)
+        self.failures = Failures(self.calls, report, self.judge.has_finding)
+        self.context = None
+        self._effects = {}
+        self.observe([])
+
+    def observe(self, observers: list[Observer]) -> None:
+        self.observers = self.holders.observers = observers
+        self.traces = max([NO_READS] + [observer.traces for observer in observers])
+        self.exposes = self.holders.exposes = True in [observer.exposes for observer in observers]
+
+    def reset(self) -> None:
+        """Begin an epoch. A stamp from an earlier one may have missed a recheck, so it is never judged."""
+        self.roster.epoch = self.roster.next_tick()
+        self.roster.look_again()
+        self.locations.clear()
+        self.judge.reset()
+
+    def access(self, site: Site, actor: Actor, op: Op, before: Token, token: Token) -> Access:
+        return Access(site, actor, op, before, token, self.roster.next_tick())
+
+    def describe(self, access: Access) -> None:
+        """Note what a report would need, while the stack is still there."""
+        access.is_kept = True
+        self.calls.note_stack(access)
+        if self.context is not None and access.context is None:
+            access.context = self.context()
+        if access.actor.name == "task":
+            access.actor.name = tasks.name_of(access.actor.real_task())
+
+    def leave(self, frame: FrameType, error: BaseException | None) -> None:
+        call: Call | None = self.calls.running_in(frame)
+        if call is not None:
+            try:
+                if self.roster.is_on and error is not None:
+                    self.fail(self.roster.running(), frame, error)
+            finally:
+                self.calls.leave(frame)
+            if call.stamps is not None or call.outer is None:
+                self.holders.leave(call, self.roster.running())
+
+    def fail(self, actor: Actor, catcher: FrameType | None, error: BaseException | None) -> None:
+        if actor.heard is not None and error is not None:
+            self.failures.judge(actor, catcher, error)
+
+    # Reads.
+
+    def is_traced(self, site: Site) -> bool:
+        return self.traces == ALL_READS or (self.traces == CHECKS and site.may_precede_store)
+
+    def glance(self, site: Site, actor: Actor, location: Location) -> bool:
+        """The usual read, which ends here. Returns whether there is more to it, for `read`."""
+        location.read_in = actor.step
+        if location.has_untried:
+            self._contend(actor, location)
+        last = location.last
+        if last is not None:
+            if last.actor is not actor:
+                if _is_telling(site, last):
+                    return True
+            elif last.is_blind and last.era + last.step != actor.era + actor.step:
+                if self.observers or (last.site.window is not None and last.site.window.reached < SUSPENDED):
+                    return True
+        if self.is_traced(site) or location.carried is not None:
+            return True
+        return actor.revisits is not None and location in actor.revisits
+
+    def read(self, access: Access, location: Location, stamps: list[Stamp] | None) -> None:
+        """`stamps` are the reader's own that the read may bear on."""
+        observer: Observer
+        actor, last = access.actor, location.last
+        if location.is_opaque and last is not None:
+            access.before = last.token
+        if stamps:
+            self._revisit(access, location, stamps)
+        if last is not None and last.actor is not actor and _is_telling(access.site, last):
+            self.hear(access, location, last)
+        elif last is not None and last.actor is actor and last.is_blind:
+            if last.site.window is not None and last.step != actor.step:
+                last.site.window.reach(SUSPENDED)
+            if last.era != actor.era:
+                for observer in self.observers:
+                    observer.crossed(last.site, access)
+        if location.carried is not None:
+            self.holders.unload(access, location)
+        if self.is_traced(access.site):
+            for observer in self.observers:
+                observer.read(access, location)
+
+    def revisits(self, actor: Actor, location: Location | None, found: list[Stamp] | None) -> list[Stamp] | None:
+        """Adds the actor's stamps on this location that have something to be judged by."""
+        stamp: Stamp
+        if location is not None and actor.revisits is not None and location in actor.revisits:
+            for stamp in list(actor.revisits.get(location, ())):
+                if stamp.is_stale or (self.exposes and stamp.step != actor.step):
+                    found = [stamp] if found is None else [*found, stamp]
+                elif not self.exposes:
+                    stamp.unindex()
+        return found
+
+    def hear(self, access: Access, location: Location, write: Access) -> None:
+        """If the task fails later on, this may be why."""
+        actor = access.actor
+        write.is_kept = True
+        access.heard, access.owner = write, location.owner
+        self.calls.note_stack(access)
+        if not actor.is_task:
+            access.origin = self.roster.registration.get()
+        if actor.heard is None:
+            actor.heard = {}
+        actor.heard[access.site] = access
+
+    def _contend(self, actor: Actor, location: Location) -> None:
+        stamp: Stamp
+        has_untried = False
+        for stamp in location.stamps():
+            if stamp.window is not None and stamp.window.reached < CONTENDED:
+                if actor.is_task and not actor.is_kin_of(stamp.actor):
+                    stamp.window.reach(CONTENDED)
+                else:
+                    has_untried = True
+        last = location.last
+        if last is not None and last.site.window is not None and last.site.window.reached < CONTENDED:
+            if last.call is not None and last.call.frame is not None:
+                if actor.is_task and not actor.is_kin_of(last.actor):
+                    last.site.window.reach(CONTENDED)
+                else:
+                    has_untried = True
+        location.has_untried = has_untried
+
+    def _revisit(self, access: Access, location: Location, stamps: list[Stamp]) -> None:
+        stamp: Stamp
+        source: Source
+        self.calls.note_stack(access)
+        reached = self.calls.reached_by(access)
+        is_branched = False
+        for source in reached:
+            is_branched = is_branched or source.is_branched
+        # Of a value that is there, no use can fail.
+        may_fail = access.op is _USE and (self.exposes or access.before in (ABSENT, UNKNOWN, None))
+        suspects = [stamp for stamp in stamps if may_fail or stamp.role is _STORE]
+        if suspects:
+            self.settle(access, suspects, None)
+        for stamp in stamps:
+            gave_position = stamp.source.is_measured and stamp.frame == access.frame
+            facts = stamp.role, stamp.location.extent, location.extent, is_branched, access.is_tolerant
+            effect = self._effect((*facts, gave_position, stamp.site.is_passed_on))
+            if effect is _RECHECKS:
+                self.recheck(stamp, access.before if stamp.location is location else UNKNOWN)
+            elif effect is _FEEDS:
+                if stamp.rereads is None:
+                    stamp.rereads = {}
+                for source in reached:
+                    stamp.rereads[source] = reached[source], access.tick
+
+    def _effect(self, facts: tuple[object, ...]) -> recheck.Effect:
+        if facts not in self._effects:
+            self._effects[facts] = recheck.effect(recheck.Reread._make(facts))
+        return self._effects[facts]
+
+    def recheck(self, stamp: Stamp, token: Token) -> None:
+        if stamp.role is _STORE:
+            stamp.close()
+        else:
+            stamp.rechecked_at = self.roster.next_tick()
+            self.renew(stamp, token)
+
+    def renew(self, stamp: Stamp, token: Token) -> None:
+        observer: Observer
+        stamp.renew(token, self.roster.next_tick())
+        for observer in self.observers:
+            observer.opened(stamp)
+
+    def settle(self, access: Access, stamps: list[Stamp], replaced: list[Stamp] | None) -> None:
+        """The task acts on locations that it has these stamps on."""
+        stamp: Stamp
+        observer: Observer
+        self.describe(access)
+        for stamp in stamps + (replaced or []):
+            if stamp.is_stale:
+                if self.judge.settle(access, stamps, replaced or [], self.roster.epoch):
+                    return
+                break
+        if self.exposes:
+            for observer in self.observers:
+                observer.exposed(stamps, access)
+
+    def advance(self, access: Access, stamp: Stamp) -> None:
+        """A loop goes on to its next item."""
+        observer: Observer
+        if stamp.era != access.era:
+            for observer in self.observers:
+                observer.crossed(stamp.site, access)
+        if stamp.is_stale or (self.exposes and stamp.step != access.step):
+            self.holders.note_progress(stamp)
+            self.settle(access, [stamp], None)
+            self.renew(stamp, UNKNOWN)
+
+    # Writes.
+
+    def attempt(self, access: Access, own: Location, touched: list[Location]) -> None:
+        """A write that finds nothing to change, as `pop` does with a key that is gone. It may be about to fail."""
+        location: Location
+        stamps: list[Stamp] | None = None
+        for location in touched:
+            stamps = self.revisits(access.actor, location, stamps)
+        own.read_in = access.step
+        if stamps is not None:
+            self.settle(access, stamps, None)
+            for stamp in stamps if access.is_tolerant else ():
+                if stamp.location is own:
+                    self.recheck(stamp, access.before)
+        if not access.is_tolerant and own.last is not None and own.last.actor is not access.actor:
+            self.hear(access, own, own.last)
+
+    def overwrite(self, site: Site, actor: Actor, location: Location, op: Op, token: Token) -> bool:
+        """The usual write: the actor wrote here last, and nobody has a stamp here. False for any other."""
+        last = location.last
+        if last is None or last.actor is not actor or last.is_kept or last.has_stack or self.observers:
+            return False
+        if location.pending or location.stale or location.carried is not None or token is None:
+            return False
+        if token is ABSENT or site.carries or (site.is_blind and location.read_in != actor.step):
+            return False
+        last.before, last.key = location.token, None
+        last.site, last.op, last.token, last.call = site, op, token, actor.call
+        last.tick, last.step = self.roster.next_tick(), actor.step
+        location.token = token
+        return True
+
+    def write(self, access: Access, own: Location, touched: list[Location], displaced: Location | None) -> None:
+        """`own` is the location that the write is about. `displaced` is a container that it takes the place of."""
+        location: Location
+        observer: Observer
+        site, actor, op = access.site, access.actor, access.op
+        access.call, access.owner = actor.call, own.owner
+        access.is_cumulative = access.is_cumulative or site.is_fresh or op in CUMULATIVE
+        if own.extent is _ITEM and (own.pending or own.stale or (own.last is not None and own.last.is_blind)):
+            self._check_continuity(access, own)
+        had_read = self._judge_write(access, touched, displaced) or own.read_in == actor.step
+        for location in touched:
+            if location.has_untried:
+                self._contend(actor, location)
+            if location.last is not None and location.last.is_blind and location.last.actor is not actor:
+                self._clobber(access, location, location.last)
+            if location.pending:
+                had_read = self._meet_stamps(access, location) or had_read
+            if location.stale:
+                self._log(access, location)
+            if location.carried is not None:
+                self.holders.drop_carried(location)
+            location.token = UNKNOWN
+            location.last = access
+        own.token = access.token
+        access.is_kept = access.is_kept or len(touched) > 1
+        if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
+            self._remember(access, own)
+        elif access.token is None or access.is_removal():
+            self.calls.note_stack(access)  # if it makes another task fail, the report needs it
+        if site.carries and actor.is_task:
+            self.holders.load(access, own)
+        for observer in self.observers:
+            observer.wrote(access, own, touched)
+
+    def _remember(self, access: Access, location: Location) -> None:
+        """The location's last write stands for the stamp, until another actor replaces it."""
+        access.is_blind = access.actor.has_stored = True
+        self.calls.note_stack(access)
+        window = access.site.window
+        if window is not None and window.reached < CONTENDED:
+            window.reach(RAN)
+            location.has_untried = True
+        if self.observers:
+            self.holders.announce(self.holders.stamp_of_store(access, location, access.actor))
+
+    def _check_continuity(self, access: Access, location: Location) -> None:
+        """It should hold what was last seen in it. If not, unwatched code wrote it, or the address is reused."""
+        stamp: Stamp
+        if location.token is UNKNOWN and location.last is not None and location.last.is_blind:
+            location.last.token = access.before
+        if location.token is access.before or not differ(location.token, access.before):
+            return
+        location.last = None
+        for stamp in location.stamps():
+            if stamp.actor is access.actor and stamp.role is _READ and stamp.step != access.step:
+                if access.op is _SET and not location.writes and stamp.tick > self.roster.epoch:
+                    self.describe(access)
+                    if self.judge.settle_unseen(access, stamp):
+                        return
+            if stamp.role is _STORE or (location.ref is None and access.before is ABSENT):
+                stamp.close()
+
+    def _judge_write(self, access: Access, touched: list[Location], displaced: Location | None) -> bool:
+        """Returns whether the writer had read one of the locations."""
+        location: Location
+        stamp: Stamp
+        actor = access.actor
+        stamps: list[Stamp] | None = None
+        replaced: list[Stamp] | None = None
+        if actor.revisits:
+            for location in touched:
+                stamps = self.revisits(actor, location, stamps)
+            if displaced is not None:
+                for location in displaced.parts():
+                    replaced = self.revisits(actor, location, replaced)
+        if actor.parent is not None and actor.parent.revisits:
+            inherited: list[Stamp] | None = None
+            for location in touched:
+                inherited = self.revisits(actor.parent, location, inherited)
+            if inherited is not None and self.calls.waiter_of(actor) is not None:
+                stamps = inherited if stamps is None else stamps + inherited
+        if stamps is None and replaced is None:
+            return False
+        self.settle(access, stamps or [], replaced)
+        had_read = False
+        for stamp in stamps or ():
+            had_read = had_read or stamp.role is _READ
+            if stamp.role is _STORE and access.op is not _UPDATE:
+                stamp.close()
+            elif access.op in OVERWRITES or access.is_tolerant or stamp.role is _STORE:
+                self.renew(stamp, access.token)
+            stamp.is_claimed = True
+        return had_read
+
+    def _meet_stamps(self, access: Access, location: Location) -> bool:
+        stamp: Stamp
+        actor = access.actor
+        had_read = False
+        for stamp in list(location.pending or ()):
+            if stamp.actor is actor or (stamp.actor is actor.parent and self.calls.waiter_of(actor) is not None):
+                had_read = had_read or stamp.role is _READ
+                self._claim(access, stamp)
+            elif stamp.role is _STORE or not self.holders.is_held(stamp):
+                stamp.close()
+            elif not location.is_per_thread or stamp.actor.thread == actor.thread:
+                stamp.suspended = self.calls.position_of(stamp.call or stamp.actor.call)
+                stamp.go_stale()
+        return had_read
+
+    def _claim(self, access: Access, stamp: Stamp) -> None:
+        observer: Observer
+        if stamp.role is _STORE:
+            if access.op is not _UPDATE:
+                stamp.close()
+            return
+        if stamp.role is _READ and not stamp.is_claimed:
+            if stamp.step == access.step:
+                stamp.is_reserved = stamp.is_reserved or access.is_cumulative
+            elif stamp.source.window is None and stamp.source.is_wanted and stamp.actor.is_task:
+                stamp.window = self.list_window(stamp, access)
+            if stamp.era != stamp.actor.era:
+                for observer in self.observers:
+                    observer.crossed(stamp.site, access)
+        self.holders.note_progress(stamp)
+        stamp.is_claimed, stamp.token = True, access.token
+
+    def list_window(self, stamp: Stamp, then: Access) -> Window:
+        """A window that spans modules, which the source of no one of them shows."""
+        source = stamp.source
+        line = stamp.site.plan.line if source.point is None else source.point.span[0]
+        for window in source.function.windows:
+            if window.plan.line == line or window.name == stamp.site.state_name:
+                break
+        else:
+            text, name = stamp.site.plan.text, stamp.site.state_name
+            window = Window(WindowPlan(source.function.plan.qualname, line, line, text, name, source.bit))
+            source.function.windows.append(window)
+        source.window = window
+        return window
+
+    def _clobber(self, access: Access, location: Location, store: Access) -> None:
+        """Another task's store is being replaced or deleted."""
+        is_twin = access.site.function is store.site.function and access.actor.is_task
+        if not is_twin and access.op not in REMOVALS:
+            return
+        if location.is_per_thread and store.actor.thread != access.actor.thread:
+            return
+        actor = store.actor.heir or store.actor
+        if actor is access.actor or actor.task_address == 0 or actor.epoch != self.roster.epoch:
+            return
+        if tasks.has_finished(actor.real_task()) or (
+            access.actor.parent is actor and self.calls.waiter_of(access.actor)
+        ):
+            return
+        stamp = self.holders.stamp_of_store(store, location, actor)
+        stamp.suspended = self.calls.position_of(store.call if actor is store.actor else actor.call)
+        stamp.is_handed = self.holders.was_handed(location, store)
+        stamp.go_stale()
+
+    def _log(self, access: Access, location: Location) -> None:
+        self.describe(access)
+        if location.writes is None:
+            location.writes = {}
+        sort = access.site, access.op, access.key is None
+        earlier = location.writes.get(sort, [])
+        location.writes[sort] = [write for write in earlier if write.actor is not access.actor][
+            1 - _ACTORS_LOGGED :
+        ] + [access]
+
+
+def _is_telling(site: Site, write: Access) -> bool:
+    """Whether a failure could come to rest on this read of another actor's write."""
+    source = site.source
+    if site.is_asserted:
+        return True
+    if write.token is None or write.is_removal():
+        return source.is_used or source.is_returned or not source.is_branched
+    is_under_way = write.call is not None and write.call.frame is not None
+    return site.is_dereferenced or (is_under_way and site.may_precede_store)

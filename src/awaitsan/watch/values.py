@@ -1,0 +1,123 @@
+"""Looks at the program's objects without running any of its code, and without keeping them alive."""
+
+from collections import deque
+from enum import Enum
+from types import ModuleType
+from typing import Any, Final
+
+from awaitsan.rules.case import ABSENT, UNKNOWN, Marker, Token
+from awaitsan.watch.layouts import class_attribute
+from awaitsan.watch.native import address_of
+
+OPAQUE = Marker("a mapping whose items cannot be looked at")  # stands where a built-in container would
+BY_IDENTITY = Marker("identity")
+_LONGEST_KEPT: Final = 256
+_MOST_KEYS_SEARCHED: Final = 24
+_ENUM_HASH = vars(Enum)["__hash__"]
+_class_name = vars(type)["__name__"].__get__
+_weak_offset = vars(type)["__weakrefoffset__"].__get__
+
+
+def token_of(value: Any) -> Token:
+    kind = type(value)  # compared by identity, because `in` would run a metaclass's `__eq__`
+    if value is None or kind is int or kind is float or kind is bool or kind is Marker:
+        return value
+    return value if kind is str and len(value) <= _LONGEST_KEPT else (address_of(value),)
+
+
+def is_plain_key(key: object) -> bool:
+    kind = type(key)
+    return kind is str or kind is int or kind is bytes or kind is float or kind is bool or key is None
+
+
+def key_of(key: Any) -> object:
+    """Exact scalars and tuples of them stand for themselves, and all else for its identity."""
+    if key is None:
+        return ()  # None stands for no key at all
+    if is_plain_key(key):
+        return key
+    if type(key) is tuple:
+        return (len(key), *[key_of(part) for part in key])
+    return BY_IDENTITY, address_of(key)
+
+
+def can_look_up(key: Any) -> bool:
+    """Whether its hash and its equality are the interpreter's own."""
+    if is_plain_key(key):
+        return True
+    kind = type(key)
+    if kind is tuple:
+        for part in key:
+            if not can_look_up(part):
+                return False
+        return True
+    hashing, holder = class_attribute(kind, "__hash__")
+    return (hashing is _ENUM_HASH or _is_built_in(holder)) and _is_built_in(class_attribute(kind, "__eq__")[1])
+
+
+def _is_built_in(kind: object) -> bool:
+    return kind is object or kind is int or kind is str
+
+
+def base_of(container: object) -> Any:
+    """The built-in container that it derives from, whose methods a subclass cannot have overridden; or None."""
+    kind = type(container)
+    if kind is dict or kind is list or kind is deque or kind is set:
+        return kind
+    if kind is str or kind is int or kind is bool or kind is tuple or kind is bytes or container is None:
+        return None
+    for base in (dict, list, set, deque, bytearray):
+        if issubclass(kind, base):
+            return base
+    return None
+
+
+def size_of(container: Any, base: Any) -> int:
+    if base is OPAQUE:
+        return -1
+    size: int = len(container) if type(container) is base else base.__len__(container)
+    return size
+
+
+def _has_other_keys(container: Any, base: Any) -> bool:
+    """A lookup runs the `__eq__` of a stored key with the same hash. Only a small table can be searched for one."""
+    if size_of(container, base) <= _MOST_KEYS_SEARCHED:
+        for key in list(container if type(container) is base else base.__iter__(container)):
+            if type(key) is not str and not can_look_up(key):
+                return True
+    return False
+
+
+def peek_item(container: Any, base: Any, key: Any) -> object:
+    if base is dict or base is set:
+        if not can_look_up(key) or _has_other_keys(container, base):
+            return UNKNOWN
+        if type(container) is dict:
+            return container.get(key, ABSENT)
+        return base.get(container, key, ABSENT) if base is dict else base.__contains__(container, key) or ABSENT
+    if base is None or base is OPAQUE or type(key) is not int:
+        return UNKNOWN
+    size = size_of(container, base)
+    if not -size <= key < size:
+        return ABSENT
+    return container[key] if type(container) is base else base.__getitem__(container, key)
+
+
+def position(container: object, base: object, key: object) -> object:
+    """The key of an item's location. An index from the end names the same item as one from the start."""
+    if type(key) is int and key < 0 and base is not dict and base is not set and base is not OPAQUE:
+        return key + size_of(container, base)
+    return key_of(key)
+
+
+def takes_weak_references(owner: object) -> bool:
+    kind = type(owner)
+    return kind is not dict and kind is not list and bool(_weak_offset(kind))
+
+
+def owner_label(owner: object) -> str:
+    kind = type(owner)
+    if kind is ModuleType:
+        return str(vars(owner).get("__name__", "module"))
+    label: str = _class_name(owner if issubclass(kind, type) else kind)
+    return label
