@@ -4,12 +4,15 @@ A class becomes a C struct, and a function a C function. An `int` becomes a mach
 """
 
 import ast
+import re
 from pathlib import Path
 
 _C_TYPES = {"int": "Py_ssize_t", "bool": "bint", "float": "double", "list": "list", "dict": "dict", "set": "set"}
 _ERRORS = {"Py_ssize_t": " except? -1", "bint": " except -1", "double": " except? -1"}
 _CLOSURES = (ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
 _NATIVE = "awaitsan.watch.native"
+_SHORT_LIVED = ("Access", "Call", "Link", "Location", "Stamp")  # made all the time, and hidden from the collector
+_CONSTRUCTION = re.compile(rf"(?<![\w.])(?<!class )({'|'.join(_SHORT_LIVED)})\(")
 
 
 def generate(root: Path, modules: list[str], folder: Path) -> dict[str, Path]:
@@ -41,14 +44,8 @@ def _read(root: Path, name: str) -> str:
     return path.read_text("utf-8") if path.exists() else ""
 
 
-def _is_struct(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ClassDef) and all(isinstance(base, ast.Name) for base in node.bases[:1]) | _is_generic(
-        node
-    )
-
-
-def _is_generic(node: ast.ClassDef) -> bool:
-    return any(ast.unparse(base).startswith("Generic[") for base in node.bases)
+def _is_struct(node: ast.ClassDef) -> bool:
+    return all(ast.unparse(base) not in ("Enum", "weakref.ref[object]") for base in node.bases)
 
 
 def _is_c_function(node: ast.stmt) -> bool:
@@ -90,7 +87,8 @@ class _Module:
                         self._declared.append(f"cdef {'Py_ssize_t' if name in integers else 'object'} {name}")
                 if isinstance(node, ast.AnnAssign) and node.value is not None:
                     self._replace(node, f"{ast.unparse(target)} = {ast.unparse(node.value)}")
-        return "\n".join(self._lines), "\n".join(self._declared) + "\n"
+        code = _CONSTRUCTION.sub(r"cython.cast(\1, \1.__new__(\1))._begin(", "\n".join(self._import_cython()))
+        return code, "\n".join(self._declared) + "\n"
 
     def _replace(self, node: ast.stmt | ast.expr, text: str, indent: int | None = None) -> None:
         last = node.end_lineno or node.lineno
@@ -119,6 +117,9 @@ class _Module:
         for decorator in node.decorator_list:
             self._replace(decorator, "", 0)
         self._declared += ["@cython.final"] * is_final
+        if node.name in _SHORT_LIVED:
+            self._import_cython()
+            self._lines[node.lineno - 3 : node.lineno - 1] = "@cython.no_gc", "@cython.cclass"
         self._declared += [f"cdef class {node.name}{''.join(f'({ast.unparse(base)})' for base in node.bases)}:"]
         count = len(self._declared)
         for item in node.body:
@@ -128,11 +129,21 @@ class _Module:
             elif isinstance(item, ast.FunctionDef) and _is_c_function(item):
                 self._function(item, "    ")
             elif isinstance(item, ast.FunctionDef) and item.name == "__init__":
-                self._type_constructor(item)
+                self._split_constructor(node, item) if node.name in _SHORT_LIVED else self._type_constructor(item)
         self._declared += ["    pass"] * (len(self._declared) == count)
 
-    def _import_cython(self) -> None:
+    def _import_cython(self) -> list[str]:
         self._lines[self._tree.body[0].end_lineno or 1] = "import cython"  # the blank line after the docstring
+        return self._lines
+
+    def _split_constructor(self, owner: ast.ClassDef, node: ast.FunctionDef) -> None:
+        """Its body becomes a C function, which compiled code calls with no tuple of arguments."""
+        names = ", ".join(item.arg for item in node.args.args[1:])
+        self._lines[node.lineno - 2] = f"    def __init__(self, {names}): self._begin({names})"
+        self._lines[node.lineno - 1] = self._lines[node.lineno - 1].replace("__init__", "_begin")
+        self._lines[(node.end_lineno or 0) - 1] += "; return self"
+        node.name, node.returns = "_begin", ast.Name(owner.name)
+        self._function(node, "    ")
 
     def _type_constructor(self, node: ast.FunctionDef) -> None:
         """Special methods cannot be declared apart. The blank line above one has room for a decorator."""

@@ -129,6 +129,8 @@ class Tracker:
         if actor is None and not in_loop and (origin is None or origin.sender.thread == get_ident()):
             return self._base_actor(state)
         if actor is None:
+            if not self.roster.lane().actor.is_task:
+                self.roster.retire(self.roster.lane().actor)
             actor = self._new_outsider(in_loop, origin)
         posted: Channel | None = self._channels.get(address_of(_get_running_loop()))
         if posted is not None:

@@ -143,7 +143,7 @@ class AttributeProbe(Mutator):
 
     def _visible(self, owner: object, name: str) -> object:
         value = self._peek(owner, name)
-        return inherited(owner, name)[0] if value is ABSENT and not self.is_variable else value
+        return inherited(owner, name) if value is ABSENT and not self.is_variable else value
 
     def _location(self, owner: object, name: str) -> Location:
         location = self.locations.attribute(owner, name)
@@ -159,6 +159,7 @@ class AttributeProbe(Mutator):
                     self._read_through(owner, name)
                 return
             if (self.may_precede_store or watch.is_traced(self)) and self._peek(owner, name) is not NOWHERE:
+                self.locations.tidy()
                 location = self._location(owner, name)
         if location is not None and watch.glance(self, actor, location):
             self._look(owner, name, actor, location)
@@ -185,7 +186,9 @@ class AttributeProbe(Mutator):
             return
         holder = None
         if value is ABSENT and not self.is_variable:
-            value, holder = inherited(owner, name)
+            value = inherited(owner, name)
+            if value is not ABSENT and value is not UNKNOWN:
+                holder = class_attribute(classes_of(owner)[0], name)[1]
         token = token_of(value)
         holders.open(stamp, self._location(owner, name), token)
         if holder is not None:

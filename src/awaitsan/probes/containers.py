@@ -177,6 +177,7 @@ class ContainerProbe(Mutator):
         if base is None:
             return
         watch, actor = self.watch, self.roster.running()
+        self.locations.tidy()
         is_in_sequence = self.is_membership_test and base is not dict and base is not set and base is not OPAQUE
         if base is dict and type(container) is not dict and not self.name and not self.is_membership_test:
             if issubclass(type(container), defaultdict) and peek_item(container, base, key) is ABSENT:

@@ -191,7 +191,7 @@ class Mutator(Probe):
         if shifts and box.items is not None:
             for part in list(box.items.values()):
                 if type(part.key) is int and part is not item:
-                    if part.pending or part.stale or part.trace is not None:
+                    if not _is_unread(part) or part.trace is not None:
                         touched.append(part)
                     else:
                         box.items.pop(part.key, None)  # or each shift would take as long as the list is
@@ -199,4 +199,4 @@ class Mutator(Probe):
 
 
 def _is_unread(location: Location | None) -> bool:
-    return location is None or not (location.pending or location.stale)
+    return location is None or (location.pending is None and location.stale is None)

@@ -25,6 +25,7 @@ class StepProbe(Mutator):
         if self.roster.is_on:
             try:
                 if self.is_on():
+                    self.locations.tidy()
                     self.watch.calls.enter(self.function, self.roster.running())
             except Exception as error:
                 fault(error)
@@ -59,7 +60,7 @@ class StepProbe(Mutator):
             call = self._call()
             if call is not None and call.stamps is not None:
                 for stamp in call.stamps:
-                    if stamp.call is call and stamp.source.bit & self.source.bit:
+                    if stamp.call is call and stamp.source.overlaps(self.source):
                         stamp.is_dropped = True
         except Exception as error:
             fault(error)

@@ -4,17 +4,17 @@ The callers of a running coroutine stand still. So they are walked once, and eve
 """
 
 import asyncio
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FrameType
 from typing import Final, final
 
 from awaitsan.backends import tasks
 from awaitsan.watch.actors import Roster
-from awaitsan.watch.native import address_of, offset_in, program_frame
+from awaitsan.watch.native import Table, address_of, caller_of, code_in, flags_of, offset_in, program_frame
 from awaitsan.watch.records import Access, Actor, Call, Link, Stamp
 from awaitsan.watch.sites import Function, Site, Source, function_in
 
-_ASYNC = CO_COROUTINE | CO_ASYNC_GENERATOR
+_ASYNC: Final = 0x80 | 0x200  # CO_COROUTINE and CO_ASYNC_GENERATOR
+_GENERATOR: Final = 0x20
 _LOOP_ENTRY = asyncio.Handle._run.__code__
 _MOST_PLAIN_FRAMES: Final = 16  # in a row
 _MOST_FRAMES: Final = 100
@@ -25,17 +25,18 @@ _MOST_UNWATCHED_BETWEEN: Final = 3  # decorators, contextlib, wait_for
 @final
 class Calls:
     roster: Roster
-    _running: dict[int, Call]  # by the address of the frame
+    _running: Table[Call]  # by the address of the frame
+    _count: int
 
     def __init__(self, roster: Roster) -> None:
         self.roster = roster
-        self._running = {}
+        self._running, self._count = Table(), 0
 
     def enter(self, function: Function, actor: Actor) -> None:
         call: Call
         if function.can_suspend:
             call = Call(function, program_frame(), actor, self.roster.next_tick())
-            self._running[call.address] = call
+            self._add(call)
             call.outer, actor.call = actor.call, call
             actor.generators += function.is_generator
         elif actor.plain_calls is not None:
@@ -43,28 +44,34 @@ class Calls:
                 if call.address == address_of(program_frame()):  # an earlier call, which has ended
                     self.empty(call)
 
+    def _add(self, call: Call) -> None:
+        self._count += self._running.get(call.address, 0) is None
+        self._running.put(call.address, 0, call)
+
     def has_any(self) -> bool:
-        return len(self._running) != 0
+        return self._count != 0
 
     def running_in(self, frame: FrameType) -> Call | None:
-        return self._running.get(address_of(frame))
+        return self._running.get(address_of(frame), 0)
 
-    def leave(self, frame: FrameType) -> Call | None:
+    def leave(self, frame: FrameType) -> None:
         """Takes the call out of its actor's chain. A generator need not be the innermost, nor end in its own task."""
-        call: Call | None = self._running.pop(address_of(frame), None)
-        if call is not None:
-            call.frame = None
-            inner: Call | None = call.actor.call
+        call: Call | None = self._running.get(address_of(frame), 0)
+        if call is not None and call.actor is not None:
+            self._running.remove(call.address, 0, call)
+            self._count -= 1
+            actor = call.actor
+            call.frame = call.actor = call.link = None
+            inner: Call | None = actor.call
             if inner is call:
-                call.actor.call = call.outer
+                actor.call = call.outer
             else:
                 while inner is not None and inner.outer is not call:
                     inner = inner.outer
                 if inner is None:
-                    return call
+                    return
                 inner.outer = call.outer
-            call.actor.generators -= call.function.is_generator
-        return call
+            actor.generators -= call.function.is_generator
 
     def spawning(self, coroutine: object, frame: FrameType) -> None:
         parent = self.roster.running()
@@ -84,13 +91,14 @@ class Calls:
             for call in actor.plain_calls:
                 if call.address == address_of(frame):
                     return call
-        return self._running.get(address_of(frame))
+        return self._running.get(address_of(frame), 0)
 
     def of_frame(self, frame: FrameType, function: Function, actor: Actor) -> Call:
         """For a function that can suspend. It has no record yet if it began before watching did."""
         call = self.known(frame, actor)
         if call is None or call.frame is not frame:
-            call = self._running[address_of(frame)] = Call(function, frame, actor, self.roster.epoch)
+            call = Call(function, frame, actor, self.roster.epoch)
+            self._add(call)
         return call
 
     def of_plain_frame(self, stamp: Stamp, frame: int, function: Function) -> Call:
@@ -107,7 +115,7 @@ class Calls:
                 self.empty(call)
         if found is None:
             found = Call(function, program_frame(), stamp.actor, self.roster.next_tick())
-            found.address = frame
+            found.address, found.actor = frame, None
         stamp.actor.plain_calls = [*kept, found]
         return found
 
@@ -137,16 +145,16 @@ class Calls:
             access.has_stack = True
             function, frame = access.site.function, self.frame_of(access.site)
             access.frame = address_of(frame)
-            if function.can_suspend and function_in(frame.f_code) is function:
+            if function.can_suspend and function_in(code_in(frame)) is function:
                 access.call = call = self.of_frame(frame, function, access.actor)
                 access.callers = self.callers_of_call(call, frame, access.actor, _MOST_FRAMES)
             else:
                 access.call = access.actor.call
-                access.callers = self.stack_from(frame.f_back, False, access.actor, _MOST_FRAMES)
+                access.callers = self.stack_from(caller_of(frame), False, access.actor, _MOST_FRAMES)
 
     def callers_of_call(self, call: Call, frame: FrameType, actor: Actor, most: int) -> Link | None:
         if not call.has_callers:
-            call.callers = self.stack_from(frame.f_back, call.function.is_async, actor, most)
+            call.callers = self.stack_from(caller_of(frame), call.function.is_async, actor, most)
             call.has_callers = not call.function.is_generator  # whoever likes may resume a generator
         return call.callers
 
@@ -156,41 +164,50 @@ class Calls:
         last: Link | None = None
         plain: int = 0
         while frame is not None and most > 0 and plain < _MOST_PLAIN_FRAMES:
-            code = frame.f_code
-            flags = code.co_flags
+            code = code_in(frame)
+            flags: int = flags_of(code)
             if flags & _ASYNC:
                 in_task, plain = True, 0
-            elif code is _LOOP_ENTRY or (in_task and not flags & CO_GENERATOR):
+            elif code is _LOOP_ENTRY or (in_task and not flags & _GENERATOR):
                 break
             else:
                 plain += 1
             most -= 1
             function = function_in(code)
-            link = Link(code, offset_in(frame), address_of(frame), function)
+            if function is not None and function.can_suspend:
+                link = self._link_to(self.of_frame(frame, function, actor), frame, actor, most)
+            else:
+                link = Link(code, offset_in(frame), address_of(frame), function)
             if last is None:
                 first = link
             else:
                 last.outer = link
             last = link
-            if function is not None and function.can_suspend:
-                link.call = call = self.of_frame(frame, function, actor)
-                outer = self.callers_of_call(call, frame, actor, most)
-                if outer is not None and outer.depth < _MOST_FRAMES:
-                    link.outer, link.depth = outer, outer.depth + 1
+            if link.call is not None:
                 break
-            frame = frame.f_back
+            frame = caller_of(frame)
         if first is not None and last is not None:
             first.depth = last.depth
         return first
+
+    def _link_to(self, call: Call, frame: FrameType, actor: Actor, most: int) -> Link:
+        link: Link | None = call.link
+        if link is None or link.offset != offset_in(frame) or not call.has_callers:
+            link = call.link = Link(code_in(frame), offset_in(frame), call.address, call.function)
+            link.call = call
+            outer = self.callers_of_call(call, frame, actor, most)
+            if outer is not None and outer.depth < _MOST_FRAMES:
+                link.outer, link.depth = outer, outer.depth + 1
+        return link
 
     def may_use_result(self, actor: Actor) -> bool:
         """False if the coroutine above a plain function is sure to have no later use for what that returns."""
         call = actor.call
         if call is None or actor.generators or call.frame is None:
             return True
-        offset = offset_in(call.frame)
+        offset: int = offset_in(call.frame)
         if offset != call.offset:
-            call.source, call.offset = call.function.source_at(call.frame.f_code, offset), offset
+            call.source, call.offset = call.function.source_at(code_in(call.frame), offset), offset
         source = call.source
         return source is not None and (source.is_wanted or source.is_returned or source.is_carried)
 

@@ -5,7 +5,7 @@ from typing import Final, final
 from awaitsan.rules.case import UNKNOWN, Extent, Marker, Role, Token, differ
 from awaitsan.watch.calls import Calls
 from awaitsan.watch.locations import Locations
-from awaitsan.watch.native import address_of
+from awaitsan.watch.native import address_of, caller_of, code_in
 from awaitsan.watch.observer import Observer
 from awaitsan.watch.records import Access, Actor, Call, Link, Location, Stamp
 from awaitsan.watch.sites import CONTENDED, RAN, SUSPENDED, Site, Source, function_in
@@ -43,11 +43,11 @@ class Holders:
     def stamp_here(self, site: Site, actor: Actor, role: Role) -> Stamp:
         function, frame = site.function, self.calls.frame_of(site)
         call: Call | None = None
-        if function.can_suspend and (not site.is_nested or function_in(frame.f_code) is function):
+        if function.can_suspend and (not site.is_nested or function_in(code_in(frame)) is function):
             call = self.calls.of_frame(frame, function, actor)
             callers = self.calls.callers_of_call(call, frame, actor, _MOST_FRAMES)
         else:
-            callers = self.calls.stack_from(frame.f_back, False, actor, _MOST_FRAMES)
+            callers = self.calls.stack_from(caller_of(frame), False, actor, _MOST_FRAMES)
         stamp = Stamp(site, actor, role, callers, self.calls.roster.next_tick())
         stamp.call, stamp.frame = call, address_of(frame)
         return stamp
@@ -82,7 +82,7 @@ class Holders:
         return True
 
     def open(self, stamp: Stamp, location: Location, token: Token) -> None:
-        if location.extent is _ITEM and not location.pending and not location.stale:
+        if location.extent is _ITEM and location.pending is None and location.stale is None:
             if location.last is not None and location.token is not token and differ(location.token, token):
                 location.last = None  # unwatched code has written since
             location.token = token
@@ -115,7 +115,7 @@ class Holders:
             actor.loose = loose = (actor.loose or []) + [stamp]
             if len(loose) > _MOST_LOOSE:
                 loose.pop(0).release()
-        elif call.stamps is None:
+        elif not call.stamps:
             call.stamps = [stamp]
         else:
             latest: Stamp = call.stamps[-1]
@@ -161,15 +161,15 @@ class Holders:
     def replace(self, call: Call, source: Source) -> None:
         """A statement runs again, so what it read in the last round governs nothing more."""
         stamp: Stamp
+        has_closed: bool = False
         if call.stamps is not None:
-            kept: list[Stamp] = []
             for stamp in call.stamps:
-                if stamp.is_open and stamp.call is call and stamp.source.bit & source.bit:
+                if stamp.is_open and stamp.call is call and stamp.source.overlaps(source):
                     self.note_progress(stamp)
                     stamp.release()
-                elif stamp.is_open:
-                    kept.append(stamp)
-            call.stamps = kept or None
+                    has_closed = True
+            if has_closed:
+                call.stamps = [stamp for stamp in call.stamps if stamp.is_open and stamp.call is call]
 
     def note_progress(self, stamp: Stamp) -> None:
         window, actor = stamp.window, stamp.actor
@@ -208,11 +208,11 @@ class Holders:
         call = actor.call
         if not loose and (call is None or call.stamps is None or call.function is not store.site.function):
             return
-        frame = self.calls.frame_of(store.site)
+        frame, data = self.calls.frame_of(store.site), store.site.plan.data
         call = self.calls.known(frame, actor)
         for stamp in loose if call is None or call.stamps is None else loose + call.stamps:
             is_here = stamp.frame == address_of(frame) and stamp.source.function is store.site.function
-            if is_here and stamp.is_open and stamp.location is not carrier and stamp.source.bit & store.site.plan.data:
+            if is_here and stamp.is_open and stamp.location is not carrier and stamp.source.bit & data:
                 stamp.leave_carrier()
                 stamp.carrier, carrier.carried = carrier, [*(carrier.carried or ()), stamp]
                 if actor.carried is None:

@@ -75,7 +75,7 @@ class Judge:
             Encounter(stamp, then, influences, replaces)
             for replaces, group in ((False, stamps), (True, replaced))
             for stamp in group
-            if stamp.is_stale and stamp.tick > epoch and _may_bear_on(stamp, then, influences)
+            if stamp.is_stale and stamp.tick > epoch
         ]
         encounters.sort(key=lambda encounter: -encounter.stamp.tick)
         cases = [(encounter, other, encounter.case(other)) for encounter in encounters for other in encounter.others()]
@@ -112,11 +112,6 @@ class Judge:
             window.reach(CONTENDED)
         self._blamed.add((race.then.site.function, race.then.site.plan.statement))
         self.report(race)
-
-
-def _may_bear_on(stamp: Stamp, then: Access, influences: Influences) -> bool:
-    """No rule finds fault with a read whose value is not even on this stack."""
-    return stamp.role is not Role.READ or stamp.frame in influences or bool(stamp.copies)
 
 
 def harm_of(kind: Kind, case: Case) -> Harm | None:

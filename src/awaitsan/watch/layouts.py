@@ -8,8 +8,10 @@ from contextvars import ContextVar
 from enum import Enum, auto
 from functools import partial
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType
+from typing import final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker
+from awaitsan.watch.native import class_value, is_class, is_descriptor
 from awaitsan.watch.sites import function_in
 
 NOWHERE = Marker("no location")  # such as a property whose body is watched
@@ -33,12 +35,18 @@ class Layout(Enum):
     NOT_KEPT = auto()
 
 
+_IN_DICT, _CACHED, _IN_SLOT, _NOT_KEPT = Layout.IN_DICT, Layout.CACHED, Layout.IN_SLOT, Layout.NOT_KEPT
+
+
+@final
 class Layouts:
     """What has been found out about each living class."""
 
+    _known: dict[int, dict[str, Layout]]
+    _references: dict[int, "weakref.ref[type]"]
+
     def __init__(self) -> None:
-        self._known: dict[int, dict[str, Layout]] = {}
-        self._references: dict[int, weakref.ref[type]] = {}
+        self._known, self._references = {}, {}
 
     def of(self, kind: type, name: str) -> Layout:
         try:
@@ -46,7 +54,7 @@ class Layouts:
         except KeyError:
             pass
         if id(kind) not in self._known:
-            self._references[id(kind)] = weakref.ref(kind, partial(self._forget, id(kind)))
+            self._references[id(kind)] = weakref.ref(kind, partial(self.forget, id(kind)))
         layout = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
         self._known.setdefault(id(kind), {})[name] = layout
         return layout
@@ -59,7 +67,7 @@ class Layouts:
         layout = self.of(type(candidate), _MAPPING)
         return layout is Layout.IN_SLOT or (layout is Layout.BEHIND_HOOKS and bool(_own_containers(candidate)))
 
-    def _forget(self, address: int, reference: object) -> None:
+    def forget(self, address: int, reference: object) -> None:
         self._known.pop(address, None)
         self._references.pop(address, None)
 
@@ -83,7 +91,7 @@ def is_watched(function: object) -> bool:
 
 def iterates_plainly(container: object) -> bool:
     holder = class_attribute(type(container), "__iter__")[1]
-    return any(holder is base for base in (dict, list, set, deque, bytearray, OrderedDict))
+    return True in [holder is base for base in (dict, list, set, deque, bytearray, OrderedDict)]
 
 
 def _find_mapping(kind: type) -> Layout:
@@ -120,9 +128,11 @@ def _find_layout(kind: type, name: str) -> Layout:
 
 def peek_attribute(owner: object, name: str, layout: Layout) -> object:
     """The value that the owner itself keeps under this name, or a marker."""
-    if layout is Layout.IN_DICT or layout is Layout.CACHED:
+    if layout is _IN_DICT or layout is _CACHED:
         return dict.get(_get(owner, "__dict__"), name, ABSENT)
-    if layout is Layout.IN_SLOT:
+    if layout is _NOT_KEPT:
+        return NOWHERE
+    if layout is _IN_SLOT:
         try:
             return _get(owner, name)
         except AttributeError:
@@ -134,15 +144,13 @@ def peek_attribute(owner: object, name: str, layout: Layout) -> object:
         return _local.__getattribute__(owner, "__dict__").get(name, ABSENT)
     if layout is Layout.BEHIND_HOOKS:
         return _peek_behind_hooks(owner, name)
-    return UNKNOWN if layout is Layout.BEHIND_DESCRIPTOR else NOWHERE
+    return UNKNOWN
 
 
-def inherited(owner: object, name: str) -> tuple[object, type | None]:
-    """What a read gets that finds nothing on the owner itself, and the class that has it."""
-    found, holder = class_attribute(classes_of(owner)[0], name)
-    if holder is not None and class_attribute(type(found), "__get__")[1] is not None:
-        return UNKNOWN, None
-    return found, holder
+def inherited(owner: object, name: str) -> object:
+    """What a read gets that finds nothing on the owner itself."""
+    found = class_value(owner if is_class(owner) else type(owner), name, ABSENT)  # type: ignore[arg-type]
+    return UNKNOWN if is_descriptor(found) else found
 
 
 def namespace_of(owner: object) -> dict[str, object] | None:
@@ -161,9 +169,10 @@ def parts_of(owner: object) -> list[object]:
 def _own_containers(owner: object) -> list[object]:
     """Where its state could be. A proxy that keeps one value for each task has no such place."""
     parts = parts_of(owner)
-    if any(type(part) is ContextVar or issubclass(type(part), _local) for part in parts):
+    if [part for part in parts if type(part) is ContextVar or issubclass(type(part), _local)]:
         return []
-    return [part for part in parts if issubclass(type(part), dict | list) and part is not namespace_of(owner)]
+    namespace = namespace_of(owner)
+    return [part for part in parts if issubclass(type(part), (dict, list)) and part is not namespace]
 
 
 def _peek_behind_hooks(owner: object, name: str) -> object:

@@ -5,18 +5,19 @@ a slotted object there is its class, the probes on new objects, and whether it h
 """
 
 import sys
-import weakref
 from typing import Final, final
+from weakref import ref
 
-from awaitsan.rules.case import Extent, Role
-from awaitsan.watch.native import Table, address_of, refers_to
+from awaitsan.rules.case import Extent, Marker, Role
+from awaitsan.watch.native import Table, address_of, is_class, is_compiled, refers_to
 from awaitsan.watch.records import Location, Stamp
 from awaitsan.watch.values import owner_label, takes_weak_references
 
-_ITEM, _SHAPE, _WHOLE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE
+_ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
+_LATEST = Marker("the latest location of an owner, which leads to the others")
 
-# Of the locations with no stamp, a sweep keeps those that were written last.
-MOST_IDLE: Final = 4096
+# Of the locations with no stamp, a sweep keeps those that were used last.
+MOST_IDLE: Final = 2048
 # Those where a live task stored something are kept besides, up to this many.
 MOST_OF_INTEREST: Final = 8192
 # And so are the attributes of objects that are known to be alive.
@@ -25,31 +26,35 @@ MOST_ALIVE: Final = 65_536
 
 @final
 class Locations:
-    _on_classes: set[str]  # the attributes that have a location on some class
     forgotten: int  # how many were dropped that could have mattered
     _table: Table[Location]
     _room: int  # how many more may be made before the next sweep
+    _on_classes: set[str]  # the attributes that have a location on some class
+    _dead: list["ref[object]"]  # the references to owners that have died
+    _note_death: object
 
     def __init__(self) -> None:
-        self.forgotten = 0
+        self.forgotten, self._table, self._dead = 0, Table(), []
+        # No Python code runs when an owner dies: an error from a signal handler would be lost in it.
+        self._note_death = self._dead.append
         self.clear()
 
     def clear(self) -> None:
         """A probe that is under way goes on with what it holds, which nothing leads to any more."""
-        self._table, self._room = Table(), MOST_IDLE
+        location: Location
+        old, self._table, self._room = self._table, Table(), MOST_IDLE
         self._on_classes = set()
+        if is_compiled():  # there, the garbage collector does not see these records
+            for location in old.entries():
+                location.forget()
 
     def find(self, owner: object, key: object) -> Location | None:
         """The key is an interned name, or a marker."""
         location: Location | None = self._table.get(address_of(owner), address_of(key))
-        if location is not None:
-            is_same = (
-                refers_to(location.ref, owner) if location.ref is not None else location.kind == address_of(type(owner))
-            )
-            if not is_same:
-                location.forget()
-                _bind(location, owner)
-        return location
+        if location is None or _belongs_to(location, owner):
+            return location
+        self._remove(location)
+        return None
 
     def is_on_a_class(self, name: str) -> bool:
         return len(self._on_classes) != 0 and name in self._on_classes
@@ -61,18 +66,18 @@ class Locations:
         location = self.find(owner, name)
         if location is None:
             location = self._add(owner, name, _ITEM)
-            if issubclass(type(owner), type):
+            if is_class(owner):
                 self._on_classes.add(name)
         return location
 
     def aspect(self, owner: object, marker: object) -> Location:
         """Something about an object that is no attribute, such as who last asked for a lock."""
-        return self.find(owner, marker) or self._add(owner, marker, _WHOLE)
+        location = self.find(owner, marker)
+        return self._add(owner, marker, _WHOLE) if location is None else location
 
     def box(self, container: object) -> Location:
         """The container as a whole, which has its items and its shape."""
-        location = self.find(container, None)
-        return self._add(container, None, _WHOLE) if location is None else location
+        return self.aspect(container, None)
 
     def shape(self, box: Location) -> Location:
         if box.shape is None:
@@ -92,24 +97,52 @@ class Locations:
                 return self.attribute(owner, sys.intern(key))
         location: Location | None = None if box.items is None else box.items.get(key)
         if location is None:
-            self._make_room()
             if box.items is None:
                 box.items = {}
             location = box.items[key] = Location(box.address, key, _ITEM)
             location.is_item, location.ref, location.is_opaque = True, box.ref, box.is_opaque
-            self._table.put(box.address, address_of(None), box)  # the sweep may just have taken it out
+            self._room -= 1
         return location
 
     def _add(self, owner: object, key: object, extent: Extent) -> Location:
-        self._make_room()
+        while self._dead:
+            self._bury(self._dead.pop())
         location = Location(address_of(owner), key, extent)
-        location.is_item = extent is _WHOLE
-        _bind(location, owner)
-        self._table.put(location.address, address_of(key), location)
+        location.is_item, location.kind = extent is _WHOLE, address_of(type(owner))
+        latest: Location | None = self._table.get(location.address, address_of(_LATEST))
+        if latest is not None and _belongs_to(latest, owner):
+            location.ref, location.sibling = latest.ref, latest
+        elif takes_weak_references(owner):
+            location.ref = ref(owner, self._note_death)  # type: ignore[arg-type]
+        if not location.is_item:
+            location.owner = owner_label(owner)
+        self._enter(self._table, location)
+        self._room -= 1
         return location
 
-    def _make_room(self) -> None:
-        self._room -= 1
+    def _enter(self, table: Table[Location], location: Location) -> None:
+        table.put(location.address, address_of(location.key), location)
+        if location.ref is not None:
+            table.put(location.address, address_of(_LATEST), location)
+            table.put(address_of(location.ref), 0, location)
+
+    def _bury(self, reference: object) -> None:
+        location: Location | None = self._table.get(address_of(reference), 0)
+        if location is not None:
+            self._table.remove(address_of(reference), 0, location)
+            self._table.remove(location.address, address_of(_LATEST), location)
+        while location is not None:
+            self._remove(location)
+            sibling, location.sibling = location.sibling, None
+            location = sibling
+
+    def _remove(self, location: Location) -> None:
+        if self._table.remove(location.address, address_of(location.key), location):
+            self._room += 1 if location.items is None else 1 + len(location.items)
+        location.forget()
+
+    def tidy(self) -> None:
+        """Called where no probe holds a location that it has yet to use."""
         if self._room < 0:
             self._sweep()
 
@@ -117,7 +150,7 @@ class Locations:
         location: Location
         part: Location
         self._room = MOST_IDLE  # another thread may come by
-        entries = self._table.entries()
+        entries = list(dict.fromkeys(self._table.entries()))
         ticks: list[list[int]] = [[], [], []]
         for location in entries:
             if location.ref is not None and refers_to(location.ref, None):
@@ -127,21 +160,16 @@ class Locations:
             else:
                 for part in location.parts():
                     _rank(part, ticks)
-        least = [
-            _least_kept(ticks[0], MOST_IDLE),
-            _least_kept(ticks[1], MOST_OF_INTEREST),
-            _least_kept(ticks[2], MOST_ALIVE),
-        ]
+        least = [_least_kept(ticks[0], MOST_IDLE), _least_kept(ticks[1], MOST_OF_INTEREST), _least_kept(ticks[2], MOST_ALIVE)]
         table: Table[Location] = Table()
         kept: int = 0
         for location in entries:
             count: int = self._prune(location, least)
+            location.sibling = None
             if count:
-                table.put(location.address, address_of(location.key), location)
+                location.sibling = None if location.ref is None else table.get(address_of(location.ref), 0)
+                self._enter(table, location)
                 kept += count
-        for location in self._table.entries():  # those that other threads have added meanwhile
-            if not _may_go(location):
-                table.put(location.address, address_of(location.key), location)
         self._table, self._room = table, max(MOST_IDLE, kept // 2)
 
     def _prune(self, location: Location, least: list[int]) -> int:
@@ -160,25 +188,25 @@ class Locations:
             return count + 1
         if _latest(location) >= least[_group_of(location)]:
             return 1
-        self.forgotten += _is_of_interest(location)
+        self.forgotten += _could_have_mattered(location)
         location.forget()
         return 0
 
 
-def _bind(location: Location, owner: object) -> None:
-    location.kind = address_of(type(owner))
-    location.ref = weakref.ref(owner) if takes_weak_references(owner) else None
-    location.is_opaque = location.is_per_thread = False
-    if not location.is_item:
-        location.owner = owner_label(owner)
+def _belongs_to(location: Location, owner: object) -> bool:
+    return location.kind == address_of(type(owner)) if location.ref is None else refers_to(location.ref, owner)
 
 
 def _may_go(location: Location) -> bool:
-    """A read that a running call holds is never dropped."""
-    stamp: Stamp
-    if location.pending or location.stale:
-        for stamp in location.stamps():
-            if stamp.role is not Role.STORE:
+    """A read that a call or an object holds is never dropped."""
+    stamp: Stamp | None = location.pending
+    while stamp is not None:
+        if stamp.role is not _STORE:
+            return False
+        stamp = stamp.next
+    if location.stale:
+        for stamp in location.stale:
+            if stamp.role is not _STORE:
                 return False
     return True
 
@@ -191,14 +219,17 @@ def _rank(location: Location, ticks: list[list[int]]) -> None:
 def _group_of(location: Location) -> int:
     if location.ref is not None and not location.is_item:
         return 2
-    return 1 if _is_of_interest(location) else 0
+    return 1 if _could_have_mattered(location) else 0
 
 
-def _is_of_interest(location: Location) -> bool:
+def _could_have_mattered(location: Location) -> bool:
+    """A store may be read back for as long as its task lives, and its owner or else its call."""
     last = location.last
-    if location.stale or location.carried:
+    if location.stale or (location.carried is not None and location.ref is not None):
         return True
-    return last is not None and last.is_blind and last.actor.task_address != 0
+    if last is None or not last.is_blind or last.actor.task_address == 0:
+        return False
+    return location.ref is not None or (last.call is not None and last.call.frame is not None)
 
 
 def _latest(location: Location) -> int:

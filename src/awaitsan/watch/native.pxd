@@ -1,5 +1,6 @@
 # The twin of native.py, which says what each of these does. Nothing here runs Python code or lets another thread in.
 
+cimport cython
 from cpython.object cimport PyObject
 
 cdef extern from *:
@@ -34,6 +35,28 @@ cdef extern from *:
         return Py_NewRef(frame == NULL ? Py_None : frame);
     }
 
+    static inline PyObject *awaitsan_caller_of(PyObject *frame) {
+        PyObject *caller = (PyObject *)PyFrame_GetBack((PyFrameObject *)frame);
+        return caller != NULL || PyErr_Occurred() ? caller : Py_NewRef(Py_None);
+    }
+
+    static inline PyObject *awaitsan_last_constant(PyObject *code) {
+        PyObject *constants = ((PyCodeObject *)code)->co_consts;
+        Py_ssize_t count = PyTuple_GET_SIZE(constants);
+        return Py_NewRef(count == 0 ? Py_None : PyTuple_GET_ITEM(constants, count - 1));
+    }
+
+    static inline PyObject *awaitsan_class_value(PyObject *kind, PyObject *name, PyObject *fallback) {
+        PyObject *value = _PyType_Lookup((PyTypeObject *)kind, name);
+        return Py_NewRef(value == NULL ? fallback : value);
+    }
+
+    #define awaitsan_is_descriptor(value) (Py_TYPE(value)->tp_descr_get != NULL)
+    #define awaitsan_code_in(frame) ((PyObject *)PyFrame_GetCode((PyFrameObject *)(frame)))
+    #define awaitsan_flags_of(code) (((PyCodeObject *)(code))->co_flags)
+    #define awaitsan_is_compiled() 1
+    #define awaitsan_name_of_class(kind) PyType_GetName((PyTypeObject *)(kind))
+    #define awaitsan_has_weak_list(kind) (((PyTypeObject *)(kind))->tp_weaklistoffset != 0)
     #define awaitsan_is_unshared(value) (Py_REFCNT(value) == 1)
     #define awaitsan_thread_version() ((Py_ssize_t)PyThreadState_Get()->id)
     #define awaitsan_address_of(target) ((Py_ssize_t)(target))
@@ -45,6 +68,16 @@ cdef extern from *:
     Py_ssize_t address_of "awaitsan_address_of"(object target)
     Py_ssize_t offset_in "awaitsan_offset_in"(object frame)
     bint refers_to "awaitsan_refers_to"(object reference, object target)
+    object caller_of "awaitsan_caller_of"(object frame)
+    object code_in "awaitsan_code_in"(object frame)
+    Py_ssize_t flags_of "awaitsan_flags_of"(object code)
+    object last_constant "awaitsan_last_constant"(object code)
+    bint is_compiled "awaitsan_is_compiled"()
+    object class_value "awaitsan_class_value"(object kind, object name, object default)
+    bint is_descriptor "awaitsan_is_descriptor"(object value)
+    bint is_class "PyType_Check"(object candidate)
+    object name_of_class "awaitsan_name_of_class"(object kind)
+    bint has_weak_list "awaitsan_has_weak_list"(object kind)
     bint is_unshared "awaitsan_is_unshared"(object value)
     object own_value "awaitsan_own_value"(object owner, object name, object default)
     object program_frame "awaitsan_program_frame"()
@@ -56,13 +89,17 @@ cdef struct Entry:
     PyObject *value
 
 
+@cython.final
 cdef class Table:
     cdef Entry *_entries
     cdef size_t _mask
     cdef size_t _count
 
+    cdef inline size_t _home(self, Py_ssize_t owner, Py_ssize_t part) noexcept:
+        return <size_t>(((<unsigned long long>owner + 31 * part) * 0x9E3779B97F4A7C15ULL) >> 32) & self._mask
+
     cdef inline Entry *_slot(self, Py_ssize_t owner, Py_ssize_t part) noexcept:
-        cdef size_t index = <size_t>(((<unsigned long long>owner + 31 * part) * 0x9E3779B97F4A7C15ULL) >> 32)
+        cdef size_t index = self._home(owner, part)
         cdef Entry *entry = &self._entries[index & self._mask]
         while entry.value != NULL and (entry.owner != owner or entry.part != part):
             index += 1
@@ -74,5 +111,6 @@ cdef class Table:
         return None if value == NULL else <object>value
 
     cdef put(self, Py_ssize_t owner, Py_ssize_t part, object entry)
+    cdef bint remove(self, Py_ssize_t owner, Py_ssize_t part, object entry) noexcept
     cdef list entries(self)
     cdef _resize(self, size_t size)

@@ -3,7 +3,7 @@
 import sys
 import weakref
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Generic, TypeVar
 
 IS_COMPILED = False
@@ -17,6 +17,8 @@ thread_version: Callable[[], int] = int
 
 _OWN_PACKAGES = frozenset({"awaitsan.watch", "awaitsan.probes", "awaitsan.ordering"})
 _getframe, _get = sys._getframe, object.__getattribute__
+_mro, _namespace = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
+_class_name, _weak_offset = vars(type)["__name__"].__get__, vars(type)["__weakrefoffset__"].__get__
 
 
 def program_frame() -> FrameType:
@@ -29,6 +31,51 @@ def program_frame() -> FrameType:
 
 def offset_in(frame: FrameType) -> int:
     return frame.f_lasti
+
+
+def caller_of(frame: FrameType) -> FrameType | None:
+    return frame.f_back
+
+
+def code_in(frame: FrameType) -> CodeType:
+    return frame.f_code
+
+
+def flags_of(code: CodeType) -> int:
+    return code.co_flags
+
+
+def last_constant(code: CodeType) -> object:
+    return code.co_consts[-1] if code.co_consts else None
+
+
+def is_compiled() -> bool:
+    return IS_COMPILED
+
+
+def class_value(kind: type, name: str, default: object) -> object:
+    """What the class or one of its bases has under this name. No descriptor runs."""
+    for base in _mro(kind):
+        if name in _namespace(base):
+            return _namespace(base)[name]
+    return default
+
+
+def is_descriptor(value: object) -> bool:
+    return class_value(type(value), "__get__", None) is not None
+
+
+def is_class(candidate: object) -> bool:
+    return issubclass(type(candidate), type)
+
+
+def name_of_class(kind: object) -> str:
+    name: str = _class_name(kind)
+    return name
+
+
+def has_weak_list(kind: type) -> bool:
+    return bool(_weak_offset(kind))
 
 
 def refers_to(reference: "weakref.ref[object]", target: object) -> bool:
@@ -63,6 +110,10 @@ class Table(Generic[Entry]):
 
     def put(self, owner: int, part: int, entry: Entry) -> None:
         self._entries[owner, part] = entry
+
+    def remove(self, owner: int, part: int, entry: Entry) -> bool:
+        """Unless another has taken its place."""
+        return self._entries.get((owner, part)) is entry and self._entries.pop((owner, part), None) is not None
 
     def entries(self) -> list[Entry]:
         return list(self._entries.values())

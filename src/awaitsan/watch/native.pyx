@@ -1,18 +1,15 @@
 """The twin of native.py. Most of it is inline, in native.pxd."""
 
+cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
-import sys
-
 IS_COMPILED = True
 
-globals()["address_of"] = id
-globals()["program_frame"] = sys._getframe
 
-
+@cython.final
 cdef class Table:
-    """Open addressing. Nothing is ever deleted: a sweep fills a new table."""
+    """Open addressing."""
 
     def __cinit__(self):
         self._resize(256)
@@ -45,6 +42,22 @@ cdef class Table:
         slot.owner, slot.part, slot.value = owner, part, <PyObject *>entry
         self._count += old == NULL
         Py_XDECREF(old)
+
+    cdef bint remove(self, Py_ssize_t owner, Py_ssize_t part, object entry) noexcept:
+        cdef size_t gap = self._slot(owner, part) - self._entries, index = gap, home
+        if self._entries[gap].value != <PyObject *>entry:
+            return False
+        while True:  # each later entry of the run moves into the gap, if it can still be found there
+            index = (index + 1) & self._mask
+            if self._entries[index].value == NULL:
+                break
+            home = self._home(self._entries[index].owner, self._entries[index].part)
+            if (index - home) & self._mask >= (index - gap) & self._mask:
+                self._entries[gap], gap = self._entries[index], index
+        self._entries[gap].value = NULL
+        self._count -= 1
+        Py_XDECREF(<PyObject *>entry)
+        return True
 
     cdef list entries(self):
         cdef size_t index

@@ -1,6 +1,8 @@
 """What is remembered about actors, calls, locations and accesses. None of it keeps an object of the program alive.
 
-Each class lists its fields with their types, because the compiled build makes C structs of them.
+Each class lists its fields with their types, because the compiled build makes C structs of them. It also hides them
+from the garbage collector, so each cycle is broken by hand: as a stamp closes, a call leaves, an actor retires or a
+location is forgotten.
 """
 
 import weakref
@@ -115,7 +117,7 @@ class Call:
     """One running call of a function that holds stamps."""
 
     function: Function
-    actor: Actor
+    actor: Actor | None  # while it is under way
     frame: FrameType | None  # only while a call that can suspend is under way. It does not keep the locals alive
     address: int
     began: int
@@ -125,12 +127,13 @@ class Call:
     stamps: "list[Stamp] | None"
     offset: int  # the latest that was looked up
     source: Source | None  # the call there
+    link: Link | None  # the latest stack that ends in it
 
     def __init__(self, function: Function, frame: FrameType, actor: Actor, began: int) -> None:
         self.actor = actor
         self.function, self.address, self.began = function, address_of(frame), began
         self.frame = frame if function.can_suspend else None
-        self.outer = self.callers = self.stamps = self.source = None
+        self.outer = self.callers = self.stamps = self.source = self.link = None
         self.has_callers = False
         self.offset = -1
 
@@ -194,7 +197,7 @@ class Location:
     token: Token  # what it should hold, if every write was seen
     last: Access | None  # its last write
     read_in: int  # the step of its latest read
-    pending: "dict[Stamp, None] | None"  # stamps that nobody else has written into
+    pending: "Stamp | None"  # the first of a chain: the stamps that nobody else has written into
     stale: "dict[Stamp, None] | None"
     writes: "dict[tuple[object, ...], list[Access]] | None"  # while there are stale stamps: the latest of each sort
     carried: "list[Stamp] | None"  # stamps on other locations, whose value is kept here
@@ -202,18 +205,24 @@ class Location:
     items: "dict[object, Location] | None"  # of a container
     shape: "Location | None"
     alias: "Location | None"  # for an object's `__dict__`, a location of the object
+    sibling: "Location | None"  # an earlier one of the same owner
     trace: object  # for `ordering`
 
     def __init__(self, address: int, key: object, extent: Extent) -> None:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
-        self.items = self.shape = self.alias = self.trace = None
+        self.items = self.shape = self.alias = self.sibling = self.trace = None
         self.kind = self.read_in = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_per_thread = self.is_opaque = self.has_untried = False
 
     def stamps(self) -> "list[Stamp]":
-        return [*(self.pending or ()), *(self.stale or ())]
+        found = [] if self.stale is None else list(self.stale)
+        stamp: Stamp | None = self.pending
+        while stamp is not None:
+            found.append(stamp)
+            stamp = stamp.next
+        return found
 
     def parts(self) -> "list[Location]":
         parts = [self] if self.shape is None else [self, self.shape]
@@ -223,7 +232,7 @@ class Location:
         """Its owner has died, or it is too long since anything happened here."""
         stamp: Stamp
         part: Location
-        if self.pending or self.stale or self.carried:
+        if self.pending is not None or self.stale is not None or self.carried is not None:
             for stamp in [*self.stamps(), *(self.carried or ())]:
                 stamp.close()
         if self.shape is not None:
@@ -268,6 +277,8 @@ class Stamp:
     rereads: dict[Source, tuple[int, int]] | None  # where the values of later reads went: each frame, and the tick
     copies: dict[Source, int] | None  # where the value went after it was kept in an attribute: each frame
     carrier: Location | None
+    previous: "Stamp | None"  # among the location's pending stamps
+    next: "Stamp | None"
     order: object  # for `ordering`
 
     def __init__(self, site: Site, actor: Actor, role: Role, callers: Link | None, tick: int) -> None:
@@ -275,6 +286,7 @@ class Stamp:
         self.tick, self.step, self.era, self.request = tick, actor.step, actor.era, actor.request
         self.source, self.seen = site.source, UNKNOWN
         self.call = self.window = self.suspended = self.rereads = self.copies = self.carrier = self.order = None
+        self.previous = self.next = None
         self.frame = self.hops = self.rechecked_at = 0
         self.is_open = self.is_stale = self.is_indexed = False
         self.is_claimed = self.is_reserved = self.is_dropped = self.is_handed = False
@@ -297,9 +309,10 @@ class Stamp:
 
     def put_on(self, location: Location, token: Token) -> None:
         self.location, self.seen, self.token = location, token, token
-        if location.pending is None:
-            location.pending = {}
-        location.pending[self] = None
+        following, location.pending = location.pending, self
+        self.next = following
+        if following is not None:
+            following.previous = self
         self.is_open = True
 
     def index(self) -> None:
@@ -319,14 +332,14 @@ class Stamp:
                 beside.remove(self)
             if not beside:
                 revisits.pop(self.location, None)
+                self.actor.revisits = revisits or None
 
     def go_stale(self) -> None:
         location = self.location
+        self._leave_location()
         if location.stale is None:
             location.stale = {}
         location.stale[self] = None
-        if location.pending is not None:
-            location.pending.pop(self, None)
         self.is_stale = True
         self.index()
 
@@ -341,13 +354,21 @@ class Stamp:
 
     def _leave_location(self) -> None:
         location = self.location
-        if location.pending is not None:
-            location.pending.pop(self, None)
-        if self.is_stale and location.stale is not None:
+        if self.is_stale:
             self.is_stale = False
-            location.stale.pop(self, None)
+            if location.stale is not None:
+                location.stale.pop(self, None)
             if not location.stale:
-                location.writes = None
+                location.stale = location.writes = None
+            return
+        previous, following = self.previous, self.next
+        self.previous = self.next = None
+        if following is not None:
+            following.previous = previous
+        if previous is not None:
+            previous.next = following
+        elif location.pending is self:
+            location.pending = following
 
     def release(self) -> None:
         """The call that held it has no more use for it."""
@@ -360,8 +381,10 @@ class Stamp:
         if self.is_open:
             self.is_open = False
             self._leave_location()
-            self.unindex()
-            self.leave_carrier()
+            if self.is_indexed:
+                self.unindex()
+            if self.carrier is not None:
+                self.leave_carrier()
 
     def leave_carrier(self) -> None:
         carrier = self.carrier

@@ -10,6 +10,7 @@ from typing import Final, final
 
 from awaitsan import plan
 from awaitsan.plan import FunctionPlan, Point, SitePlan, Sources, WindowPlan
+from awaitsan.watch.native import Table, last_constant
 from awaitsan.watch.points import Module, Points
 
 # How far a window in the source has been tried.
@@ -49,7 +50,7 @@ class Function:
     is_generator: bool
     _packed: bytes
     _points: Points
-    _sources: "dict[int, Source | None]"  # by the offset of an instruction
+    _sources: "Table[Source | bool]"  # by the offset of an instruction; False where that is no call
 
     def __init__(self, module: Module, packed: bytes) -> None:
         self.module = module
@@ -61,23 +62,22 @@ class Function:
     def prepare(self) -> None:
         planned = self.plan = FunctionPlan.unpack(self._packed)
         self.can_suspend, self.is_async, self.is_generator = planned.can_suspend, planned.is_async, planned.is_generator
-        self._points, self._sources = Points(planned.points), {}
+        self._points, self._sources = Points(planned.points), Table()
         self.is_prepared = True
 
     def source_at(self, code: CodeType, offset: int) -> "Source | None":
         """The call that a frame of this function is in the middle of."""
-        try:
-            return self._sources[offset]
-        except KeyError:
+        source = self._sources.get(offset, 0)
+        if source is None:
             point = self._points.at(code, offset)
-        source = self._sources[offset] = None if point is None else Source(self, point.bit, point)
-        return source
+            source = point is not None and Source(self, point.bit, point)
+            self._sources.put(offset, 0, source)
+        return source if isinstance(source, Source) else None
 
 
 def function_in(code: CodeType) -> Function | None:
     """The last constant tells, for any code, which watched function it is."""
-    constants: tuple[object, ...] = code.co_consts
-    last = constants[-1] if constants else None
+    last = last_constant(code)
     if not isinstance(last, Function):
         return None
     function: Function = last
@@ -92,6 +92,8 @@ class Source:
 
     function: Function
     bit: Sources
+    lowest: int  # the positions of its bits, since the bits themselves may be a long integer
+    highest: int
     point: Point | None
     is_wanted: bool
     is_threaded: bool
@@ -106,6 +108,7 @@ class Source:
     def __init__(self, function: Function, bit: Sources, point: Point | None) -> None:
         planned = function.plan
         self.function, self.bit, self.point = function, bit, point
+        self.lowest, self.highest = (bit & -bit).bit_length(), bit.bit_length()
         self.is_wanted = bool(bit & planned.wanted)
         self.is_threaded = bool(bit & planned.threaded)
         self.is_carried = bool(bit & planned.carried)
@@ -118,6 +121,9 @@ class Source:
         for window in function.windows:
             if bit & window.plan.sources:
                 self.window = window
+
+    def overlaps(self, other: "Source") -> bool:
+        return self.lowest <= other.highest and other.lowest <= self.highest and self.bit & other.bit != 0
 
 
 class Site:

@@ -20,7 +20,7 @@ from awaitsan.watch.layouts import Layouts
 from awaitsan.watch.locations import Locations
 from awaitsan.watch.observer import ALL_READS, CHECKS, NO_READS, Observer
 from awaitsan.watch.race import Race
-from awaitsan.watch.records import Access, Actor, Call, Location, Stamp
+from awaitsan.watch.records import Access, Actor, Call, Link, Location, Stamp
 from awaitsan.watch.sites import CONTENDED, RAN, SUSPENDED, Site, Source, Window
 
 _READ, _STORE = Role.READ, Role.STORE
@@ -164,14 +164,15 @@ class Watch:
         actor.heard[access.site] = access
 
     def _contend(self, actor: Actor, location: Location) -> None:
-        stamp: Stamp
-        has_untried = False
-        for stamp in location.stamps():
+        stamp: Stamp | None = location.pending
+        has_untried: bool = False
+        while stamp is not None:
             if stamp.window is not None and stamp.window.reached < CONTENDED:
                 if actor.is_task and not actor.is_kin_of(stamp.actor):
                     stamp.window.reach(CONTENDED)
                 else:
                     has_untried = True
+            stamp = stamp.next
         last = location.last
         if last is not None and last.site.window is not None and last.site.window.reached < CONTENDED:
             if last.call is not None and last.call.frame is not None:
@@ -230,13 +231,22 @@ class Watch:
         observer: Observer
         self.describe(access)
         for stamp in stamps + (replaced or []):
-            if stamp.is_stale:
+            if stamp.is_stale and self._may_bear_on(stamp, access):
                 if self.judge.settle(access, stamps, replaced or [], self.roster.epoch):
                     return
                 break
         if self.exposes:
             for observer in self.observers:
                 observer.exposed(stamps, access)
+
+    def _may_bear_on(self, stamp: Stamp, then: Access) -> bool:
+        """No rule finds fault with a read whose value is not even on this stack."""
+        if stamp.role is not _READ or stamp.copies is not None or stamp.frame == then.frame:
+            return True
+        link: Link | None = then.callers
+        while link is not None and link.frame != stamp.frame:
+            link = link.outer
+        return link is not None or stamp.actor is not then.actor
 
     def advance(self, access: Access, stamp: Stamp) -> None:
         """A loop goes on to its next item."""
@@ -271,7 +281,7 @@ class Watch:
         last = location.last
         if last is None or last.actor is not actor or last.is_kept or last.has_stack or self.observers:
             return False
-        if location.pending or location.stale or location.carried is not None or token is None:
+        if location.pending is not None or location.stale is not None or location.carried is not None or token is None:
             return False
         if token is ABSENT or site.carries or (site.is_blind and location.read_in != actor.step):
             return False
@@ -288,7 +298,7 @@ class Watch:
         site, actor, op = access.site, access.actor, access.op
         access.call, access.owner = actor.call, own.owner
         access.is_cumulative = access.is_cumulative or site.is_fresh or op in CUMULATIVE
-        if own.extent is _ITEM and (own.pending or own.stale or (own.last is not None and own.last.is_blind)):
+        if own.extent is _ITEM and (own.pending is not None or own.stale is not None or (own.last is not None and own.last.is_blind)):
             self._check_continuity(access, own)
         had_read = self._judge_write(access, touched, displaced) or own.read_in == actor.step
         for location in touched:
@@ -296,7 +306,7 @@ class Watch:
                 self._contend(actor, location)
             if location.last is not None and location.last.is_blind and location.last.actor is not actor:
                 self._clobber(access, location, location.last)
-            if location.pending:
+            if location.pending is not None:
                 had_read = self._meet_stamps(access, location) or had_read
             if location.stale:
                 self._log(access, location)
@@ -314,6 +324,7 @@ class Watch:
             self.holders.load(access, own)
         for observer in self.observers:
             observer.wrote(access, own, touched)
+        self.locations.tidy()
 
     def _remember(self, access: Access, location: Location) -> None:
         """The location's last write stands for the stamp, until another actor replaces it."""
@@ -376,10 +387,11 @@ class Watch:
         return had_read
 
     def _meet_stamps(self, access: Access, location: Location) -> bool:
-        stamp: Stamp
         actor = access.actor
-        had_read = False
-        for stamp in list(location.pending or ()):
+        had_read: bool = False
+        following: Stamp | None = location.pending
+        while following is not None:
+            stamp, following = following, following.next
             if stamp.actor is actor or (stamp.actor is actor.parent and self.calls.waiter_of(actor) is not None):
                 had_read = had_read or stamp.role is _READ
                 self._claim(access, stamp)
@@ -388,6 +400,8 @@ class Watch:
             elif not location.is_per_thread or stamp.actor.thread == actor.thread:
                 stamp.suspended = self.calls.position_of(stamp.call or stamp.actor.call)
                 stamp.go_stale()
+                if stamp.window is not None and actor.is_task and not actor.is_kin_of(stamp.actor):
+                    stamp.window.reach(CONTENDED)
         return had_read
 
     def _claim(self, access: Access, stamp: Stamp) -> None:

@@ -6,16 +6,14 @@ from types import ModuleType
 from typing import Any, Final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker, Token
-from awaitsan.watch.layouts import class_attribute
-from awaitsan.watch.native import address_of
+from awaitsan.watch.native import address_of, class_value, has_weak_list, is_class, name_of_class
 
 OPAQUE = Marker("a mapping whose items cannot be looked at")  # stands where a built-in container would
 BY_IDENTITY = Marker("identity")
 _LONGEST_KEPT: Final = 256
 _MOST_KEYS_SEARCHED: Final = 24
-_ENUM_HASH = vars(Enum)["__hash__"]
-_class_name = vars(type)["__name__"].__get__
-_weak_offset = vars(type)["__weakrefoffset__"].__get__
+_BY_ADDRESS, _AS_TEXT, _AS_NUMBER, _AS_MEMBER = [vars(kind)["__hash__"] for kind in (object, str, int, Enum)]
+_SAME, _SAME_TEXT, _SAME_NUMBER = [vars(kind)["__eq__"] for kind in (object, str, int)]
 
 
 def token_of(value: Any) -> Token:
@@ -51,12 +49,9 @@ def can_look_up(key: Any) -> bool:
             if not can_look_up(part):
                 return False
         return True
-    hashing, holder = class_attribute(kind, "__hash__")
-    return (hashing is _ENUM_HASH or _is_built_in(holder)) and _is_built_in(class_attribute(kind, "__eq__")[1])
-
-
-def _is_built_in(kind: object) -> bool:
-    return kind is object or kind is int or kind is str
+    hashing, equality = class_value(kind, "__hash__", None), class_value(kind, "__eq__", None)
+    is_hashed_plainly = hashing is _BY_ADDRESS or hashing is _AS_TEXT or hashing is _AS_NUMBER or hashing is _AS_MEMBER
+    return is_hashed_plainly and (equality is _SAME or equality is _SAME_TEXT or equality is _SAME_NUMBER)
 
 
 def base_of(container: object) -> Any:
@@ -81,10 +76,18 @@ def size_of(container: Any, base: Any) -> int:
 
 def _has_other_keys(container: Any, base: Any) -> bool:
     """A lookup runs the `__eq__` of a stored key with the same hash. Only a small table can be searched for one."""
-    if size_of(container, base) <= _MOST_KEYS_SEARCHED:
-        for key in list(container if type(container) is base else base.__iter__(container)):
-            if type(key) is not str and not can_look_up(key):
-                return True
+    if size_of(container, base) > _MOST_KEYS_SEARCHED:
+        return False
+    if type(container) is dict:
+        table: dict[object, object] = container
+        for key in table:
+            if type(key) is not str and type(key) is not int:
+                break
+        else:
+            return False
+    for key in list(container if type(container) is base else base.__iter__(container)):
+        if not can_look_up(key):
+            return True
     return False
 
 
@@ -93,7 +96,8 @@ def peek_item(container: Any, base: Any, key: Any) -> object:
         if not can_look_up(key) or _has_other_keys(container, base):
             return UNKNOWN
         if type(container) is dict:
-            return container.get(key, ABSENT)
+            table: dict[object, object] = container
+            return table.get(key, ABSENT)
         return base.get(container, key, ABSENT) if base is dict else base.__contains__(container, key) or ABSENT
     if base is None or base is OPAQUE or type(key) is not int:
         return UNKNOWN
@@ -111,13 +115,11 @@ def position(container: object, base: object, key: object) -> object:
 
 
 def takes_weak_references(owner: object) -> bool:
-    kind = type(owner)
-    return kind is not dict and kind is not list and bool(_weak_offset(kind))
+    return has_weak_list(type(owner))
 
 
 def owner_label(owner: object) -> str:
     kind = type(owner)
     if kind is ModuleType:
         return str(vars(owner).get("__name__", "module"))
-    label: str = _class_name(owner if issubclass(kind, type) else kind)
-    return label
+    return name_of_class(owner if is_class(owner) else kind)
