@@ -206,7 +206,9 @@ class FunctionFlow(AssignmentFlow):
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
         errors = {name for handler in node.handlers for name in syntax.error_names(handler.type)}
         outer = self.context
-        if named := errors - vocabulary.CATCH_ALL_ERRORS:
+        goes_on = [handler for handler in node.handlers if not isinstance(handler.body[-1], ast.Raise)]
+        takes_all = any(syntax.error_names(handler.type) & vocabulary.CATCH_ALL_ERRORS for handler in goes_on)
+        if named := errors - vocabulary.CATCH_ALL_ERRORS | ({"*"} if takes_all else set()):
             self.facts.handlers[id(node)] = node.lineno, node.body[-1].end_lineno or 0, tuple(sorted(named))
         if errors & vocabulary.TOLERATED_ERRORS:
             self.context |= plan.CAUGHT

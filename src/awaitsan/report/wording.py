@@ -50,7 +50,7 @@ RULES = {
         "Keep the value in a local, check it again after the await, or hold one lock at both places.",
     ),
     Kind.SHARED_SESSION: Rule(
-        "database session shared by two tasks",
+        "{state} shared by two tasks",
         "A task uses a database session in which another task has a transaction open.",
         "{task} works inside {other}'s transaction, so either one commits or rolls back the work of both.",
         "Give each task a session of its own, and share only the engine or the pool.",
@@ -85,8 +85,6 @@ _VERBS = {
     "reorder": "reorders it",
     "iterate": "iterates",
     "begin": "begins",
-    "insert": "inserts",
-    "use": "uses it",
 }
 _LONGEST_NAME = 40
 PREDICTION = "This is a prediction: it did not happen in this run, but nothing orders the two."
@@ -192,6 +190,9 @@ def steps(finding: Finding) -> list[Step]:
             access,
         )
 
+    if finding.kind is Kind.SHARED_SESSION and finding.other:
+        opens, joins = step(finding.other, True), step(finding.then)
+        return [opens._replace(action="has a transaction open"), joins._replace(action="uses the same session")]
     story = [step(finding.first)] if finding.first else []
     if finding.suspended:
         story.append(Step(False, task, "is suspended", finding.suspended, finding.suspended.source, None))

@@ -99,7 +99,7 @@ class FindingBuilder:
         link = first.suspended
         if link is not None and link.function is not None:
             function, line = link.function, _line_of(link)
-        elif first.actor.is_task and kind is not Kind.FAILED_USE:
+        elif first.actor.is_task and kind is not Kind.FAILED_USE and first.site.plan.text:
             function, line = first.site.function, first.site.plan.line
         else:
             return None

@@ -20,13 +20,13 @@ from awaitsan.runtime.collector import Collector
 from awaitsan.runtime.coverage import Coverage
 from awaitsan.runtime.describe import FindingBuilder
 from awaitsan.settings import Settings
+from awaitsan.stores.clients import Clients
 from awaitsan.watch.native import IS_COMPILED
 from awaitsan.watch.observer import Observer
 from awaitsan.watch.stamps import Watch
 
 if TYPE_CHECKING:
     from awaitsan.ordering.modes import Ordering
-    from awaitsan.stores.clients import Clients
 
 
 class Process:
@@ -41,7 +41,7 @@ class Process:
         self.coverage = Coverage(self.linker.functions, self.builder.relative_path)
         self.spawns = Spawns(self.watch.calls, self._use_trio)
         self.modes = Settings()
-        self.stores: Clients | None = None
+        self.stores = Clients(self.watch)
         self._ordering: Ordering | None = None
         self._mode_observers: list[Observer] = []
         self._upgrader = Upgrader(self.instrumenter)
@@ -65,7 +65,7 @@ class Process:
         instrumenter = self.instrumenter
         return {
             "modules": sorted(instrumenter.modules),
-            "skipped": instrumenter.skipped | (self.stores.unwatched if self.stores else {}),
+            "skipped": instrumenter.skipped | self.stores.unwatched,
             "matched": sorted(instrumenter.scope.matched),
             "forgotten": self.watch.locations.forgotten,
             **self.coverage.describe(),
@@ -82,6 +82,8 @@ class Process:
 
     def set_modes(self, settings: Settings) -> None:
         before, self.modes = self.modes, settings
+        if self._is_hooked:
+            self.stores.want(not settings.no_stores)
         if _ordering(before) != _ordering(settings):
             from awaitsan.ordering.modes import Modes
 
@@ -108,6 +110,7 @@ class Process:
         if not self._is_hooked:
             self._is_hooked = True
             self._hook_libraries()
+        self.stores.want(not modes.no_stores)
         self.instrumenter.install()
         self._upgrader.add_loaded_modules()
         self._upgrader.sweep()
@@ -139,8 +142,7 @@ class Process:
     def reset(self) -> None:
         """What happened before now is never compared with what comes after."""
         self.watch.reset()
-        if self.stores is not None:
-            self.stores.reset()
+        self.stores.reset()
 
     def switch(self, reason: object, is_on: bool) -> None:
         """The detector is on while anyone has a reason for that."""

@@ -82,6 +82,7 @@ class Actor:
     lock_access: "Access | None"
     clock: object  # for `ordering`
     stores: object  # for `stores`
+    assigned: "dict[object, Access] | None"  # once it has read from a store: its latest write to each attribute name
 
     def __init__(self, number: int, name: str, thread: int) -> None:
         self.number, self.name, self.thread = number, name, thread
@@ -95,7 +96,7 @@ class Actor:
     def begin_epoch(self, epoch: int) -> None:
         self.epoch = epoch
         self.call = self.waiter = self.lock = self.lock_access = self.stores = None
-        self.revisits = self.loose = self.carried = self.plain_calls = self.heard = None
+        self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
         self.generators = self.waiter_step = 0
 
     def real_task(self) -> object:

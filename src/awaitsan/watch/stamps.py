@@ -281,6 +281,8 @@ class Watch:
         last = location.last
         if last is None or last.actor is not actor or last.is_kept or last.has_stack or self.observers:
             return False
+        if actor.assigned is not None:
+            return False
         if location.pending is not None or location.stale is not None or location.carried is not None or token is None:
             return False
         if token is ABSENT or site.carries or (site.is_blind and location.read_in != actor.step):
@@ -320,6 +322,9 @@ class Watch:
             self._remember(access, own)
         elif access.token is None or access.is_removal():
             self.calls.note_stack(access)  # if it makes another task fail, the report needs it
+        if actor.assigned is not None and not own.is_item:
+            self.calls.note_stack(access)
+            access.is_kept, actor.assigned[own.key] = True, access
         if site.carries and actor.is_task:
             self.holders.load(access, own)
         for observer in self.observers:
@@ -414,22 +419,22 @@ class Watch:
             if stamp.step == access.step:
                 stamp.is_reserved = stamp.is_reserved or access.is_cumulative
             elif stamp.source.window is None and stamp.source.is_wanted and stamp.actor.is_task:
-                stamp.window = self.list_window(stamp, access)
+                stamp.window = self.list_window(stamp, stamp.site.plan.text)
             if stamp.era != stamp.actor.era:
                 for observer in self.observers:
                     observer.crossed(stamp.site, access)
         self.holders.note_progress(stamp)
         stamp.is_claimed, stamp.token = True, access.token
 
-    def list_window(self, stamp: Stamp, then: Access) -> Window:
-        """A window that spans modules, which the source of no one of them shows."""
+    def list_window(self, stamp: Stamp, text: str) -> Window:
+        """A window that the source of no one module shows: it spans several, or is in a store."""
         source = stamp.source
         line = stamp.site.plan.line if source.point is None else source.point.span[0]
         for window in source.function.windows:
             if window.plan.line == line or window.name == stamp.site.state_name:
                 break
         else:
-            text, name = stamp.site.plan.text, stamp.site.state_name
+            name = stamp.site.state_name or text
             window = Window(WindowPlan(source.function.plan.qualname, line, line, text, name, source.bit))
             source.function.windows.append(window)
         source.window = window

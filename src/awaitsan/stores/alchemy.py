@@ -1,0 +1,118 @@
+"""SQLAlchemy, through its public events."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from awaitsan.faults import fault
+from awaitsan.stores.hooks import Hooks
+from awaitsan.stores.places import Place
+from awaitsan.stores.shapes import Result
+from awaitsan.stores.sql import Connection
+
+_DIALECTS = {"postgresql": "postgres", "sqlite": "sqlite", "mysql": "mysql", "mariadb": "mysql"}
+
+
+class Alchemy:
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks = hooks
+        self._sent: dict[int, Place | None] = {}  # by connection
+        self._committing: dict[int, Connection] = {}  # by the driver's connection
+
+    def hook_core(self, sqlalchemy: Any) -> None:
+        listeners: dict[str, Callable[..., object]] = {
+            "before_cursor_execute": self._sending,
+            "after_cursor_execute": self._ran,
+            "handle_error": self._failed,
+            "commit": self._commit,
+            "rollback": lambda connection: self._of(connection).roll_back(),
+        }
+        for name, listener in listeners.items():
+            sqlalchemy.event.listen(sqlalchemy.engine.Engine, name, self._guarded(listener))
+        sqlalchemy.event.listen(sqlalchemy.pool.Pool, "checkin", self._guarded(self._returned))
+
+    def hook_orm(self, orm: Any) -> None:
+        sys.modules["sqlalchemy"].event.listen(orm.Session, "transient_to_pending", self._guarded(self._added))
+
+    def _guarded(self, listener: Callable[..., object]) -> Callable[..., None]:
+        def guarded(*arguments: Any) -> None:
+            try:
+                if self._hooks.is_on():
+                    listener(*arguments)
+            except Exception as error:
+                fault(error)
+
+        return guarded
+
+    def _of(self, connection: Any) -> Connection:
+        return self._hooks.known(connection) or self._hooks.connection(
+            connection, _DIALECTS.get(connection.dialect.name, ""), lambda: _server_of(connection.engine)
+        )
+
+    def _sending(self, connection: Any, *_: object) -> None:
+        place = self._sent[id(connection)] = self._hooks.ledger.places.here(sys._getframe(2))
+        if self._committing:
+            self._returned(connection.connection.dbapi_connection)
+        if place is not None:
+            self._of(connection).used_at(place)
+
+    def _ran(self, connection: Any, cursor: Any, statement: str, given: Any, context: Any, is_many: bool) -> None:
+        place, description, ours = self._sent.pop(id(connection), None), cursor.description, self._of(connection)
+        rows = getattr(cursor, "_rows", None) if description and not _is_streamed(cursor) else None
+        count = len(rows) if rows is not None else -1 if description else cursor.rowcount
+        ours.ran(place, statement, _sets_of(given), Result(rows, (item[0] for item in description or ()), count))
+        if "AUTOCOMMIT" in (connection.get_execution_options().get("isolation_level"), _default_isolation(connection)):
+            ours.commit(is_known=True)
+        if self._hooks.hold is not None and place is not None and connection.dialect.is_async:
+            if held := self._hooks.hold(place):
+                sys.modules["sqlalchemy.util"].await_only(held)
+
+    def _failed(self, context: Any) -> None:
+        if context.connection is not None:
+            ours, place = self._of(context.connection), self._sent.pop(id(context.connection), None)
+            ours.commit_failed()
+            if context.statement:
+                ours.failed(place, context.statement, _sets_of(context.parameters), context.original_exception)
+
+    def _commit(self, connection: Any) -> None:
+        """The event comes first. That it worked shows when the connection is next used, or given back."""
+        ours = self._of(connection)
+        if place := self._hooks.ledger.places.here(sys._getframe(2)):
+            ours.used_at(place)
+        ours.commit(is_known=False)
+        if not connection.invalidated:
+            self._committing[id(connection.connection.dbapi_connection)] = ours
+
+    def _returned(self, driver_connection: object, record: object = None) -> None:
+        if ours := self._committing.pop(id(driver_connection), None):
+            ours.committed()
+
+    def _added(self, session: object, instance: object) -> None:
+        """The check that governs a new row stands around `add`, and may not around the flush."""
+        ledger, table = self._hooks.ledger, getattr(type(instance), "__table__", None)
+        if table is not None and ledger.watch.roster.running().stores is not None:
+            if place := ledger.places.here(sys._getframe(2)):
+                ledger.account_of(place.actor).added[str(getattr(table, "name", "")).lower()] = place
+
+    def reset(self) -> None:
+        self._committing, self._sent = {}, {}
+
+
+def _server_of(engine: Any) -> object:
+    url = engine.url
+    if url.database in (None, "", ":memory:") and url.host is None:
+        return id(engine.pool)
+    return url.host or url.query.get("host"), url.port, url.database
+
+
+def _default_isolation(connection: Any) -> object:
+    return getattr(connection.dialect, "_on_connect_isolation_level", None)
+
+
+def _is_streamed(cursor: Any) -> bool:
+    return bool(getattr(cursor, "server_side", False))
+
+
+def _sets_of(given: Any) -> list[Any]:
+    is_many = type(given) is list and given and isinstance(given[0], tuple | list | dict)
+    return list(given) if is_many else [given]

@@ -1,0 +1,142 @@
+"""What each Redis command reads or writes. To add one, add a line to `COMMANDS`; an unknown one does nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from awaitsan.finding import Store
+from awaitsan.rules.case import ABSENT, UNKNOWN, Token
+from awaitsan.rules.stores import Change
+from awaitsan.stores.rows import ALL, Mutation, Selection, Table, token_of
+
+Words = Sequence[Any]  # those after the command's name
+Key = Callable[[object], Table]
+Effects = Iterator[Selection | Mutation]
+
+_MOST_KEYS = 64
+
+
+def _token(value: object) -> Token:
+    """What is sent as a number or as text comes back as bytes."""
+    if type(value) in (str, int, float):
+        value = str(value).encode("utf-8", "replace")
+    return ABSENT if value is None else token_of(value) if type(value) is bytes else UNKNOWN
+
+
+def _field(name: object) -> str:
+    return f"field {_token(name)!r}"
+
+
+def _get(key: Key, words: Words, reply: Any) -> Effects:
+    yield Selection(key(words[0]), rows=[{ALL: _token(reply)}])
+
+
+def _get_each(key: Key, words: Words, reply: Any) -> Effects:
+    for name, value in zip(words[:_MOST_KEYS], reply, strict=False):
+        yield from _get(key, [name], value)
+
+
+def _exists(key: Key, words: Words, reply: Any) -> Effects:
+    yield from (Selection(key(name), rows=[{ALL: UNKNOWN if reply else ABSENT}], is_only_a_test=True) for name in words[:_MOST_KEYS])
+
+
+def _whole(is_test: bool, key: Key, words: Words, reply: Any) -> Effects:
+    fields = list(reply.items())[:_MOST_KEYS] if type(reply) is dict else []
+    yield Selection(key(words[0]), rows=[{_field(name): _token(value) for name, value in fields}], is_only_a_test=is_test)
+
+
+def _get_fields(key: Key, words: Words, reply: Any) -> Effects:
+    row = dict(zip(map(_field, words[1:]), map(_token, reply if type(reply) is list else [reply]), strict=False))
+    yield Selection(key(words[0]), columns=tuple(row), rows=[row])
+
+
+def _has_field(key: Key, words: Words, reply: Any) -> Effects:
+    row = {_field(words[1]): UNKNOWN if reply else ABSENT}
+    yield Selection(key(words[0]), columns=tuple(row), rows=[row], is_only_a_test=True)
+
+
+def _set(key: Key, words: Words, reply: Any) -> Effects:
+    options = {word.upper() for word in words[2:] if type(word) is str} | {w.decode("latin-1") for w in words[2:] if type(w) is bytes}
+    is_conditional = not options.isdisjoint({"NX", "IFEQ", "IFDEQ"})
+    if not (reply is None and "GET" not in options) and not (is_conditional and "GET" in options and reply is not None):
+        yield Mutation(key(words[0]), Change.SET, {ALL: _token(words[1])}, is_conditional=is_conditional or "GET" in options)
+
+
+def _set_at(position: int, is_conditional: bool, key: Key, words: Words, reply: Any) -> Effects:
+    if reply or not is_conditional:
+        yield Mutation(key(words[0]), Change.SET, {ALL: _token(words[position])}, is_conditional=is_conditional)
+
+
+def _set_each(key: Key, words: Words, reply: Any) -> Effects:
+    for name, value in zip(words[: 2 * _MOST_KEYS : 2], words[1::2], strict=False):
+        yield Mutation(key(name), Change.SET, {ALL: _token(value)})
+
+
+def _set_fields(is_conditional: bool, key: Key, words: Words, reply: Any) -> Effects:
+    if reply or not is_conditional:
+        values = dict(zip(map(_field, words[1 : 2 * _MOST_KEYS : 2]), map(_token, words[2::2]), strict=False))
+        yield Mutation(key(words[0]), Change.SET, values, is_conditional=is_conditional)
+
+
+def _increment(key: Key, words: Words, reply: Any) -> Effects:
+    yield Mutation(key(words[0]), Change.COMPUTE, {ALL: _token(reply)})
+
+
+def _increment_field(key: Key, words: Words, reply: Any) -> Effects:
+    yield Mutation(key(words[0]), Change.COMPUTE, {_field(words[1]): _token(reply)})
+
+
+def _change_whole(change: Change, key: Key, words: Words, reply: Any) -> Effects:
+    yield Mutation(key(words[0]), change, {ALL: UNKNOWN})
+
+
+def _change_members(change: Change, key: Key, words: Words, reply: Any) -> Effects:
+    token = ABSENT if change is Change.DELETE else True
+    if reply or change is Change.INSERT:
+        yield Mutation(key(words[0]), change, dict.fromkeys(map(_field, words[1:_MOST_KEYS]), token))
+
+
+def _delete(key: Key, words: Words, reply: Any) -> Effects:
+    yield from (Mutation(key(name), Change.DELETE, {ALL: ABSENT}) for name in words[:_MOST_KEYS] if reply)
+
+
+def _script(key: Key, words: Words, reply: Any) -> Effects:
+    """It shows its keys, and not what it did there. So it counts as having changed them."""
+    for name in words[2 : 2 + min(int(words[1]), _MOST_KEYS)]:
+        yield Mutation(key(name), Change.COMPUTE, {ALL: UNKNOWN})
+
+
+_FAMILIES: dict[str, Callable[[Key, Words, Any], Effects]] = {
+    "GET GETEX": _get,
+    "MGET": _get_each,
+    "EXISTS": _exists,
+    "HGETALL HVALS HKEYS SMEMBERS LRANGE LINDEX": partial(_whole, False),
+    "HLEN SCARD LLEN STRLEN": partial(_whole, True),
+    "HGET HMGET": _get_fields,
+    "HEXISTS SISMEMBER": _has_field,
+    "SET": _set,
+    "SETEX PSETEX LSET": partial(_set_at, 2, False),
+    "SETNX": partial(_set_at, 1, True),
+    "MSET": _set_each,
+    "HSET HMSET": partial(_set_fields, False),
+    "HSETNX": partial(_set_fields, True),
+    "INCR INCRBY INCRBYFLOAT DECR DECRBY": _increment,
+    "HINCRBY HINCRBYFLOAT": _increment_field,
+    "APPEND GETSET LPOP RPOP LREM LTRIM SPOP": partial(_change_whole, Change.COMPUTE),
+    "LPUSH RPUSH": partial(_change_whole, Change.INSERT),
+    "SADD": partial(_change_members, Change.INSERT),
+    "SREM HDEL": partial(_change_members, Change.DELETE),
+    "DEL UNLINK GETDEL": _delete,
+    "EVAL EVALSHA FCALL": _script,
+}
+COMMANDS = {name: effects for names, effects in _FAMILIES.items() for name in names.split()}
+
+
+def effects_of(server: object, words: Words, reply: object) -> Effects:
+    name = words[0].decode("latin-1") if type(words[0]) is bytes else words[0]
+    effects = COMMANDS.get(name.upper()) if type(name) is str else None
+    if effects is not None and len(words) > 1 and not isinstance(reply, Exception):
+        try:
+            yield from effects(lambda key: Table(Store.REDIS, server, _token(key)), words[1:], reply)
+        except (IndexError, TypeError, ValueError):
+            return  # a custom callback has changed the reply

@@ -1,0 +1,141 @@
+"""asyncpg, aiosqlite and psycopg, where a program or another ORM uses them directly."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from awaitsan.stores.hooks import Finish, Hooks
+from awaitsan.stores.places import Place
+from awaitsan.stores.shapes import MOST_ROWS, Result
+from awaitsan.stores.sql import Connection
+
+
+def _statement(
+    ours: Connection,
+    place: Place | None,
+    statement: object,
+    parameter_sets: object,
+    result_of: Callable[[Any], Result],
+    is_in_transaction: Callable[[], bool],
+) -> Finish | None:
+    # An iterator of parameters must not be consumed.
+    sets = parameter_sets if type(parameter_sets) in (list, tuple) and parameter_sets else [()]
+    assert isinstance(sets, list | tuple)
+
+    def finish(result: Any, error: BaseException | None) -> None:
+        if error is None:
+            ours.ran(place, str(statement), sets, result_of(result))
+            if not is_in_transaction():
+                ours.commit(is_known=True)
+        elif isinstance(error, Exception):
+            ours.failed(place, str(statement), sets, error)
+            if not is_in_transaction():
+                ours.roll_back()
+
+    return finish if type(statement) is str else None
+
+
+def _ending(ours: Connection, commits: bool) -> Finish:
+    return lambda result, error: ours.commit(is_known=True) if commits and error is None else ours.roll_back()
+
+
+def hook_asyncpg(hooks: Hooks, asyncpg: Any) -> None:
+    def begin(name: str, place: Place | None, /, link: Any, query: object = None, *given: Any, **_: Any) -> Finish | None:
+        ours = hooks.connection(link, "postgres", lambda: (link._addr, link._params.database))
+        sets = given[0] if name == "executemany" and given else [given]
+        return _statement(ours, place, query, sets, partial(_asyncpg_result, name), lambda: _is_open(link))
+
+    for name in ("execute", "executemany", "fetch", "fetchrow", "fetchval"):
+        hooks.wrap(asyncpg.Connection, name, partial(begin, name))
+
+
+def _is_open(link: Any) -> bool:
+    return bool(not link.is_closed() and link.is_in_transaction())
+
+
+def _asyncpg_result(method: str, result: Any) -> Result:
+    if method == "execute":  # its status ends with the number of rows
+        count = str(result).rpartition(" ")[2]
+        return Result(count=int(count) if count.isdigit() else -1)
+    if method == "executemany" or (method == "fetchval" and result is None):
+        return Result()
+    rows = result if method == "fetch" else [] if result is None else [result if method == "fetchrow" else (result,)]
+    return Result(rows, rows[0].keys() if rows and method != "fetchval" else (), len(rows))
+
+
+def hook_aiosqlite(hooks: Hooks, aiosqlite: Any) -> None:
+    def begin(place: Place | None, /, link: Any, function: Any, *given: Any, **_: Any) -> Finish | None:
+        name = getattr(function, "__name__", "")
+        ours = hooks.connection(link, "sqlite", partial(_sqlite_file, link))
+        if name in ("commit", "rollback"):
+            return _ending(ours, name == "commit")
+        if name in ("fetchone", "fetchall"):
+            return lambda rows, error: error or ours.fetched(_fetched(function.__self__, rows, name))
+        if name in ("execute", "executemany", "_execute_fetchall", "_execute_insert") and given:
+            sets = given[1] if name == "executemany" and len(given) > 1 else [given[1] if len(given) > 1 else ()]
+            return _statement(ours, place, given[0], sets, _sqlite_result, lambda: link._connection and link.in_transaction)
+        return None
+
+    hooks.wrap(aiosqlite.Connection, "_execute", begin)
+
+
+def _sqlite_file(link: Any) -> object:
+    connector = link._connector
+    cells = dict(zip(connector.__code__.co_freevars, connector.__closure__ or (), strict=True))
+    path = str(cells["database"].cell_contents) if "database" in cells else ""
+    return id(link) if path in ("", ":memory:") else (None, None, path)
+
+
+def _sqlite_result(result: Any) -> Result:
+    if type(result) is list:
+        return Result(result, result[0].keys() if result and hasattr(result[0], "keys") else ())
+    return Result(count=-1 if getattr(result, "description", True) else result.rowcount)
+
+
+def _fetched(cursor: Any, rows: Any, method: str) -> Result:
+    rows = rows if method == "fetchall" else [] if rows is None else [rows]
+    return Result(rows, [item[0] for item in cursor.description or ()])
+
+
+def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
+    def of(link: Any) -> Connection:
+        return hooks.connection(link, "postgres", lambda: (link.info.host, link.info.port, link.info.dbname))
+
+    def execute(is_many: bool, place: Place | None, /, cursor: Any, query: object = None, params: Any = (), **_: Any) -> Finish | None:
+        link = cursor.connection
+        return _statement(
+            of(link),
+            place,
+            query,
+            params if is_many else [params],
+            lambda _: Result([] if cursor.rowcount == 0 else None, (), cursor.rowcount),
+            lambda: link.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE,
+        )
+
+    def fetch(method: str, place: Place | None, /, cursor: Any) -> Finish:
+        def finish(rows: Any, error: BaseException | None) -> None:
+            result = _fetched(cursor, rows, method) if error is None and cursor.rowcount <= MOST_ROWS else Result()
+            of(cursor.connection).fetched(result)
+
+        return finish
+
+    def enter(place: Place | None, /, block: Any) -> Finish:
+        return lambda result, error: of(block.connection).save()
+
+    def leave(place: Place | None, /, block: Any, kind: object = None, *_: object) -> Finish:
+        def finish(result: object, error: BaseException | None) -> None:
+            ours = of(block.connection)
+            ours.release(is_kept=kind is None and error is None and not block.force_rollback)
+            if block.connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+                ours.commit(is_known=True)
+
+        return finish
+
+    hooks.wrap(psycopg.AsyncCursor, "execute", partial(execute, False))
+    hooks.wrap(psycopg.AsyncCursor, "executemany", partial(execute, True))
+    for method in ("fetchone", "fetchall"):
+        hooks.wrap(psycopg.AsyncCursor, method, partial(fetch, method))
+    hooks.wrap(psycopg.AsyncConnection, "commit", lambda place, link: _ending(of(link), True))
+    hooks.wrap(psycopg.AsyncConnection, "rollback", lambda place, link: _ending(of(link), False))
+    hooks.wrap(psycopg.AsyncTransaction, "__aenter__", enter)
+    hooks.wrap(psycopg.AsyncTransaction, "__aexit__", leave)

@@ -1,0 +1,134 @@
+"""Keeps each task's reads of stores and everyone's latest writes, and finds the writes that fell in between."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from awaitsan.stores.judge import Read, Write, bears_on, find_race, state_of
+from awaitsan.stores.places import Place, Places
+from awaitsan.stores.rows import Mutation, Selection, Table
+from awaitsan.watch.race import Race
+from awaitsan.watch.records import Access, Actor
+from awaitsan.watch.sites import CONTENDED, SUSPENDED, Source
+from awaitsan.watch.stamps import Watch
+
+MOST_WRITES = 4096
+_MOST_TABLES_READ = 256  # by one task
+_MOST_READS = 16  # of one table, by one task
+
+
+@dataclass(slots=True)
+class Account:
+    """What one actor has done that a later write of its own may rest on."""
+
+    reads: dict[Table, list[Read]] = field(default_factory=dict)
+    added: dict[object, Place] = field(default_factory=dict)  # where it gave an ORM a new row, by table name
+
+
+class Ledger:
+    def __init__(self, watch: Watch) -> None:
+        self.watch, self.places = watch, Places(watch)
+        self.on_write: Callable[[Access, Mutation], None] | None = None
+        self._unrelated: set[tuple[Source, Source]] = set()
+        self.reset()
+
+    def reset(self) -> None:
+        self._writes: dict[Table, deque[Write]] = {}
+        self._order: deque[Table] = deque()
+        self._horizon = 0  # of the latest write that was dropped
+
+    def account_of(self, actor: Actor) -> Account:
+        if not isinstance(actor.stores, Account):
+            actor.stores, actor.assigned = Account(), {}
+        assert isinstance(actor.stores, Account)
+        return actor.stores
+
+    def read(self, place: Place, selection: Selection) -> None:
+        read = Read(place, selection, self.watch.roster.next_tick())
+        parent = place.actor.parent
+        is_for_parent = parent is not None and read.reached[-1][1].call is not None
+        is_for_parent = is_for_parent and getattr(read.reached[-1][1].call, "actor", None) is parent
+        for actor in (place.actor, parent) if parent is not None and is_for_parent else (place.actor,):
+            tables = self.account_of(actor).reads
+            earlier = [item for item in tables.pop(selection.table, ()) if not read.repeats(item)]
+            tables[selection.table] = [*earlier[1 - _MOST_READS :], read]
+            if len(tables) > _MOST_TABLES_READ:
+                self.watch.locations.forgotten += any(item.is_held() for item in tables.pop(next(iter(tables))))
+        for observer in self.watch.observers:
+            observer.opened(place.as_first())
+
+    def write(self, place: Place, mutation: Mutation) -> Write:
+        """It counts once it is committed."""
+        actor, waiting = place.actor, place.actor.parent if place.actor.waiter is not None else None
+        accounts = [item.stores for item in (waiting, actor) if item is not None and isinstance(item.stores, Account)]
+        reads = [read for account in accounts for read in account.reads.get(mutation.table, ())]
+        write = Write(place, mutation, reads)
+        if reads:
+            assigned = actor.assigned or {}
+            write.assigned = {name: assigned[name] for name in mutation.values if name in assigned}
+            write.added = accounts[-1].added.pop(mutation.table.name, None)
+            self._note_windows(write)
+        return write
+
+    def _note_windows(self, write: Write) -> None:
+        for read in write.reads:
+            pair, source = (read.place.source, write.place.source), read.reached[-1][0]
+            if not self.watch.observers and (source.window is not None or pair in self._unrelated):
+                continue
+            if not bears_on(read, write):
+                self._unrelated.add(pair)
+                continue
+            stamp = read.place.as_first()
+            stamp.source = source
+            self.watch.list_window(stamp, state_of(read, "")).reach(SUSPENDED)
+            for observer in self.watch.observers:
+                observer.crossed(stamp.site, write.place.access)
+
+    def commit(self, writes: list[Write], is_known: bool = False) -> list[tuple[Race, Write]]:
+        """Returns each race with the other write, which a failed commit may yet make void.
+
+        With `is_known`, the store has already carried them out, some time after they were sent.
+        """
+        tick = self.watch.roster.next_tick()
+        races = [found for write in writes if (found := self.judge(write))]
+        for write in writes:
+            write.tick, write.not_before = tick, write.place.access.tick if is_known else tick
+            write.reads, write.assigned, write.added = [], {}, None
+            self._writes.setdefault(write.mutation.table, deque()).append(write)
+            self._order.append(write.mutation.table)
+            if self.on_write is not None:
+                self.on_write(write.place.access, write.mutation)
+        while len(self._order) > MOST_WRITES:
+            of_table = self._writes[table := self._order.popleft()]
+            self._horizon = of_table.popleft().tick
+            if not of_table:
+                del self._writes[table]
+        return races
+
+    def judge(self, write: Write) -> tuple[Race, Write] | None:
+        reads = [read for read in write.reads if read.tick > self.watch.roster.epoch and not read.is_spent]
+        if not reads:
+            return None
+        since = min(read.place.access.tick for read in reads)
+        others = list(self._others(write, since))
+        self.watch.locations.forgotten += any(read.tick < self._horizon and read.is_held() for read in reads)
+        found = find_race(write, reads, others) if others else None
+        for read in reads if others else ():
+            if (window := read.reached[-1][0].window) is not None and others[0].tick > read.tick:
+                window.reach(CONTENDED)
+        return found
+
+    def _others(self, write: Write, since: int) -> Iterator[Write]:
+        """The latest first. A child's write is its parent's own, and the other way round."""
+        actor = write.place.actor
+        for other in reversed(self._writes.get(write.mutation.table, deque()).copy()):
+            if other.tick < since:
+                break
+            theirs = other.place.actor
+            if not other.is_void and theirs is not actor and not theirs.descends_from(actor, since):
+                yield other
+
+    def report(self, races: list[tuple[Race, Write]]) -> None:
+        for race, other in races:
+            if not other.is_void:
+                self.watch.judge.report(race)

@@ -1,0 +1,142 @@
+"""Finds the watched code on whose behalf a client works, across greenlets, helper tasks and threads."""
+
+import re
+import sys
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from types import FrameType
+
+from awaitsan.backends.positions import line_at
+from awaitsan.plan import SitePlan, Sources
+from awaitsan.rules.case import UNKNOWN, Op, Role, Token
+from awaitsan.watch.influence import Influence, Influences, influences_above, influences_on
+from awaitsan.watch.race import links
+from awaitsan.watch.records import Access, Actor, Call, Link, Stamp
+from awaitsan.watch.sites import Function, Site, Source, function_in
+from awaitsan.watch.stamps import Watch
+
+_MOST_FRAMES = 100
+_ASYNC = CO_COROUTINE | CO_ASYNC_GENERATOR
+_WORD = re.compile(r"\w+")
+
+
+class Place:
+    """Where an actor stands, in watched code."""
+
+    __slots__ = ("actor", "access", "source", "_stack", "_outer", "_influences")
+
+    def __init__(self, access: Access, stack: Link, outer: Link | None) -> None:
+        assert stack.source is not None
+        self.actor, self.access, self.source = access.actor, access, stack.source
+        self._stack, self._outer = stack, outer  # the second is that of the task that waits for this one
+        self._influences: Influences | None = None
+
+    @property
+    def stack(self) -> list[Link]:
+        return [*links(self._stack), *links(self._outer)]
+
+    def reached(self) -> list[tuple[Source, Link]]:
+        """Each source that the result of this call reaches by being returned."""
+        found: list[tuple[Source, Link]] = []
+        for link in self.stack:
+            if link.source is not None:
+                found.append((link.source, link))
+                if not link.source.is_returned:
+                    break
+        return found
+
+    @property
+    def influences(self) -> Influences:
+        if self._influences is None:
+            point, function = self.source.point, self.source.function
+            assert point is not None
+            data = 0
+            for sources in (*point.arguments, *(sources for _, sources in point.keywords)):
+                data |= sources
+            has_arguments = bool(point.arguments or point.keywords)
+            inner = Influence(function, data if has_arguments else point.receiver or 0, point.guards, 0, 0)
+            self._influences = influences_above(self._stack.frame, inner, self.stack[1:])
+        return self._influences
+
+    def as_first(self) -> Stamp:
+        access = self.access
+        stamp = Stamp(access.site, access.actor, Role.READ, access.callers, access.tick)
+        stamp.request, stamp.frame, stamp.step, stamp.era = access.request, access.frame, access.step, access.era
+        return stamp
+
+    def as_access(self, op: Op, token: Token = UNKNOWN) -> Access:
+        given = self.access
+        access = Access(given.site, given.actor, op, UNKNOWN, token, given.tick)
+        access.callers, access.frame, access.request, access.context = given.callers, given.frame, given.request, given.context
+        return access
+
+    def is_inside(self, call: Call | None) -> bool:
+        return call is None or any(link.call is call for link in self.stack)
+
+    def handles(self, errors: frozenset[str], holder: Link) -> bool:
+        """Whether a handler stands between this call and the one that made the check, that one included."""
+        for link in self.stack:
+            line = line_at(link.code, link.offset)
+            for first, last, names in link.function.plan.handlers if link.function is not None else ():
+                if first <= line <= last and ("*" in names or errors.intersection(names)):
+                    return True
+            if link.frame == holder.frame:
+                break
+        return False
+
+
+class Places:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self._sites: dict[Source, Site] = {}
+
+    def here(self, frame: FrameType | None) -> Place | None:
+        calls, actor = self._watch.calls, self._watch.roster.running()
+        stack, outer = self._watched_from(frame, actor), None
+        if stack is None and (greenlets := sys.modules.get("greenlet")) and (parent := greenlets.getcurrent().parent):
+            stack = self._watched_from(parent.gr_frame, actor)
+        if actor.parent is not None:
+            if actor.is_task and stack is not None:
+                outer = calls.waiter_of(actor)
+            elif actor.parent.is_task:  # a job, or a library's helper task
+                actor = actor.parent
+                outer = calls.suspended_stack(actor)
+                stack, outer = (outer, None) if stack is None else (stack, outer)
+        if stack is None or stack.source is None:
+            return None
+        access = self._watch.access(self._site_of(stack, stack.source), actor, Op.READ, UNKNOWN, UNKNOWN)
+        access.has_stack, access.callers, access.frame = True, stack.outer, stack.frame
+        self._watch.describe(access)
+        return Place(access, stack, outer)
+
+    def _watched_from(self, frame: FrameType | None, actor: Actor) -> Link | None:
+        in_task = False
+        for _ in range(_MOST_FRAMES):
+            if frame is None:
+                break
+            code = frame.f_code
+            if code.co_flags & _ASYNC:
+                in_task = True
+            elif in_task and not code.co_flags & CO_GENERATOR:
+                break  # the event loop
+            if function_in(code) is not None:
+                return self._watch.calls.stack_from(frame, in_task, actor, _MOST_FRAMES)
+            frame = frame.f_back
+        return None
+
+    def _site_of(self, link: Link, source: Source) -> Site:
+        if source not in self._sites:
+            assert source.point is not None
+            site = self._sites[source] = Site(source.function, -1)
+            line = line_at(link.code, link.offset)
+            site.follow(SitePlan("", "", line, line, 0, source.bit, 0, 0, 0, source.point.statement))
+        return self._sites[source]
+
+
+def influences_of(assignment: Access) -> Influences:
+    return influences_on(assignment, assignment.actor.waiter)
+
+
+def words_in(function: Function, sources: Sources) -> set[str]:
+    """The attributes and constant keys that these reads name."""
+    texts = [site.text for site in function.plan.sites if site.bit & sources]
+    return {word.lower() for text in texts for word in _WORD.findall(text)[1:]}

@@ -1,0 +1,95 @@
+"""What was read and written, in a form that suits SQL and Redis alike. A Redis key is a table of one row."""
+
+import datetime
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from awaitsan.finding import Store
+from awaitsan.rules.case import UNKNOWN, Token
+from awaitsan.rules.stores import Change
+
+ALL = "*"  # stands for every column
+Row = Mapping[str, Token]
+
+_LONGEST_KEPT = 64
+_PLAIN = frozenset({int, float, bool, type(None), datetime.datetime, datetime.date, datetime.time})
+_TESTS: dict[str, Callable[[Any, Any], bool]] = {
+    **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    "in": lambda value, choices: value in choices,
+}
+
+
+def token_of(value: Any) -> Token:
+    """Small values stand for themselves, so that a condition can be tried on them. They never leave the process."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if kind is str or kind is bytes:
+        return value if len(value) <= _LONGEST_KEPT else (len(value), hash(value))
+    return str(value) if kind.__name__ == "UUID" else value if kind.__module__ == "decimal" else UNKNOWN
+
+
+class Condition(NamedTuple):
+    column: str
+    test: str  # a key of `_TESTS`, or empty for one that is not understood
+    value: Token
+
+    def holds_for(self, row: Row) -> bool | None:
+        """None where that cannot be told."""
+        value = row.get(self.column, UNKNOWN)
+        if not self.test or value is UNKNOWN or self.value is UNKNOWN:
+            return None
+        try:
+            return bool(_TESTS[self.test](value, self.value))
+        except TypeError:
+            return None
+
+
+def fixed_by(conditions: tuple[Condition, ...]) -> Row:
+    return {column: value for column, test, value in conditions if test == "eq" and value is not UNKNOWN}
+
+
+class Table(NamedTuple):
+    store: Store
+    server: object
+    name: object  # a Redis key is the program's data, and is never shown
+
+
+@dataclass(slots=True)
+class Selection:
+    """A read."""
+
+    table: Table
+    where: tuple[Condition, ...] = ()
+    columns: tuple[str, ...] = (ALL,)
+    rows: list[Row] | None = None  # None if they could not all be seen
+    is_only_a_test: bool = False  # of whether something is there, or how many
+
+
+@dataclass(slots=True)
+class Mutation:
+    """A write."""
+
+    table: Table
+    change: Change
+    values: Row  # UNKNOWN where the server computes it
+    where: tuple[Condition, ...] = ()
+    computed: frozenset[str] = frozenset()
+    is_conditional: bool = False
+    may_insert: bool = False  # an upsert
+    refused_with: frozenset[str] = frozenset()  # the names of the error's classes
+
+    def change_of(self, column: str) -> Change:
+        return Change.COMPUTE if column in self.computed else self.change
+
+    def touches(self, row: Row) -> bool:
+        """Whether something shows that it is about this row, and nothing shows otherwise."""
+        outcomes = [condition.holds_for(row) for condition in self.where if condition.test in ("eq", "in")]
+        return not self.where or (True in outcomes and False not in outcomes)
+
+
+def satisfies(row: Row, where: tuple[Condition, ...]) -> bool | None:
+    outcomes = [condition.holds_for(row) for condition in where]
+    return False if False in outcomes else None if None in outcomes else True

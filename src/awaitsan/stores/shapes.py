@@ -1,0 +1,91 @@
+"""A statement with gaps for its parameters, and how to fill them in."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from awaitsan.rules.case import UNKNOWN, Marker, Token
+from awaitsan.rules.stores import Change
+from awaitsan.stores.rows import ALL, Condition, Mutation, Row, Selection, Table, token_of
+
+COMPUTED = Marker("computed by the server")
+MOST_ROWS = 64  # of a longer result, only its WHERE tells which rows it has
+
+Term = object  # a literal, a `Parameter`, a marker, or a tuple of those
+
+
+class Parameter(NamedTuple):
+    key: int | str
+
+
+class Test(NamedTuple):
+    column: str
+    test: str
+    term: Term
+
+
+class Result(NamedTuple):
+    """As far as it can be seen without consuming it."""
+
+    rows: Sequence[Any] | None = None
+    names: Iterable[str] = ()
+    count: int = -1  # of the rows that were changed
+
+
+def _value(term: Term, given: Any) -> Token:
+    if type(term) is Parameter:
+        try:
+            return token_of(given[term.key])
+        except (LookupError, TypeError):
+            return UNKNOWN
+    if type(term) is tuple:
+        choices = tuple(_value(item, given) for item in term)
+        return UNKNOWN if UNKNOWN in choices else choices
+    return UNKNOWN if term is COMPUTED else token_of(term)
+
+
+def _conditions(tests: tuple[Test, ...], given: Any) -> tuple[Condition, ...]:
+    return tuple([Condition(column, test, _value(term, given)) for column, test, term in tests])
+
+
+class ReadShape(NamedTuple):
+    table: str
+    tests: tuple[Test, ...]
+    positions: Mapping[str, int]  # of its columns in the result; none for a count and its like
+
+    def filled(self, table: Table, given: Any, result: Result) -> Selection:
+        is_test = not self.positions
+        return Selection(table, _conditions(self.tests, given), tuple(self.positions), None if is_test else self.rows_of(result), is_test)
+
+    def rows_of(self, result: Result) -> list[Row] | None:
+        if result.rows is None or len(result.rows) > MOST_ROWS:
+            return None
+        positions = self.positions
+        if ALL in positions:
+            positions = {name.lower(): index for index, name in enumerate(result.names)}
+        try:
+            return [{name: token_of(row[index]) for name, index in positions.items()} for row in islice(result.rows, MOST_ROWS)]
+        except (LookupError, TypeError):
+            return None
+
+
+class WriteShape(NamedTuple):
+    table: str
+    change: Change
+    values: Mapping[str, Term]
+    tests: tuple[Test, ...]
+    may_insert: bool = False
+    is_conditional: bool = False
+
+    def filled(self, table: Table, given: Any, is_counted: bool) -> Mutation:
+        """With no count of the rows that it changed, a WHERE on a column that it sets has to stand for a refusal."""
+        values = {column: _value(term, given) for column, term in self.values.items()}
+        computed = frozenset([column for column, term in self.values.items() if term is COMPUTED])
+        may_be_refused = not is_counted and not self.may_insert and any(test.column in values for test in self.tests)
+        where = _conditions(self.tests, given)
+        return Mutation(table, self.change, values, where, computed, self.is_conditional or may_be_refused, self.may_insert)
+
+
+class Shape(NamedTuple):
+    reads: tuple[ReadShape, ...] = ()
+    writes: tuple[WriteShape, ...] = ()

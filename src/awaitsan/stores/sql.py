@@ -1,0 +1,126 @@
+"""One database connection, whichever client it belongs to: its statements and its transaction."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from awaitsan.backends import tasks
+from awaitsan.finding import Kind, Store
+from awaitsan.loading.scope import is_test_code
+from awaitsan.rules.case import Op
+from awaitsan.rules.stores import Change
+from awaitsan.stores.judge import Write
+from awaitsan.stores.ledger import MOST_WRITES, Ledger
+from awaitsan.stores.places import Place
+from awaitsan.stores.rows import Selection, Table
+from awaitsan.stores.shapes import MOST_ROWS, ReadShape, Result, Shape
+from awaitsan.watch.race import Race
+
+_OPENING = re.compile(r"\s*(?:(?:/\*.*?\*/|--[^\n]*\n|\()\s*)*(\w+)(?:\s+(TO)\b)?", re.DOTALL | re.IGNORECASE)
+_PARSED = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "WITH"})
+_LONGEST_PARSED = 50_000
+
+
+class Connection:
+    def __init__(self, ledger: Ledger, server: object, dialect: str) -> None:
+        self._ledger, self._server, self._dialect = ledger, (dialect, server), dialect
+        self._writes: list[Write] = []
+        self._savepoints: list[int] = []
+        self._user: Place | None = None  # the latest, in this transaction
+        self._committing: tuple[list[Write], list[tuple[Race, Write]]] = [], []
+        self.unfetched: list[tuple[ReadShape, Selection]] = []  # the latest statement's, if its rows come later
+
+    def _shape(self, statement: str) -> Shape:
+        opening = _OPENING.match(statement)
+        word = opening[1].upper() if opening else ""
+        if word in _PARSED and len(statement) <= _LONGEST_PARSED:
+            from awaitsan.stores.statements import shape_of
+
+            return shape_of(statement, self._dialect)
+        if word == "SAVEPOINT":
+            self.save()
+        elif word == "RELEASE" or (word == "ROLLBACK" and opening and opening[2]):
+            self.release(is_kept=word == "RELEASE")
+        elif word in ("ROLLBACK", "ABORT"):
+            self.roll_back()
+        return Shape()
+
+    def ran(self, place: Place | None, statement: str, parameter_sets: Sequence[Any], result: Result) -> None:
+        shape, self.unfetched = self._shape(statement), []
+        if place is None:
+            return
+        for read in shape.reads:
+            selection = read.filled(Table(Store.SQL, self._server, read.table), parameter_sets[0], result)
+            self._ledger.read(place, selection)
+            self.unfetched.append((read, selection))
+        if result.count != 0:
+            self._writes += self._writes_of(place, shape, parameter_sets, result.count > 0)
+            del self._writes[:-MOST_WRITES]
+
+    def fetched(self, result: Result) -> None:
+        for read, selection in self.unfetched:
+            selection.rows = read.rows_of(result) if read.positions else None
+        self.unfetched = []
+
+    def _writes_of(self, place: Place, shape: Shape, parameter_sets: Sequence[Any], is_counted: bool) -> list[Write]:
+        return [
+            self._ledger.write(place, write.filled(Table(Store.SQL, self._server, write.table), given, is_counted))
+            for write in shape.writes[:MOST_ROWS]
+            for given in parameter_sets[:MOST_ROWS]
+        ]
+
+    def failed(self, place: Place | None, statement: str, parameter_sets: Sequence[Any], error: BaseException) -> None:
+        if place is not None and _is_unique_violation(error):
+            for write in self._writes_of(place, self._shape(statement), parameter_sets, True):
+                # A library above the driver raises a class of its own, by the name that the DB-API gives.
+                names = {kind.__name__ for kind in type(error).__mro__} | {"IntegrityError", "DBAPIError", "SQLAlchemyError"}
+                write.mutation.refused_with = frozenset(names)
+                if write.mutation.change is Change.INSERT and (found := self._ledger.judge(write)):
+                    self._ledger.report([found])
+                    return
+
+    def used_at(self, place: Place) -> None:
+        """For a client whose connection is one session's own."""
+        earlier, self._user = self._user, place
+        if earlier is None or not (earlier.actor.is_task and place.actor.is_task) or earlier.actor.is_kin_of(place.actor):
+            return
+        # A test that lends its session to an application waits for the answer, in a way that cannot be seen.
+        is_lent = is_test_code("/".join(earlier.source.function.module.path.replace("\\", "/").split("/")[-2:]))
+        if not is_lent and not tasks.has_finished(earlier.actor.real_task()):
+            other, then = earlier.as_access(Op.USE), place.as_access(Op.USE)
+            race = Race(Kind.SHARED_SESSION, place.as_first(), other, then, store=Store.SQL, state="a database session")
+            self._ledger.watch.judge.report(race)
+
+    def save(self) -> None:
+        self._savepoints.append(len(self._writes))
+
+    def release(self, is_kept: bool) -> None:
+        if self._savepoints and (count := self._savepoints.pop()) <= len(self._writes) and not is_kept:
+            del self._writes[count:]
+
+    def roll_back(self) -> None:
+        self._writes, self._savepoints, self._user = [], [], None
+
+    def commit(self, is_known: bool) -> None:
+        """Unless it `is_known` to have worked, `committed` or `commit_failed` must follow."""
+        writes = self._writes
+        self.roll_back()
+        if writes:
+            self._committing = writes, self._ledger.commit(writes, is_known)
+        if is_known:
+            self.committed()
+
+    def committed(self) -> None:
+        (_, races), self._committing = self._committing, ([], [])
+        self._ledger.report(races)
+
+    def commit_failed(self) -> None:
+        (writes, _), self._committing = self._committing, ([], [])
+        for write in writes:
+            write.is_void = True
+
+
+def _is_unique_violation(error: BaseException) -> bool:
+    code = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or getattr(error, "sqlite_errorname", None)
+    is_mysql_duplicate = error.args[:1] == (1062,)
+    return code in ("23505", "SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY") or is_mysql_duplicate

@@ -1,0 +1,119 @@
+"""What an SQL statement reads and writes. The only module that loads sqlglot."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import count
+
+import sqlglot
+from sqlglot import exp
+
+from awaitsan.rules.case import UNKNOWN
+from awaitsan.rules.stores import Change
+from awaitsan.stores.rows import ALL
+from awaitsan.stores.shapes import COMPUTED, Parameter, ReadShape, Shape, Term, Test, WriteShape
+
+# Each driver marks its parameters in its own way. Quoted text is matched first, so that it is passed over.
+_MARK = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|::|%%|(\?\d*|\$\d+|%s|%\(\w+\)s|:[A-Za-z_]\w*)""")
+_TESTS = {exp.EQ: "eq", exp.NEQ: "ne", exp.LT: "lt", exp.LTE: "le", exp.GT: "gt", exp.GTE: "ge", exp.Is: "eq"}
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+
+
+@lru_cache(maxsize=2048)
+def shape_of(statement: str, dialect: str) -> Shape:
+    """An unknown statement reads and writes nothing."""
+    positions = count()
+
+    def renamed(mark: re.Match[str]) -> str:
+        if mark[1] is None:
+            return "%" if mark[0] == "%%" else mark[0]
+        if mark[1] in ("?", "%s"):
+            return f":at_{next(positions)}"
+        return f":at_{int(mark[1][1:]) - 1}" if mark[1][0] in "?$" else f":by_{re.findall(r'[^%(:)]+', mark[1])[0]}"
+
+    try:
+        tree = sqlglot.parse_one(_MARK.sub(renamed, statement), read=dialect or None)
+    except (sqlglot.errors.SqlglotError, RecursionError, ValueError):
+        return Shape()
+    if isinstance(tree, exp.Insert | exp.Update | exp.Delete):
+        return Shape(writes=tuple(_writes(tree)))
+    return Shape(reads=tuple(read for select in tree.find_all(exp.Select) for read in _reads(select, select is tree)))
+
+
+def _term(node: exp.Expression | None) -> Term:
+    while isinstance(node, exp.Cast | exp.Paren):
+        node = node.this
+    if isinstance(node, exp.Placeholder) and node.name[:3] in ("at_", "by_"):
+        return Parameter(int(node.name[3:]) if node.name.startswith("at_") else node.name[3:])
+    if isinstance(node, exp.Literal | exp.Boolean | exp.Null):
+        return node.to_py()
+    return COMPUTED if node is not None and node.find(exp.Column, exp.Select) else UNKNOWN
+
+
+def _tests(owner: exp.Expression, table: exp.Table, is_alone: bool) -> tuple[Test, ...]:
+    """The parts of a WHERE that are about this table."""
+    where = owner.args.get("where")
+    pending, found = [where.this] if where else [], []
+    for part in pending:
+        part = part.unnest()
+        if isinstance(part, exp.And):
+            pending += [part.left, part.right]
+            continue
+        columns = [item for item in part.find_all(exp.Column) if item.table == table.alias_or_name or (is_alone and not item.table)]
+        name = _TESTS.get(type(part), "")  # type: ignore[arg-type]
+        if len(columns) == 1 and isinstance(part, exp.In) and part.this is columns[0] and part.expressions:
+            found.append(Test(columns[0].name.lower(), "in", tuple(map(_term, part.expressions))))
+        elif len(columns) == 1 and name and part.this is columns[0]:
+            found.append(Test(columns[0].name.lower(), name, _term(part.expression)))
+        elif len(columns) == 1 and name and part.expression is columns[0]:
+            found.append(Test(columns[0].name.lower(), _MIRRORED.get(name, name), _term(part.this)))
+        else:
+            found += [Test(column.name.lower(), "", UNKNOWN) for column in columns]
+    return tuple(found)
+
+
+def _reads(select: exp.Select, gives_rows: bool) -> Iterator[ReadShape]:
+    sources = [item.this for item in select.iter_expressions() if isinstance(item, exp.From | exp.Join)]
+    for table in sources:
+        if not isinstance(table, exp.Table):
+            continue
+        positions: dict[str, int] = {}
+        for index, item in enumerate(item.unalias() for item in select.expressions):
+            is_its_own = getattr(item, "table", "") == table.alias_or_name or len(sources) == 1
+            if is_its_own and isinstance(item, exp.Column | exp.Star):
+                positions[ALL if item.is_star else item.name.lower()] = index
+        tests = _tests(select, table, len(sources) == 1)
+        yield ReadShape(table.name.lower(), tests, positions if gives_rows else {})
+
+
+def _assignments(pairs: list[exp.Expression]) -> dict[str, exp.Expression]:
+    return {pair.this.name.lower(): pair.expression for pair in pairs if isinstance(pair, exp.EQ)}
+
+
+def _writes(tree: exp.Insert | exp.Update | exp.Delete) -> Iterator[WriteShape]:
+    table = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
+    if not isinstance(table, exp.Table):
+        return
+    name = table.name.lower()
+    if not isinstance(tree, exp.Insert):
+        values = {column: _term(value) for column, value in _assignments(tree.expressions).items()}
+        yield WriteShape(name, Change.SET if isinstance(tree, exp.Update) else Change.DELETE, values, _tests(tree, table, True))
+        return
+    columns, conflict = [item.name.lower() for item in tree.this.expressions], tree.args.get("conflict")
+    for row in tree.expression.expressions if isinstance(tree.expression, exp.Values) and columns else ():
+        values = dict(zip(columns, map(_term, row.expressions), strict=False))
+        if conflict is not None and conflict.expressions:
+            keys = [key.name.lower() for item in conflict.args.get("conflict_keys") or () for key in item.find_all(exp.Column)]
+            updates = {column: _upserted(value, values) for column, value in _assignments(conflict.expressions).items()}
+            where = tuple(Test(key, "eq", values.get(key, UNKNOWN)) for key in keys) or (Test("", "", UNKNOWN),)
+            yield WriteShape(name, Change.SET, updates, where, may_insert=True, is_conditional=bool(conflict.args.get("where")))
+        elif str(tree.args.get("alternative") or "").upper() == "REPLACE":
+            # The statement does not name the key. It comes first, in nearly every table.
+            yield WriteShape(name, Change.SET, values, (Test(columns[0], "eq", values[columns[0]]),), may_insert=True)
+        else:
+            yield WriteShape(name, Change.INSERT, values, (), is_conditional=bool(conflict or tree.args.get("alternative")))
+
+
+def _upserted(value: exp.Expression, inserted: dict[str, Term]) -> Term:
+    is_the_new_one = isinstance(value, exp.Column) and value.table.lower() == "excluded"
+    return inserted.get(value.name.lower(), UNKNOWN) if is_the_new_one else _term(value)
