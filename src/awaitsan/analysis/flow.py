@@ -246,6 +246,8 @@ class FunctionFlow(AssignmentFlow):
         if errors & vocabulary.LOOKUP_ERRORS:
             is_one_lookup = len(body) == 1 and id(body[0]) not in self.scope.suspending
             kinds = (ast.Subscript, ast.Call) if is_one_lookup else (ast.Subscript,)
+        if len(body) == 1 and any(map(vocabulary.means_absence, errors)):
+            kinds += (ast.Call,)
         if "AttributeError" in errors:
             kinds += (ast.Attribute,)
         sources = 0

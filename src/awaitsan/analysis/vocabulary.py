@@ -1,5 +1,7 @@
 """What the names of built-in functions and container methods mean for shared state."""
 
+import re
+
 from awaitsan.plan import KEYS, SHAPE, TRUTH
 
 ADDERS = frozenset({"append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"})
@@ -41,6 +43,7 @@ MUTATING_FUNCTIONS = {
 BUILTIN_METHODS = frozenset(name for kind in (str, bytes, dict, list, set) for name in dir(kind)) | MUTATORS
 
 LOOKUP_ERRORS = frozenset({"KeyError", "IndexError", "LookupError"})
+means_absence = re.compile(r"(?:\b|[a-z])Not?[A-Z]|Missing").search  # as an error's name does in `RowNotFound`
 TOLERATED_ERRORS = LOOKUP_ERRORS | {"ValueError", "AttributeError"}
 CATCH_ALL_ERRORS = frozenset({"", "Exception", "BaseException"})
 WAITS = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire"})

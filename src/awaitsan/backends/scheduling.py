@@ -15,15 +15,17 @@ from awaitsan.backends.patching import after, around, before, for_each_loop_clas
 from awaitsan.backends.spawns import Spawns, task_behind
 from awaitsan.faults import fault, hide_own_frame
 
-_SLICE = 0.005
+IsOver = Callable[[], bool]  # says when a task that is held back may go on
+
+_SLICE = 0.002
 _FORK = "_awaitsan_fork"
 
 
 class Listener(Protocol):
     is_listening: bool
 
-    def task_woken(self, task: object, cause: object) -> float:
-        """The running actor lets a task go on. Returns how long to hold the task back."""
+    def task_woken(self, task: object, cause: object) -> IsOver | None:
+        """The running actor lets a task go on. The listener may hold it back."""
 
     def callback_scheduled(self, cause: object, context: Context | None) -> None: ...
     def callback_sent(self, loop: object, context: Context | None) -> None: ...
@@ -70,9 +72,9 @@ class Scheduling:
                     task = None if context is None else task_behind(callback)
                     if task is None:
                         listener.callback_scheduled(cause, context)
-                    elif delay := listener.task_woken(task, cause):
+                    elif is_over := listener.task_woken(task, cause):
                         resume = functools.partial(original, loop, callback, *arguments, context=context)
-                        return _hold_back(loop, task, loop.time() + delay, resume)
+                        return _hold_back(loop, task, is_over, resume)
             except Exception as error:
                 fault(error)
             try:
@@ -143,19 +145,16 @@ class Scheduling:
             around(Future, getter)(take)
 
 
-def _hold_back(loop: Any, task: Any, until: float, resume: Callable[[], object]) -> Any:
+def _hold_back(loop: Any, task: Any, is_over: IsOver, resume: Callable[[], object]) -> Any:
     """In slices, so that a cancellation does not have to wait."""
-    if task.cancelling() or loop.time() >= until:
+    if task.cancelling() or is_over():
         return resume()
-    return loop.call_later(_SLICE, _hold_back, loop, task, until, resume)
+    return loop.call_later(_SLICE, _hold_back, loop, task, is_over, resume)
 
 
-async def hold_back_trio_task(delay: float, result: object) -> object:
-    if not delay:
-        return result
-    trio = sys.modules["trio"]
-    until = trio.current_time() + delay
-    while trio.current_time() < min(until, trio.current_effective_deadline()):
+async def hold_back_trio_task(is_over: IsOver | None, result: object) -> object:
+    trio: Any = sys.modules.get("trio")
+    while is_over is not None and not is_over() and trio.current_time() < trio.current_effective_deadline():
         # Shielded, because the operation has completed: to raise Cancelled now would lose its result.
         with trio.CancelScope(shield=True):
             await trio.sleep(_SLICE)

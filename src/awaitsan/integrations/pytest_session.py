@@ -1,14 +1,20 @@
 """Ties findings to the tests in which they occur."""
 
+import json
 import os
 from collections.abc import Generator, Mapping
+from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from awaitsan.errors import UsageError
 from awaitsan.finding import Evidence, Finding, Record
+from awaitsan.integrations.twice.laboratory import VARIABLE as LABORATORY
+from awaitsan.integrations.twice.laboratory import Laboratory
+from awaitsan.integrations.twice.plugin import Doubling, mark_test_code
 from awaitsan.loading.scope import Scope
 from awaitsan.report import text
 from awaitsan.report.wording import plural
@@ -32,11 +38,16 @@ class PytestSession:
         self._shown: dict[str, str] = {}
         self._owners: dict[str, list[str]] = {}
         self._worker_summaries: list[Record] = []
+        self._proved: set[str] = set()
+        self._withdrawn: set[str] = set()
         try:
             settings = resolve(flags, folder=str(config.rootpath), flag_prefix="--awaitsan-")
             # Meant for the deployed service. A test run watches all the time, unless a flag says otherwise.
             rate = settings.sample_rate if flags["sample_rate"] is not None else None
             settings = replace(settings, only_in_debug=False, sample_rate=rate)
+            laboratory = os.environ.pop(LABORATORY, None)
+            if laboratory is not None:
+                settings = replace(settings, report=None, sample_rate=None, predict=False, provoke=False, strict=False)
             folders = [os.getcwd(), str(config.rootpath)]
             self._session = Session(settings, Scope(folders, settings.include, settings.exclude), prints=False)
         except UsageError as error:
@@ -45,8 +56,36 @@ class PytestSession:
         collector = self._session.collector
         collector.on_each.append(self._found)
         collector.accepts = self._is_counted
+        self._doubling: Doubling | None = None
+        if doubles and rate is not None:
+            raise pytest.UsageError("awaitsan: --awaitsan-twice cannot be combined with --awaitsan-sample-rate")
+        if doubles or laboratory is not None:
+            mark_test_code(self._session.process)
+        if laboratory is not None:
+            config.pluginmanager.register(Laboratory(self._session.process, json.loads(Path(laboratory).read_bytes())))
+        elif rate is None:
+            self._doubling = Doubling(config, self._session, doubles, self._found_by_doubling)
+            config.pluginmanager.register(self._doubling)
         if rate != 0:
-            self._session.start()
+            self._session.start(doubles=doubles or laboratory is not None)
+
+    def _found_by_doubling(self, passed: pytest.TestReport, finding: Finding) -> None:
+        """The test has been reported as passed already, so that report is taken back."""
+        collector = self._session.collector
+        if self._owners.get(finding.fingerprint) and finding.fingerprint not in self._proved:
+            return  # a real run has shown it
+        self._proved.add(finding.fingerprint)
+        collector.test = passed.nodeid
+        collector.add(finding)
+        collector.test, shown = None, self._take_pending()
+        if not self._fails or passed.nodeid in self._withdrawn:
+            self._note(shown, passed.nodeid)
+            return
+        self._withdrawn.add(passed.nodeid)
+        _withdraw(self._config, passed)
+        failed = copy(passed)
+        vars(failed).update(outcome="failed", longrepr="\n".join(shown.values()), awaitsan=shown, awaitsan_twice=None)
+        self._config.hook.pytest_runtest_logreport(report=failed)
 
     def _is_counted(self, finding: Finding) -> bool:
         marks = self._item.iter_markers("awaitsan_ignore") if self._item is not None else ()
@@ -142,6 +181,8 @@ class PytestSession:
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._note(self._take_pending(), _OUTSIDE)
+        if self._doubling is not None and self._doubling.tally is not None:
+            self._session.process.coverage.elsewhere += self._doubling.tally.coverage
         self._session.close()
         if hasattr(self._config, "workeroutput"):
             summary = self._session.collector.summary()
@@ -162,12 +203,24 @@ class PytestSession:
             if len(owners) > _MOST_TESTS_NAMED:
                 terminalreporter.line(f"  and in {plural(len(owners) - _MOST_TESTS_NAMED, 'more test')}")
             terminalreporter.line("")
-        for line in self._session.closing_lines(self._session.totals(self._worker_summaries)):
+        doubling = [] if self._doubling is None else self._doubling.closing_lines()
+        for line in (*doubling, *self._session.closing_lines(self._session.totals(self._worker_summaries))):
             terminalreporter.line(line)
 
     def pytest_unconfigure(self) -> None:
         self._session.detach()
         self._session.collector.on_each.remove(self._found)
+
+
+def _withdraw(config: pytest.Config, passed: pytest.TestReport) -> None:
+    statistics = getattr(config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
+    if others := [report for report in statistics.pop("passed", ()) if report is not passed]:
+        statistics["passed"] = others
+    for plugin in config.pluginmanager.get_plugins():
+        if type(plugin).__name__ == "LogXML":  # of `--junitxml`
+            entries = vars(plugin)["node_reporters_ordered"]
+            entries[:] = [entry for entry in entries if entry.id != passed.nodeid]
+            vars(plugin)["stats"]["passed"] -= 1
 
 
 def _replace_in(report: pytest.TestReport, old: str, new: str) -> None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from awaitsan.backends.scheduling import Scheduling
+from awaitsan.backends.scheduling import IsOver, Scheduling
 from awaitsan.backends.spawns import Spawns
 from awaitsan.ordering.history import History
 from awaitsan.ordering.prediction import Predictor
@@ -13,6 +13,8 @@ from awaitsan.ordering.provoke import Provoker
 from awaitsan.ordering.tracker import Tracker
 from awaitsan.watch.observer import Observer
 from awaitsan.watch.race import Race
+from awaitsan.watch.records import Actor
+from awaitsan.watch.sites import Site
 from awaitsan.watch.stamps import Watch
 
 
@@ -20,6 +22,14 @@ class Modes(NamedTuple):
     predict: bool = False
     strict: bool = False
     seed: int | None = None  # turns provoking on
+
+
+class Holder(Protocol):
+    """Makes some suspensions longer."""
+
+    def hold_on_asyncio(self, actor: Actor, task: Any) -> IsOver | None: ...
+    def hold_on_trio(self, actor: Actor, site: Site) -> IsOver | None: ...
+    def timer_set(self, callback: object, handle: object) -> None: ...
 
 
 class Ordering:
@@ -36,18 +46,19 @@ class Ordering:
         shared.compares, shared.is_strict = modes.predict or modes.strict, modes.strict
         if shared.compares:
             observers.append(History(watch, Predictor(watch.judge.report, self._on_lead), modes.predict, modes.strict))
-        self.hold_back_with(None if modes.seed is None else Provoker(modes.seed), observers)
+        provoker = None if modes.seed is None else Provoker(modes.seed)
+        self.hold_back_with(provoker)
+        observers += [provoker] if provoker else []
         watch.roster.outsider = tracker.outsider if shared.compares else None
         watch.roster.on_new_task = tracker.new_task if shared.compares else None
         watch.roster.on_spawn = tracker.publish if shared.compares else None
         return observers
 
-    def hold_back_with(self, provoker: Provoker | None, observers: list[Observer]) -> None:
-        self.tracker.delay_for = provoker and provoker.delay_on_asyncio
-        self.tracker.on_timer = provoker and provoker.timer_set
-        self.shared.delay_on_trio = provoker and provoker.delay_on_trio
-        observers += [provoker] if provoker else []
-        self._is_wanted = self.shared.compares or provoker is not None
+    def hold_back_with(self, holder: Holder | None) -> None:
+        self.tracker.hold = holder.hold_on_asyncio if holder else None
+        self.tracker.on_timer = holder.timer_set if holder else None
+        self.shared.hold_on_trio = holder.hold_on_trio if holder else None
+        self._is_wanted = self.shared.compares or holder is not None
         if self._is_wanted and not self._is_installed:
             self._is_installed = True
             Scheduling(self.tracker).install(self._spawns)

@@ -8,6 +8,7 @@ from typing import Any, Final, final
 
 from awaitsan.backends import scheduling
 from awaitsan.backends.primitives import ACQUIRE, FUTURE, RECEIVE, REGISTERING, RELEASE, SEND, Primitive, primitive_of
+from awaitsan.backends.scheduling import IsOver
 from awaitsan.faults import fault
 from awaitsan.ordering.clocks import ActorClock, Channel, Hold, clock_of
 from awaitsan.ordering.tracker import Tracker
@@ -27,10 +28,10 @@ class Synchronisation:
     tracker: Tracker
     compares: bool  # accesses are compared by their clocks
     is_strict: bool
-    delay_on_trio: Callable[[Actor, Site], float] | None
+    hold_on_trio: Callable[[Actor, Site], IsOver | None] | None
 
     def __init__(self, tracker: Tracker) -> None:
-        self.tracker, self.compares, self.is_strict, self.delay_on_trio = tracker, False, False, None
+        self.tracker, self.compares, self.is_strict, self.hold_on_trio = tracker, False, False, None
 
 
 @final
@@ -179,10 +180,10 @@ class OrderProbe(Probe):
 
     def linger(self, result: Any) -> Any:
         """On trio, a suspension that has just ended is made longer here."""
-        delay = 0.0
+        is_over = None
         try:
-            if self.is_on() and self.shared.delay_on_trio is not None:
-                delay = self.shared.delay_on_trio(self.roster.running(), self)
+            if self.is_on() and self.shared.hold_on_trio is not None:
+                is_over = self.shared.hold_on_trio(self.roster.running(), self)
         except Exception as error:
             fault(error)
-        return scheduling.hold_back_trio_task(delay, result)
+        return scheduling.hold_back_trio_task(is_over, result)

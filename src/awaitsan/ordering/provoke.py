@@ -3,9 +3,11 @@
 import random
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from awaitsan.backends import tasks
+from awaitsan.backends.scheduling import IsOver
 from awaitsan.ordering.clocks import clock_of
 from awaitsan.rules.case import Role
 from awaitsan.watch.observer import NO_READS, Observer
@@ -46,25 +48,18 @@ class Provoker(Observer):
     def _live_timeouts(self) -> list["weakref.ref[Any]"]:
         return [item for item in self._timeouts if (handle := item()) is not None and not handle.cancelled()]
 
-    def delay_on_asyncio(self, actor: Actor, task: Any) -> float:
+    def hold_on_asyncio(self, actor: Actor, task: Any) -> IsOver | None:
         if task.cancelling() or not clock_of(actor).unprovoked:
-            return 0
-        now = task.get_loop().time()
-        deadlines = [handle.when() for item in self._live_timeouts() if (handle := item()) is not None]
-        return self._delay(actor, min((when - now for when in deadlines if when > now), default=float("inf")))
+            return None
+        time = task.get_loop().time
+        deadlines = [handle.when() - time() for item in self._live_timeouts() if (handle := item()) is not None]
+        return _after(self._delay(actor, min((left for left in deadlines if left > 0), default=float("inf"))), time)
 
-    def delay_on_trio(self, actor: Actor, site: Site) -> float:
-        clock = clock_of(actor)
-        paused_at = clock.paused_at
-        if actor.task is None or not hasattr(actor.real_task(), "parent_nursery") or clock.woken_in != actor.era:
-            return 0
-        if paused_at is None or paused_at.function is not site.function:
-            return 0  # the suspension was further in, and code has run since
-        clock.woken_in = -1
+    def hold_on_trio(self, actor: Actor, site: Site) -> IsOver | None:
+        if not has_just_woken_on_trio(actor, site):
+            return None
         trio = sys.modules["trio"]
-        if type(trio.lowlevel.current_clock()).__name__ != "SystemClock":
-            return 0  # a mock clock may never advance
-        return self._delay(actor, trio.current_effective_deadline() - trio.current_time())
+        return _after(self._delay(actor, trio.current_effective_deadline() - trio.current_time()), trio.current_time)
 
     def _delay(self, actor: Actor, time_left: float) -> float:
         clock = clock_of(actor)
@@ -84,6 +79,21 @@ class Provoker(Observer):
         self.total += delay
         clock.provoked_for += delay
         return delay
+
+
+def has_just_woken_on_trio(actor: Actor, site: Site) -> bool:
+    clock = clock_of(actor)
+    if clock.woken_in != actor.era or not hasattr(actor.real_task(), "parent_nursery"):
+        return False
+    if clock.paused_at is None or clock.paused_at.function is not site.function:
+        return False  # the suspension was further in, and code has run since
+    clock.woken_in = -1
+    return type(sys.modules["trio"].lowlevel.current_clock()).__name__ == "SystemClock"  # a mock may never advance
+
+
+def _after(delay: float, time: Callable[[], float]) -> IsOver | None:
+    until = time() + delay
+    return (lambda: time() >= until) if delay else None
 
 
 def _is_waiting(stamp: Stamp) -> bool:

@@ -12,6 +12,7 @@ from types import CoroutineType, FrameType
 from typing import Any, Final, final
 
 from awaitsan.backends import scheduling
+from awaitsan.backends.scheduling import IsOver
 from awaitsan.backends.sockets import Route
 from awaitsan.ordering.clocks import ActorClock, Channel, Clock, clock_of
 from awaitsan.watch.actors import Roster
@@ -45,7 +46,7 @@ class Origin:
 @final
 class Tracker:
     is_listening: bool
-    delay_for: Callable[[Actor, Any], float] | None  # how long to hold a task back as it wakes
+    hold: Callable[[Actor, Any], IsOver | None] | None  # may hold a task back as it wakes
     on_timer: Callable[[object, object], None] | None
     roster: Roster
     calls: Calls
@@ -55,7 +56,7 @@ class Tracker:
     _threads: threading.local
 
     def __init__(self, calls: Calls) -> None:
-        self.is_listening, self.delay_for, self.on_timer = False, None, None
+        self.is_listening, self.hold, self.on_timer = False, None, None
         self.calls, self.roster = calls, calls.roster
         self._origin = ContextVar("awaitsan.origin", default=None)
         self._channels, self._routes, self._threads = {}, {}, threading.local()
@@ -184,7 +185,7 @@ class Tracker:
 
     # The scheduler's events.
 
-    def task_woken(self, task: Any, cause: Any) -> float:
+    def task_woken(self, task: Any, cause: Any) -> IsOver | None:
         waker, actor = self._running(), self.roster.actor_of(task)
         clock = clock_of(actor)
         if actor.thread == get_ident():
@@ -196,9 +197,9 @@ class Tracker:
             self._completed(cause, waker)
             self.receive_from_future(clock, cause)
         clock.woken_in = actor.era
-        if self.delay_for is None or not isinstance(task, asyncio.Task) or (cause is not None and cause.cancelled()):
-            return 0
-        return self.delay_for(actor, task)
+        if self.hold is None or not isinstance(task, asyncio.Task) or (cause is not None and cause.cancelled()):
+            return None
+        return self.hold(actor, task)
 
     def _completed(self, future: object, completer: Actor | None) -> None:
         if completer is not None and self.roster.known(future) is None:

@@ -9,7 +9,7 @@ from awaitsan.finding import Harm, Kind, Store
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, agree, differ
 from awaitsan.rules.stores import Change, StoreCase, verdict
 from awaitsan.stores.places import Place, influences_of, words_in
-from awaitsan.stores.rows import ALL, Mutation, Row, Selection, fixed_by, satisfies
+from awaitsan.stores.rows import ALL, Mutation, Row, Selection, fixed_by, is_copy_of, satisfies
 from awaitsan.watch.influence import Influences, influence_at
 from awaitsan.watch.race import Race
 from awaitsan.watch.records import Access, Link
@@ -150,7 +150,9 @@ def _bearing(read: Read, write: Write, column: str) -> _Bearing:
     value = mutation.values.get(column, UNKNOWN)
     # As an ORM does that saves every column.
     writes_back = len(mutation.values) > 2 and any(agree(value, row.get(column, UNKNOWN)) for row in rows)
-    return found._replace(derived=found.derived or (writes_back and mutation.table.store is Store.SQL))
+    if mutation.table.store is not Store.SQL:  # a document may travel through any number of objects
+        writes_back = any(is_copy_of(value, row.get(column, UNKNOWN)) for row in rows)
+    return found._replace(derived=found.derived or writes_back)
 
 
 def _through(read: Read, column: str, influences: Influences, place: Place | None) -> _Bearing:

@@ -2,6 +2,7 @@
 
 import datetime
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,11 +15,30 @@ ALL = "*"  # stands for every column
 Row = Mapping[str, Token]
 
 _LONGEST_KEPT = 64
+_LONGEST_COMPARED = 1024
+_LEAST_WORDS, _LEAST_SHARE = 4, 0.75
 _PLAIN = frozenset({int, float, bool, type(None), datetime.datetime, datetime.date, datetime.time})
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "in": lambda value, choices: value in choices,
 }
+
+
+class Text(NamedTuple):
+    length: int
+    digest: int
+    opening: str | bytes
+
+
+def is_copy_of(written: Token, read: Token) -> bool:
+    """Whether a document has most of the words of an earlier one, as when a task loads it, edits it and saves it."""
+    old, new = _words_of(read), _words_of(written)
+    return len(old) >= _LEAST_WORDS and len(old & new) >= _LEAST_SHARE * len(old)
+
+
+def _words_of(token: Token) -> set[str]:
+    text = token.opening if type(token) is Text else token
+    return set(re.findall(r"\w+", text.decode("latin-1") if type(text) is bytes else text if type(text) is str else ""))
 
 
 def token_of(value: Any) -> Token:
@@ -27,7 +47,7 @@ def token_of(value: Any) -> Token:
     if kind in _PLAIN:
         return value
     if kind is str or kind is bytes:
-        return value if len(value) <= _LONGEST_KEPT else (len(value), hash(value))
+        return value if len(value) <= _LONGEST_KEPT else Text(len(value), hash(value), value[:_LONGEST_COMPARED])
     return str(value) if kind.__name__ == "UUID" else value if kind.__module__ == "decimal" else UNKNOWN
 
 

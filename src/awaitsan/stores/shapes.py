@@ -83,7 +83,7 @@ class WriteShape(NamedTuple):
         computed = frozenset([column for column, term in self.values.items() if term is COMPUTED])
         may_be_refused = not is_counted and not self.may_insert and any(test.column in values for test in self.tests)
         where = _conditions(self.tests, given)
-        return Mutation(table, self.change, values, where, computed, self.is_conditional or may_be_refused, self.may_insert)
+        return Mutation(table, self.change, values, where, computed, (self.is_conditional and not is_counted) or may_be_refused, self.may_insert)
 
 
 class Shape(NamedTuple):

@@ -1,0 +1,123 @@
+"""Chooses which calls to double, and decides what each experiment showed."""
+
+import linecache
+from collections import Counter
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Lock
+
+from awaitsan import system
+from awaitsan.finding import Finding, Kind, Record
+from awaitsan.integrations.twice.bench import Bench
+from awaitsan.integrations.twice.outcomes import difference
+from awaitsan.loading.scope import is_test_code
+
+TESTS_FOR_ONE_WINDOW = 3
+_LEAST_SECONDS, _TIMES_THE_REAL_RUN = 2.0, 4  # before twins count as hung
+
+
+@dataclass
+class Subject:
+    """A test that passed."""
+
+    test: str
+    file: str
+    seconds: float = 0
+    crossings: dict[str, str] | None = None  # None if the real run did not note them
+    is_marked: bool = False
+
+
+@dataclass
+class Tally:
+    doubled: int = 0
+    not_repeatable: int = 0
+    untried: int = 0
+    shared_sessions: list[str] = field(default_factory=list)
+    coverage: list[Record] = field(default_factory=list)
+
+
+class Campaign:
+    def __init__(self, subjects: list[Subject], root: str, known: Container[str], seconds: float | None) -> None:
+        self.findings: list[tuple[str, Finding]] = []  # each with its test
+        self.tally, self.total = Tally(), len(subjects)
+        # Quick tests first: each window is tried in only a few.
+        self._waiting = sorted(subjects, key=lambda subject: (not subject.is_marked, round(subject.seconds, 1)))[::-1]
+        self._root, self._known = root, known
+        self._deadline = float("inf") if seconds is None else system.monotonic() + seconds
+        self._tries: Counter[str] = Counter()
+        self._lock = Lock()
+
+    def stop(self) -> None:
+        self._deadline = 0
+
+    def work(self, bench: Bench, on_progress: Callable[[int], None]) -> None:
+        """Several threads may share the work, each with a bench of its own."""
+        while subject := self._next():
+            if system.monotonic() > self._deadline or bench.is_broken:
+                self.tally.untried += bool(subject.crossings is None or self._calls_of(subject))
+                continue
+            if subject.crossings is None:
+                noted = bench.ask({"test": subject.test, "seconds": _patience(subject)})
+                subject.crossings = noted.get("crossings", {})
+            for call, windows in self._calls_of(subject).items():
+                if system.monotonic() < self._deadline:
+                    self._try(bench, subject, call, windows)
+            on_progress(self.total - len(self._waiting))
+
+    def _next(self) -> Subject | None:
+        with self._lock:
+            return self._waiting.pop() if self._waiting else None
+
+    def _calls_of(self, subject: Subject) -> dict[str, list[str]]:
+        calls: dict[str, list[str]] = {}
+        with self._lock:
+            for window, call in (subject.crossings or {}).items():
+                if subject.is_marked or self._tries[window] < TESTS_FOR_ONE_WINDOW:
+                    self._tries[window] += 1
+                    calls.setdefault(call, []).append(window)
+        return calls
+
+    def _try(self, bench: Bench, subject: Subject, call: str, windows: list[str]) -> None:
+        order = {"test": subject.test, "call": call, "windows": windows, "seconds": _patience(subject)}
+        at_once = bench.ask(order | {"at_once": True})
+        self.tally.doubled += "results" in at_once
+        self.tally.not_repeatable += "results" not in at_once
+        self.tally.coverage += [{"coverage": at_once.get("coverage", {})}]
+        findings = list(map(Finding.from_record, at_once.get("findings", ())))
+        if any(finding.kind is Kind.SHARED_SESSION for finding in findings):
+            self.tally.shared_sessions.append(subject.test)
+            return
+        findings = [finding for finding in findings if self._is_news(finding, subject)]
+        in_turn = bench.ask(order | {"at_once": False}) if findings else {}
+        if in_turn.get("errors", 1):
+            return  # calls that do not work in turn were not meant to be made twice
+        anyway = {record["fingerprint"] for record in in_turn["findings"]}
+        for finding in findings:
+            outcomes = difference(at_once, in_turn, f"{finding.then.path}:{finding.then.line}")
+            if outcomes is not None and finding.fingerprint not in anyway:
+                proof = {"call": self._describe(call), "at_once": outcomes[0], "in_turn": outcomes[1]}
+                proof_of_test = {**proof, "suspended": sorted(at_once["fakes"]), "test": subject.test}
+                self.findings.append((subject.test, replace(finding, _proof=proof_of_test)))
+                self._tries.update({window: TESTS_FOR_ONE_WINDOW for window in windows if _is_of(finding, window)})
+
+    def _is_news(self, finding: Finding, subject: Subject) -> bool:
+        """A marked test fails for its race, whichever other test has shown that too."""
+        is_in_product = not all(is_test_code(access.path) for access in (finding.first, finding.then) if access)
+        is_shown = finding.fingerprint in self._known or any(
+            finding.fingerprint == other.fingerprint and (test == subject.test or not subject.is_marked)
+            for test, other in self.findings
+        )
+        return is_in_product and not is_shown
+
+    def _describe(self, call: str) -> str:
+        path, line, _, _ = call.rsplit(":", 3)
+        return f"{path}:{line}   {linecache.getline(str(Path(self._root, path)), int(line)).strip()[:200]}"
+
+
+def _patience(subject: Subject) -> float:
+    return _LEAST_SECONDS + _TIMES_THE_REAL_RUN * subject.seconds
+
+
+def _is_of(finding: Finding, window: str) -> bool:
+    return window.endswith(f" {finding.then.path}:{finding.then.line}")

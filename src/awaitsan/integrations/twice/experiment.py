@@ -1,0 +1,142 @@
+"""One run of a test in which one call is made twice, at once or in turn."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from awaitsan.backends.scheduling import IsOver
+from awaitsan.finding import Finding, Record
+from awaitsan.integrations.twice.noting import Notes
+from awaitsan.integrations.twice.outcomes import Ending, results_of
+from awaitsan.ordering.provoke import has_just_woken_on_trio
+from awaitsan.report.wording import plural
+from awaitsan.rules.case import READS, UNKNOWN, Op, Token
+from awaitsan.rules.stores import Change
+from awaitsan.runtime.process import Process
+from awaitsan.stores.places import Place
+from awaitsan.stores.rows import Mutation
+from awaitsan.system import monotonic
+from awaitsan.watch.records import Access, Actor, Location, Stamp
+from awaitsan.watch.sites import SUSPENDED, Site
+
+_LONGEST_HOLD = 0.5
+# If no watched code has run for this long, the other twin is waiting for this one, as it would be behind a lock.
+_QUIET_IN_MEMORY, _QUIET_IN_A_STORE = 0.03, 0.15
+_SLICE = 0.002
+
+
+class Doubled(Exception):
+    """Ends a test whose call has been doubled. What it would go on to check is about one call."""
+
+
+class Experiment(Notes):
+    def __init__(self, process: Process, call: str, windows: list[str], is_at_once: bool, tell: Callable[[Record], None]) -> None:
+        super().__init__(process.builder.relative_path)
+        self.is_at_once, self.is_in_test = is_at_once, False
+        self._process, self._call, self._tell = process, call, tell
+        self._starts = {window.rpartition(" ")[0] for window in windows}
+        self.is_running = False
+        self._entered: dict[str, dict[Actor, Stamp]] = {}  # by the start of a window
+        self._released: set[str] = set()
+        self._fakes: Counter[str] = Counter()
+        self._written: dict[str, list[tuple[Op, Token]]] = {}
+        self._findings: list[Finding] = []
+
+    def install(self) -> None:
+        process = self._process
+        process.ordering.hold_back_with(self if self.is_at_once else None)
+        process.observe([self])
+        hooks = process.stores.hooks
+        hooks.ledger.on_write, hooks.hold = self._wrote_to_store, self._hold_after_read
+
+    def is_chosen(self, call: str) -> bool:
+        return not self.is_running and not super().is_chosen(call) and self.current == self._call
+
+    def should_suspend(self, fake: str) -> bool:
+        self._fakes[fake] += self.is_running
+        return self.is_running
+
+    def begin(self) -> None:
+        self.is_running = True
+        self._process.collector.watchers.append(self._findings)
+        self._process.collector.watches += 1
+        self._tell({"began": True})
+
+    def outcome(self, results: str) -> Record:
+        states = {site: _history_of(writes) for site, writes in self._written.items()}
+        findings = [finding.to_record() for finding in self._findings]
+        coverage = self._process.coverage.table(least=SUSPENDED)
+        return {"results": results, "fakes": +self._fakes, "states": states, "findings": findings, "coverage": coverage}
+
+    def end(self, endings: list[Ending]) -> Any:
+        self.is_running = False
+        self._tell(self.outcome(results_of(endings)) | {"errors": sum(item.error is not None for item in endings)})
+        if self.is_in_test or endings[0].error is not None:
+            raise Doubled
+        return endings[0].result  # a fixture has to reach its `yield`, or it would not clean up
+
+    # What is written, to tell whether the race did harm.
+
+    def wrote(self, access: Access, own: Location, touched: list[Location]) -> None:
+        if self.is_running and access.op not in READS:
+            self._written.setdefault(self.name_of(access.site), []).append((access.op, access.token))
+
+    def _wrote_to_store(self, access: Access, mutation: Mutation) -> None:
+        if self.is_running:
+            self._written.setdefault(self.name_of(access.site), []).append((Op.APPEND if mutation.change is Change.INSERT else Op.SET, repr(mutation.values)))
+
+    # Holding the first twin inside its window, until the second has entered it.
+
+    def opened(self, stamp: Stamp) -> None:
+        if self.is_running and (start := self.name_of(stamp.site)) in self._starts:
+            self._entered.setdefault(start, {})[stamp.actor] = stamp
+
+    def _hold(self, actor: Actor, quiet: float) -> IsOver | None:
+        alone = [start for start, inside in self._entered.items() if len(inside) == 1 and start not in self._released]
+        start = next((start for start in alone if _is_inside(actor, self._entered[start])), None)
+        if start is None or not self.is_running:
+            return None
+        self._released.add(start)
+        roster, began = self._process.watch.roster, monotonic()
+        latest = [roster.tick, began]
+
+        def is_over() -> bool:
+            if roster.tick != latest[0]:
+                latest[:] = roster.tick, monotonic()
+            is_late = monotonic() > min(began + _LONGEST_HOLD, latest[1] + quiet)
+            return is_late or len(self._entered[start]) > 1
+
+        return is_over
+
+    def hold_on_asyncio(self, actor: Actor, task: Any) -> IsOver | None:
+        return self._hold(actor, _QUIET_IN_MEMORY)
+
+    def hold_on_trio(self, actor: Actor, site: Site) -> IsOver | None:
+        return self._hold(actor, _QUIET_IN_MEMORY) if has_just_woken_on_trio(actor, site) else None
+
+    def timer_set(self, callback: object, handle: object) -> None:
+        pass
+
+    def _hold_after_read(self, place: Place) -> Awaitable[None] | None:
+        is_over = self._hold(place.actor, _QUIET_IN_A_STORE) if self.is_at_once else None
+        return None if is_over is None else _wait(is_over)
+
+
+async def _wait(is_over: IsOver) -> None:
+    while not is_over():
+        await asyncio.sleep(_SLICE)
+
+
+def _is_inside(actor: Actor, entered: dict[Actor, Stamp]) -> bool:
+    stamp = entered.get(actor)
+    is_in_a_store = stamp is not None and not stamp.site.plan.text
+    return stamp is not None and (stamp.is_open or is_in_a_store)
+
+
+def _history_of(writes: list[tuple[Op, Token]]) -> str:
+    """Storing one value again leaves the same state. Adding it again does not."""
+    if writes[0][0] in (Op.APPEND, Op.UPDATE) or any(token is UNKNOWN for _, token in writes):
+        return f"the state is changed {plural(len(writes), 'time')}"
+    count = len({token for _, token in writes})
+    return "the state takes one value" if count == 1 else f"the state takes {count} values"

@@ -1,0 +1,119 @@
+"""Marks, in test code, each call that can be doubled and each fake that never suspends.
+
+A marked call stays as it was, beside a branch that only an experiment takes.
+"""
+
+import ast
+import copy
+from collections.abc import Iterator
+
+from awaitsan.analysis import syntax
+from awaitsan.rewrite.catalog import Node
+
+CALLS = "@awaitsan"  # no name of the program's can be spelt so
+_SET_UP = frozenset({"asyncSetUp", "setUp", "setup_method", "setUpAsync"})
+_NOT_WORK = frozenset({"sleep", "wait", "checkpoint", "wait_all_tasks_blocked", "timeout", "Lock", "TaskGroup"})
+_NOT_WORK |= {"create_task_group", "open_nursery"}
+_RUNNERS = frozenset({"run", "run_until_complete"})
+_BOUND_TO_ITS_FRAME = (ast.Await, ast.Yield, ast.YieldFrom, ast.NamedExpr)
+
+
+def mark(tree: ast.Module, path: str) -> None:
+    for function, is_caller in _functions(tree.body, False):
+        if is_caller:
+            marker = _Calls(path)
+            function.body = [built for node in function.body for built in marker.statements(node)]
+        elif isinstance(function, ast.AsyncFunctionDef) and not _can_suspend(function):
+            start = ast.get_docstring(function, clean=False) is not None
+            place = function.body[min(start, len(function.body) - 1)]
+            name = ast.Constant(f"{function.name} ({path}:{function.lineno})")
+            function.body.insert(start, _placed(ast.Expr(ast.Await(_call("as_if_real", name))), place))
+    start = sum(map(_must_come_first, tree.body[:8]))
+    alias = ast.alias("calls", CALLS)
+    place = tree.body[min(start, len(tree.body) - 1)] if tree.body else None
+    if place is not None:
+        tree.body.insert(start, _placed(ast.ImportFrom("awaitsan.integrations.twice", [alias], 0), place))
+
+
+def _must_come_first(node: ast.stmt) -> bool:
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_docstring or getattr(node, "module", "") == "__future__"
+
+
+def _functions(body: list[ast.stmt], in_plain_test: bool) -> Iterator[tuple[ast.FunctionDef | ast.AsyncFunctionDef, bool]]:
+    """Each with whether it makes a test's calls. Any other may be a fake."""
+    for node in syntax.own_nodes(body):
+        if isinstance(node, ast.ClassDef):
+            yield from _functions(node.body, False)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            is_fixture = any("fixture" in syntax.last_name(item) for item in node.decorator_list)
+            is_test = is_fixture or node.name.startswith("test") or node.name in _SET_UP
+            yield from _functions(node.body, is_test and isinstance(node, ast.FunctionDef))
+            # As in `asyncio.run(scenario())`.
+            yield node, is_test or (in_plain_test and _can_suspend(node) and not node.args.args)
+
+
+def _can_suspend(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    nodes = syntax.own_nodes(function.body)
+    return any(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0) for node in nodes)
+
+
+def _call(name: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Attribute(ast.Name(CALLS, ast.Load()), name, ast.Load()), list(arguments), [])
+
+
+def _placed(node: Node, place: ast.AST) -> Node:
+    for part in ast.walk(node):
+        if not hasattr(part, "lineno"):
+            ast.copy_location(part, place)
+    return node
+
+
+def _can_be_repeated(node: ast.expr) -> bool:
+    is_bound = any(isinstance(part, _BOUND_TO_ITS_FRAME) or getattr(part, "id", "") == "super" for part in ast.walk(node))
+    return not is_bound and syntax.last_name(node) not in _NOT_WORK
+
+
+class _Calls(ast.NodeTransformer):
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def statements(self, node: ast.stmt) -> list[ast.stmt]:
+        built = self.visit(node)
+        return built if isinstance(built, list) else [built]
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        return node if isinstance(node, syntax.DEFINITIONS) else super().generic_visit(node)
+
+    def _is_chosen(self, node: ast.expr) -> ast.expr:
+        return _call("is_chosen", ast.Constant(f"{self._path}:{node.lineno}:{node.col_offset}"))
+
+    def _doubled(self, name: str, node: ast.expr) -> ast.expr:
+        nothing = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
+        return _call(name, ast.Lambda(nothing, copy.deepcopy(node)))
+
+    def _either(self, node: ast.expr) -> ast.expr:
+        if not isinstance(node, ast.Call) or not _can_be_repeated(node):
+            return node
+        return _placed(ast.IfExp(self._is_chosen(node), self._doubled("double", node), node), node)
+
+    def visit_Await(self, node: ast.Await) -> ast.expr:
+        self.generic_visit(node)
+        node.value = self._either(node.value)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        is_runner = syntax.last_name(node) in _RUNNERS and syntax.spelling(node.func).startswith(("asyncio.", "uvloop."))
+        if len(node.args) == 1 and (is_runner or syntax.last_name(node) == "run_until_complete"):
+            node.args = [self._either(node.args[0])]
+        return node
+
+    def visit_AsyncWith(self, node: ast.AsyncWith) -> list[ast.stmt]:
+        """Only its first manager: a later one may use those before."""
+        self.generic_visit(node)
+        first = node.items[0].context_expr
+        if not _can_be_repeated(first):
+            return [node]
+        doubled = ast.Expr(ast.Await(self._doubled("double_with", first)))
+        return [_placed(ast.If(self._is_chosen(first), [doubled], []), first), node]

@@ -1,0 +1,78 @@
+"""What came of two calls, in words that can be compared between processes, and that hold none of the program's values."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from awaitsan.report.wording import plural
+
+_SCALARS = (int, float, str, bytes, bool, type(None))
+_DEEPEST = 4
+
+
+class Ending(NamedTuple):
+    result: object
+    error: Exception | None = None
+
+
+def results_of(endings: list[Ending]) -> str:
+    errors = sorted(type(ending.error).__name__ for ending in endings if ending.error is not None)
+    if errors:
+        return f"both raise {' and '.join(dict.fromkeys(errors))}" if len(errors) > 1 else f"one raises {errors[0]}"
+    first, second = (ending.result for ending in endings)
+    statuses = sorted(filter(None, map(_status_of, (first, second))))
+    if len(statuses) == 2 and statuses[0] != statuses[1]:
+        return f"they answer {statuses[0]} and {statuses[1]}"
+    if statuses:
+        return f"both answer {statuses[0]}, {'alike' if _answer(first) == _answer(second) else 'differently'}"
+    if first is None and second is None:
+        return "both return None"
+    if first is second and type(first) not in _SCALARS:
+        return "both return the same object"
+    is_alike = _content(first, _DEEPEST) == _content(second, _DEEPEST)
+    if type(first) in (*_SCALARS, tuple, list, dict) or not is_alike:
+        return "both return equal values" if is_alike else "they return different values"
+    return "they return two objects"
+
+
+def _status_of(result: object) -> int:
+    with suppress(Exception):
+        status = getattr(result, "status_code", None) or getattr(result, "status", None)
+        return status if type(status) is int and hasattr(result, "headers") else 0
+    return 0
+
+
+def _answer(response: object) -> object:
+    headers = sorted((str(name).lower(), str(value)) for name, value in getattr(response, "headers", {}).items())
+    body = getattr(response, "_content", None) or getattr(response, "_body", None)
+    return [pair for pair in headers if pair[0] != "date"], body
+
+
+def _content(value: object, depth: int) -> object:
+    if type(value) in _SCALARS:
+        return value
+    if not depth:
+        return type(value)
+    if isinstance(value, list | tuple):
+        return [_content(item, depth - 1) for item in value]
+    fields = value if isinstance(value, dict) else getattr(value, "__dict__", None)
+    return id(value) if not fields else [(_content(key, 0), _content(item, depth - 1)) for key, item in fields.items()]
+
+
+def difference(at_once: Mapping[str, object], in_turn: Mapping[str, object], site: str) -> tuple[str, str] | None:
+    """How the two runs read, if the race at this site made a difference."""
+    pairs = [(str(at_once["results"]), str(in_turn["results"]))]
+    fakes = [_table(outcome, "fakes") for outcome in (at_once, in_turn)]
+    if name := next((name for name in sorted({*fakes[0], *fakes[1]}) if fakes[0].get(name) != fakes[1].get(name)), None):
+        pairs.append((f"{name} is called {plural(fakes[0].get(name, 0), 'time')}", f"it is called {plural(fakes[1].get(name, 0), 'time')}"))
+    states = [str(_table(outcome, "states").get(site, "the state is not written")) for outcome in (at_once, in_turn)]
+    pairs += [(states[0], states[1])] * (states[0] != states[1])
+    if all(mine == theirs for mine, theirs in pairs):
+        return None
+    return "; ".join(pair[0] for pair in pairs), "; ".join(pair[1] for pair in pairs)
+
+
+def _table(outcome: Mapping[str, object], name: str) -> Mapping[str, int]:
+    table = outcome.get(name, {})
+    assert isinstance(table, dict)
+    return table
