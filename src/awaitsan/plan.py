@@ -137,7 +137,9 @@ class FunctionPlan(NamedTuple):
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]
     operands: tuple[tuple[Statement, Sources], ...]  # what each statement works on
-    handlers: tuple[tuple[int, int, tuple[str, ...]], ...]  # the lines of each `try` body, and the errors it names or "*"
+    handlers: tuple[
+        tuple[int, int, tuple[str, ...]], ...
+    ]  # the lines of each `try` body, and the errors it names or "*"
     writes: tuple[str, ...]  # the names that it, or what it calls in its module, writes
     points: tuple[Point, ...]
     sites: tuple[SitePlan, ...]

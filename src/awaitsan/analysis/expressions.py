@@ -212,7 +212,7 @@ class ExpressionFlow(FlowState):
 
     def _validate(self, fresh: ast.expr, kept: int) -> None:
         """Comparing a version number with its earlier value vouches for everything read with it."""
-        earlier = self.reads_of.get(syntax.spelling(fresh), 0) & kept & self.aged
+        earlier = self.reads_of.get(syntax.spelling(fresh), 0) & self.close(kept) & self.aged
         if earlier and not isinstance(fresh, ast.Call):
             latest = 3 << (earlier.bit_length() - 1 & ~1)
             step = self.read_together.get(latest, len(self.steps))

@@ -51,6 +51,8 @@ class _ImportWatcher:
             for patch in patches:
                 _apply(patch, module)
 
+        # A warning from the module's top level skips the import system's frames, and must skip this one too.
+        exec_module.__code__ = exec_module.__code__.replace(co_filename="<awaitsan, for importlib._bootstrap>")
         loader.exec_module = exec_module
 
 

@@ -18,6 +18,7 @@ from awaitsan.faults import fault, hide_own_frame
 IsOver = Callable[[], bool]  # says when a task that is held back may go on
 
 _SLICE = 0.002
+_QUICK_ROUNDS = 32
 _FORK = "_awaitsan_fork"
 
 
@@ -145,11 +146,12 @@ class Scheduling:
             around(Future, getter)(take)
 
 
-def _hold_back(loop: Any, task: Any, is_over: IsOver, resume: Callable[[], object]) -> Any:
-    """In slices, so that a cancellation does not have to wait."""
+def _hold_back(loop: Any, task: Any, is_over: IsOver, resume: Callable[[], object], rounds: int = 0) -> Any:
+    """In slices, so that a cancellation does not have to wait. At first in rounds, to stay in step with other tasks."""
     if task.cancelling() or is_over():
         return resume()
-    return loop.call_later(_SLICE, _hold_back, loop, task, is_over, resume)
+    again = loop.call_soon if rounds < _QUICK_ROUNDS else functools.partial(loop.call_later, _SLICE)
+    return again(_hold_back, loop, task, is_over, resume, rounds + 1)
 
 
 async def hold_back_trio_task(is_over: IsOver | None, result: object) -> object:

@@ -227,7 +227,6 @@ class ContainerProbe(Mutator):
         if box is None:
             return None
         reads_shape = self.reads_shape or (self.reads_keys and base is dict)
-        location = self.locations.shape(box) if reads_shape and (is_needed or box.shape is not None) else box
         stamps: list[Stamp] | None = None
         if actor.revisits:
             for part in list(actor.revisits):
@@ -235,6 +234,8 @@ class ContainerProbe(Mutator):
                 is_covered = part.key is None or not reads_shape or (base is not dict and base is not set)
                 if part.is_item and part.address == box.address and is_covered:
                     stamps = watch.revisits(actor, part, stamps)
+        has_use = is_needed or stamps is not None or box.shape is not None
+        location = self.locations.shape(box) if reads_shape and has_use else box
         if watch.glance(self, actor, location) or stamps is not None:
             access = watch.access(self, actor, _READ, size_of(container, base), UNKNOWN)
             watch.read(access, location, stamps)

@@ -31,6 +31,8 @@ def excuse(case: Case) -> Excuse | None:
     if flow.reserved and then.is_cumulative:
         return Excuse.RESERVED
     if not flow.governed:
+        if flow.queued and then.op is Op.SET and first.extent is Extent.ITEM and differ(first.seen, then.now):
+            return None
         return None if flow.waited and _takes_the_same_place(case) else Excuse.NOT_GOVERNED
     if then.op in (Op.USE, Op.REMOVE):
         if then.is_handled and then.now is not None:

@@ -29,4 +29,7 @@ class Coverage:
             merged.add(summary)
         table = {path: [[*window[1:], reached] for window, reached in rows] for path, rows in merged.by_file().items()}
         counts = merged.counts()
-        return {"windows": dict(zip(("listed", "ran", "crossed", "overlapped"), counts, strict=True)), "coverage": table}
+        return {
+            "windows": dict(zip(("listed", "ran", "crossed", "overlapped"), counts, strict=True)),
+            "coverage": table,
+        }

@@ -37,12 +37,17 @@ def _get_each(key: Key, words: Words, reply: Any) -> Effects:
 
 
 def _exists(key: Key, words: Words, reply: Any) -> Effects:
-    yield from (Selection(key(name), rows=[{ALL: UNKNOWN if reply else ABSENT}], is_only_a_test=True) for name in words[:_MOST_KEYS])
+    yield from (
+        Selection(key(name), rows=[{ALL: UNKNOWN if reply else ABSENT}], is_only_a_test=True)
+        for name in words[:_MOST_KEYS]
+    )
 
 
 def _whole(is_test: bool, key: Key, words: Words, reply: Any) -> Effects:
     fields = list(reply.items())[:_MOST_KEYS] if type(reply) is dict else []
-    yield Selection(key(words[0]), rows=[{_field(name): _token(value) for name, value in fields}], is_only_a_test=is_test)
+    yield Selection(
+        key(words[0]), rows=[{_field(name): _token(value) for name, value in fields}], is_only_a_test=is_test
+    )
 
 
 def _get_fields(key: Key, words: Words, reply: Any) -> Effects:
@@ -56,10 +61,14 @@ def _has_field(key: Key, words: Words, reply: Any) -> Effects:
 
 
 def _set(key: Key, words: Words, reply: Any) -> Effects:
-    options = {word.upper() for word in words[2:] if type(word) is str} | {w.decode("latin-1") for w in words[2:] if type(w) is bytes}
+    options = {word.upper() for word in words[2:] if type(word) is str} | {
+        w.decode("latin-1") for w in words[2:] if type(w) is bytes
+    }
     is_conditional = not options.isdisjoint({"NX", "IFEQ", "IFDEQ"})
     if not (reply is None and "GET" not in options) and not (is_conditional and "GET" in options and reply is not None):
-        yield Mutation(key(words[0]), Change.SET, {ALL: _token(words[1])}, is_conditional=is_conditional or "GET" in options)
+        yield Mutation(
+            key(words[0]), Change.SET, {ALL: _token(words[1])}, is_conditional=is_conditional or "GET" in options
+        )
 
 
 def _set_at(position: int, is_conditional: bool, key: Key, words: Words, reply: Any) -> Effects:

@@ -40,7 +40,9 @@ def _ending(ours: Connection, commits: bool) -> Finish:
 
 
 def hook_asyncpg(hooks: Hooks, asyncpg: Any) -> None:
-    def begin(name: str, place: Place | None, /, link: Any, query: object = None, *given: Any, **_: Any) -> Finish | None:
+    def begin(
+        name: str, place: Place | None, /, link: Any, query: object = None, *given: Any, **_: Any
+    ) -> Finish | None:
         ours = hooks.connection(link, "postgres", lambda: (link._addr, link._params.database))
         sets = given[0] if name == "executemany" and given else [given]
         return _statement(ours, place, query, sets, partial(_asyncpg_result, name), lambda: _is_open(link))
@@ -73,7 +75,9 @@ def hook_aiosqlite(hooks: Hooks, aiosqlite: Any) -> None:
             return lambda rows, error: error or ours.fetched(_fetched(function.__self__, rows, name))
         if name in ("execute", "executemany", "_execute_fetchall", "_execute_insert") and given:
             sets = given[1] if name == "executemany" and len(given) > 1 else [given[1] if len(given) > 1 else ()]
-            return _statement(ours, place, given[0], sets, _sqlite_result, lambda: link._connection and link.in_transaction)
+            return _statement(
+                ours, place, given[0], sets, _sqlite_result, lambda: link._connection and link.in_transaction
+            )
         return None
 
     hooks.wrap(aiosqlite.Connection, "_execute", begin)
@@ -101,7 +105,9 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
     def of(link: Any) -> Connection:
         return hooks.connection(link, "postgres", lambda: (link.info.host, link.info.port, link.info.dbname))
 
-    def execute(is_many: bool, place: Place | None, /, cursor: Any, query: object = None, params: Any = (), **_: Any) -> Finish | None:
+    def execute(
+        is_many: bool, place: Place | None, /, cursor: Any, query: object = None, params: Any = (), **_: Any
+    ) -> Finish | None:
         link = cursor.connection
         return _statement(
             of(link),

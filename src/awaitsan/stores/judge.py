@@ -28,7 +28,10 @@ class Read:
 
     def repeats(self, earlier: "Read") -> bool:
         is_same_call = earlier.reached[-1][0] is self.reached[-1][0] and earlier.place.actor is self.place.actor
-        return is_same_call and (earlier.selection.where, earlier.selection.columns) == (self.selection.where, self.selection.columns)
+        return is_same_call and (earlier.selection.where, earlier.selection.columns) == (
+            self.selection.where,
+            self.selection.columns,
+        )
 
     def is_held(self) -> bool:
         source, link = self.reached[-1]
@@ -74,7 +77,8 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                 settled.add(conflict.column)
                 # A write that was on its way while the read was counts only if the values show that it came later.
                 is_shown = type(conflict.seen) is type(conflict.theirs) or conflict.seen is ABSENT
-                is_shown = is_shown and differ(conflict.seen, conflict.theirs) and other is others[0]
+                is_shown = is_shown and (not conflict.column or differ(conflict.seen, conflict.theirs))
+                is_shown = is_shown and conflict.seen is not UNKNOWN and other is others[0]
                 if other.not_before > read.tick or (is_shown and other.tick > read.place.access.tick):
                     kind = verdict(_case(read, write, conflict, bearing))
                     if isinstance(kind, Kind):
@@ -96,10 +100,16 @@ def _conflicts(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[_C
             if mine.touches(row) and theirs.touches(row) and not _contradict(mine, theirs):
                 for column in mine.values:
                     if column in theirs.values and (column in read.columns or ALL in read.columns):
-                        yield _Conflict(column, row.get(column, UNKNOWN), theirs.values[column], theirs.change_of(column))
+                        yield _Conflict(
+                            column, row.get(column, UNKNOWN), theirs.values[column], theirs.change_of(column)
+                        )
                 return
         if read.rows == [] and mine.may_insert and theirs.may_insert and fixed_by(mine.where) == fixed_by(theirs.where):
-            yield from (_Conflict(name, ABSENT, theirs.values[name], Change.SET) for name in mine.values if name in theirs.values)
+            yield from (
+                _Conflict(name, ABSENT, theirs.values[name], Change.SET)
+                for name in mine.values
+                if name in theirs.values
+            )
 
 
 def _contradict(mine: Mutation, theirs: Mutation) -> bool:

@@ -1,5 +1,6 @@
 """Keeps each task's reads of stores and everyone's latest writes, and finds the writes that fell in between."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -92,7 +93,7 @@ class Ledger:
         tick = self.watch.roster.next_tick()
         races = [found for write in writes if (found := self.judge(write))]
         for write in writes:
-            write.tick, write.not_before = tick, write.place.access.tick if is_known else tick
+            write.not_before, write.tick = (write.place.access.tick, tick) if is_known else (tick, sys.maxsize)
             write.reads, write.assigned, write.added = [], {}, None
             self._writes.setdefault(write.mutation.table, deque()).append(write)
             self._order.append(write.mutation.table)
@@ -100,7 +101,7 @@ class Ledger:
                 self.on_write(write.place.access, write.mutation)
         while len(self._order) > MOST_WRITES:
             of_table = self._writes[table := self._order.popleft()]
-            self._horizon = of_table.popleft().tick
+            self._horizon = of_table.popleft().not_before
             if not of_table:
                 del self._writes[table]
         return races

@@ -66,7 +66,12 @@ class Place:
     def as_access(self, op: Op, token: Token = UNKNOWN) -> Access:
         given = self.access
         access = Access(given.site, given.actor, op, UNKNOWN, token, given.tick)
-        access.callers, access.frame, access.request, access.context = given.callers, given.frame, given.request, given.context
+        access.callers, access.frame, access.request, access.context = (
+            given.callers,
+            given.frame,
+            given.request,
+            given.context,
+        )
         return access
 
     def is_inside(self, call: Call | None) -> bool:

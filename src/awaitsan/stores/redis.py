@@ -30,10 +30,14 @@ def _pipeline(ledger: Ledger, place: Place | None, /, client: Any, *_: Any, **__
     commands, is_watching = [words for words, _ in client.command_stack[:_MOST_COMMANDS]], client.watching
     if place is None:
         return None
-    return lambda replies, error: error or _note(ledger, place, client, zip(commands, replies, strict=False), is_watching)
+    return lambda replies, error: (
+        error or _note(ledger, place, client, zip(commands, replies, strict=False), is_watching)
+    )
 
 
-def _note(ledger: Ledger, place: Place, client: Any, replies: Iterable[tuple[Words, object]], is_watching: bool) -> None:
+def _note(
+    ledger: Ledger, place: Place, client: Any, replies: Iterable[tuple[Words, object]], is_watching: bool
+) -> None:
     address = getattr(client.connection_pool, "connection_kwargs", {})
     server = address.get("path") or address.get("host"), address.get("port"), address.get("db", 0)
     writes = []

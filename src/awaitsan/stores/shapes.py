@@ -55,7 +55,13 @@ class ReadShape(NamedTuple):
 
     def filled(self, table: Table, given: Any, result: Result) -> Selection:
         is_test = not self.positions
-        return Selection(table, _conditions(self.tests, given), tuple(self.positions), None if is_test else self.rows_of(result), is_test)
+        return Selection(
+            table,
+            _conditions(self.tests, given),
+            tuple(self.positions),
+            None if is_test else self.rows_of(result),
+            is_test,
+        )
 
     def rows_of(self, result: Result) -> list[Row] | None:
         if result.rows is None or len(result.rows) > MOST_ROWS:
@@ -64,7 +70,10 @@ class ReadShape(NamedTuple):
         if ALL in positions:
             positions = {name.lower(): index for index, name in enumerate(result.names)}
         try:
-            return [{name: token_of(row[index]) for name, index in positions.items()} for row in islice(result.rows, MOST_ROWS)]
+            return [
+                {name: token_of(row[index]) for name, index in positions.items()}
+                for row in islice(result.rows, MOST_ROWS)
+            ]
         except (LookupError, TypeError):
             return None
 
@@ -83,7 +92,15 @@ class WriteShape(NamedTuple):
         computed = frozenset([column for column, term in self.values.items() if term is COMPUTED])
         may_be_refused = not is_counted and not self.may_insert and any(test.column in values for test in self.tests)
         where = _conditions(self.tests, given)
-        return Mutation(table, self.change, values, where, computed, (self.is_conditional and not is_counted) or may_be_refused, self.may_insert)
+        return Mutation(
+            table,
+            self.change,
+            values,
+            where,
+            computed,
+            (self.is_conditional and not is_counted) or may_be_refused,
+            self.may_insert,
+        )
 
 
 class Shape(NamedTuple):

@@ -73,7 +73,11 @@ class Connection:
         if place is not None and _is_unique_violation(error):
             for write in self._writes_of(place, self._shape(statement), parameter_sets, True):
                 # A library above the driver raises a class of its own, by the name that the DB-API gives.
-                names = {kind.__name__ for kind in type(error).__mro__} | {"IntegrityError", "DBAPIError", "SQLAlchemyError"}
+                names = {kind.__name__ for kind in type(error).__mro__} | {
+                    "IntegrityError",
+                    "DBAPIError",
+                    "SQLAlchemyError",
+                }
                 write.mutation.refused_with = frozenset(names)
                 if write.mutation.change is Change.INSERT and (found := self._ledger.judge(write)):
                     self._ledger.report([found])
@@ -82,7 +86,11 @@ class Connection:
     def used_at(self, place: Place) -> None:
         """For a client whose connection is one session's own."""
         earlier, self._user = self._user, place
-        if earlier is None or not (earlier.actor.is_task and place.actor.is_task) or earlier.actor.is_kin_of(place.actor):
+        if (
+            earlier is None
+            or not (earlier.actor.is_task and place.actor.is_task)
+            or earlier.actor.is_kin_of(place.actor)
+        ):
             return
         # A test that lends its session to an application waits for the answer, in a way that cannot be seen.
         is_lent = is_test_code("/".join(earlier.source.function.module.path.replace("\\", "/").split("/")[-2:]))
@@ -111,7 +119,9 @@ class Connection:
             self.committed()
 
     def committed(self) -> None:
-        (_, races), self._committing = self._committing, ([], [])
+        (writes, races), self._committing = self._committing, ([], [])
+        for write in writes:
+            write.tick = min(write.tick, self._ledger.watch.roster.next_tick())
         self._ledger.report(races)
 
     def commit_failed(self) -> None:
@@ -121,6 +131,8 @@ class Connection:
 
 
 def _is_unique_violation(error: BaseException) -> bool:
-    code = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or getattr(error, "sqlite_errorname", None)
+    code = (
+        getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or getattr(error, "sqlite_errorname", None)
+    )
     is_mysql_duplicate = error.args[:1] == (1062,)
     return code in ("23505", "SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY") or is_mysql_duplicate

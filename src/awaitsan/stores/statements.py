@@ -59,7 +59,11 @@ def _tests(owner: exp.Expression, table: exp.Table, is_alone: bool) -> tuple[Tes
         if isinstance(part, exp.And):
             pending += [part.left, part.right]
             continue
-        columns = [item for item in part.find_all(exp.Column) if item.table == table.alias_or_name or (is_alone and not item.table)]
+        columns = [
+            item
+            for item in part.find_all(exp.Column)
+            if item.table == table.alias_or_name or (is_alone and not item.table)
+        ]
         name = _TESTS.get(type(part), "")  # type: ignore[arg-type]
         if len(columns) == 1 and isinstance(part, exp.In) and part.this is columns[0] and part.expressions:
             found.append(Test(columns[0].name.lower(), "in", tuple(map(_term, part.expressions))))
@@ -97,21 +101,31 @@ def _writes(tree: exp.Insert | exp.Update | exp.Delete) -> Iterator[WriteShape]:
     name = table.name.lower()
     if not isinstance(tree, exp.Insert):
         values = {column: _term(value) for column, value in _assignments(tree.expressions).items()}
-        yield WriteShape(name, Change.SET if isinstance(tree, exp.Update) else Change.DELETE, values, _tests(tree, table, True))
+        yield WriteShape(
+            name, Change.SET if isinstance(tree, exp.Update) else Change.DELETE, values, _tests(tree, table, True)
+        )
         return
     columns, conflict = [item.name.lower() for item in tree.this.expressions], tree.args.get("conflict")
     for row in tree.expression.expressions if isinstance(tree.expression, exp.Values) and columns else ():
         values = dict(zip(columns, map(_term, row.expressions), strict=False))
         if conflict is not None and conflict.expressions:
-            keys = [key.name.lower() for item in conflict.args.get("conflict_keys") or () for key in item.find_all(exp.Column)]
+            keys = [
+                key.name.lower()
+                for item in conflict.args.get("conflict_keys") or ()
+                for key in item.find_all(exp.Column)
+            ]
             updates = {column: _upserted(value, values) for column, value in _assignments(conflict.expressions).items()}
             where = tuple(Test(key, "eq", values.get(key, UNKNOWN)) for key in keys) or (Test("", "", UNKNOWN),)
-            yield WriteShape(name, Change.SET, updates, where, may_insert=True, is_conditional=bool(conflict.args.get("where")))
+            yield WriteShape(
+                name, Change.SET, updates, where, may_insert=True, is_conditional=bool(conflict.args.get("where"))
+            )
         elif str(tree.args.get("alternative") or "").upper() == "REPLACE":
             # The statement does not name the key. It comes first, in nearly every table.
             yield WriteShape(name, Change.SET, values, (Test(columns[0], "eq", values[columns[0]]),), may_insert=True)
         else:
-            yield WriteShape(name, Change.INSERT, values, (), is_conditional=bool(conflict or tree.args.get("alternative")))
+            yield WriteShape(
+                name, Change.INSERT, values, (), is_conditional=bool(conflict or tree.args.get("alternative"))
+            )
 
 
 def _upserted(value: exp.Expression, inserted: dict[str, Term]) -> Term:

@@ -4,6 +4,8 @@ Calls carry no probes. The stack says where each caller stands, and the plan say
 """
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from awaitsan import plan
@@ -23,6 +25,7 @@ class Influence(NamedTuple):
     guards: Sources
     waits: Sources
     busy: Sources  # the guards whose branch does more than wait and store a constant
+    passed: Sources = 0  # to the call below
 
 
 Influences = dict[int, Influence]  # by the address of the frame
@@ -44,18 +47,19 @@ def influences_above(frame: int, callee: Influence, callers: Iterable[Link]) -> 
         if function is None:
             is_direct = False
             continue
-        data = tested = guards = waits = 0
+        data = tested = guards = waits = passed = 0
         busy = function.plan.busy
         if point:
             data = _passed_as(callee.data, callee.function.plan, point, is_direct)
             tested = _passed_as(callee.guards, callee.function.plan, point, is_direct)
             busy |= _passed_as(callee.guards & callee.busy, callee.function.plan, point, is_direct)
+            passed = reduce(or_, (*point.arguments, *(sources for _, sources in point.keywords)), 0)
             guards, waits = point.guards, point.waits
         for closure in closures:
             data |= _captured_as(closure.data, closure.function.plan, function.plan)
             tested |= _captured_as(closure.guards, closure.function.plan, function.plan)
             busy |= _captured_as(closure.guards & closure.busy, closure.function.plan, function.plan)
-        callee = found[link.frame] = Influence(function, data, guards | tested & _odd_bits(tested), waits, busy)
+        callee = found[link.frame] = Influence(function, data, guards | tested & _odd_bits(tested), waits, busy, passed)
         if function.plan.parameters[-1].startswith("^"):
             closures.append(callee)
         is_direct = True
@@ -111,7 +115,7 @@ def influence_at(source: Source, frame: int, influences: Influences) -> Influenc
 
 def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Flow, int]:
     """Also the tick of the latest other read that feeds the write."""
-    derived = governed = waited = handed = is_idle = False
+    derived = governed = waited = handed = is_idle = queued = False
     polled = stamp.site.source.is_polled
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
         if (influence := influence_at(source, frame, influences)) is not None:
@@ -120,6 +124,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             governed |= bool(influence.guards & bit)
             is_idle |= bool(influence.guards & bit) and not influence.busy & bit
             handed |= bool(planned.handed & bit)
+            queued |= bool(influence.passed & bit) and _was_at_a_block(stamp, source)
             polled |= source.is_polled
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
     reread_at = 0
@@ -130,7 +135,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     cuts &= then.site.function is stamp.source.function and not stamp.is_dropped
     has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
     reserved = governed and _has_reserved(stamp)
-    return Flow(has_suspended, derived, governed, waited, handed, polled, reserved, cuts, is_idle), reread_at
+    return Flow(has_suspended, derived, governed, waited, handed, polled, reserved, cuts, is_idle, queued), reread_at
 
 
 def _did_wait(stamp: Stamp, test: Source) -> bool:
@@ -141,6 +146,13 @@ def _did_wait(stamp: Stamp, test: Source) -> bool:
     return any(
         bits & test.bit and first <= line <= last for bits, (first, last) in test.function.plan.wait_lines.items()
     )
+
+
+def _was_at_a_block(stamp: Stamp, holder: Source) -> bool:
+    """Whether its holder was waiting to enter an `async with` when the other wrote."""
+    where = stamp.suspended
+    point = where.source.point if where is not None and where.source is not None else None
+    return point is not None and point.header and where is not None and where.function is holder.function
 
 
 def _has_reserved(stamp: Stamp) -> bool:

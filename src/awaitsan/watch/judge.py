@@ -120,7 +120,8 @@ def harm_of(kind: Kind, case: Case) -> Harm | None:
         return Harm.ERROR
     if kind is Kind.LOST_UPDATE:
         return Harm.LOST
-    is_set_up_twice = case.other.is_at_site_of_then and then.op is Op.SET and not case.flow.is_idle
+    was_empty = case.first.seen is None or case.first.seen is ABSENT
+    is_set_up_twice = was_empty and case.other.is_at_site_of_then and then.op is Op.SET and not case.flow.is_idle
     return Harm.REPEATED if kind is Kind.CHECK_THEN_ACT and is_set_up_twice else None
 
 

@@ -160,7 +160,11 @@ class Locations:
             else:
                 for part in location.parts():
                     _rank(part, ticks)
-        least = [_least_kept(ticks[0], MOST_IDLE), _least_kept(ticks[1], MOST_OF_INTEREST), _least_kept(ticks[2], MOST_ALIVE)]
+        least = [
+            _least_kept(ticks[0], MOST_IDLE),
+            _least_kept(ticks[1], MOST_OF_INTEREST),
+            _least_kept(ticks[2], MOST_ALIVE),
+        ]
         table: Table[Location] = Table()
         kept: int = 0
         for location in entries:

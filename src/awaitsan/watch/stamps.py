@@ -116,7 +116,10 @@ class Watch:
                     return True
         if self.is_traced(site) or location.carried is not None:
             return True
-        return actor.revisits is not None and location in actor.revisits
+        if actor.revisits is not None and location in actor.revisits:
+            return True
+        parent = actor.parent
+        return location.stale is not None and parent is not None and location in (parent.revisits or ())
 
     def read(self, access: Access, location: Location, stamps: list[Stamp] | None) -> None:
         """`stamps` are the reader's own that the read may bear on."""
@@ -124,6 +127,9 @@ class Watch:
         actor, last = access.actor, location.last
         if location.is_opaque and last is not None:
             access.before = last.token
+        if location.stale is not None and actor.parent is not None:  # a child reads what its parent stored
+            stored = [stamp for stamp in self.revisits(actor.parent, location, None) or () if stamp.role is _STORE]
+            stamps = (stamps or []) + stored if stored and self.calls.waiter_of(actor) is not None else stamps
         if stamps:
             self._revisit(access, location, stamps)
         if last is not None and last.actor is not actor and _is_telling(access.site, last):
@@ -300,7 +306,9 @@ class Watch:
         site, actor, op = access.site, access.actor, access.op
         access.call, access.owner = actor.call, own.owner
         access.is_cumulative = access.is_cumulative or site.is_fresh or op in CUMULATIVE
-        if own.extent is _ITEM and (own.pending is not None or own.stale is not None or (own.last is not None and own.last.is_blind)):
+        if own.extent is _ITEM and (
+            own.pending is not None or own.stale is not None or (own.last is not None and own.last.is_blind)
+        ):
             self._check_continuity(access, own)
         had_read = self._judge_write(access, touched, displaced) or own.read_in == actor.step
         for location in touched:

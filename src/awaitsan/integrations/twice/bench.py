@@ -41,7 +41,11 @@ class Bench:
         self._folder = Path(self._scratch.name)
         self._process: subprocess.Popen[bytes] | None = None
         self._options = [f"--basetemp={self._folder / 'tests'}", "--log-file", os.devnull]
-        self._options += ["-n0"] * hasattr(config.option, "numprocesses") + ["--no-cov"] * hasattr(config.option, "no_cov")
+        # A report that exists by now could be taken for a path to test, and so move these two.
+        self._options += [f"--rootdir={config.rootpath}", *(["-c", str(config.inipath)] if config.inipath else [])]
+        self._options += ["-n0"] * hasattr(config.option, "numprocesses") + ["--no-cov"] * hasattr(
+            config.option, "no_cov"
+        )
         self.is_broken = False
 
     def _start(self) -> "subprocess.Popen[bytes]":
@@ -53,7 +57,9 @@ class Bench:
         environment = environment | {VARIABLE: str(self._folder / "given")}
         environment.pop("_AWAITSAN_RUN", None)
         with (self._folder / "log").open("wb") as log:
-            return subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            return subprocess.Popen(
+                command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
 
     def ask(self, order: Record) -> Record:
         """An empty answer if the test could not be run."""

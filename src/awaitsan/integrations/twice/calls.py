@@ -59,7 +59,9 @@ async def double(make: Callable[[], Awaitable[object]]) -> Any:
     director.begin()
     for count in (2,) if director.is_at_once else (1, 1):
         if asyncio._get_running_loop() is not None:
-            await asyncio.gather(*(asyncio.create_task(twin(), name=f"twin {len(endings) + n + 1}") for n in range(count)))
+            await asyncio.gather(
+                *(asyncio.create_task(twin(), name=f"twin {len(endings) + n + 1}") for n in range(count))
+            )
         else:
             async with sys.modules["trio"].open_nursery() as nursery:
                 for number in range(count):
@@ -112,7 +114,9 @@ def hook_fakes() -> None:
     """Those of libraries. The real thing would suspend there."""
     for name in ("unittest.mock", "mock.mock"):
         when_imported(name, lambda mock: _suspend_in(mock.AsyncMockMixin, "_execute_mock_call", _name_of_mock))
-    when_imported("httpx", lambda httpx: _suspend_in(httpx.MockTransport, "handle_async_request", lambda _: "MockTransport"))
+    when_imported(
+        "httpx", lambda httpx: _suspend_in(httpx.MockTransport, "handle_async_request", lambda _: "MockTransport")
+    )
 
 
 def _name_of_mock(mock: Any) -> str:

@@ -31,7 +31,9 @@ class Doubled(Exception):
 
 
 class Experiment(Notes):
-    def __init__(self, process: Process, call: str, windows: list[str], is_at_once: bool, tell: Callable[[Record], None]) -> None:
+    def __init__(
+        self, process: Process, call: str, windows: list[str], is_at_once: bool, tell: Callable[[Record], None]
+    ) -> None:
         super().__init__(process.builder.relative_path)
         self.is_at_once, self.is_in_test = is_at_once, False
         self._process, self._call, self._tell = process, call, tell
@@ -84,12 +86,14 @@ class Experiment(Notes):
 
     def _wrote_to_store(self, access: Access, mutation: Mutation) -> None:
         if self.is_running:
-            self._written.setdefault(self.name_of(access.site), []).append((Op.APPEND if mutation.change is Change.INSERT else Op.SET, repr(mutation.values)))
+            self._written.setdefault(self.name_of(access.site), []).append(
+                (Op.APPEND if mutation.change is Change.INSERT else Op.SET, repr(mutation.values))
+            )
 
     # Holding the first twin inside its window, until the second has entered it.
 
     def opened(self, stamp: Stamp) -> None:
-        if self.is_running and (start := self.name_of(stamp.site)) in self._starts:
+        if self.is_running and (start := self.start_of(stamp.site)) in self._starts:
             self._entered.setdefault(start, {})[stamp.actor] = stamp
 
     def _hold(self, actor: Actor, quiet: float) -> IsOver | None:
@@ -98,14 +102,15 @@ class Experiment(Notes):
         if start is None or not self.is_running:
             return None
         self._released.add(start)
-        roster, began = self._process.watch.roster, monotonic()
-        latest = [roster.tick, began]
+        roster = self._process.watch.roster
+        tick, asked_at, held, idle = roster.tick, monotonic(), 0.0, 0.0
 
         def is_over() -> bool:
-            if roster.tick != latest[0]:
-                latest[:] = roster.tick, monotonic()
-            is_late = monotonic() > min(began + _LONGEST_HOLD, latest[1] + quiet)
-            return is_late or len(self._entered[start]) > 1
+            nonlocal tick, asked_at, held, idle
+            passed = min(monotonic() - asked_at, 2 * _SLICE)  # time in which the loop was busy does not count
+            held, idle = held + passed, idle + passed if tick == roster.tick else 0
+            tick, asked_at = roster.tick, monotonic()
+            return held > _LONGEST_HOLD or idle > quiet or len(self._entered[start]) > 1
 
         return is_over
 

@@ -40,7 +40,9 @@ def _must_come_first(node: ast.stmt) -> bool:
     return is_docstring or getattr(node, "module", "") == "__future__"
 
 
-def _functions(body: list[ast.stmt], in_plain_test: bool) -> Iterator[tuple[ast.FunctionDef | ast.AsyncFunctionDef, bool]]:
+def _functions(
+    body: list[ast.stmt], in_plain_test: bool
+) -> Iterator[tuple[ast.FunctionDef | ast.AsyncFunctionDef, bool]]:
     """Each with whether it makes a test's calls. Any other may be a fake."""
     for node in syntax.own_nodes(body):
         if isinstance(node, ast.ClassDef):
@@ -55,7 +57,9 @@ def _functions(body: list[ast.stmt], in_plain_test: bool) -> Iterator[tuple[ast.
 
 def _can_suspend(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     nodes = syntax.own_nodes(function.body)
-    return any(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0) for node in nodes)
+    return any(
+        isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0) for node in nodes
+    )
 
 
 def _call(name: str, *arguments: ast.expr) -> ast.Call:
@@ -70,7 +74,9 @@ def _placed(node: Node, place: ast.AST) -> Node:
 
 
 def _can_be_repeated(node: ast.expr) -> bool:
-    is_bound = any(isinstance(part, _BOUND_TO_ITS_FRAME) or getattr(part, "id", "") == "super" for part in ast.walk(node))
+    is_bound = any(
+        isinstance(part, _BOUND_TO_ITS_FRAME) or getattr(part, "id", "") == "super" for part in ast.walk(node)
+    )
     return not is_bound and syntax.last_name(node) not in _NOT_WORK
 
 
@@ -104,7 +110,9 @@ class _Calls(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
-        is_runner = syntax.last_name(node) in _RUNNERS and syntax.spelling(node.func).startswith(("asyncio.", "uvloop."))
+        is_runner = syntax.last_name(node) in _RUNNERS and syntax.spelling(node.func).startswith(
+            ("asyncio.", "uvloop.")
+        )
         if len(node.args) == 1 and (is_runner or syntax.last_name(node) == "run_until_complete"):
             node.args = [self._either(node.args[0])]
         return node

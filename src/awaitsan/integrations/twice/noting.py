@@ -32,8 +32,12 @@ class Notes(Observer):
             self._names[site] = f"{self.relative_path(site.function.module.path)}:{site.plan.line}"
         return self._names[site]
 
+    def start_of(self, site: Site) -> str:
+        """A line may hold several reads."""
+        return f"{self.name_of(site)}#{site.source.lowest}"
+
     def crossed(self, first: Site, then: Access) -> None:
-        start, end = self.name_of(first), self.name_of(then.site)
+        start, end = self.start_of(first), self.name_of(then.site)
         if self.current and not is_test_code(start.rpartition(":")[0]):
             self.crossings.setdefault(f"{start} {end}", self.current)
 

@@ -63,8 +63,15 @@ def difference(at_once: Mapping[str, object], in_turn: Mapping[str, object], sit
     """How the two runs read, if the race at this site made a difference."""
     pairs = [(str(at_once["results"]), str(in_turn["results"]))]
     fakes = [_table(outcome, "fakes") for outcome in (at_once, in_turn)]
-    if name := next((name for name in sorted({*fakes[0], *fakes[1]}) if fakes[0].get(name) != fakes[1].get(name)), None):
-        pairs.append((f"{name} is called {plural(fakes[0].get(name, 0), 'time')}", f"it is called {plural(fakes[1].get(name, 0), 'time')}"))
+    if name := next(
+        (name for name in sorted({*fakes[0], *fakes[1]}) if fakes[0].get(name) != fakes[1].get(name)), None
+    ):
+        pairs.append(
+            (
+                f"{name} is called {plural(fakes[0].get(name, 0), 'time')}",
+                f"it is called {plural(fakes[1].get(name, 0), 'time')}",
+            )
+        )
     states = [str(_table(outcome, "states").get(site, "the state is not written")) for outcome in (at_once, in_turn)]
     pairs += [(states[0], states[1])] * (states[0] != states[1])
     if all(mine == theirs for mine, theirs in pairs):

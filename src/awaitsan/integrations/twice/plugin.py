@@ -41,7 +41,11 @@ def _mark(path: str, tree: Any) -> None:
 
 class Doubling:
     def __init__(
-        self, config: pytest.Config, session: Session, doubles_all: bool, on_found: Callable[[pytest.TestReport, Finding], None]
+        self,
+        config: pytest.Config,
+        session: Session,
+        doubles_all: bool,
+        on_found: Callable[[pytest.TestReport, Finding], None],
     ) -> None:
         self._config, self._session, self._doubles_all, self._on_found = config, session, doubles_all, on_found
         self._invocation = Invocation.of(config)
@@ -127,7 +131,9 @@ class Doubling:
             lines.append(f"the tests could not be run again, apart: {self.problem}")
         if tally.shared_sessions:
             tests = plural(len(set(tally.shared_sessions)), "test")
-            lines.append(f"{tests} cannot be doubled, because every call gets the same database session: {tally.shared_sessions[0]}")
+            lines.append(
+                f"{tests} cannot be doubled, because every call gets the same database session: {tally.shared_sessions[0]}"
+            )
         line = f"{plural(tally.doubled, 'call')} doubled"
         line += f"; {tally.not_repeatable:,} could not be made again" * bool(tally.not_repeatable)
         line += f"; {plural(tally.untried, 'test')} left untried" * bool(tally.untried)
