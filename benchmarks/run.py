@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from awaitsan.instrument.catalog import Variant
-from awaitsan.instrument.compiler import compile_watched
+from awaitsan.plan import Variant
+from awaitsan.rewrite.compiler import compile_watched
 
 HERE = Path(__file__).parent
 MODES: dict[str, list[str]] = {

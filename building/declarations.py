@@ -10,7 +10,7 @@ from pathlib import Path
 _C_TYPES = {"int": "Py_ssize_t", "bool": "bint", "float": "double", "list": "list", "dict": "dict", "set": "set"}
 _ERRORS = {"Py_ssize_t": " except? -1", "bint": " except -1", "double": " except? -1"}
 _CLOSURES = (ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
-_NATIVE = "awaitsan.watch.native"
+_NATIVE = "awaitsan.watching.native"
 _SHORT_LIVED = ("Access", "Call", "Link", "Location", "Stamp")  # made all the time, and hidden from the collector
 _CONSTRUCTION = re.compile(rf"(?<![\w.])(?<!class )({'|'.join(_SHORT_LIVED)})\(")
 

@@ -21,11 +21,10 @@ from contextlib import nullcontext
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
-from awaitsan.instrument.catalog import Variant
-from awaitsan.instrument.compiler import compile_watched
-from awaitsan.instrument.link import link
-
 import awaitsan
+from awaitsan.plan import Variant
+from awaitsan.rewrite.compiler import compile_watched
+from awaitsan.runtime.process import Process
 
 LANGUAGE_TESTS = (
     *("test_grammar", "test_coroutines", "test_asyncgen", "test_patma", "test_scope", "test_named_expressions"),
@@ -53,15 +52,16 @@ def run_here(name: str, variant: Variant | None) -> Outcomes:
     spec = find_spec(f"test.{name}")
     assert spec is not None and spec.origin is not None
     source = Path(spec.origin).read_bytes()
-    if variant is None:
-        code, watching = compile(source, spec.origin, "exec", dont_inherit=True), None
-    else:
-        code = link(compile_watched(source, spec.origin, variant))
-        watching = awaitsan.watch(predict=variant.ordered, strict=variant.ordered, provoke=variant.lingers, seed=1)
+    modes = variant and {"predict": variant.ordered, "strict": variant.ordered, "provoke": variant.lingers}
+    watching = awaitsan.watch(**modes, seed=1) if modes else None
     module = sys.modules[spec.name] = module_from_spec(spec)
     setattr(sys.modules["test"], name, module)
     result = unittest.TestResult()
     with watching or nullcontext():
+        if variant is None or Process.instance is None:
+            code = compile(source, spec.origin, "exec", dont_inherit=True)
+        else:
+            code = Process.instance.linker.link(compile_watched(source, spec.origin, variant))
         exec(code, module.__dict__)
         suite = unittest.defaultTestLoader.loadTestsFromModule(module)
         outcomes: Outcomes = {test.id(): ("passed", "") for test in each_test(suite)}
@@ -133,7 +133,7 @@ def check_stdlib(paths: list[Path], variants: list[str]) -> int:
         modules, lines = modules + 1, lines + source.count(b"\n")
         for variant in variants:
             try:
-                link(compile_watched(source, str(path), VARIANTS[variant]))
+                Process.instance.linker.link(compile_watched(source, str(path), VARIANTS[variant]))
             except Exception as error:
                 failures += 1
                 print(f"{path} [{variant}]: {type(error).__name__}: {error}", flush=True)

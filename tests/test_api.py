@@ -4,7 +4,7 @@ import awaitsan
 
 
 def test_public_names():
-    types = ["Access", "Evidence", "Finding", "Frame", "Kind", "Task", "UsageError"]
+    types = ["Access", "Evidence", "Finding", "Frame", "Harm", "Kind", "Store", "Task", "UsageError"]
     assert sorted(awaitsan.__all__) == [*types, "install", "watch"]
     assert all(getattr(awaitsan, name).__doc__ for name in awaitsan.__all__)
 

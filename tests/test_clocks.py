@@ -1,4 +1,4 @@
-from awaitsan.detect.ordering.clocks import WIDEST, Clock
+from awaitsan.ordering.clocks import WIDEST, Clock
 
 
 def finished(number):
@@ -12,11 +12,11 @@ def test_a_clock_stays_narrow_and_still_follows_every_task_that_it_joined():
     for child in children:
         parent.absorb(child)
     assert len(parent.known) <= WIDEST
-    assert all(parent.follows(child.stamp()) for child in children)
+    assert all(parent.follows(child.moment()) for child in children)
 
 
 def test_a_later_task_that_it_never_joined_is_unordered():
     parent = Clock(-1)
     for number in range(1, 500):
         parent.absorb(finished(number))
-    assert not parent.follows(finished(500).stamp())
+    assert not parent.follows(finished(500).moment())

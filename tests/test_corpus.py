@@ -71,6 +71,8 @@ def test_safe_program_is_silent_and_prints_what_it_does_unwatched(project, name)
 
     assert (result.returncode, project.findings()) == (0, []), result.stderr
     assert result.stdout == project.python(name).stdout == "CLEAN\n"
+    assert project.records("summary")[-1]["modules"] == ["__main__"], "it was not watched"
+    assert project.records("summary")[-1]["functions_run"] > 0, "no probe ran"
 
 
 @pytest.mark.parametrize("name", programs("missed"))

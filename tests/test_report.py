@@ -132,7 +132,7 @@ def test_sarif_meets_githubs_requirements(project, log):
     for result, uri in zip(run["results"], ["bank.py", "my%20lib/vault.py"], strict=True):
         assert result["ruleId"] == driver["rules"][result["ruleIndex"]]["id"] == "lost-update"
         assert "Account." in result["message"]["text"]
-        assert result["partialFingerprints"]["primaryLocationLineHash"]
+        assert list(result["partialFingerprints"]) == ["awaitsan/v1"]
         place = result["locations"][0]["physicalLocation"]
         assert place["artifactLocation"]["uri"] == uri
         assert place["region"].keys() >= {"startLine", "startColumn", "endLine", "endColumn"}

@@ -26,7 +26,7 @@ def test_a_race_is_shown_recorded_and_failed(project):
     assert re.search(r"is suspended +bank.py:10 +await asyncio.sleep\(0\)", run.stderr)
     assert "created at bank.py:16" in run.stderr
     assert "\x1b" not in run.stderr
-    assert re.search(r"1 finding; 2 modules watched; 2 windows .* overlapped another task\n$", run.stderr)
+    assert re.search(r"1 finding; 2 modules watched; of 1 window, 1 ran, 1 suspended and 1 contended\n$", run.stderr)
 
     [finding] = project.findings()
     assert (finding["schema"], finding["kind"], finding["evidence"]) == (1, "lost-update", "observed")

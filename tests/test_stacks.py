@@ -2,9 +2,9 @@ import asyncio
 from pathlib import Path
 
 import pytest
-from awaitsan.backends.stacks import suspended_frames
 
 from awaitsan.backends import positions
+from awaitsan.backends.tasks import suspended_frames
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 

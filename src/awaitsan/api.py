@@ -113,7 +113,7 @@ def _watching(caller: dict[str, Any], settings: Settings) -> Iterator[list[Findi
         process.switch(reason, False)
         watchers[:] = [watcher for watcher in watchers if watcher is not findings]
         process.set_modes(outer)
-        if caller.get("__file__") not in process.instrumenter.modules.values() and not process.coverage.has_run():
+        if caller.get("__file__") not in process.instrumenter.modules.values() and not process.coverage.functions_run():
             tell("watch() saw no watched code run. It watches modules in files, and not the cells of a notebook")
 
 

@@ -13,12 +13,10 @@ import time
 import warnings
 from typing import NamedTuple
 
-from awaitsan.detect import live, patience
-from awaitsan.instrument.catalog import Variant
-from awaitsan.instrument.compiler import compile_watched
-from awaitsan.instrument.link import link
-
 import awaitsan
+from awaitsan.plan import Variant
+from awaitsan.rewrite.compiler import compile_watched
+from awaitsan.runtime.process import Process
 from generators.programs import generate
 from generators.world import make_world
 
@@ -31,14 +29,13 @@ class Mode(NamedTuple):
     variant: Variant
     options: tuple[str, ...] = ()
     rounds: int = 1
-    is_hot: bool = False
     switches: bool = False
     traces: bool = False
 
 
 MODES = {
     "default": Mode(Variant()),
-    "hot": Mode(Variant(), rounds=patience.LONG_PATIENCE // 2, is_hot=True),
+    "hot": Mode(Variant(), rounds=40),  # for long enough that the interpreter specialises the code
     "switchable": Mode(Variant(switchable=True), rounds=2, switches=True),
     "ordered": Mode(Variant(ordered=True), ("predict", "strict")),
     "lingers": Mode(Variant(ordered=True, lingers=True), ("predict",)),
@@ -108,12 +105,17 @@ def as_covered(lines, source):
 
 def difference(source, mode):
     expected = observe(compile(source, PATH, "exec"), mode)
-    code = link(compile_watched(source.encode(), PATH, mode.variant))
-    turns = itertools.cycle([live.start_watching] * 4 + [live.stop_watching] * 3)
+    turns = itertools.cycle([True] * 4 + [False] * 3)
     with awaitsan.watch(seed=1, **dict.fromkeys(mode.options, True)):
-        if mode.is_hot:
-            patience.patience.warming_up = 0
-        got = observe(code, mode, lambda: mode.switches and next(turns)())
+        process = Process.instance
+        process.ordering.switch(True)  # which also registers its probes
+        code = process.linker.link(compile_watched(source.encode(), PATH, mode.variant))
+
+        def switch():
+            process.watch.roster.is_on = process.linker.switch.is_on = next(turns)
+            process.reset()
+
+        got = observe(code, mode, switch if mode.switches else lambda: None)
     if mode.traces:
         expected, got = as_covered(expected, source), as_covered(got, source)
     if got == expected:
@@ -127,7 +129,7 @@ def shrink(source, mode):
     index, deadline = 0, time.monotonic() + SECONDS_TO_SHRINK
     while True:
         tree = ast.parse(source)
-        functions = [node for node in tree.body[1].body if hasattr(node, "body")]
+        functions = [node for node in tree.body[2].body if hasattr(node, "body")]
         kept = ast.Pass, ast.Global, ast.Nonlocal, ast.FunctionDef, ast.AsyncFunctionDef
         nodes = [node for function in functions for node in ast.walk(function) if isinstance(node, ast.stmt)]
         nodes = [node for node in nodes if not isinstance(node, kept) and ast.unparse(node) != "burn()"]

@@ -4,11 +4,26 @@ import random
 import textwrap
 
 TEMPLATE = """\
+from __future__ import annotations
 total = 0
 
 
 def build(o, p, d, xs, ss, q, dd, sub, spy):
     cell = 0
+
+    def rebind():
+        nonlocal cell
+        cell = globals()["total"] = 1 if cell != 1 else "k"
+        return 2
+
+    def annotated():
+        class Settings:
+            level: (lambda value: value.a) = 1
+
+        def function(first: (lambda: o.a) = 1) -> [item for item in xs]:
+            local: o.missing = 1
+
+        return [*Settings.__annotations__.values(), *function.__annotations__.values()]
 
     def helper(x, y=0):
 {helper}
@@ -36,8 +51,11 @@ VALUES = (
     *("({E} if {T} else {E})", "getattr({O}, 'a', {E})", "hasattr({O}, 'b')", "helper({E})", "{O}.missing"),
     *("len([{P} for item in {C} if burn()])", "sum(1 for item in {C} if burn() and {P})", "(lambda: {P})()"),
     *("len({{item: {P} for item in list({C})}})", "len(f'{{o.a}}{{len(xs)}}')", "len([*{C}, {E}])", "o.method({E})"),
+    # Operands that change while the rest of their expression runs, and annotations, whose text must be kept.
+    *("{M}.setdefault(total, rebind())", "{M}.get(cell, rebind())", "(cell in [rebind(), d][1])"),
+    *("vars(o).get('a')", "getattr({O}, note('a'))", "note(annotated())"),
 )
-BINDINGS = ("({V} := {E})",)
+BINDINGS = ("({V} := {E})", "({V} := {E})", "d.setdefault(x, x := {E})")
 AWAITS = ("(await pause({E}))", "(await pause({E}))", "(await step({E}))", "(await fail())", "(await o.fetch({K}))")
 TESTS = ("{E}", "{C}", "not {C}", "{K} in {M}", "{K} not in {M}", "{O}.a is None", "{O}.a == {E}", "len({C}) > 2")
 TARGETS = ("{V}", "{V}", "{O}.a", "{O}.a", "{O}.b", "{M}[{K}]", "{M}[{K}]", "{S}[{I}]")

@@ -9,12 +9,10 @@ import random
 import sys
 from pathlib import Path
 
-from awaitsan.detect.patience import patience
-from awaitsan.instrument.catalog import Variant
-from awaitsan.instrument.compiler import compile_watched
-from awaitsan.instrument.link import link
-
 import awaitsan
+from awaitsan.plan import Variant
+from awaitsan.rewrite.compiler import compile_watched
+from awaitsan.runtime.process import Process
 from generators.programs import indent
 
 TEMPLATE = """\
@@ -115,8 +113,10 @@ def run(seed, is_locked, findings):
     path = Path(f"program_{seed}_{int(is_locked)}.py").absolute()
     path.write_text(generate(seed, is_locked))
     names = {"__name__": path.stem}
-    exec(link(compile_watched(path.read_bytes(), str(path), Variant(switchable=seed % 2 == 1))), names)
-    patience.start_over()  # each program is a run of its own, which starts with everything watched
+    exec(
+        Process.instance.linker.link(compile_watched(path.read_bytes(), str(path), Variant(switchable=seed % 2 == 1))),
+        names,
+    )
     findings.clear()
     updates, final = asyncio.run(names["main"]())
     found = [f"{finding.kind} at line {finding.then.line}" for finding in findings]

@@ -124,6 +124,7 @@ class FunctionFlow(AssignmentFlow):
                         self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
             if test and not node.orelse and id(node) in self.scope.suspending:
                 self.waits |= test
+                self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
         return falls_through
 

@@ -8,9 +8,9 @@ from awaitsan.probes.attributes import AttributeProbe
 from awaitsan.probes.containers import ContainerProbe
 from awaitsan.probes.iteration import IterationProbe
 from awaitsan.probes.steps import StepProbe
-from awaitsan.watch.points import Module
-from awaitsan.watch.sites import Function, Site, Window
-from awaitsan.watch.stamps import Watch
+from awaitsan.watching.points import Module
+from awaitsan.watching.sites import Function, Site, Window
+from awaitsan.watching.stamps import Watch
 
 Maker = Callable[[Function, int, Watch], Site]
 

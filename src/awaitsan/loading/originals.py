@@ -7,8 +7,8 @@ from types import CodeType
 from typing import Any
 
 from awaitsan.backends.patching import around, when_imported
-from awaitsan.watch.points import Module
-from awaitsan.watch.sites import Function, Site
+from awaitsan.watching.points import Module
+from awaitsan.watching.sites import Function, Site
 
 
 def install() -> None:

@@ -8,8 +8,8 @@ import weakref
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 
-from awaitsan.watch.layouts import namespace_of_class
-from awaitsan.watch.sites import function_in
+from awaitsan.watching.layouts import namespace_of_class
+from awaitsan.watching.sites import function_in
 
 # The function, a local and an argument. The main script, which is still running, holds its functions' code too.
 _USUAL_HOLDERS = 3

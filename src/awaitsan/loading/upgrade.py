@@ -10,7 +10,7 @@ from typing import Any
 from awaitsan import system
 from awaitsan.backends.patching import copy_marks
 from awaitsan.loading.hook import Instrumenter, assertion_pass, is_pytest_loader
-from awaitsan.watch.sites import function_in
+from awaitsan.watching.sites import function_in
 
 Key = tuple[str, int]
 

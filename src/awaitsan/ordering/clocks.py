@@ -6,8 +6,8 @@ floor, below which it takes everything as ordered. That can hide a race, and can
 
 from typing import Final, final
 
-from awaitsan.watch.records import Actor, Stamp
-from awaitsan.watch.sites import Site
+from awaitsan.watching.records import Actor, Stamp
+from awaitsan.watching.sites import Site
 
 WIDEST: Final = 48
 _NOTHING: dict[int, int] = {}

@@ -8,11 +8,11 @@ from awaitsan.finding import Kind
 from awaitsan.ordering.clocks import ActorClock, Clock, Hold, clock_of, share_a_mutex
 from awaitsan.ordering.prediction import Exposure, Predictor
 from awaitsan.rules.case import UNKNOWN, Extent, Op, Role, differ
-from awaitsan.watch.observer import ALL_READS, CHECKS, Observer
-from awaitsan.watch.race import Race
-from awaitsan.watch.records import Access, Actor, Location, Stamp
-from awaitsan.watch.sites import Source
-from awaitsan.watch.stamps import Watch
+from awaitsan.watching.observer import ALL_READS, CHECKS, Observer
+from awaitsan.watching.race import Race
+from awaitsan.watching.records import Access, Actor, Location, Stamp
+from awaitsan.watching.sites import Source
+from awaitsan.watching.stamps import Watch
 
 _MOST_ACCESSES: Final = 4  # for each location, of each sort
 _ITEM, _REMOVE, _STORE = Extent.ITEM, Op.REMOVE, Role.STORE

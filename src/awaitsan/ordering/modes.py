@@ -11,11 +11,11 @@ from awaitsan.ordering.prediction import Predictor
 from awaitsan.ordering.probes import OrderProbe, Synchronisation
 from awaitsan.ordering.provoke import Provoker
 from awaitsan.ordering.tracker import Tracker
-from awaitsan.watch.observer import Observer
-from awaitsan.watch.race import Race
-from awaitsan.watch.records import Actor
-from awaitsan.watch.sites import Site
-from awaitsan.watch.stamps import Watch
+from awaitsan.watching.observer import Observer
+from awaitsan.watching.race import Race
+from awaitsan.watching.records import Actor
+from awaitsan.watching.sites import Site
+from awaitsan.watching.stamps import Watch
 
 
 class Modes(NamedTuple):

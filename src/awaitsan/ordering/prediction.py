@@ -6,11 +6,11 @@ from awaitsan.finding import Kind
 from awaitsan.ordering.clocks import Clock, Hold, clock_of
 from awaitsan.rules import verdict
 from awaitsan.rules.case import READS, Op, Role
-from awaitsan.watch.influence import influences_on
-from awaitsan.watch.judge import Encounter
-from awaitsan.watch.race import Race
-from awaitsan.watch.records import Access, Link, Stamp, link_at
-from awaitsan.watch.sites import Site, Source
+from awaitsan.watching.influence import influences_on
+from awaitsan.watching.judge import Encounter
+from awaitsan.watching.race import Race
+from awaitsan.watching.records import Access, Link, Stamp, link_at
+from awaitsan.watching.sites import Site, Source
 
 
 class Exposure:

@@ -13,10 +13,10 @@ from awaitsan.faults import fault
 from awaitsan.ordering.clocks import ActorClock, Channel, Hold, clock_of
 from awaitsan.ordering.tracker import Tracker
 from awaitsan.probes.probe import Probe
-from awaitsan.watch.native import refers_to
-from awaitsan.watch.records import Actor
-from awaitsan.watch.sites import Function, Site, function_in
-from awaitsan.watch.stamps import Watch
+from awaitsan.watching.native import refers_to
+from awaitsan.watching.records import Actor
+from awaitsan.watching.sites import Function, Site, function_in
+from awaitsan.watching.stamps import Watch
 
 _MOST_HOLDS: Final = 32
 

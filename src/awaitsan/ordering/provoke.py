@@ -10,9 +10,9 @@ from awaitsan.backends import tasks
 from awaitsan.backends.scheduling import IsOver
 from awaitsan.ordering.clocks import clock_of
 from awaitsan.rules.case import Role
-from awaitsan.watch.observer import NO_READS, Observer
-from awaitsan.watch.records import Actor, Stamp
-from awaitsan.watch.sites import Site
+from awaitsan.watching.observer import NO_READS, Observer
+from awaitsan.watching.records import Actor, Stamp
+from awaitsan.watching.sites import Site
 
 SHORTEST, LONGEST = 0.05, 0.1
 MOST_IN_ALL = 30.0

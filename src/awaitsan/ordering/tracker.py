@@ -15,11 +15,11 @@ from awaitsan.backends import scheduling
 from awaitsan.backends.scheduling import IsOver
 from awaitsan.backends.sockets import Route
 from awaitsan.ordering.clocks import ActorClock, Channel, Clock, clock_of
-from awaitsan.watch.actors import Roster
-from awaitsan.watch.calls import Calls
-from awaitsan.watch.native import address_of
-from awaitsan.watch.records import Actor, Link
-from awaitsan.watch.values import takes_weak_references
+from awaitsan.watching.actors import Roster
+from awaitsan.watching.calls import Calls
+from awaitsan.watching.native import address_of
+from awaitsan.watching.records import Actor, Link
+from awaitsan.watching.values import takes_weak_references
 
 _MOST_CHANNELS: Final = 50_000
 _MOST_ROUTES: Final = 4096

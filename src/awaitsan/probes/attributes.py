@@ -8,7 +8,7 @@ from typing import Any, final
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
-from awaitsan.watch.layouts import (
+from awaitsan.watching.layouts import (
     NOWHERE,
     Layout,
     class_attribute,
@@ -18,9 +18,9 @@ from awaitsan.watch.layouts import (
     parts_of,
     peek_attribute,
 )
-from awaitsan.watch.native import address_of, own_value, program_frame, refers_to
-from awaitsan.watch.records import Access, Actor, Location, Stamp
-from awaitsan.watch.values import base_of, token_of
+from awaitsan.watching.native import address_of, own_value, program_frame, refers_to
+from awaitsan.watching.records import Access, Actor, Location, Stamp
+from awaitsan.watching.values import base_of, token_of
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
 _IN_DICT, _PER_THREAD, _NOT_KEPT = Layout.IN_DICT, Layout.PER_THREAD, Layout.NOT_KEPT
@@ -71,7 +71,7 @@ class AttributeProbe(Mutator):
         try:
             if self.is_on():
                 if self.stores_new_container:
-                    self.note_birth(value)
+                    self.locations.note_birth(value)
                 self._write(owner, self.name, _SET, token_of(value))
         except Exception as error:
             fault(error)

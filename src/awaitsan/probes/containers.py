@@ -7,9 +7,9 @@ from typing import Any
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import MEMBER, MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
-from awaitsan.watch.layouts import class_attribute
-from awaitsan.watch.records import Access, Actor, Location, Stamp
-from awaitsan.watch.values import OPAQUE, base_of, key_of, peek_item, position, size_of, token_of
+from awaitsan.watching.layouts import class_attribute
+from awaitsan.watching.records import Access, Actor, Location, Stamp
+from awaitsan.watching.values import OPAQUE, base_of, key_of, peek_item, position, size_of, token_of
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
 
@@ -73,7 +73,7 @@ class ContainerProbe(Mutator):
         try:
             if self.is_on():
                 if self.stores_new_container:
-                    self.note_birth(value)
+                    self.locations.note_birth(value)
                 self._write_item(container, key, token_of(value), _SET)
         except Exception as error:
             fault(error)

@@ -11,9 +11,9 @@ from awaitsan.faults import fault
 from awaitsan.plan import FOR_STATEMENT
 from awaitsan.probes.containers import ContainerProbe
 from awaitsan.rules.case import UNKNOWN, Op, Role
-from awaitsan.watch.layouts import class_attribute, is_watched, iterates_plainly
-from awaitsan.watch.records import Stamp
-from awaitsan.watch.values import base_of, size_of
+from awaitsan.watching.layouts import class_attribute, is_watched, iterates_plainly
+from awaitsan.watching.records import Stamp
+from awaitsan.watching.values import base_of, size_of
 
 _MOST_ADAPTERS: Final = 16
 _second_argument: Any = {}.get

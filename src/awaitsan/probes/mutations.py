@@ -6,9 +6,9 @@ from typing import Any, Final
 
 from awaitsan.probes.probe import Probe
 from awaitsan.rules.case import ABSENT, STRUCTURAL, UNKNOWN, Marker, Op, Token
-from awaitsan.watch.native import refers_to
-from awaitsan.watch.records import Access, Actor, Location
-from awaitsan.watch.values import OPAQUE, base_of, key_of, peek_item, position, size_of, token_of
+from awaitsan.watching.native import refers_to
+from awaitsan.watching.records import Access, Actor, Location
+from awaitsan.watching.values import OPAQUE, base_of, key_of, peek_item, position, size_of, token_of
 
 MISSING = Marker("no argument")
 MEMBER = Marker("member")  # of a sequence, wherever it stands

@@ -8,11 +8,10 @@ a shared wrapper would double its cost.
 import weakref
 from typing import Any
 
-from awaitsan.watch.actors import Roster
-from awaitsan.watch.locations import Locations
-from awaitsan.watch.records import Location
-from awaitsan.watch.sites import Function, Site
-from awaitsan.watch.stamps import Watch
+from awaitsan.watching.actors import Roster
+from awaitsan.watching.locations import Locations
+from awaitsan.watching.sites import Function, Site
+from awaitsan.watching.stamps import Watch
 
 
 class Probe(Site):
@@ -37,9 +36,3 @@ class Probe(Site):
 
     def operand(self) -> Any:
         return self.roster.lane().operands.pop()
-
-    def note_birth(self, container: object) -> None:
-        """Dicts and lists take no weak reference, so a new one is the only sign that an address was freed."""
-        box: Location | None = self.locations.find(container, None)
-        if box is not None:
-            box.forget()

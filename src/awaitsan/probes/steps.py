@@ -9,11 +9,11 @@ from awaitsan.backends.primitives import is_lock
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import UNKNOWN, Marker, Op
-from awaitsan.watch.holders import HANDED
-from awaitsan.watch.layouts import namespace_of
-from awaitsan.watch.native import is_unshared, program_frame, refers_to
-from awaitsan.watch.records import Access, Actor, Call, Location, Stamp
-from awaitsan.watch.values import is_plain_key, takes_weak_references
+from awaitsan.watching.holders import HANDED
+from awaitsan.watching.layouts import namespace_of
+from awaitsan.watching.native import is_unshared, program_frame, refers_to
+from awaitsan.watching.records import Access, Actor, Call, Location, Stamp
+from awaitsan.watching.values import is_plain_key, takes_weak_references
 
 _ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
 _READ, _SET = Op.READ, Op.SET
@@ -94,15 +94,15 @@ class StepProbe(Mutator):
     def born(self, container: Any) -> None:
         try:
             if self.is_on():
-                self.note_birth(container)
+                self.locations.note_birth(container)
         except Exception as error:
             fault(error)
 
     def made(self, value: Any) -> Any:
         """An object that nothing else refers to is new, whatever was known about its address."""
         try:
-            if (type(value) is dict or type(value) is list) and is_unshared(value) and self.is_on():
-                self.note_birth(value)
+            if not takes_weak_references(value) and is_unshared(value) and self.is_on():
+                self.locations.note_birth(value)
         except Exception as error:
             fault(error)
         return value

@@ -25,13 +25,15 @@ class FunctionRewriter(ExpressionRewriter):
             return
         start = 0 if ast.get_docstring(node, clean=False) is None else 1
         body = self.block(node.body[start:], self.variant.switchable)
-        if body and (self.scope.can_suspend or self.facts.threaded):
-            self.statement = node.body[start]
+        # On the line that runs first anyway, so that a tracer sees no other.
+        first = next((item for item in node.body[start:] if not _is_declaration(item)), None)
+        if first is not None and (self.scope.can_suspend or self.facts.threaded):
+            self.statement = first
             slot = self.step(node)
-            body.insert(0, unseen(slot, "enter"))
+            body.insert(0, at(first, ast.Expr(call(slot, "enter", first))))
             if self.scope.can_suspend:
                 # With no test around it: after a jump, the return would lose its line number.
-                body = [at(None, ast.Try(body, [], [], [unseen(slot, "leave")]))]
+                body = [at(first, ast.Try(body, [], [], [unseen(slot, "leave")]))]
         node.body = [*node.body[:start], *body]
 
     def block(self, body: list[ast.stmt], switches: bool) -> list[ast.stmt]:
@@ -219,6 +221,10 @@ class FunctionRewriter(ExpressionRewriter):
 def unseen(slot: int, probe: str) -> ast.stmt:
     """A probe on no line, which no tracer stops at."""
     return at(None, ast.Expr(call(slot, probe, None)))
+
+
+def _is_declaration(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Global | ast.Nonlocal) or (isinstance(node, ast.AnnAssign) and node.value is None)
 
 
 def _is_compound(node: ast.stmt) -> bool:

@@ -81,6 +81,7 @@ class First(NamedTuple):
     is_only_passed_on: bool = False  # the container went to a call, and was not tested
     is_on_thread: bool = False
     is_construction: bool = False  # a constructor's store, through a setter
+    had_read: bool = False  # a store of a value that was computed from the old one
 
 
 class Other(NamedTuple):

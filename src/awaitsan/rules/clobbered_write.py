@@ -5,7 +5,7 @@ from awaitsan.rules.case import ABSENT, REMOVALS, UNKNOWN, Case, Excuse, Op, Rol
 
 def excuse(case: Case) -> Excuse | None:
     first, other, then, flow = case
-    if first.role is not Role.STORE or then.op not in (Op.READ, Op.USE, Op.REMOVE, Op.UPDATE):
+    if first.role is not Role.STORE or first.had_read or then.op not in (Op.READ, Op.USE, Op.REMOVE, Op.UPDATE):
         return Excuse.OTHER_SHAPE
     if flow.is_rechecked:
         return Excuse.RECHECKED

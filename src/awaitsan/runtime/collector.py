@@ -13,7 +13,7 @@ from awaitsan.finding import SCHEMA, Evidence, Finding, Record
 from awaitsan.loading.scope import is_test_code
 from awaitsan.runtime import describe
 from awaitsan.runtime.describe import FindingBuilder
-from awaitsan.watch.race import Race
+from awaitsan.watching.race import Race
 
 MOST_FINDINGS = 2000
 _MOST_LEADS = 200

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from awaitsan.finding import REACHED, Record
 from awaitsan.report.coverage import Coverage as Merged
-from awaitsan.watch.sites import Function
+from awaitsan.watching.sites import Function
 
 
 class Coverage:
@@ -12,8 +12,8 @@ class Coverage:
         self._functions, self._relative_path = functions, relative_path
         self.elsewhere: list[Record] = []  # summaries of processes that write no report of their own
 
-    def has_run(self) -> bool:
-        return any(function.is_prepared for functions in list(self._functions.values()) for function in functions)
+    def functions_run(self) -> int:
+        return sum(function.is_prepared for functions in list(self._functions.values()) for function in functions)
 
     def table(self, least: int = 0) -> dict[str, list[list[object]]]:
         table: dict[str, list[list[object]]] = {}

@@ -15,10 +15,10 @@ from awaitsan.faults import OWN_FOLDER, tell
 from awaitsan.finding import Evidence, Finding, Frame, Kind, Suspension, Task
 from awaitsan.report.text import printable
 from awaitsan.rules.case import Extent, Op, Role, Token
-from awaitsan.watch.points import Module
-from awaitsan.watch.race import Race, links
-from awaitsan.watch.records import Access, Actor, Link, Stamp
-from awaitsan.watch.sites import Site
+from awaitsan.watching.points import Module
+from awaitsan.watching.race import Race, links
+from awaitsan.watching.records import Access, Actor, Link, Stamp
+from awaitsan.watching.sites import Site
 
 _IGNORE = re.compile(r"#.*\bawaitsan:\s*ignore\b(?:\[([^\]]*)\])?")
 _LONGEST_SOURCE = 200

@@ -21,9 +21,9 @@ from awaitsan.runtime.coverage import Coverage
 from awaitsan.runtime.describe import FindingBuilder
 from awaitsan.settings import Settings
 from awaitsan.stores.clients import Clients
-from awaitsan.watch.native import IS_COMPILED
-from awaitsan.watch.observer import Observer
-from awaitsan.watch.stamps import Watch
+from awaitsan.watching.native import IS_COMPILED
+from awaitsan.watching.observer import Observer
+from awaitsan.watching.stamps import Watch
 
 if TYPE_CHECKING:
     from awaitsan.ordering.modes import Ordering
@@ -67,6 +67,7 @@ class Process:
             "modules": sorted(instrumenter.modules),
             "skipped": instrumenter.skipped | self.stores.unwatched,
             "matched": sorted(instrumenter.scope.matched),
+            "functions_run": self.coverage.functions_run(),
             "forgotten": self.watch.locations.forgotten,
             **self.coverage.describe(),
         }

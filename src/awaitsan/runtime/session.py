@@ -20,7 +20,7 @@ from awaitsan.report.log import EventLog, bound_values
 from awaitsan.runtime.bursts import HIGHEST_RATE_TO_SWAP, Sampler
 from awaitsan.runtime.process import Process
 from awaitsan.settings import Settings
-from awaitsan.watch.native import IS_COMPILED
+from awaitsan.watching.native import IS_COMPILED
 
 _SLOWER = "its compiled part is missing, so it finds the same and is several times slower"
 

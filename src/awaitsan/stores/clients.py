@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from awaitsan.backends.patching import when_imported
-from awaitsan.watch.stamps import Watch
+from awaitsan.watching.stamps import Watch
 
 if TYPE_CHECKING:
     from awaitsan.stores.alchemy import Alchemy

@@ -10,10 +10,10 @@ from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, agree, differ
 from awaitsan.rules.stores import Change, StoreCase, verdict
 from awaitsan.stores.places import Place, influences_of, words_in
 from awaitsan.stores.rows import ALL, Mutation, Row, Selection, fixed_by, is_copy_of, satisfies
-from awaitsan.watch.influence import Influences, influence_at
-from awaitsan.watch.race import Race
-from awaitsan.watch.records import Access, Link
-from awaitsan.watch.sites import Source
+from awaitsan.watching.influence import Influences, influence_at
+from awaitsan.watching.race import Race
+from awaitsan.watching.records import Access, Link
+from awaitsan.watching.sites import Source
 
 _OPS = {Change.SET: Op.SET, Change.COMPUTE: Op.UPDATE, Change.INSERT: Op.APPEND, Change.DELETE: Op.REMOVE}
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from awaitsan.stores.judge import Read, Write, bears_on, find_race, state_of
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
-from awaitsan.watch.race import Race
-from awaitsan.watch.records import Access, Actor
-from awaitsan.watch.sites import CONTENDED, SUSPENDED, Source
-from awaitsan.watch.stamps import Watch
+from awaitsan.watching.race import Race
+from awaitsan.watching.records import Access, Actor
+from awaitsan.watching.sites import CONTENDED, SUSPENDED, Source
+from awaitsan.watching.stamps import Watch
 
 MOST_WRITES = 4096
 _MOST_TABLES_READ = 256  # by one task

@@ -8,11 +8,11 @@ from types import FrameType
 from awaitsan.backends.positions import line_at
 from awaitsan.plan import SitePlan, Sources
 from awaitsan.rules.case import UNKNOWN, Op, Role, Token
-from awaitsan.watch.influence import Influence, Influences, influences_above, influences_on
-from awaitsan.watch.race import links
-from awaitsan.watch.records import Access, Actor, Call, Link, Stamp
-from awaitsan.watch.sites import Function, Site, Source, function_in
-from awaitsan.watch.stamps import Watch
+from awaitsan.watching.influence import Influence, Influences, influences_above, influences_on
+from awaitsan.watching.race import links
+from awaitsan.watching.records import Access, Actor, Call, Link, Stamp
+from awaitsan.watching.sites import Function, Site, Source, function_in
+from awaitsan.watching.stamps import Watch
 
 _MOST_FRAMES = 100
 _ASYNC = CO_COROUTINE | CO_ASYNC_GENERATOR

@@ -14,7 +14,7 @@ from awaitsan.stores.ledger import MOST_WRITES, Ledger
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import Selection, Table
 from awaitsan.stores.shapes import MOST_ROWS, ReadShape, Result, Shape
-from awaitsan.watch.race import Race
+from awaitsan.watching.race import Race
 
 _OPENING = re.compile(r"\s*(?:(?:/\*.*?\*/|--[^\n]*\n|\()\s*)*(\w+)(?:\s+(TO)\b)?", re.DOTALL | re.IGNORECASE)
 _PARSED = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "WITH"})

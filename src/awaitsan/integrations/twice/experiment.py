@@ -17,8 +17,8 @@ from awaitsan.runtime.process import Process
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import Mutation
 from awaitsan.system import monotonic
-from awaitsan.watch.records import Access, Actor, Location, Stamp
-from awaitsan.watch.sites import SUSPENDED, Site
+from awaitsan.watching.records import Access, Actor, Location, Stamp
+from awaitsan.watching.sites import SUSPENDED, Site
 
 _LONGEST_HOLD = 0.5
 # If no watched code has run for this long, the other twin is waiting for this one, as it would be behind a lock.

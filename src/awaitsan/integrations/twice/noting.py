@@ -7,9 +7,9 @@ from typing import Any
 
 from awaitsan.integrations.twice.outcomes import Ending
 from awaitsan.loading.scope import is_test_code
-from awaitsan.watch.observer import NO_READS, Observer
-from awaitsan.watch.records import Access
-from awaitsan.watch.sites import Site
+from awaitsan.watching.observer import NO_READS, Observer
+from awaitsan.watching.records import Access
+from awaitsan.watching.sites import Site
 
 _MOST_FRAMES = 60
 

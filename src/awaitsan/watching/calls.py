@@ -8,10 +8,10 @@ from types import FrameType
 from typing import Final, final
 
 from awaitsan.backends import tasks
-from awaitsan.watch.actors import Roster
-from awaitsan.watch.native import Table, address_of, caller_of, code_in, flags_of, offset_in, program_frame
-from awaitsan.watch.records import Access, Actor, Call, Link, Stamp
-from awaitsan.watch.sites import Function, Site, Source, function_in
+from awaitsan.watching.actors import Roster
+from awaitsan.watching.native import Table, address_of, caller_of, code_in, flags_of, offset_in, program_frame
+from awaitsan.watching.records import Access, Actor, Call, Link, Stamp
+from awaitsan.watching.sites import Function, Site, Source, function_in
 
 _ASYNC: Final = 0x80 | 0x200  # CO_COROUTINE and CO_ASYNC_GENERATOR
 _GENERATOR: Final = 0x20

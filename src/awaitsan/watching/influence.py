@@ -12,9 +12,9 @@ from awaitsan import plan
 from awaitsan.backends.positions import line_at
 from awaitsan.plan import FunctionPlan, Point, Sources
 from awaitsan.rules.case import Flow
-from awaitsan.watch.race import links
-from awaitsan.watch.records import Access, Link, Stamp
-from awaitsan.watch.sites import Function, Source
+from awaitsan.watching.race import links
+from awaitsan.watching.records import Access, Link, Stamp
+from awaitsan.watching.sites import Function, Source
 
 
 class Influence(NamedTuple):
@@ -106,6 +106,16 @@ def _passed_as(sources: Sources, callee: FunctionPlan, point: Point, is_direct: 
         else:
             passed |= keywords.get("**", 0)
     return passed
+
+
+def stores_what_it_read(store: Stamp) -> bool:
+    """Whether a setter was given a value that its caller computed from the same state."""
+    site = store.site
+    found = influences_above(store.frame, Influence(site.function, site.plan.data, 0, 0, 0), links(store.callers))
+    reads = (read for item in found.values() for read in item.function.plan.sites if read.bit & item.data)
+    return any(
+        plan.state_name(read.text) == site.state_name and read.label == site.name for read in reads if read.label
+    )
 
 
 def influence_at(source: Source, frame: int, influences: Influences) -> Influence | None:

@@ -15,7 +15,7 @@ address_of: Callable[[object], int] = id
 step_version: Callable[[], int] = int
 thread_version: Callable[[], int] = int
 
-_OWN_PACKAGES = frozenset({"awaitsan.watch", "awaitsan.probes", "awaitsan.ordering"})
+_OWN_PACKAGES = frozenset({"awaitsan.watching", "awaitsan.probes", "awaitsan.ordering"})
 _getframe, _get = sys._getframe, object.__getattribute__
 _mro, _namespace = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 _class_name, _weak_offset = vars(type)["__name__"].__get__, vars(type)["__weakrefoffset__"].__get__

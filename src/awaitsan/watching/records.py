@@ -12,8 +12,8 @@ from typing import final
 
 from awaitsan.backends.requests import Request
 from awaitsan.rules.case import UNKNOWN, Extent, Op, Role, Token
-from awaitsan.watch.native import address_of
-from awaitsan.watch.sites import Function, Site, Source, Window
+from awaitsan.watching.native import address_of
+from awaitsan.watching.sites import Function, Site, Source, Window
 
 _REMOVE, _CLEAR = Op.REMOVE, Op.CLEAR
 _NO_CODE = compile("", "", "exec")

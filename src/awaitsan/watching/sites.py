@@ -10,8 +10,8 @@ from typing import Final, final
 
 from awaitsan import plan
 from awaitsan.plan import FunctionPlan, Point, SitePlan, Sources, WindowPlan
-from awaitsan.watch.native import Table, last_constant
-from awaitsan.watch.points import Module, Points
+from awaitsan.watching.native import Table, last_constant
+from awaitsan.watching.points import Module, Points
 
 # How far a window in the source has been tried.
 NEVER: Final = 0

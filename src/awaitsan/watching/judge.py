@@ -19,10 +19,10 @@ from awaitsan.rules.case import (
     differ,
     is_scalar,
 )
-from awaitsan.watch.influence import Influences, flow_between, influences_on
-from awaitsan.watch.race import Race, links
-from awaitsan.watch.records import Access, Stamp
-from awaitsan.watch.sites import CONTENDED, Function, Site
+from awaitsan.watching.influence import Influences, flow_between, influences_on, stores_what_it_read
+from awaitsan.watching.race import Race, links
+from awaitsan.watching.records import Access, Stamp
+from awaitsan.watching.sites import CONTENDED, Function, Site
 
 
 class Encounter:
@@ -137,6 +137,7 @@ def _first(stamp: Stamp) -> First:
         is_only_passed_on=site.is_passed_on and not site.source.is_branched,
         is_on_thread=stamp.actor.is_worker,
         is_construction=stamp.role is Role.STORE and _is_construction(stamp),
+        had_read=stamp.role is Role.STORE and stores_what_it_read(stamp),
     )
 
 

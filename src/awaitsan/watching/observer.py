@@ -2,8 +2,8 @@
 
 from typing import Final
 
-from awaitsan.watch.records import Access, Location, Stamp
-from awaitsan.watch.sites import Site
+from awaitsan.watching.records import Access, Location, Stamp
+from awaitsan.watching.sites import Site
 
 NO_READS: Final = 0
 CHECKS: Final = 1

@@ -11,8 +11,8 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, Meth
 from typing import final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker
-from awaitsan.watch.native import class_value, is_class, is_descriptor
-from awaitsan.watch.sites import function_in
+from awaitsan.watching.native import class_value, is_class, is_descriptor
+from awaitsan.watching.sites import function_in
 
 NOWHERE = Marker("no location")  # such as a property whose body is watched
 

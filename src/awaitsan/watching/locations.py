@@ -9,9 +9,9 @@ from typing import Final, final
 from weakref import ref
 
 from awaitsan.rules.case import Extent, Marker, Role
-from awaitsan.watch.native import Table, address_of, is_class, is_compiled, refers_to
-from awaitsan.watch.records import Location, Stamp
-from awaitsan.watch.values import owner_label, takes_weak_references
+from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to
+from awaitsan.watching.records import Location, Stamp
+from awaitsan.watching.values import owner_label, takes_weak_references
 
 _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
 _LATEST = Marker("the latest location of an owner, which leads to the others")
@@ -55,6 +55,13 @@ class Locations:
             return location
         self._remove(location)
         return None
+
+    def note_birth(self, owner: object) -> None:
+        """Of an object with no weak reference, that is the only sign that the one at its address has died."""
+        location: Location | None = self._table.get(address_of(owner), address_of(_LATEST))
+        while location is not None:
+            location.forget()
+            location = location.sibling
 
     def is_on_a_class(self, name: str) -> bool:
         return len(self._on_classes) != 0 and name in self._on_classes
@@ -122,8 +129,8 @@ class Locations:
 
     def _enter(self, table: Table[Location], location: Location) -> None:
         table.put(location.address, address_of(location.key), location)
+        table.put(location.address, address_of(_LATEST), location)
         if location.ref is not None:
-            table.put(location.address, address_of(_LATEST), location)
             table.put(address_of(location.ref), 0, location)
 
     def _bury(self, reference: object) -> None:
@@ -150,7 +157,10 @@ class Locations:
         location: Location
         part: Location
         self._room = MOST_IDLE  # another thread may come by
-        entries = list(dict.fromkeys(self._table.entries()))
+        entries = []
+        for location in dict.fromkeys(self._table.entries()):
+            if self._table.get(location.address, address_of(location.key)) is location:
+                entries.append(location)
         ticks: list[list[int]] = [[], [], []]
         for location in entries:
             if location.ref is not None and refers_to(location.ref, None):
@@ -171,7 +181,9 @@ class Locations:
             count: int = self._prune(location, least)
             location.sibling = None
             if count:
-                location.sibling = None if location.ref is None else table.get(address_of(location.ref), 0)
+                latest: Location | None = table.get(location.address, address_of(_LATEST))
+                if latest is not None and latest.ref is location.ref and latest.kind == location.kind:
+                    location.sibling = latest
                 self._enter(table, location)
                 kept += count
         self._table, self._room = table, max(MOST_IDLE, kept // 2)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from awaitsan.finding import Harm, Kind, Store
-from awaitsan.watch.records import Access, Link, Stamp
+from awaitsan.watching.records import Access, Link, Stamp
 
 
 class Race(NamedTuple):

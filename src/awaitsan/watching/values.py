@@ -4,9 +4,10 @@ from collections import deque
 from enum import Enum
 from types import ModuleType
 from typing import Any, Final
+from weakref import ref
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker, Token
-from awaitsan.watch.native import address_of, class_value, has_weak_list, is_class, name_of_class
+from awaitsan.watching.native import address_of, class_value, has_weak_list, is_class, name_of_class
 
 OPAQUE = Marker("a mapping whose items cannot be looked at")  # stands where a built-in container would
 BY_IDENTITY = Marker("identity")
@@ -36,6 +37,9 @@ def key_of(key: Any) -> object:
         return key
     if type(key) is tuple:
         return (len(key), *[key_of(part) for part in key])
+    if has_weak_list(type(key)):
+        # The reference outlives its object, so a later one at that address differs. Its method hashes by identity.
+        return ref(key).__call__
     return BY_IDENTITY, address_of(key)
 
 

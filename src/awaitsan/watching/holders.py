@@ -3,12 +3,12 @@
 from typing import Final, final
 
 from awaitsan.rules.case import UNKNOWN, Extent, Marker, Role, Token, differ
-from awaitsan.watch.calls import Calls
-from awaitsan.watch.locations import Locations
-from awaitsan.watch.native import address_of, caller_of, code_in
-from awaitsan.watch.observer import Observer
-from awaitsan.watch.records import Access, Actor, Call, Link, Location, Stamp
-from awaitsan.watch.sites import CONTENDED, RAN, SUSPENDED, Site, Source, function_in
+from awaitsan.watching.calls import Calls
+from awaitsan.watching.locations import Locations
+from awaitsan.watching.native import address_of, caller_of, code_in
+from awaitsan.watching.observer import Observer
+from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
+from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, function_in
 
 HANDED = Marker("who last handed it on")
 _READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM

@@ -15,8 +15,8 @@ from typing import Final, final
 from awaitsan.backends import tasks
 from awaitsan.backends.requests import Request, serving
 from awaitsan.backends.tasks import task_of_loop
-from awaitsan.watch.native import address_of, step_version, thread_version
-from awaitsan.watch.records import Access, Actor, Link, Stamp
+from awaitsan.watching.native import address_of, step_version, thread_version
+from awaitsan.watching.records import Access, Actor, Link, Stamp
 
 _MOST_ANCESTORS: Final = 16
 _MOST_EXPECTED: Final = 1024

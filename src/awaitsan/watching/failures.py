@@ -12,10 +12,10 @@ from awaitsan.plan import SitePlan, Sources, Statement, state_name
 from awaitsan.rules import failed_use
 from awaitsan.rules.case import UNKNOWN, Op, Role, agree
 from awaitsan.rules.failed_use import FailedUse, Failure
-from awaitsan.watch.calls import Calls
-from awaitsan.watch.race import Race
-from awaitsan.watch.records import Access, Actor, Link, Stamp
-from awaitsan.watch.sites import Function, Site, function_in
+from awaitsan.watching.calls import Calls
+from awaitsan.watching.race import Race
+from awaitsan.watching.records import Access, Actor, Link, Stamp
+from awaitsan.watching.sites import Function, Site, function_in
 
 _RAISE = opmap["RAISE_VARARGS"]
 _CATCH_ALL = (Exception, BaseException, object)

@@ -1,7 +1,6 @@
-"""What is still found, and what stays silent, once sites have begun to fall asleep."""
+"""A verdict does not depend on how long the process has run."""
 
 import pytest
-from awaitsan.detect.patience import NAP
 
 PROGRAM = """
 import asyncio, contextlib
@@ -102,16 +101,11 @@ import steps
 class Request:
     n = 0
 
-async def nothing():
-    pass
-
 async def main():
     for _ in range({rounds}):
         request = Request()
         for number in range({sites}):
             await getattr(steps, f"step{{number}}")(request)
-    for _ in range({idle}):
-        await nothing()
     for _ in range({races}):
         request = Request()
         await asyncio.gather(steps.step0(request), steps.step0(request))
@@ -150,18 +144,6 @@ def test_a_recheck_that_was_never_needed_before_still_counts(project):
     assert kinds_found(project, "shared.authorise_once()") == []
 
 
-def test_a_handful_of_sites_stay_watched_on_objects_that_were_never_shared(project):
-    project.write("hot.py", FRAMEWORK.format(sites=3, rounds=3000, idle=0, races=1))
+def test_each_of_the_many_sites_of_a_framework_stays_watched(project):
+    project.write("hot.py", FRAMEWORK.format(sites=20, rounds=3000, races=1))
     assert run_hot(project) == ["lost-update"]
-
-
-def test_the_many_sites_of_a_framework_stop_opening_windows(project):
-    project.write("hot.py", FRAMEWORK.format(sites=20, rounds=3000, idle=0, races=0))
-    assert run_hot(project) == []
-    assert 1000 < project.records("summary")[-1]["windows"]["crossed"] < 5000
-
-
-@pytest.mark.parametrize(("idle", "kinds"), [(0, []), (NAP, ["lost-update"])], ids=["asleep", "after its nap"])
-def test_a_sleeping_site_wakes_again_in_a_long_run(project, idle, kinds):
-    project.write("hot.py", FRAMEWORK.format(sites=20, rounds=300, idle=idle, races=1))
-    assert run_hot(project) == kinds

@@ -11,17 +11,17 @@ from awaitsan.backends import tasks
 from awaitsan.plan import WindowPlan
 from awaitsan.rules import recheck
 from awaitsan.rules.case import ABSENT, CUMULATIVE, OVERWRITES, REMOVALS, UNKNOWN, Extent, Op, Role, Token, differ
-from awaitsan.watch.actors import Roster
-from awaitsan.watch.calls import Calls
-from awaitsan.watch.failures import Failures
-from awaitsan.watch.holders import Holders
-from awaitsan.watch.judge import Judge
-from awaitsan.watch.layouts import Layouts
-from awaitsan.watch.locations import Locations
-from awaitsan.watch.observer import ALL_READS, CHECKS, NO_READS, Observer
-from awaitsan.watch.race import Race
-from awaitsan.watch.records import Access, Actor, Call, Link, Location, Stamp
-from awaitsan.watch.sites import CONTENDED, RAN, SUSPENDED, Site, Source, Window
+from awaitsan.watching.actors import Roster
+from awaitsan.watching.calls import Calls
+from awaitsan.watching.failures import Failures
+from awaitsan.watching.holders import Holders
+from awaitsan.watching.judge import Judge
+from awaitsan.watching.layouts import Layouts
+from awaitsan.watching.locations import Locations
+from awaitsan.watching.observer import ALL_READS, CHECKS, NO_READS, Observer
+from awaitsan.watching.race import Race
+from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
+from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, Window
 
 _READ, _STORE = Role.READ, Role.STORE
 _USE, _SET, _UPDATE = Op.USE, Op.SET, Op.UPDATE
@@ -151,7 +151,9 @@ class Watch:
         stamp: Stamp
         if location is not None and actor.revisits is not None and location in actor.revisits:
             for stamp in list(actor.revisits.get(location, ())):
-                if stamp.is_stale or (self.exposes and stamp.step != actor.step):
+                if stamp.is_stale or (
+                    self.exposes and (stamp.step != actor.step or actor is not self.roster.running())
+                ):
                     found = [stamp] if found is None else [*found, stamp]
                 elif not self.exposes:
                     stamp.unindex()
