@@ -1,5 +1,6 @@
 """Every example shows its bug, and its fix is quiet."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ EXPECTED = {
     "kubekey": ("clobbered-write", "config[key]", "small=250 large=250", "small=30 large=250"),
     "kops": ("check-then-act", "clients[region]", "two clients", "one client"),
     "kustomize": ("clobbered-write", "schema_version", "legacy=v1.30", "legacy=v1.20"),
+    "stock": ("lost-update", "products.stock", "stock is 9", "stock is 8"),
     "helm": ("mutated-during-iteration", "registry", "changed size during iteration", "discovered 3 kinds"),
 }
 
@@ -52,6 +54,13 @@ def test_strict_needs_no_await_between_the_accesses(project, name, suspension):
     run = project.awaitsan("run", "--strict", "--report", "out.jsonl", "main.py")
     assert run.returncode == 66, run.stderr
     assert {(finding["kind"], finding["first"]) for finding in project.findings()} == {("data-race", None)}
+
+
+def test_the_suite_passes_until_its_call_is_doubled(project):
+    shutil.copytree(EXAMPLES / "suite", project.root / "suite")
+    assert project.python("-m", "pytest", "--awaitsan", "suite").returncode == 0
+    run = project.python("-m", "pytest", "--awaitsan-twice", "suite")
+    assert run.returncode == 1 and "check-then-act on Weather.token" in run.stdout
 
 
 def test_service_demo(project):

@@ -46,7 +46,6 @@ class Use:
         self.primitive, self.channel, self.mutex = primitive, channel, mutex
 
     def begin(self, clock: ActorClock, action: int, is_strict: bool) -> None:
-        hold: Hold
         mutex = self.mutex
         if action & SEND:
             self.channel.absorb(clock)

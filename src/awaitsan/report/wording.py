@@ -59,20 +59,19 @@ RULES = {
 
 # Where more is known than the kind. A lock in the process is no cure for a store: the next process has its own.
 _ONE_TASK = "Do the work in one task or future that every caller awaits, or hold one lock from the check to the act."
+_IN_SQL = "Let the database compute it (SET {name} = {name} - 1)"
 CURES = {
-    "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is complete.",
-    "sql-update": "Let the database compute it (SET {name} = {name} - 1), read the row FOR UPDATE, or add a version column.",
-    "sqlite-update": "Let the database compute it (SET {name} = {name} - 1), or add a version column. SQLite has no "
-    "FOR UPDATE: start with BEGIN IMMEDIATE.",
-    "sql-check": "Put the check in the statement (UPDATE ... WHERE {name} = ...) and look at the row count, read the row "
-    "FOR UPDATE, or add a version column.",
-    "sql-insert": "Add a unique constraint, and handle its violation or insert with ON CONFLICT. For a limit, lock a "
-    "parent row FOR UPDATE.",
-    "sql-violation": "Catch the violation of the unique constraint and use the row that won, or insert with ON CONFLICT.",
+    "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is done.",
+    "sql-update": f"{_IN_SQL}, read the row FOR UPDATE, or add a version column.",
+    "sqlite-update": f"{_IN_SQL}, or add a version column. SQLite has no FOR UPDATE: start with BEGIN IMMEDIATE.",
+    "sql-check": "Put the check in the statement (UPDATE ... WHERE {name} = ...) and look at the row count, "
+    "read the row FOR UPDATE, or add a version column.",
+    "sql-insert": "Add a unique constraint, and handle its violation or insert with ON CONFLICT. "
+    "For a limit, read a parent row FOR UPDATE.",
+    "sql-violation": "Catch the unique constraint's violation and use the row that won, or insert with ON CONFLICT.",
     "redis-update": "Let Redis compute it (INCR, HINCRBY or a script), or WATCH the key and retry.",
-    "redis-check": "Make the check and the write one command (SET NX, HSETNX, the result of SADD, or a script), or WATCH "
-    "the key and retry.",
-    "file": "Hold one lock from the read to the rewrite. If several processes use the file, make that a file lock.",
+    "redis-check": "Make the check and the write one command (SET NX, HSETNX, the result of SADD, or a script), "
+    "or WATCH the key and retry.",
 }
 
 _VERBS = {

@@ -7,6 +7,7 @@ import warnings
 from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 
 class _InThread:
@@ -26,7 +27,7 @@ def without_warnings() -> Iterator[None]:
     matcher = _InThread()
     entry = "ignore", matcher, Warning, None, 0
     # From 3.14, each context may have a list of its own.
-    filters: list[object] = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     filters.insert(0, entry)
     try:
         yield

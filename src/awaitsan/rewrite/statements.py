@@ -1,6 +1,7 @@
 """Puts probes into the statements of one function."""
 
 import ast
+from collections.abc import Sequence
 
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionFacts, SiteFacts
@@ -166,7 +167,7 @@ class FunctionRewriter(ExpressionRewriter):
         built.value = value
         return built
 
-    def _variable_probes(self, targets: list[ast.expr], probe: str) -> list[ast.expr]:
+    def _variable_probes(self, targets: Sequence[ast.expr], probe: str) -> list[ast.expr]:
         names = [leaf for target in targets for leaf in _leaves(target) if isinstance(leaf, ast.Name)]
         sites = [(name, self.sites_of(name).get("variable")) for name in names]
         return [self.variable_probe(name, site, probe) for name, site in sites if site]

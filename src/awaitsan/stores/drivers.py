@@ -58,10 +58,10 @@ def _is_open(link: Any) -> bool:
 def _asyncpg_result(method: str, result: Any) -> Result:
     if method == "execute":  # its status ends with the number of rows
         count = str(result).rpartition(" ")[2]
-        return Result(count=int(count) if count.isdigit() else -1)
+        return Result(changed=int(count) if count.isdigit() else -1)
     if method == "executemany" or (method == "fetchval" and result is None):
         return Result()
-    rows = result if method == "fetch" else [] if result is None else [result if method == "fetchrow" else (result,)]
+    rows: Any = result if method == "fetch" else [] if result is None else [result if method == "fetchrow" else (result,)]
     return Result(rows, rows[0].keys() if rows and method != "fetchval" else (), len(rows))
 
 
@@ -72,7 +72,7 @@ def hook_aiosqlite(hooks: Hooks, aiosqlite: Any) -> None:
         if name in ("commit", "rollback"):
             return _ending(ours, name == "commit")
         if name in ("fetchone", "fetchall"):
-            return lambda rows, error: error or ours.fetched(_fetched(function.__self__, rows, name))
+            return lambda rows, error: None if error else ours.fetched(_fetched(function.__self__, rows, name))
         if name in ("execute", "executemany", "_execute_fetchall", "_execute_insert") and given:
             sets = given[1] if name == "executemany" and len(given) > 1 else [given[1] if len(given) > 1 else ()]
             return _statement(
@@ -93,7 +93,7 @@ def _sqlite_file(link: Any) -> object:
 def _sqlite_result(result: Any) -> Result:
     if type(result) is list:
         return Result(result, result[0].keys() if result and hasattr(result[0], "keys") else ())
-    return Result(count=-1 if getattr(result, "description", True) else result.rowcount)
+    return Result(changed=-1 if getattr(result, "description", True) else result.rowcount)
 
 
 def _fetched(cursor: Any, rows: Any, method: str) -> Result:

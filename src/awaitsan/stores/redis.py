@@ -23,7 +23,7 @@ def hook(hooks: Hooks, client_class: str, module: Any) -> None:
 def _command(ledger: Ledger, place: Place | None, /, client: Any, *words: Any, **_: Any) -> Finish | None:
     if place is None or not words:
         return None
-    return lambda reply, error: error or _note(ledger, place, client, [(words, reply)], False)
+    return lambda reply, error: None if error else _note(ledger, place, client, [(words, reply)], False)
 
 
 def _pipeline(ledger: Ledger, place: Place | None, /, client: Any, *_: Any, **__: Any) -> Finish | None:
@@ -31,7 +31,7 @@ def _pipeline(ledger: Ledger, place: Place | None, /, client: Any, *_: Any, **__
     if place is None:
         return None
     return lambda replies, error: (
-        error or _note(ledger, place, client, zip(commands, replies, strict=False), is_watching)
+        None if error else _note(ledger, place, client, zip(commands, replies, strict=False), is_watching)
     )
 
 

@@ -29,7 +29,7 @@ class Result(NamedTuple):
 
     rows: Sequence[Any] | None = None
     names: Iterable[str] = ()
-    count: int = -1  # of the rows that were changed
+    changed: int = -1  # how many rows
 
 
 def _value(term: Term, given: Any) -> Token:

@@ -53,8 +53,8 @@ class Connection:
             selection = read.filled(Table(Store.SQL, self._server, read.table), parameter_sets[0], result)
             self._ledger.read(place, selection)
             self.unfetched.append((read, selection))
-        if result.count != 0:
-            self._writes += self._writes_of(place, shape, parameter_sets, result.count > 0)
+        if result.changed != 0:
+            self._writes += self._writes_of(place, shape, parameter_sets, result.changed > 0)
             del self._writes[:-MOST_WRITES]
 
     def fetched(self, result: Result) -> None:

@@ -64,7 +64,7 @@ def _tests(owner: exp.Expression, table: exp.Table, is_alone: bool) -> tuple[Tes
             for item in part.find_all(exp.Column)
             if item.table == table.alias_or_name or (is_alone and not item.table)
         ]
-        name = _TESTS.get(type(part), "")  # type: ignore[arg-type]
+        name = _TESTS.get(type(part), "")
         if len(columns) == 1 and isinstance(part, exp.In) and part.this is columns[0] and part.expressions:
             found.append(Test(columns[0].name.lower(), "in", tuple(map(_term, part.expressions))))
         elif len(columns) == 1 and name and part.this is columns[0]:

@@ -243,7 +243,7 @@ def _could_have_mattered(location: Location) -> bool:
     last = location.last
     if location.stale or (location.carried is not None and location.ref is not None):
         return True
-    if last is None or not last.is_blind or last.actor.task_address == 0:
+    if last is None or not last.is_blind or location.extent is not _ITEM or last.actor.task_address == 0:
         return False
     return location.ref is not None or (last.call is not None and last.call.frame is not None)
 

@@ -111,7 +111,7 @@ class Watch:
             if last.actor is not actor:
                 if _is_telling(site, last):
                     return True
-            elif last.is_blind and last.era + last.step != actor.era + actor.step:
+            elif last.is_blind and location.extent is _ITEM and last.era + last.step != actor.era + actor.step:
                 if self.observers or (last.site.window is not None and last.site.window.reached < SUSPENDED):
                     return True
         if self.is_traced(site) or location.carried is not None:
@@ -134,7 +134,7 @@ class Watch:
             self._revisit(access, location, stamps)
         if last is not None and last.actor is not actor and _is_telling(access.site, last):
             self.hear(access, location, last)
-        elif last is not None and last.actor is actor and last.is_blind:
+        elif last is not None and last.actor is actor and last.is_blind and location.extent is _ITEM:
             if last.site.window is not None and last.step != actor.step:
                 last.site.window.reach(SUSPENDED)
             if last.era != actor.era:
@@ -200,6 +200,7 @@ class Watch:
             is_branched = is_branched or source.is_branched
         # Of a value that is there, no use can fail.
         may_fail = access.op is _USE and (self.exposes or access.before in (ABSENT, UNKNOWN, None))
+        stamps = [stamp for stamp in stamps if stamp.role is not _STORE or stamp.location is location]
         suspects = [stamp for stamp in stamps if may_fail or stamp.role is _STORE]
         if suspects:
             self.settle(access, suspects, None)
@@ -316,8 +317,9 @@ class Watch:
         for location in touched:
             if location.has_untried:
                 self._contend(actor, location)
-            if location.last is not None and location.last.is_blind and location.last.actor is not actor:
-                self._clobber(access, location, location.last)
+            last = location.last
+            if last is not None and last.is_blind and last.actor is not actor and location.extent is _ITEM:
+                self._clobber(access, location, last)
             if location.pending is not None:
                 had_read = self._meet_stamps(access, location) or had_read
             if location.stale:
@@ -475,9 +477,8 @@ class Watch:
             location.writes = {}
         sort = access.site, access.op, access.key is None
         earlier = location.writes.get(sort, [])
-        location.writes[sort] = [write for write in earlier if write.actor is not access.actor][
-            1 - _ACTORS_LOGGED :
-        ] + [access]
+        by_others = [write for write in earlier if write.actor is not access.actor]
+        location.writes[sort] = [*by_others[1 - _ACTORS_LOGGED :], access]
 
 
 def _is_telling(site: Site, write: Access) -> bool:

@@ -6,6 +6,7 @@ A marked call stays as it was, beside a branch that only an experiment takes.
 import ast
 import copy
 from collections.abc import Iterator
+from itertools import takewhile
 
 from awaitsan.analysis import syntax
 from awaitsan.rewrite.catalog import Node
@@ -28,11 +29,10 @@ def mark(tree: ast.Module, path: str) -> None:
             place = function.body[min(start, len(function.body) - 1)]
             name = ast.Constant(f"{function.name} ({path}:{function.lineno})")
             function.body.insert(start, _placed(ast.Expr(ast.Await(_call("as_if_real", name))), place))
-    start = sum(map(_must_come_first, tree.body[:8]))
-    alias = ast.alias("calls", CALLS)
-    place = tree.body[min(start, len(tree.body) - 1)] if tree.body else None
-    if place is not None:
-        tree.body.insert(start, _placed(ast.ImportFrom("awaitsan.integrations.twice", [alias], 0), place))
+    opening = len(list(takewhile(_must_come_first, tree.body)))
+    if opening < len(tree.body):
+        importing = ast.ImportFrom("awaitsan.integrations.twice", [ast.alias("calls", CALLS)], 0)
+        tree.body.insert(opening, _placed(importing, tree.body[opening]))
 
 
 def _must_come_first(node: ast.stmt) -> bool:

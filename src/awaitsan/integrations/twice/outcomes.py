@@ -1,4 +1,4 @@
-"""What came of two calls, in words that can be compared between processes, and that hold none of the program's values."""
+"""What came of two calls, in words that can be compared between processes, with none of the program's values."""
 
 from collections.abc import Mapping
 from contextlib import suppress

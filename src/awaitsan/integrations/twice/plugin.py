@@ -132,7 +132,7 @@ class Doubling:
         if tally.shared_sessions:
             tests = plural(len(set(tally.shared_sessions)), "test")
             lines.append(
-                f"{tests} cannot be doubled, because every call gets the same database session: {tally.shared_sessions[0]}"
+                f"{tests} cannot be doubled, as every call gets one database session: {tally.shared_sessions[0]}"
             )
         line = f"{plural(tally.doubled, 'call')} doubled"
         line += f"; {tally.not_repeatable:,} could not be made again" * bool(tally.not_repeatable)

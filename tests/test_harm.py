@@ -1,0 +1,207 @@
+"""The process is left alone: its signals, forks, files, settings and the libraries that look at its code."""
+
+import os
+import signal
+import stat
+import textwrap
+import zipfile
+
+import pytest
+
+posix = pytest.mark.skipif(os.name == "nt", reason="it needs POSIX signals, forks or permissions")
+MODES = {"default": [], "production": ["--sample-rate", "1"], "sampled": ["--sample-rate", "0.01"], "ordering": ["--predict", "--strict"]}
+PROGRAMS = {
+    "an error from a signal handler": """
+        def expire(*_):
+            raise TimeoutError
+
+        async def main():
+            signal.signal(signal.SIGALRM, expire)
+            account, overruns = bank.Account(), 0
+            for _ in range(30):
+                with contextlib.suppress(TimeoutError):
+                    signal.setitimer(signal.ITIMER_REAL, 0.002)
+                    deadline = time.monotonic() + 1
+                    while time.monotonic() < deadline:
+                        account.balance = max(account.balance, 1)
+                    overruns += 1
+            print(overruns)
+
+        asyncio.run(main())
+        """,
+    "a blocked signal": """
+        async def main():
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+            os.kill(os.getpid(), signal.SIGUSR1)
+            time.sleep(0.1)
+            print(signal.sigwait({signal.SIGUSR1}), signal.getsignal(signal.SIGTERM))
+
+        asyncio.run(main())
+        """,
+    "a fork": """
+        asyncio.run(asyncio.sleep(0.01))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            if os.fork() == 0:
+                os._exit(0)
+        print(os.wait()[1], caught)
+        """,
+    "SIGTERM": """
+        async def main():
+            os.kill(os.getpid(), signal.SIGTERM)
+            await asyncio.sleep(5)
+
+        asyncio.run(main())
+        """,
+    "a mocked open": """
+        from unittest import mock
+        with mock.patch("builtins.open") as opened, mock.patch("os.open") as raw:
+            import other
+        print(opened.call_count, raw.call_count)
+        """,
+    "a warning from a library that is hooked": """
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            import cloudpickle
+        print([os.path.basename(item.filename) for item in caught])
+        """,
+    "another thread's loop": """
+        loop, account = asyncio.new_event_loop(), bank.Account()
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+        for _ in range(3):
+            asyncio.run_coroutine_threadsafe(account.deposit(1), loop).result()
+        print(account.balance)
+        """,
+    "a portal, and a thread that calls back": """
+        import anyio.from_thread, anyio.to_thread
+        account = bank.Account()
+
+        def job():
+            account.balance += 1
+            anyio.from_thread.run(account.deposit, 1)
+            account.balance += 1
+
+        async def main():
+            await anyio.to_thread.run_sync(job)
+            await asyncio.to_thread(setattr, account, "balance", account.balance + 1)
+            await account.deposit(1)
+
+        with anyio.from_thread.start_blocking_portal() as portal:
+            for _ in range(3):
+                portal.call(main)
+        print(account.balance)
+        """,
+}
+OPENING = "import asyncio, contextlib, os, signal, sys, threading, time, warnings\nimport bank\n"
+
+
+@posix
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_same_as_a_plain_run(project, name, mode):
+    project.write("other.py", "def f(o):\n    return o.x\n")
+    project.write("cloudpickle.py", "import warnings\nwarnings.warn('old', DeprecationWarning, 2)\n")
+    project.write("main.py", OPENING + textwrap.dedent(PROGRAMS[name]))
+    watched, plain = project.awaitsan("run", *MODES[mode], "main.py"), project.python("main.py")
+    assert plain.returncode == (-signal.SIGTERM if name == "SIGTERM" else 0), plain.stderr
+    assert (watched.returncode, watched.stdout) == (plain.returncode, plain.stdout), watched.stderr
+
+
+def test_a_pickled_function_runs_where_awaitsan_is_not_loaded(project):
+    send = "def f(o):\n    return [o.real for _ in 'ab'], (lambda: o.imag)()\n"
+    project.write("main.py", f"import cloudpickle\n{send}open('f', 'wb').write(cloudpickle.dumps(f))\n")
+    assert project.awaitsan("run", "main.py").returncode == 0
+    receive = "import pickle, sys; print(pickle.load(open('f', 'rb'))(3), 'awaitsan' in sys.modules)"
+    assert project.python("-c", receive).stdout == "([3, 3], 0) False\n"
+
+
+def test_a_library_that_reads_bytecode_gets_the_original(project):
+    source = """
+        from pony import orm
+        db = orm.Database("sqlite", ":memory:")
+
+        class Person(db.Entity):
+            age = orm.Required(int)
+
+        def adults():
+            return Person.select(lambda p: p.age > 17).count(), orm.select(p.age for p in Person if p.age < 9)[:]
+
+        db.generate_mapping(create_tables=True)
+        with orm.db_session:
+            Person(age=5), Person(age=50)
+            print(*map(str, adults()))
+        """
+    project.write("main.py", source)
+    plain = project.python("main.py")
+    if plain.returncode:
+        pytest.skip("Pony does not support this Python")
+    assert project.awaitsan("run", "main.py").stdout == plain.stdout == "1 [5]\n"
+
+
+@posix
+def test_the_cache_is_as_private_as_the_source(project):
+    (project.root / "bank.py").chmod(0o600)
+    project.awaitsan("run", "main.py")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in project.root.glob("__pycache__/bank.*awaitsan*")} == {0o600}
+
+
+def test_a_fake_file_system_loses_no_finding(project):
+    project.write("test_it.py", "import asyncio, bank\n\ndef test_race(fs):\n    asyncio.run(bank.race())\n")
+    project.python("-m", "pytest", "--awaitsan-warn", "--awaitsan-report=out.jsonl")
+    assert len(project.findings()) == 1
+
+
+@pytest.mark.parametrize("rate", ["0.01", "0"])
+def test_settings_for_tests_never_stop_a_service(project, rate):
+    project.write("pyproject.toml", '[tool.awaitsan]\nbaseline = "absent"\nprovoke = true\nseed = "x"\n')
+    project.write("main.py", "import awaitsan\nawaitsan.install()\nprint('serving')\n")
+    run = project.python("main.py", AWAITSAN_SAMPLE_RATE=rate, AWAITSAN_VERSION="1")
+    assert (run.returncode, run.stdout) == (0, "serving\n")
+    assert project.python("main.py", AWAITSAN_SAMPLE_RATE=rate, AWAITSAN_SUMMARY_INTERVAL="x").returncode == 1
+
+
+@pytest.mark.parametrize("options", [[], ["--sample-rate", "1"]])
+def test_it_runs_without_what_windows_lacks(project, options):
+    lacking = "import asyncio, os, random, signal, logging\ndel os.fork, os.register_at_fork, signal.pthread_sigmask\n"
+    project.write("start.py", lacking + "import sys, awaitsan.cli\nsys.exit(awaitsan.cli.main())\n" if os.name != "nt" else "import awaitsan.__main__")
+    run = project.python("start.py", "run", "--report", "out.jsonl", *options, "main.py")
+    assert (run.stdout, len(project.findings())) == ("1\n", 1), run.stderr
+
+
+@posix
+def test_a_launcher_with_its_script_zipped_onto_it_is_a_command(project):
+    launcher = project.write("bin/serve", b"MZ not a script")
+    with zipfile.ZipFile(launcher, "a") as archive:
+        archive.writestr("__main__.py", "import os, sys\nsys.path.append(os.getcwd())\nimport main\n")
+    launcher.chmod(0o755)
+    assert project.awaitsan("run", "serve", PATH=str(launcher.parent)).returncode == 66
+
+
+@posix
+def test_appends_take_turns_where_they_are_not_atomic(tmp_path, monkeypatch):
+    from awaitsan import system
+
+    class Windows:
+        LK_LOCK, LK_UNLCK, calls = "lock", "unlock", []  # noqa: RUF012
+
+        def locking(self, descriptor, mode, length):
+            self.calls.append((mode, os.fstat(descriptor).st_size))
+
+    monkeypatch.setattr(system, "_msvcrt", Windows())
+    system.append_line(str(tmp_path / "report"), b"{}\n", 0o600)
+    assert Windows.calls == [("lock", 0), ("unlock", 3)]
+
+
+@posix
+def test_provoking_allows_for_a_timer_that_is_due_at_once(project):
+    main = "def cancel():\n    pass\nasync def main():\n    asyncio.get_running_loop().call_later(0, cancel)\n    await bank.race()\n"
+    project.write("main.py", f"import asyncio, bank, uvloop\n{main}uvloop.run(main())\n")
+    assert project.awaitsan("run", "--provoke", "main.py").returncode == 66
+
+
+def test_a_fault_is_fatal_under_the_tests_switch_in_production_too(project):
+    breaking = "from awaitsan.runtime.process import Process\nProcess.instance.watch.context = lambda: 1 / 0\n"
+    project.write("main.py", f"import asyncio, bank\n{breaking}print(asyncio.run(bank.race()))\n")
+    assert project.awaitsan("run", "--sample-rate", "1", "main.py").returncode == 70
+    run = project.awaitsan("run", "--sample-rate", "1", "main.py", _AWAITSAN_FAULTS_ARE_FATAL="")
+    assert (run.returncode, run.stdout, run.stderr.count("internal ZeroDivisionError")) == (0, "1\n", 1)

@@ -1,0 +1,295 @@
+"""Each table starts from a bug. Each row changes one fact, and says what the rule must make of that."""
+
+import pytest
+
+from awaitsan.finding import Kind
+from awaitsan.rules import check_then_act, clobbered_write, failed_use, lost_update, mutated_during_iteration, stores, verdict
+from awaitsan.rules.case import ABSENT, UNKNOWN, Case, Excuse, Extent, Op, Role
+from awaitsan.rules.failed_use import FailedUse, Failure
+from awaitsan.rules.recheck import Effect, Reread, effect
+from awaitsan.rules.stores import Change, StoreCase
+
+E = Excuse
+OBJECT, ANOTHER = (1,), (2,)  # the tokens of two objects
+
+
+def case(**facts):
+    """`then_op=...` sets `then.op`."""
+    parts = Case()._asdict()
+    for name, value in facts.items():
+        part, field = name.split("_", 1)
+        parts[part] = parts[part]._replace(**{field: value})
+    return Case(**parts)
+
+
+def table(base, *rows):
+    return [pytest.param(base | change, expected, id=f"{base} {change}") for change, expected in (({}, None), *rows)]
+
+
+LOST = {"flow_derived": True}
+RESET = {"flow_handed": True, "other_is_cumulative": True}
+CUT = {"flow_cuts": True, "other_moves_items": True, "first_extent": Extent.WHOLE, "then_op": Op.REMOVE}
+KEYED = LOST | {"first_extent": Extent.WHOLE, "then_is_keyed": True, "other_is_keyed": True, "other_has_key_of_then": True}
+ANY_KEY = {"other_has_key_of_then": False, "other_is_keyed": False}
+DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        LOST,
+        ({"first_role": Role.STORE}, E.OTHER_SHAPE),
+        ({"flow_is_rechecked": True}, E.RECHECKED),
+        ({"flow_has_suspended": False}, E.NO_SUSPENSION),
+        ({"flow_has_suspended": False, "first_is_on_thread": True}, None),
+        ({"then_is_tolerant": True}, E.TOLERANT),
+        ({"then_op": Op.UPDATE}, E.OTHER_SHAPE),
+        ({"then_op": Op.APPEND}, E.OTHER_SHAPE),
+        ({"then_op": Op.REMOVE}, E.OTHER_SHAPE),
+        ({"then_op": Op.REMOVE, "then_is_del": True}, E.LAST_WRITER_WINS),
+        *(({"then_op": op}, None) for op in (Op.INSERT, Op.CLEAR, Op.REPLACE)),
+        ({"then_is_keyed": True}, None),
+        ({"first_extent": Extent.WHOLE}, None),
+        ({"flow_is_reread": True}, E.FRESH_READ),
+        ({"flow_derived": False}, E.LAST_WRITER_WINS),
+    )
+    + table(
+        RESET,
+        ({"flow_handed": False}, E.LAST_WRITER_WINS),
+        ({"other_is_cumulative": False}, E.LAST_WRITER_WINS),
+        ({"first_is_claimed": True}, E.LAST_WRITER_WINS),
+        ({"then_saves_old_value": True}, E.LAST_WRITER_WINS),
+    )
+    + table(DELETED, ({"first_extent": Extent.WHOLE}, E.OTHER_SHAPE))
+    + table(
+        CUT,
+        ({"flow_cuts": False}, E.OTHER_SHAPE),
+        ({"other_moves_items": False}, E.OTHER_SHAPE),
+        ({"first_extent": Extent.ITEM}, E.OTHER_SHAPE),
+    )
+    + table(
+        KEYED,
+        ({"other_has_key_of_then": False}, E.OTHER_KEY),
+        ({"other_has_key_of_then": False, "other_op": Op.REMOVE}, E.OTHER_KEY),
+        (ANY_KEY | {"other_op": Op.APPEND}, E.OTHER_KEY),
+        (ANY_KEY | {"other_op": Op.REMOVE}, None),
+        (ANY_KEY | {"other_op": Op.REORDER}, None),
+    ),
+)
+def test_lost_update(facts, expected):
+    assert lost_update.excuse(case(**facts)) is expected
+
+
+CHECKED = {"flow_governed": True, "first_seen": None, "then_token": OBJECT, "then_now": ANOTHER}
+FLAG = {"flow_governed": True, "first_seen": False, "then_token": True, "then_now": True}
+GONE = {"flow_governed": True, "first_seen": OBJECT, "then_op": Op.USE, "then_now": ABSENT, "other_op": Op.REMOVE}
+SWAPPED = GONE | {"then_op": Op.REMOVE, "then_now": ANOTHER, "other_op": Op.SET}
+EMPTIED = GONE | {"first_extent": Extent.SHAPE, "first_seen": 1}
+ROOM = {"flow_governed": True, "first_extent": Extent.SHAPE, "first_seen": 1, "then_op": Op.APPEND, "other_op": Op.APPEND}
+WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_of_then": True}
+QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        CHECKED,
+        ({"first_role": Role.STORE}, E.OTHER_SHAPE),
+        ({"first_is_only_passed_on": True}, E.OTHER_SHAPE),
+        ({"then_op": Op.READ}, E.OTHER_SHAPE),
+        ({"then_op": Op.ADVANCE}, E.OTHER_SHAPE),
+        ({"flow_is_rechecked": True}, E.RECHECKED),
+        ({"flow_has_suspended": False}, E.NO_SUSPENSION),
+        ({"first_is_claimed": True}, E.CLAIMED),
+        ({"then_is_tolerant": True}, E.TOLERANT),
+        ({"flow_reserved": True}, None),
+        ({"then_is_cumulative": True}, None),
+        ({"flow_reserved": True, "then_is_cumulative": True}, E.RESERVED),
+        ({"flow_governed": False}, E.NOT_GOVERNED),
+        ({"then_now": OBJECT, "flow_is_idle": True}, None),
+        ({"then_now": OBJECT, "flow_is_idle": True, "then_is_constant": True}, E.SAME_CONSTANT),
+        ({"first_seen": OBJECT}, None),
+    )
+    + table(
+        FLAG,
+        ({"flow_is_idle": True}, E.SAME_CONSTANT),
+        ({"flow_polled": True}, E.SAME_CONSTANT),
+        ({"flow_is_idle": True, "then_now": 2}, None),
+        ({"then_token": False}, E.AWAITED_CHANGE),
+    )
+    + table(
+        GONE,
+        ({"then_is_handled": True}, E.TOLERANT),
+        ({"first_seen": ABSENT}, E.STILL_HOLDS),
+        ({"first_seen": None}, E.STILL_HOLDS),
+        ({"then_now": ANOTHER}, E.STILL_HOLDS),
+        ({"then_now": UNKNOWN}, None),
+        ({"then_now": UNKNOWN, "other_op": Op.SET}, E.STILL_HOLDS),
+        ({"then_now": None}, E.STILL_HOLDS),
+        ({"then_now": ANOTHER, "then_is_dereferenced": True}, E.STILL_HOLDS),
+        ({"then_now": None, "then_is_dereferenced": True, "then_is_handled": True}, None),
+    )
+    + table(SWAPPED, ({"first_is_membership_test": True}, E.STILL_HOLDS), ({"then_now": OBJECT}, E.STILL_HOLDS))
+    + table(
+        EMPTIED,
+        ({"first_seen": 0}, E.STILL_HOLDS),
+        ({"other_op": Op.APPEND}, E.STILL_HOLDS),
+        ({"then_now": UNKNOWN}, E.STILL_HOLDS),
+    )
+    + table(
+        ROOM,
+        ({"first_is_truth_test": True}, E.STILL_HOLDS),
+        ({"first_is_truth_test": True, "first_seen": 0}, None),
+        ({"other_op": Op.REMOVE}, E.STILL_HOLDS),
+        ({"other_op": Op.REMOVE, "then_op": Op.REPLACE}, None),
+        ({"other_op": Op.REMOVE, "first_extent": Extent.WHOLE}, None),
+        ({"other_op": Op.REMOVE, "first_extent": Extent.WHOLE, "then_op": Op.CLEAR}, E.STILL_HOLDS),
+        ({"then_op": Op.CLEAR, "first_is_truth_test": True}, None),
+        ({"then_op": Op.CLEAR, "first_seen": 0}, E.STILL_HOLDS),
+    )
+    + table(
+        WAITER,
+        ({"flow_waited": False}, E.NOT_GOVERNED),
+        ({"first_seen": True}, E.NOT_GOVERNED),
+        ({"first_is_truth_test": True}, E.NOT_GOVERNED),
+        ({"then_op": Op.SET}, E.NOT_GOVERNED),
+        ({"other_is_at_site_of_then": False}, E.NOT_GOVERNED),
+    )
+    + table(
+        QUEUED,
+        ({"flow_queued": False}, E.NOT_GOVERNED),
+        ({"then_now": 1}, E.NOT_GOVERNED),
+        ({"then_op": Op.UPDATE}, E.NOT_GOVERNED),
+        ({"first_extent": Extent.WHOLE}, E.NOT_GOVERNED),
+    ),
+)
+def test_check_then_act(facts, expected):
+    assert check_then_act.excuse(case(**facts)) is expected
+
+
+CLOBBERED = {"first_role": Role.STORE, "first_seen": 1, "other_is_twin": True, "other_token": 2, "then_op": Op.READ, "then_now": 2}
+REMOVED = CLOBBERED | {"other_is_twin": False, "other_op": Op.REMOVE, "then_now": ABSENT}
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        CLOBBERED,
+        ({"first_role": Role.READ}, E.OTHER_SHAPE),
+        ({"first_had_read": True}, E.OTHER_SHAPE),
+        ({"then_op": Op.SET}, E.OTHER_SHAPE),
+        *(({"then_op": op}, None) for op in (Op.USE, Op.REMOVE, Op.UPDATE)),
+        ({"flow_is_rechecked": True}, E.RECHECKED),
+        ({"first_is_construction": True}, E.CONSTRUCTION),
+        ({"then_is_tolerant": True}, E.TOLERANT),
+        ({"other_is_message": True}, E.MESSAGE),
+        ({"other_is_twin": False}, E.MESSAGE),
+        ({"then_now": ABSENT}, E.OTHER_SHAPE),
+        ({"then_now": 1}, E.SAME_VALUE),
+        ({"other_token": 1}, E.SAME_VALUE),
+        ({"then_is_tested": True}, E.ONLY_COMPARED),
+        ({"then_is_tested": True, "then_tests_own_flag": True}, None),
+    )
+    + table(REMOVED, ({"then_is_handled": True}, E.TOLERANT), ({"then_now": UNKNOWN}, None), ({"then_now": 3}, E.STILL_HOLDS)),
+)
+def test_clobbered_write(facts, expected):
+    assert clobbered_write.excuse(case(**facts)) is expected
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        {"first_role": Role.ITERATION, "then_op": Op.ADVANCE, "other_op": Op.APPEND},
+        ({"first_role": Role.READ}, E.OTHER_SHAPE),
+        ({"then_op": Op.READ}, E.OTHER_SHAPE),
+        *(({"other_op": op}, None) for op in (Op.INSERT, Op.REMOVE, Op.CLEAR, Op.REORDER)),
+        ({"other_op": Op.SET}, E.SAME_ITEMS),
+        ({"other_op": Op.SET, "other_changed_size": True}, None),
+    ),
+)
+def test_mutated_during_iteration(facts, expected):
+    assert mutated_during_iteration.excuse(case(**facts)) is expected
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        {"failure": Failure.MISSING, "seen": ABSENT, "op": Op.REMOVE},
+        ({"is_on_purpose": True}, E.ON_PURPOSE),
+        ({"is_handled": True}, E.HANDLED),
+        ({"is_by_awaited_child": True}, E.MESSAGE),
+        ({"is_during_call": False}, E.EARLIER),
+        ({"is_during_call": False, "is_half_done": True}, None),
+        ({"rests_on_it": False}, E.UNRELATED),
+        ({"seen": 1}, E.UNRELATED),
+        ({"seen": None}, E.UNRELATED),
+        ({"op": Op.SET}, E.UNRELATED),
+        ({"failure": Failure.NONE}, None),
+        ({"failure": Failure.NONE, "op": Op.SET, "seen": None}, None),
+        ({"failure": Failure.NONE, "op": Op.SET, "seen": 1}, E.UNRELATED),
+        ({"failure": Failure.ASSERTION, "op": Op.SET, "seen": 1}, None),
+    ),
+)
+def test_failed_use(facts, expected):
+    assert failed_use.excuse(FailedUse(**facts)) is expected
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        ({}, Effect.FEEDS),
+        ({"is_branched": True}, Effect.RECHECKS),
+        ({"was_passed_on": True}, Effect.RECHECKS),
+        ({"is_branched": True, "role": Role.ITERATION}, Effect.NONE),
+        ({"role": Role.STORE}, Effect.NONE),
+        ({"role": Role.STORE, "is_branched": True}, Effect.RECHECKS),
+        ({"role": Role.STORE, "is_tolerant": True}, Effect.RECHECKS),
+        ({"gave_position": True}, Effect.NONE),
+        ({"gave_position": True, "is_branched": True}, Effect.RECHECKS),
+        ({"gave_position": True, "is_branched": True, "second": Extent.SHAPE}, Effect.NONE),
+        ({"is_branched": True, "first": Extent.SHAPE}, Effect.NONE),
+        ({"is_branched": True, "first": Extent.SHAPE, "second": Extent.SHAPE}, Effect.RECHECKS),
+        ({"is_branched": True, "first": Extent.WHOLE}, Effect.FEEDS),
+        ({"is_branched": True, "first": Extent.WHOLE, "second": Extent.WHOLE}, Effect.RECHECKS),
+    ],
+    ids=str,
+)
+def test_recheck(facts, expected):
+    assert effect(Reread(**facts)) is expected
+
+
+CACHE = {"governed": True, "was_missing": True, "is_same_value": True, "is_used_as_cache": True}
+TAKEN = {"mine": Change.DELETE, "handed": True, "other": Change.INSERT}
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        ({}, E.LAST_WRITER_WINS),
+        ({"derived": True}, Kind.LOST_UPDATE),
+        ({"derived": True, "is_unchanged": True}, E.UNCHANGED),
+        ({"derived": True, "is_conditional": True}, E.CONDITIONAL),
+        ({"derived": True, "mine": Change.COMPUTE}, E.SERVER_COMPUTES),
+        ({"derived": True, "mine": Change.INSERT}, E.LAST_WRITER_WINS),
+        (TAKEN, Kind.LOST_UPDATE),
+        (TAKEN | {"other": Change.COMPUTE}, Kind.LOST_UPDATE),
+        (TAKEN | {"other": Change.SET}, E.LAST_WRITER_WINS),
+        (TAKEN | {"handed": False}, E.LAST_WRITER_WINS),
+        ({"governed": True}, Kind.CHECK_THEN_ACT),
+        ({"governed": True, "other": Change.DELETE}, E.STILL_HOLDS),
+        ({"governed": True, "is_handled": True}, Kind.CHECK_THEN_ACT),
+        ({"governed": True, "is_refused": True}, Kind.CHECK_THEN_ACT),
+        ({"governed": True, "is_refused": True, "is_handled": True}, E.HANDLED),
+        (CACHE, E.SAME_VALUE),
+        *((CACHE | {name: False}, Kind.CHECK_THEN_ACT) for name in ("was_missing", "is_same_value", "is_used_as_cache")),
+    ],
+    ids=str,
+)
+def test_stores(facts, expected):
+    assert stores.verdict(StoreCase(**facts)) is expected
+
+
+def test_the_earliest_kind_wins():
+    assert verdict(case(**CHECKED, **LOST)) is Kind.LOST_UPDATE
+    assert verdict(case(**CHECKED)) is Kind.CHECK_THEN_ACT
+    assert verdict(case()) is None

@@ -1,0 +1,255 @@
+"""Each scenario runs twice at once against a real server. `await both()` holds each call until the other is there."""
+
+import textwrap
+
+import pytest
+from servers import postgres_folder, redis_socket  # noqa: F401 - fixtures
+
+HARNESS = """
+import asyncio, contextlib, os
+{setup}
+
+arrived, first_is_done = [], None
+
+async def both():
+    arrived.append(asyncio.current_task())
+    while len(arrived) < 2:
+        await asyncio.sleep(0.005)
+    if asyncio.current_task() is arrived[1]:
+        await first_is_done.wait()
+
+async def work(db, n):
+{body}
+
+async def call(n):
+    try:
+        async with connect() as db:
+            await work(db, n)
+    except Exception as error:
+        print(type(error).__name__)
+    finally:
+        first_is_done.set()
+
+async def main():
+    global first_is_done
+    first_is_done = asyncio.Event()
+    await prepare()
+    await asyncio.gather(call(1), call(2))
+
+asyncio.run(main())
+"""
+TABLES = [
+    "DROP TABLE IF EXISTS items",
+    "CREATE TABLE items (id integer PRIMARY KEY, stock integer, price integer, name text)",
+    "INSERT INTO items VALUES (1, 10, 5, 'hush'), (2, 10, 5, 'b')",
+]
+REDIS = """
+from {package}.asyncio import {client} as Client
+from {package} import {client} as Blocking
+
+def connect():
+    return Client(unix_socket_path=os.environ["SOCKET"])
+
+async def prepare():
+    async with connect() as db:
+        await db.flushall()
+"""
+ORM = f"""
+from sqlalchemy import func, select, text, update
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.pool import NullPool
+
+class Base(DeclarativeBase):
+    pass
+
+class Item(Base):
+    __tablename__ = "items"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    stock: Mapped[int | None]
+    price: Mapped[int | None]
+    name: Mapped[str | None]
+
+connect = async_sessionmaker(create_async_engine(os.environ["URL"], poolclass=NullPool))
+
+async def prepare():
+    async with connect.begin() as db:
+        for statement in {TABLES}:
+            await db.execute(text(statement))
+"""
+DRIVER = f"""
+import {{module}}
+
+@contextlib.asynccontextmanager
+async def connect():
+    db = await {{connect}}
+    try:
+        yield db
+    finally:
+        await db.close()
+
+async def prepare():
+    async with connect() as db:
+        for statement in {TABLES}:
+            await db.execute(statement)
+"""
+LOST, CHECK = "lost-update", "check-then-act"
+
+
+def found(project, setup, body, *options, **env):
+    lines = textwrap.indent(body.replace("; ", "\n"), "    ")
+    project.write("main.py", HARNESS.format(setup=setup, body=lines).encode())
+    run = project.awaitsan("run", "--exit-zero", "--report", "out.jsonl", *options, "main.py", **env)
+    assert run.returncode == 0 and project.records("summary")[-1]["skipped"] == {}, run.stderr
+    assert run.stdout in ("", "IntegrityError\n"), run.stdout
+    return [(finding["kind"], finding["state"]) for finding in project.findings()]
+
+
+KEY = "Redis key key"
+COUNT = "v = int(await db.get(key) or 0); await both(); "
+IN_REDIS = {
+    "get then set": (COUNT + "await db.set(key, v + 1)", LOST),
+    "increment": (COUNT + "await db.incr(key)", None),
+    "a script": (COUNT + "await db.eval(\"return redis.call('incr', KEYS[1])\", 1, key)", None),
+    "a value of its own": (COUNT + "await db.set(key, n)", None),
+    "multi": (COUNT + "await db.pipeline().set(key, v + 1).execute()", LOST),
+    "watch": (
+        "p = db.pipeline(); await p.watch(key); v = int(await p.get(key) or 0); await both(); p.multi(); "
+        "with contextlib.suppress(Exception):;     await p.set(key, v + 1).execute()",
+        None,
+    ),
+    "one field": ("v = int(await db.hget(key, 'f') or 0); await both(); await db.hset(key, 'f', v + 1)", LOST),
+    "two fields": ("v = int(await db.hget(key, n) or 0); await both(); await db.hset(key, n, v + 1)", None),
+    "exists then set": ("if not await db.exists(key):;     await both();     await db.set(key, 1)", CHECK),
+    "set if absent": ("if not await db.exists(key):;     await both();     await db.set(key, n, nx=True)", None),
+    "a cache": ("if v := await db.get(key):;     return v; await both(); await db.set(key, 'same')", None),
+    "one member": ("if not await db.sismember(key, 1):;     await both();     await db.sadd(key, 1)", CHECK),
+    "two members": ("if not await db.sismember(key, n):;     await both();     await db.sadd(key, n)", None),
+    "room in a list": ("if await db.llen(key) < 1:;     await both();     await db.rpush(key, n)", CHECK),
+    "push alone": ("await db.llen(key); await both(); await db.rpush(key, n)", None),
+    "an unknown command": (COUNT + "await db.execute_command('SETRANGE', key, 0, v + 1)", None),
+    "on threads": (
+        "b = Blocking(unix_socket_path=os.environ['SOCKET']); v = int(await asyncio.to_thread(b.get, key) or 0); "
+        "await both(); await asyncio.to_thread(b.set, key, v + 1)",
+        LOST,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IN_REDIS)
+def test_redis(project, redis_socket, name):  # noqa: F811
+    body, kind = IN_REDIS[name]
+    setup = REDIS.format(package="redis", client="Redis") + "key = 'terces'[::-1]"
+    kinds = [kind for kind, _ in found(project, setup, body, SOCKET=redis_socket)]
+    assert kinds == [kind] * bool(kind)
+    assert "secret" not in (project.root / "out.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"), [([], [(LOST, KEY)]), (["--sample-rate", "1"], [(LOST, KEY)]), (["--no-stores"], [])]
+)
+def test_valkey_in_each_mode(project, redis_socket, options, expected):  # noqa: F811
+    setup = REDIS.format(package="valkey", client="Valkey") + "key = 'k'"
+    assert found(project, setup, IN_REDIS["get then set"][0], *options, SOCKET=redis_socket) == expected
+
+
+GET = "item = await db.get(Item, 1); await both(); "
+ABSENT = "if await db.scalar(select(Item).where(Item.name == {})) is None:;     await both();     "
+ADD = "if await db.get(Item, 3) is None:;     await both();     db.add(Item(id=3)); "
+IN_SQL = {
+    "read, change, commit": (GET + "item.stock -= 1; await db.commit()", (LOST, "items.stock")),
+    "computed by the database": (GET + "item.stock = Item.stock - 1; await db.commit()", None),
+    "another column": (GET + "if n == 1:;     item.stock -= 1; else:;     item.price -= 1; await db.commit()", None),
+    "another row": ("item = await db.get(Item, n); await both(); item.stock -= 1; await db.commit()", None),
+    "rolled back": (GET + "item.stock -= 1; await db.flush(); await db.rollback()", None),
+    "a savepoint rolled back": (
+        GET + "point = await db.begin_nested(); item.stock -= 1; await db.flush(); await point.rollback(); await db.commit()",
+        None,
+    ),
+    "only its id": (GET + "await db.execute(update(Item).filter_by(id=item.id).values(price=n)); await db.commit()", None),
+    "as Core": (
+        GET + "await db.execute(update(Item).filter_by(id=1).values(stock=item.stock - 1)); await db.commit()",
+        (LOST, "items.stock"),
+    ),
+    "on the old value": (
+        GET + "await db.execute(update(Item).filter_by(id=1, stock=item.stock).values(stock=item.stock - 1)); await db.commit()",
+        None,
+    ),
+    "a tested column": (GET + "if item.price == 5:;     item.price = 6; await db.commit()", (CHECK, "items.price")),
+    "only tested to be there": (GET + "if item:;     item.price = n; await db.commit()", None),
+    "one name twice": (ABSENT.format("'x'") + "db.add(Item(id=n + 5, name='x')); await db.commit()", (CHECK, "items.name")),
+    "two names": (ABSENT.format("str(n)") + "db.add(Item(id=n + 5, name=str(n))); await db.commit()", None),
+    "a violation escapes": (ADD + "await db.commit()", (CHECK, "items.id")),
+    "a violation is handled": (ADD + "with contextlib.suppress(IntegrityError):;     await db.commit()", None),
+    "a limit": (
+        "if await db.scalar(select(func.count()).where(Item.price < 6)) < 3:;     await both();     "
+        "db.add(Item(id=n + 5, price=1)); await db.commit()",
+        (CHECK, "items.price"),
+    ),
+    "outside the limit": (
+        "if await db.scalar(select(func.count()).where(Item.price < 6)) < 3:;     await both();     "
+        "db.add(Item(id=n + 5, price=9)); await db.commit()",
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IN_SQL)
+def test_sqlalchemy_on_sqlite(project, name):
+    body, expected = IN_SQL[name]
+    assert found(project, ORM, body, URL="sqlite+aiosqlite:///test.db") == [expected] * bool(expected)
+    assert "hush" not in (project.root / "out.jsonl").read_text()
+
+
+@pytest.mark.parametrize("driver", ["asyncpg", "psycopg"])
+@pytest.mark.parametrize("name", ["read, change, commit", "on the old value", "a violation escapes", "a violation is handled"])
+def test_sqlalchemy_on_postgres(project, postgres_folder, driver, name):  # noqa: F811
+    body, expected = IN_SQL[name]
+    url = f"postgresql+{driver}://test@/postgres?host={postgres_folder}"
+    assert found(project, ORM, body, URL=url) == [expected] * bool(expected)
+
+
+@pytest.mark.parametrize(("session", "expected"), [("shared", ["shared-session"]), ("db", [])])
+def test_a_session_for_two_tasks(project, session, expected):
+    body = f"await asyncio.sleep(0.3 * (n - 1)); await {session}.get(Item, n); await both(); await {session}.close()"
+    kinds = found(project, ORM + "shared = connect()", body, URL="sqlite+aiosqlite:///test.db")
+    assert [kind for kind, _ in kinds] == expected
+
+
+DRIVERS = {
+    "aiosqlite": ("aiosqlite.connect('test.db', isolation_level=None)", "(await (await db.execute(Q)).fetchone())[0]", "?", "({},)"),
+    "asyncpg": ("asyncpg.connect(host=os.environ['HOST'], user='test', database='postgres')", "await db.fetchval(Q)", "$1", "{}"),
+    "psycopg": (
+        "psycopg.AsyncConnection.connect(host=os.environ['HOST'], user='test', dbname='postgres', autocommit=True)",
+        "(await (await db.execute(Q)).fetchone())[0]",
+        "%s",
+        "({},)",
+    ),
+}
+
+
+@pytest.mark.parametrize("module", DRIVERS)
+@pytest.mark.parametrize(
+    ("value", "argument", "ending", "expected"),
+    [("{}", "v - 1", "COMMIT", [(LOST, "items.stock")]), ("stock - {}", "1", "COMMIT", []), ("{}", "v - 1", "ROLLBACK", [])],
+)
+def test_a_driver_used_directly(project, request, module, value, argument, ending, expected):
+    connect, read, mark, arguments = DRIVERS[module]
+    setup = DRIVER.format(module=module, connect=connect) + "Q = 'SELECT stock FROM items WHERE id = 1'"
+    write = f"await db.execute('UPDATE items SET stock = {value.format(mark)} WHERE id = 1', {arguments.format(argument)})"
+    body = f"v = {read}; await both(); await db.execute('BEGIN'); {write}; await db.execute('{ending}')"
+    host = "" if module == "aiosqlite" else request.getfixturevalue("postgres_folder")
+    assert found(project, setup, body, HOST=host) == expected
+
+
+def test_a_client_that_cannot_be_hooked_is_named_and_runs(project):
+    project.write("../site-packages/asyncpg.py", "answer = 42\n")
+    project.write("main.py", "import asyncpg\nprint(asyncpg.answer)\n")
+    run = project.awaitsan("run", "main.py", PYTHONPATH=str(project.root.parent / "site-packages"))
+    assert (run.returncode, run.stdout, run.stderr.count("asyncpg ran unwatched")) == (0, "42\n", 1)
+
+
+def test_the_parser_is_loaded_only_once_sql_is_seen(project):
+    project.write("main.py", "import aiosqlite, sqlalchemy.orm, sys\nprint('sqlglot' in sys.modules)\n")
+    assert project.awaitsan("run", "main.py").stdout == "False\n"

@@ -1,0 +1,179 @@
+"""`--awaitsan-twice`, on suites that make one call at a time."""
+
+import os
+import textwrap
+from xml.etree import ElementTree
+
+import pytest
+
+RACY = """
+import asyncio
+
+class Client:
+    def __init__(self, fetch):
+        self.fetch, self.token = fetch, None
+
+    async def authorise(self):
+        if self.token is None:
+            self.token = await self.fetch()
+        return self.token
+
+    __aenter__ = authorise
+
+    async def __aexit__(self, *_):
+        pass
+"""
+SAFE = RACY.replace("self.token = await self.fetch()", "new = await self.fetch(); self.token = self.token or new")
+OPENING = """
+import asyncio, os, unittest, httpx, pytest, tokens
+from unittest.mock import AsyncMock
+from aiohttp import test_utils, web
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.testclient import TestClient
+
+async def fetch():
+    return object()
+
+client = tokens.Client(fetch)
+
+async def handle(request):
+    await client.authorise()
+    return web.Response() if isinstance(request, web.Request) else Response()
+
+app = Starlette(routes=[Route("/", handle)])
+"""
+ASYNC = "@pytest.mark.asyncio\nasync def test_it():\n    "
+SUITES = {
+    "await": ASYNC + "assert await client.authorise() is not None",
+    "AsyncMock": ASYNC + "mocked = tokens.Client(AsyncMock(side_effect=object))\n    await mocked.authorise()",
+    "async with": ASYNC + "async with client as token:\n        assert token",
+    "anyio": "@pytest.mark.anyio\n@pytest.mark.parametrize('anyio_backend', ['asyncio'])\n"
+    "async def test_it(anyio_backend):\n    await client.authorise()",
+    "trio": "@pytest.mark.trio\nasync def test_it():\n    await client.authorise()",
+    "unittest": "class TestIt(unittest.IsolatedAsyncioTestCase):\n    async def test_it(self):\n        await client.authorise()",
+    "asyncio.run": "def test_it():\n    asyncio.run(client.authorise())",
+    "fixture": "import pytest_asyncio\n@pytest_asyncio.fixture\nasync def token():\n    yield await client.authorise()\n"
+    "@pytest.mark.asyncio\nasync def test_it(token):\n    assert token",
+    "httpx": ASYNC + "http = httpx.AsyncClient(transport=httpx.ASGITransport(app))\n    await http.get('http://127.0.0.1/')",
+    "TestClient": "def test_it():\n    assert TestClient(app).get('/').status_code == 200",
+    "aiohttp": ASYNC + "site = web.Application()\n    site.router.add_get('/', handle)\n"
+    "    async with test_utils.TestClient(test_utils.TestServer(site)) as http:\n        await http.get('/')",
+}
+
+
+def run_suite(project, product, tests, *options):
+    project.write("tokens.py", product)
+    project.write("test_it.py", (OPENING + textwrap.dedent(tests) + "\n").encode())
+    return project.python("-m", "pytest", "-q", "--awaitsan-report=out.jsonl", *options)
+
+
+@pytest.mark.parametrize("name", SUITES)
+def test_one_call_confirms_a_race(project, name):
+    run = run_suite(project, RACY, SUITES[name], "--awaitsan-twice")
+    assert (run.returncode, [finding["state"] for finding in project.findings()]) == (1, ["Client.token"]), run.stdout
+    assert all(part in run.stdout for part in ("Doubled:", "At once:", "In turn:", "Made to suspend:", "mark.awaitsan_twice"))
+    assert "1 failed" in run.stdout and "passed" not in run.stdout
+
+
+@pytest.mark.parametrize("name", ["await", "async with", "trio", "TestClient"])
+def test_its_safe_twin_is_contended_and_silent(project, name):
+    run = run_suite(project, SAFE, SUITES[name], "--awaitsan-twice")
+    assert (run.returncode, project.findings()) == (0, []), run.stdout
+    assert "1 call doubled" in run.stdout and "1 contended" in run.stdout
+
+
+@pytest.mark.parametrize(("product", "status"), [(RACY, 1), (SAFE, 0)], ids=["before the fix", "after it"])
+def test_the_marker_is_a_regression_test(project, product, status):
+    run = run_suite(project, product, "@pytest.mark.awaitsan_twice\n" + SUITES["await"], "--awaitsan")
+    assert run.returncode == status, run.stdout
+
+
+MANY = "@pytest.mark.parametrize('n', range(6))\n@pytest.mark.asyncio\nasync def test_it(n):\n    own = tokens.Client(fetch)\n    await own.authorise()"
+
+
+def test_under_xdist_one_bug_fails_one_test_and_is_printed_once(project):
+    run = run_suite(project, RACY, MANY, "--awaitsan-twice", "-n2", "--junitxml=junit.xml")
+    assert "1 failed, 5 passed" in run.stdout and run.stdout.count("Doubled:") == 1, run.stdout
+    cases = list(ElementTree.parse(project.root / "junit.xml").iter("testcase"))
+    assert sorted(case.find("failure") is not None for case in cases) == [False] * 5 + [True]
+
+
+def test_a_warning_changes_no_result(project):
+    run = run_suite(project, RACY, MANY, "--awaitsan-twice", "--awaitsan-warn")
+    assert (run.returncode, len(project.findings())) == (0, 1) and "6 passed" in run.stdout
+
+
+def test_the_time_can_be_limited(project):
+    run = run_suite(project, RACY, MANY, "--awaitsan-twice", "--awaitsan-twice-limit=0")
+    assert run.returncode == 0 and "left untried" in run.stdout
+
+
+def test_it_works_where_there_is_no_fork(project):
+    project.write("conftest.py", "import asyncio, os, random, concurrent.futures.thread\ndel os.fork\n")
+    assert run_suite(project, RACY, SUITES["await"], "--awaitsan-twice").returncode == 1
+    assert len(project.findings()) == 1
+
+
+@pytest.mark.skipif(os.name == "nt", reason="signal 0 is no probe there")
+@pytest.mark.parametrize("mishap", ["await asyncio.sleep(600)", "os._exit(9)"])
+def test_a_twin_that_hangs_or_crashes_changes_nothing_and_is_gone(project, mishap):
+    product = RACY + textwrap.dedent(f"""
+        import os
+        calls = []
+        async def once(client):
+            calls.append(1)
+            if len(calls) > 1:
+                open("pid", "w").write(str(os.getpid()))
+                {mishap}
+            await client.authorise()
+        """)
+    run = run_suite(project, product, ASYNC + "await tokens.once(client)", "--awaitsan-twice")
+    assert run.returncode == 0, run.stdout
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((project.root / "pid").read_text()), 0)
+
+
+SHOP = """
+from sqlalchemy import text
+
+async def sell(session):
+    stock = await session.scalar(text("SELECT stock FROM items WHERE id = 1"))
+    await session.execute(text("UPDATE items SET stock = :left WHERE id = 1"), {"left": stock - 1})
+    await session.commit()
+"""
+WITH_A_DATABASE = """
+from sqlalchemy import text
+from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
+
+@pytest.mark.asyncio
+async def test_it(tmp_path):
+    engine = create_async_engine(f"sqlite+aiosqlite:///{{tmp_path}}/db")
+    sessions = async_sessionmaker(engine)
+    shared = sessions()
+    await shared.execute(text("CREATE TABLE items AS SELECT 1 AS id, 5 AS stock"))
+    try:
+        await tokens.sell({session})
+    finally:
+        await engine.dispose()
+"""
+
+
+def test_a_race_in_a_store_is_confirmed(project):
+    run_suite(project, SHOP, WITH_A_DATABASE.format(session="sessions()"), "--awaitsan-twice")
+    assert [(finding["store"], finding["state"]) for finding in project.findings()] == [("sql", "items.stock")]
+
+
+def test_one_session_for_every_call_cannot_be_doubled(project):
+    run = run_suite(project, SHOP, WITH_A_DATABASE.format(session="shared"), "--awaitsan-twice")
+    assert (run.returncode, project.findings()) == (0, []) and "one database session" in run.stdout, run.stdout
+
+
+def test_coverage_lists_what_was_not_tried(project):
+    project.write("tokens.py", RACY)
+    project.write("main.py", "import asyncio, bank, tokens\nasyncio.run(bank.race())\n")
+    project.awaitsan("run", "--report", "out.jsonl", "main.py")
+    table = project.awaitsan("report", "out.jsonl", "--format", "coverage").stdout
+    assert "never run        Client.authorise: self.token" in table and "Account.deposit" not in table
+    assert "never run" in project.awaitsan("report", "out.jsonl", "--format", "html").stdout
