@@ -9,7 +9,12 @@ import zipfile
 import pytest
 
 posix = pytest.mark.skipif(os.name == "nt", reason="it needs POSIX signals, forks or permissions")
-MODES = {"default": [], "production": ["--sample-rate", "1"], "sampled": ["--sample-rate", "0.01"], "ordering": ["--predict", "--strict"]}
+MODES = {
+    "default": [],
+    "production": ["--sample-rate", "1"],
+    "sampled": ["--sample-rate", "0.01"],
+    "ordering": ["--predict", "--strict"],
+}
 PROGRAMS = {
     "an error from a signal handler": """
         def expire(*_):
@@ -163,7 +168,12 @@ def test_settings_for_tests_never_stop_a_service(project, rate):
 @pytest.mark.parametrize("options", [[], ["--sample-rate", "1"]])
 def test_it_runs_without_what_windows_lacks(project, options):
     lacking = "import asyncio, os, random, signal, logging\ndel os.fork, os.register_at_fork, signal.pthread_sigmask\n"
-    project.write("start.py", lacking + "import sys, awaitsan.cli\nsys.exit(awaitsan.cli.main())\n" if os.name != "nt" else "import awaitsan.__main__")
+    project.write(
+        "start.py",
+        lacking + "import sys, awaitsan.cli\nsys.exit(awaitsan.cli.main())\n"
+        if os.name != "nt"
+        else "import awaitsan.__main__",
+    )
     run = project.python("start.py", "run", "--report", "out.jsonl", *options, "main.py")
     assert (run.stdout, len(project.findings())) == ("1\n", 1), run.stderr
 
@@ -182,7 +192,7 @@ def test_appends_take_turns_where_they_are_not_atomic(tmp_path, monkeypatch):
     from awaitsan import system
 
     class Windows:
-        LK_LOCK, LK_UNLCK, calls = "lock", "unlock", []  # noqa: RUF012
+        LK_LOCK, LK_UNLCK, calls = "lock", "unlock", []
 
         def locking(self, descriptor, mode, length):
             self.calls.append((mode, os.fstat(descriptor).st_size))
@@ -194,7 +204,7 @@ def test_appends_take_turns_where_they_are_not_atomic(tmp_path, monkeypatch):
 
 @posix
 def test_provoking_allows_for_a_timer_that_is_due_at_once(project):
-    main = "def cancel():\n    pass\nasync def main():\n    asyncio.get_running_loop().call_later(0, cancel)\n    await bank.race()\n"
+    main = "async def main():\n    asyncio.get_running_loop().call_later(0, int)\n    await bank.race()\n"
     project.write("main.py", f"import asyncio, bank, uvloop\n{main}uvloop.run(main())\n")
     assert project.awaitsan("run", "--provoke", "main.py").returncode == 66
 

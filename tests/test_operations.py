@@ -9,9 +9,13 @@ from pathlib import Path
 import pytest
 
 RACE = "import asyncio, bank\nasyncio.run(bank.race())\n"
-RECIPES = re.findall(r"```python\n(.*?)```", (Path(__file__).parent.parent / "docs/production.md").read_text(), re.DOTALL)
+RECIPES = re.findall(
+    r"```python\n(.*?)```", (Path(__file__).parent.parent / "docs/production.md").read_text(), re.DOTALL
+)
 LOGGING = "import logging\nlogging.basicConfig(filename='app.log', level={})\n"
-STRUCTLOG = "import structlog\nstructlog.configure({}, logger_factory=structlog.PrintLoggerFactory(open('app.log', 'w')))\n"
+STRUCTLOG = (
+    "import structlog\nstructlog.configure({}, logger_factory=structlog.PrintLoggerFactory(open('app.log', 'w')))\n"
+)
 AS_JSON = "[structlog.processors.JSONRenderer()]"
 ROUTES = {
     "logging": (LOGGING.format(30), "app.log"),
@@ -59,7 +63,9 @@ def test_a_handler_that_closes_first_loses_no_count(project):
 
 
 def test_on_finding_may_raise_and_a_finding_prints_as_its_report(project):
-    project.write("main.py", f"import awaitsan\nawaitsan.install(sample_rate=1, on_finding=lambda f: print(f) or 1 / 0)\n{RACE}")
+    project.write(
+        "main.py", f"import awaitsan\nawaitsan.install(sample_rate=1, on_finding=lambda f: print(f) or 1 / 0)\n{RACE}"
+    )
     run = project.python("main.py")
     assert run.returncode == 0 and run.stdout.startswith("awaitsan: lost update of Account.balance")
     assert "on_finding raised ZeroDivisionError" in run.stderr
@@ -81,7 +87,9 @@ def test_the_recipe_for_sentry(project):
         sentry_sdk.init("http://key@127.0.0.1/1", transport=Printing, default_integrations=False)
         """
     project.write("main.py", textwrap.dedent(transport) + recipe("sentry_sdk") + RACE * 2)
-    assert re.fullmatch(r"awaitsan [0-9a-f]{16} awaitsan: lost update of Account.balance\n", project.python("main.py").stdout)
+    assert re.fullmatch(
+        r"awaitsan [0-9a-f]{16} awaitsan: lost update of Account.balance\n", project.python("main.py").stdout
+    )
 
 
 def test_the_recipe_for_opentelemetry(project):
@@ -165,7 +173,8 @@ def test_a_task_is_named_by_its_route_and_the_framework_is_folded(project, name)
 
 @pytest.mark.skipif(os.name == "nt", reason="SIGTERM cannot be caught there")
 def test_sigterm_leaves_the_closing_line_and_the_last_counts(project):
-    main = "async def main():\n    for _ in range(5):\n        await bank.race()\n    os.kill(os.getpid(), 15)\n    await asyncio.sleep(9)\n"
+    main = "async def main():\n    for _ in range(5):\n        await bank.race()\n"
+    main += "    os.kill(os.getpid(), 15)\n    await asyncio.sleep(9)\n"
     project.write("main.py", f"import asyncio, bank, os\n{main}asyncio.run(main())\n")
     run = project.awaitsan("run", "--report", "out.jsonl", "main.py")
     assert run.returncode == -15 and "awaitsan: 1 finding" in run.stderr
@@ -174,13 +183,20 @@ def test_sigterm_leaves_the_closing_line_and_the_last_counts(project):
 
 def test_check_fails_on_new_findings_and_on_no_evidence(project, finding):
     project.write("empty", "")
-    words = [["out.jsonl"], ["out.jsonl", "--check"], ["out.jsonl", "--check", "--baseline", "out.jsonl"], ["empty", "--check"]]
+    words = [
+        ["out.jsonl"],
+        ["out.jsonl", "--check"],
+        ["out.jsonl", "--check", "--baseline", "out.jsonl"],
+        ["empty", "--check"],
+    ]
     assert [project.awaitsan("report", *given).returncode for given in words] == [0, 66, 0, 2]
 
 
 def test_records_are_found_however_deep_a_log_store_has_put_them(project, finding):
     later = finding | {"fingerprint": "f" * 16, "time": "2030-01-01T01:30:00+02:00"}
-    export = {"events": [{"message": "WARNING " + json.dumps(finding)}, {"payload": {"values": [["1", json.dumps(later)]]}}]}
+    export = {
+        "events": [{"message": "WARNING " + json.dumps(finding)}, {"payload": {"values": [["1", json.dumps(later)]]}}]
+    }
     project.write("export", json.dumps(export))
     assert len(merged(project, "export")) == 2
     assert "2029-12-31 23:30:00 UTC" in project.awaitsan("report", "export").stdout
@@ -194,11 +210,15 @@ def test_sarif_marks_the_statement(project, finding):
 
 
 def test_a_source_edited_during_the_run_is_quoted_as_it_ran(project):
-    project.write("main.py", "import asyncio, bank\nopen('bank.py', 'w').write('# new\\n' * 30)\nasyncio.run(bank.race())\n")
+    project.write(
+        "main.py", "import asyncio, bank\nopen('bank.py', 'w').write('# new\\n' * 30)\nasyncio.run(bank.race())\n"
+    )
     assert "self.balance = before + amount" in project.awaitsan("run", "main.py").stderr
 
 
-@pytest.mark.parametrize("option", ["--reruns=1", pytest.param("--forked", marks=pytest.mark.skipif(os.name == "nt", reason="no fork"))])
+@pytest.mark.parametrize(
+    "option", ["--reruns=1", pytest.param("--forked", marks=pytest.mark.skipif(os.name == "nt", reason="no fork"))]
+)
 def test_another_plugin_hides_no_race(project, option):
     body = "    runs.append(1)\n    if len(runs) == 1:\n        asyncio.run(bank.race())\n"
     project.write("test_it.py", f"import asyncio, bank\nruns = []\ndef test_once():\n{body}")
@@ -215,7 +235,8 @@ def test_a_bug_that_fails_twelve_tests_is_printed_once(project):
 
 def test_the_cap_is_named_and_the_report_grows_with_its_findings(project):
     handler = "async def f{0}(o):\n    n = o.n\n    await asyncio.sleep(0)\n    o.n = n + 1\n"
-    main = "async def main():\n    for i in range(2100):\n        o, f = O(), globals()[f'f{i}']\n        await asyncio.gather(f(o), f(o))\n"
+    main = "async def main():\n    for i in range(2100):\n        o, f = O(), globals()[f'f{i}']\n"
+    main += "        await asyncio.gather(f(o), f(o))\n"
     handlers = "".join(map(handler.format, range(2100)))
     project.write("main.py", f"import asyncio\nclass O:\n    n = 0\n{handlers}{main}asyncio.run(main())\n")
     run = project.awaitsan("run", "--report", "out.jsonl", "main.py")

@@ -3,7 +3,15 @@
 import pytest
 
 from awaitsan.finding import Kind
-from awaitsan.rules import check_then_act, clobbered_write, failed_use, lost_update, mutated_during_iteration, stores, verdict
+from awaitsan.rules import (
+    check_then_act,
+    clobbered_write,
+    failed_use,
+    lost_update,
+    mutated_during_iteration,
+    stores,
+    verdict,
+)
 from awaitsan.rules.case import ABSENT, UNKNOWN, Case, Excuse, Extent, Op, Role
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.rules.recheck import Effect, Reread, effect
@@ -29,7 +37,12 @@ def table(base, *rows):
 LOST = {"flow_derived": True}
 RESET = {"flow_handed": True, "other_is_cumulative": True}
 CUT = {"flow_cuts": True, "other_moves_items": True, "first_extent": Extent.WHOLE, "then_op": Op.REMOVE}
-KEYED = LOST | {"first_extent": Extent.WHOLE, "then_is_keyed": True, "other_is_keyed": True, "other_has_key_of_then": True}
+KEYED = LOST | {
+    "first_extent": Extent.WHOLE,
+    "then_is_keyed": True,
+    "other_is_keyed": True,
+    "other_has_key_of_then": True,
+}
 ANY_KEY = {"other_has_key_of_then": False, "other_is_keyed": False}
 DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
 
@@ -85,7 +98,13 @@ FLAG = {"flow_governed": True, "first_seen": False, "then_token": True, "then_no
 GONE = {"flow_governed": True, "first_seen": OBJECT, "then_op": Op.USE, "then_now": ABSENT, "other_op": Op.REMOVE}
 SWAPPED = GONE | {"then_op": Op.REMOVE, "then_now": ANOTHER, "other_op": Op.SET}
 EMPTIED = GONE | {"first_extent": Extent.SHAPE, "first_seen": 1}
-ROOM = {"flow_governed": True, "first_extent": Extent.SHAPE, "first_seen": 1, "then_op": Op.APPEND, "other_op": Op.APPEND}
+ROOM = {
+    "flow_governed": True,
+    "first_extent": Extent.SHAPE,
+    "first_seen": 1,
+    "then_op": Op.APPEND,
+    "other_op": Op.APPEND,
+}
 WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_of_then": True}
 QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
 
@@ -167,7 +186,14 @@ def test_check_then_act(facts, expected):
     assert check_then_act.excuse(case(**facts)) is expected
 
 
-CLOBBERED = {"first_role": Role.STORE, "first_seen": 1, "other_is_twin": True, "other_token": 2, "then_op": Op.READ, "then_now": 2}
+CLOBBERED = {
+    "first_role": Role.STORE,
+    "first_seen": 1,
+    "other_is_twin": True,
+    "other_token": 2,
+    "then_op": Op.READ,
+    "then_now": 2,
+}
 REMOVED = CLOBBERED | {"other_is_twin": False, "other_op": Op.REMOVE, "then_now": ABSENT}
 
 
@@ -190,7 +216,12 @@ REMOVED = CLOBBERED | {"other_is_twin": False, "other_op": Op.REMOVE, "then_now"
         ({"then_is_tested": True}, E.ONLY_COMPARED),
         ({"then_is_tested": True, "then_tests_own_flag": True}, None),
     )
-    + table(REMOVED, ({"then_is_handled": True}, E.TOLERANT), ({"then_now": UNKNOWN}, None), ({"then_now": 3}, E.STILL_HOLDS)),
+    + table(
+        REMOVED,
+        ({"then_is_handled": True}, E.TOLERANT),
+        ({"then_now": UNKNOWN}, None),
+        ({"then_now": 3}, E.STILL_HOLDS),
+    ),
 )
 def test_clobbered_write(facts, expected):
     assert clobbered_write.excuse(case(**facts)) is expected
@@ -281,7 +312,10 @@ TAKEN = {"mine": Change.DELETE, "handed": True, "other": Change.INSERT}
         ({"governed": True, "is_refused": True}, Kind.CHECK_THEN_ACT),
         ({"governed": True, "is_refused": True, "is_handled": True}, E.HANDLED),
         (CACHE, E.SAME_VALUE),
-        *((CACHE | {name: False}, Kind.CHECK_THEN_ACT) for name in ("was_missing", "is_same_value", "is_used_as_cache")),
+        *(
+            (CACHE | {name: False}, Kind.CHECK_THEN_ACT)
+            for name in ("was_missing", "is_same_value", "is_used_as_cache")
+        ),
     ],
     ids=str,
 )

@@ -164,21 +164,31 @@ IN_SQL = {
     "another row": ("item = await db.get(Item, n); await both(); item.stock -= 1; await db.commit()", None),
     "rolled back": (GET + "item.stock -= 1; await db.flush(); await db.rollback()", None),
     "a savepoint rolled back": (
-        GET + "point = await db.begin_nested(); item.stock -= 1; await db.flush(); await point.rollback(); await db.commit()",
+        GET
+        + "point = await db.begin_nested(); item.stock -= 1; await db.flush(); "
+        + "await point.rollback(); await db.commit()",
         None,
     ),
-    "only its id": (GET + "await db.execute(update(Item).filter_by(id=item.id).values(price=n)); await db.commit()", None),
+    "only its id": (
+        GET + "await db.execute(update(Item).filter_by(id=item.id).values(price=n)); await db.commit()",
+        None,
+    ),
     "as Core": (
         GET + "await db.execute(update(Item).filter_by(id=1).values(stock=item.stock - 1)); await db.commit()",
         (LOST, "items.stock"),
     ),
     "on the old value": (
-        GET + "await db.execute(update(Item).filter_by(id=1, stock=item.stock).values(stock=item.stock - 1)); await db.commit()",
+        GET
+        + "await db.execute(update(Item).filter_by(id=1, stock=item.stock).values(stock=item.stock - 1)); "
+        + "await db.commit()",
         None,
     ),
     "a tested column": (GET + "if item.price == 5:;     item.price = 6; await db.commit()", (CHECK, "items.price")),
     "only tested to be there": (GET + "if item:;     item.price = n; await db.commit()", None),
-    "one name twice": (ABSENT.format("'x'") + "db.add(Item(id=n + 5, name='x')); await db.commit()", (CHECK, "items.name")),
+    "one name twice": (
+        ABSENT.format("'x'") + "db.add(Item(id=n + 5, name='x')); await db.commit()",
+        (CHECK, "items.name"),
+    ),
     "two names": (ABSENT.format("str(n)") + "db.add(Item(id=n + 5, name=str(n))); await db.commit()", None),
     "a violation escapes": (ADD + "await db.commit()", (CHECK, "items.id")),
     "a violation is handled": (ADD + "with contextlib.suppress(IntegrityError):;     await db.commit()", None),
@@ -203,7 +213,9 @@ def test_sqlalchemy_on_sqlite(project, name):
 
 
 @pytest.mark.parametrize("driver", ["asyncpg", "psycopg"])
-@pytest.mark.parametrize("name", ["read, change, commit", "on the old value", "a violation escapes", "a violation is handled"])
+@pytest.mark.parametrize(
+    "name", ["read, change, commit", "on the old value", "a violation escapes", "a violation is handled"]
+)
 def test_sqlalchemy_on_postgres(project, postgres_folder, driver, name):  # noqa: F811
     body, expected = IN_SQL[name]
     url = f"postgresql+{driver}://test@/postgres?host={postgres_folder}"
@@ -218,8 +230,18 @@ def test_a_session_for_two_tasks(project, session, expected):
 
 
 DRIVERS = {
-    "aiosqlite": ("aiosqlite.connect('test.db', isolation_level=None)", "(await (await db.execute(Q)).fetchone())[0]", "?", "({},)"),
-    "asyncpg": ("asyncpg.connect(host=os.environ['HOST'], user='test', database='postgres')", "await db.fetchval(Q)", "$1", "{}"),
+    "aiosqlite": (
+        "aiosqlite.connect('test.db', isolation_level=None)",
+        "(await (await db.execute(Q)).fetchone())[0]",
+        "?",
+        "({},)",
+    ),
+    "asyncpg": (
+        "asyncpg.connect(host=os.environ['HOST'], user='test', database='postgres')",
+        "await db.fetchval(Q)",
+        "$1",
+        "{}",
+    ),
     "psycopg": (
         "psycopg.AsyncConnection.connect(host=os.environ['HOST'], user='test', dbname='postgres', autocommit=True)",
         "(await (await db.execute(Q)).fetchone())[0]",
@@ -232,12 +254,18 @@ DRIVERS = {
 @pytest.mark.parametrize("module", DRIVERS)
 @pytest.mark.parametrize(
     ("value", "argument", "ending", "expected"),
-    [("{}", "v - 1", "COMMIT", [(LOST, "items.stock")]), ("stock - {}", "1", "COMMIT", []), ("{}", "v - 1", "ROLLBACK", [])],
+    [
+        ("{}", "v - 1", "COMMIT", [(LOST, "items.stock")]),
+        ("stock - {}", "1", "COMMIT", []),
+        ("{}", "v - 1", "ROLLBACK", []),
+    ],
 )
 def test_a_driver_used_directly(project, request, module, value, argument, ending, expected):
     connect, read, mark, arguments = DRIVERS[module]
     setup = DRIVER.format(module=module, connect=connect) + "Q = 'SELECT stock FROM items WHERE id = 1'"
-    write = f"await db.execute('UPDATE items SET stock = {value.format(mark)} WHERE id = 1', {arguments.format(argument)})"
+    write = (
+        f"await db.execute('UPDATE items SET stock = {value.format(mark)} WHERE id = 1', {arguments.format(argument)})"
+    )
     body = f"v = {read}; await both(); await db.execute('BEGIN'); {write}; await db.execute('{ending}')"
     host = "" if module == "aiosqlite" else request.getfixturevalue("postgres_folder")
     assert found(project, setup, body, HOST=host) == expected

@@ -52,11 +52,14 @@ SUITES = {
     "anyio": "@pytest.mark.anyio\n@pytest.mark.parametrize('anyio_backend', ['asyncio'])\n"
     "async def test_it(anyio_backend):\n    await client.authorise()",
     "trio": "@pytest.mark.trio\nasync def test_it():\n    await client.authorise()",
-    "unittest": "class TestIt(unittest.IsolatedAsyncioTestCase):\n    async def test_it(self):\n        await client.authorise()",
+    "unittest": "class TestIt(unittest.IsolatedAsyncioTestCase):\n"
+    "    async def test_it(self):\n        await client.authorise()",
     "asyncio.run": "def test_it():\n    asyncio.run(client.authorise())",
-    "fixture": "import pytest_asyncio\n@pytest_asyncio.fixture\nasync def token():\n    yield await client.authorise()\n"
+    "fixture": "import pytest_asyncio\n@pytest_asyncio.fixture\nasync def token():\n"
+    "    yield await client.authorise()\n"
     "@pytest.mark.asyncio\nasync def test_it(token):\n    assert token",
-    "httpx": ASYNC + "http = httpx.AsyncClient(transport=httpx.ASGITransport(app))\n    await http.get('http://127.0.0.1/')",
+    "httpx": ASYNC
+    + "http = httpx.AsyncClient(transport=httpx.ASGITransport(app))\n    await http.get('http://127.0.0.1/')",
     "TestClient": "def test_it():\n    assert TestClient(app).get('/').status_code == 200",
     "aiohttp": ASYNC + "site = web.Application()\n    site.router.add_get('/', handle)\n"
     "    async with test_utils.TestClient(test_utils.TestServer(site)) as http:\n        await http.get('/')",
@@ -73,7 +76,9 @@ def run_suite(project, product, tests, *options):
 def test_one_call_confirms_a_race(project, name):
     run = run_suite(project, RACY, SUITES[name], "--awaitsan-twice")
     assert (run.returncode, [finding["state"] for finding in project.findings()]) == (1, ["Client.token"]), run.stdout
-    assert all(part in run.stdout for part in ("Doubled:", "At once:", "In turn:", "Made to suspend:", "mark.awaitsan_twice"))
+    assert all(
+        part in run.stdout for part in ("Doubled:", "At once:", "In turn:", "Made to suspend:", "mark.awaitsan_twice")
+    )
     assert "1 failed" in run.stdout and "passed" not in run.stdout
 
 
@@ -90,7 +95,8 @@ def test_the_marker_is_a_regression_test(project, product, status):
     assert run.returncode == status, run.stdout
 
 
-MANY = "@pytest.mark.parametrize('n', range(6))\n@pytest.mark.asyncio\nasync def test_it(n):\n    own = tokens.Client(fetch)\n    await own.authorise()"
+MANY = "@pytest.mark.parametrize('n', range(6))\n@pytest.mark.asyncio\nasync def test_it(n):\n"
+MANY += "    own = tokens.Client(fetch)\n    await own.authorise()"
 
 
 def test_under_xdist_one_bug_fails_one_test_and_is_printed_once(project):
@@ -135,7 +141,9 @@ def test_a_twin_that_hangs_or_crashes_changes_nothing_and_is_gone(project, misha
         os.kill(int((project.root / "pid").read_text()), 0)
 
 
-SHOP = """
+SHOP = (
+    RACY
+    + """
 from sqlalchemy import text
 
 async def sell(session):
@@ -143,6 +151,7 @@ async def sell(session):
     await session.execute(text("UPDATE items SET stock = :left WHERE id = 1"), {"left": stock - 1})
     await session.commit()
 """
+)
 WITH_A_DATABASE = """
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine

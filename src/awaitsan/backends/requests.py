@@ -30,6 +30,7 @@ class Requests:
 
     def install(self) -> None:
         when_imported("starlette.routing", self._patch_starlette)
+        when_imported("fastapi.routing", self._patch_fastapi)
         when_imported(
             "aiohttp.web_urldispatcher", lambda home: after(home.UrlMappingMatchInfo, "freeze", self._aiohttp)
         )
@@ -45,6 +46,16 @@ class Requests:
     def _patch_starlette(self, routing: Any) -> None:
         for kind in (routing.Route, routing.WebSocketRoute, routing.Mount):
             after(kind, "matches", self._starlette)
+
+    def _patch_fastapi(self, routing: Any) -> None:
+        """Its later releases match without Starlette's method, each class in its own way."""
+        for kind in list(vars(routing).values()):
+            if isinstance(kind, type) and kind.__module__ == routing.__name__ and "matches" in vars(kind):
+                after(kind, "matches", self._fastapi)
+
+    def _fastapi(self, result: Any, route: Any, scope: Any = None) -> None:
+        if result[0].name == "FULL" and getattr(route, "endpoint", None) and getattr(route, "path", ""):
+            self._starlette(result, route, scope)
 
     def _starlette(self, result: Any, route: Any, scope: Any = None) -> None:
         if scope is not None and result[0].name == "FULL":

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.junitxml import xml_key
 
 from awaitsan.errors import UsageError
 from awaitsan.finding import Evidence, Finding, Record
@@ -40,6 +41,7 @@ class PytestSession:
         self._worker_summaries: list[Record] = []
         self._proved: set[str] = set()
         self._withdrawn: set[str] = set()
+        self._junit_entries: dict[str, object] = {}  # of the tests that may be doubled
         try:
             settings = resolve(flags, folder=str(config.rootpath), flag_prefix="--awaitsan-")
             # Meant for the deployed service. A test run watches all the time, unless a flag says otherwise.
@@ -82,7 +84,7 @@ class PytestSession:
             self._note(shown, passed.nodeid)
             return
         self._withdrawn.add(passed.nodeid)
-        _withdraw(self._config, passed)
+        _withdraw(self._config, passed, self._junit_entries.get(passed.nodeid))
         failed = copy(passed)
         vars(failed).update(outcome="failed", longrepr="\n".join(shown.values()), awaitsan=shown, awaitsan_twice=None)
         self._config.hook.pytest_runtest_logreport(report=failed)
@@ -163,6 +165,8 @@ class PytestSession:
         self._note(shown, report.nodeid)
         if hasattr(self._config, "workeroutput"):
             return
+        if getattr(report, "awaitsan_twice", None) and (junit := _junit_of(self._config)):
+            self._junit_entries[report.nodeid] = junit.node_reporter(report)
         if summary := vars(report).pop("awaitsan_summary", None):
             self._worker_summaries.append(summary)
         for fingerprint, story in shown.items() if self._fails and report.failed else ():
@@ -212,15 +216,19 @@ class PytestSession:
         self._session.collector.on_each.remove(self._found)
 
 
-def _withdraw(config: pytest.Config, passed: pytest.TestReport) -> None:
+def _withdraw(config: pytest.Config, passed: pytest.TestReport, junit_entry: object) -> None:
     statistics = getattr(config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
     if others := [report for report in statistics.pop("passed", ()) if report is not passed]:
         statistics["passed"] = others
-    for plugin in config.pluginmanager.get_plugins():
-        if type(plugin).__name__ == "LogXML":  # of `--junitxml`
-            entries = vars(plugin)["node_reporters_ordered"]
-            entries[:] = [entry for entry in entries if entry.id != passed.nodeid]
-            vars(plugin)["stats"]["passed"] -= 1
+    if junit_entry is not None:
+        junit = _junit_of(config)
+        junit.node_reporters_ordered.remove(junit_entry)
+        junit.stats["passed"] -= 1
+
+
+def _junit_of(config: pytest.Config) -> Any:
+    """The plugin of `--junitxml`, or None."""
+    return config.stash.get(xml_key, None)
 
 
 def _replace_in(report: pytest.TestReport, old: str, new: str) -> None:

@@ -61,7 +61,9 @@ def _asyncpg_result(method: str, result: Any) -> Result:
         return Result(changed=int(count) if count.isdigit() else -1)
     if method == "executemany" or (method == "fetchval" and result is None):
         return Result()
-    rows: Any = result if method == "fetch" else [] if result is None else [result if method == "fetchrow" else (result,)]
+    rows: Any = (
+        result if method == "fetch" else [] if result is None else [result if method == "fetchrow" else (result,)]
+    )
     return Result(rows, rows[0].keys() if rows and method != "fetchval" else (), len(rows))
 
 

@@ -206,7 +206,7 @@ def _case(read: Read, write: Write, conflict: _Conflict, bearing: _Bearing) -> S
         is_unchanged=agree(conflict.seen, conflict.theirs),
         was_missing=conflict.seen is ABSENT,
         is_same_value=agree(value, conflict.theirs),
-        is_used_as_cache=not selection.is_only_a_test and any(s.is_used or s.is_returned for s, _ in read.reached[-1:]),
+        is_used_as_cache=not selection.is_only_a_test and any(s.is_used or s.is_returned for s, _ in read.reached),
         is_refused=bool(mine.refused_with),
         is_handled=bearing.holder is not None and write.place.handles(mine.refused_with, bearing.holder),
     )

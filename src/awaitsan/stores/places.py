@@ -105,6 +105,8 @@ class Places:
             elif actor.parent.is_task:  # a job, or a library's helper task
                 actor = actor.parent
                 outer = calls.suspended_stack(actor)
+                if outer is None and actor.call is not None:  # a job can begin before its task is suspended
+                    outer = calls.stack_from(actor.call.frame, True, actor, _MOST_FRAMES)
                 stack, outer = (outer, None) if stack is None else (stack, outer)
         if stack is None or stack.source is None:
             return None
