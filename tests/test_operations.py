@@ -222,6 +222,8 @@ def test_a_source_edited_during_the_run_is_quoted_as_it_ran(project):
 def test_another_plugin_hides_no_race(project, option):
     body = "    runs.append(1)\n    if len(runs) == 1:\n        asyncio.run(bank.race())\n"
     project.write("test_it.py", f"import asyncio, bank\nruns = []\ndef test_once():\n{body}")
+    if project.python("-m", "pytest", option).returncode:
+        pytest.skip(f"the plugin for {option} does not work with this release of pytest")
     run = project.python("-m", "pytest", "--awaitsan", option)
     assert run.returncode == 1 and "before + amount" in run.stdout and "awaitsan: 1 finding;" in run.stdout
 

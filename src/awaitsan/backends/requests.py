@@ -48,14 +48,8 @@ class Requests:
             after(kind, "matches", self._starlette)
 
     def _patch_fastapi(self, routing: Any) -> None:
-        """Its later releases match without Starlette's method, each class in its own way."""
-        for kind in list(vars(routing).values()):
-            if isinstance(kind, type) and kind.__module__ == routing.__name__ and "matches" in vars(kind):
-                after(kind, "matches", self._fastapi)
-
-    def _fastapi(self, result: Any, route: Any, scope: Any = None) -> None:
-        if result[0].name == "FULL" and getattr(route, "endpoint", None) and getattr(route, "path", ""):
-            self._starlette(result, route, scope)
+        if hasattr(routing, "_match_api_route"):  # its later releases match an included route without Starlette
+            after(routing, "_match_api_route", lambda result, route, scope, _: self._starlette(result, route, scope))
 
     def _starlette(self, result: Any, route: Any, scope: Any = None) -> None:
         if scope is not None and result[0].name == "FULL":
