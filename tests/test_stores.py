@@ -271,6 +271,51 @@ def test_a_driver_used_directly(project, request, module, value, argument, endin
     assert found(project, setup, body, HOST=host) == expected
 
 
+FILES = """
+import aiofiles, anyio, json, pathlib
+connect, path = contextlib.nullcontext, pathlib.Path("terces"[::-1])
+
+async def prepare():
+    path.write_text("0")
+
+def load():
+    with open(path) as file:
+        return json.load(file)
+
+def save(value):
+    with open(path, "w") as file:
+        json.dump(value, file)
+"""
+IN_FILES = {
+    "through helpers": ("v = load(); await both(); save(v + 1)", True),
+    "read after the await": ("await both(); save(load() + 1)", False),
+    "read again": ("v = load(); await both(); v = load(); save(v + 1)", False),
+    "a value of its own": ("v = load(); await both(); save(n)", False),
+    "a cache": ("if not load():;     await both();     save(1)", False),
+    "pathlib": ("v = path.read_text(); await both(); path.write_text(v + '1')", True),
+    "appended": ("v = path.read_text(); await both(); with path.open('a') as f:;     f.write(v)", False),
+    "another file": ("v = path.read_text(); await both(); pathlib.Path(str(n)).write_text(v)", False),
+    "on threads": ("v = await asyncio.to_thread(load); await both(); await asyncio.to_thread(save, v + 1)", True),
+    "anyio": (
+        "path = anyio.Path('f'); await path.touch(); v = await path.read_text(); await both(); "
+        "await path.write_text(v + '1')",
+        True,
+    ),
+    "aiofiles": (
+        "async with aiofiles.open(path) as f:;     v = await f.read(); await both(); "
+        "async with aiofiles.open(path, mode='w') as f:;     await f.write(v + '1')",
+        True,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IN_FILES)
+def test_files(project, name):
+    body, is_racy = IN_FILES[name]
+    assert found(project, FILES, body) == [(LOST, "file path")] * is_racy
+    assert "secret" not in (project.root / "out.jsonl").read_text()
+
+
 def test_a_client_that_cannot_be_hooked_is_named_and_runs(project):
     project.write("../site-packages/asyncpg.py", "answer = 42\n")
     project.write("main.py", "import asyncpg\nprint(asyncpg.answer)\n")

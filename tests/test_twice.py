@@ -95,6 +95,31 @@ def test_the_marker_is_a_regression_test(project, product, status):
     assert run.returncode == status, run.stdout
 
 
+CHANNEL = """
+class Channel:
+    def __init__(self, fetch):
+        self.fetch, self.sent = fetch, []
+
+    async def send(self):
+        if self.sent is None:
+            raise RuntimeError("closed")
+        token = await self.fetch()
+        {fix}
+        self.sent.append(token)
+
+    async def close(self):
+        self.sent = None
+"""
+
+
+@pytest.mark.parametrize(("fix", "states"), [("pass", ["Channel.sent"]), ("if self.sent is None: return", [])])
+def test_two_different_calls_are_paired(project, fix, states):
+    test = ASYNC + "channel = tokens.Channel(fetch)\n    await channel.send()\n    await channel.close()"
+    run = run_suite(project, RACY + CHANNEL.format(fix=fix), test, "--awaitsan-twice")
+    assert [finding["state"] for finding in project.findings()] == states, run.stdout
+    assert ("the first raises AttributeError" in run.stdout) == bool(states) and "1 call doubled" in run.stdout
+
+
 MANY = "@pytest.mark.parametrize('n', range(6))\n@pytest.mark.asyncio\nasync def test_it(n):\n"
 MANY += "    own = tokens.Client(fetch)\n    await own.authorise()"
 

@@ -53,6 +53,9 @@ SETTLERS = frozenset({"set_result", "set_exception", "cancel"})  # each works on
 SENDERS = frozenset({"put", "put_nowait", "send", "send_nowait", "set_result"})  # give an object to another task
 REGISTRARS = frozenset({"add_done_callback", "call_soon", "call_soon_threadsafe", "call_later", "call_at"})
 
+# Calls that open a file, and the mode where the name tells it.
+OPENERS = {"open": "", "open_file": "", "read_text": "r", "read_bytes": "r", "write_text": "w", "write_bytes": "w"}
+
 # Decorators that compile a function's bytecode, and would choke on probes.
 JIT_DECORATORS = frozenset(
     {"jit", "njit", "vectorize", "guvectorize", "cfunc", "stencil", "jitclass", "script", "compile", "kernel"}

@@ -169,6 +169,16 @@ class StepProbe(Mutator):
         access.call = actor.call
         return location
 
+    def opening(self, path: Any) -> Any:
+        try:
+            if self.is_on() and self.watch.on_file is not None:
+                actor: Actor = self.roster.running()
+                if actor.is_task or (actor.is_worker and actor.parent is not None):
+                    self.watch.on_file(self, path, program_frame())
+        except Exception as error:
+            fault(error)
+        return path
+
     def register(self, scheduler: Any) -> Any:
         """The callback will run in a copy of this context, and so can tell when it was registered."""
         try:

@@ -69,6 +69,7 @@ CURES = {
     "sql-insert": "Add a unique constraint, and handle its violation or insert with ON CONFLICT. "
     "For a limit, read a parent row FOR UPDATE.",
     "sql-violation": "Catch the unique constraint's violation and use the row that won, or insert with ON CONFLICT.",
+    "file-update": "Hold one lock from the read to the write: a lock on the file, if several processes use it.",
     "redis-update": "Let Redis compute it (INCR, HINCRBY or a script), or WATCH the key and retry.",
     "redis-check": "Make the check and the write one command (SET NX, HSETNX, the result of SADD, or a script), "
     "or WATCH the key and retry.",

@@ -153,7 +153,24 @@ class ExpressionRewriter:
             built.args[: len(seen) + 1] = [probe, *(self.again(slot, item) for item in seen)]
         elif site := sites.get("mutate"):
             built.args[0] = call(self.catalog.site(SiteKind.CONTAINER, site), "mutate", node.args[0], built.args[0])
+        elif name in vocabulary.OPENERS:
+            self._opening(node, built, vocabulary.OPENERS[name])
         return self._between_tasks(node, built, name)
+
+    def _opening(self, node: ast.Call, built: ast.Call, mode: str) -> None:
+        """`open(path, mode)`, `module.open(path, mode)`, `path.open(mode)` or `path.read_text()`."""
+        owner = node.func.value if isinstance(node.func, ast.Attribute) else None
+        is_method = owner is not None and syntax.spelling(owner) not in self.scope.module.modules
+        path = owner if is_method else next(iter(node.args), None)
+        mode = mode or _mode_among(node.args if is_method else node.args[1:], node.keywords)
+        if not mode or path is None or isinstance(path, ast.Starred):
+            return
+        slot = self.catalog.site(SiteKind.STEP, SiteFacts(node, self.statement, mode, syntax.spelling(path)))
+        if is_method and isinstance(built.func, ast.Attribute):
+            built.func = method = copied(built.func)
+            method.value = call(slot, "opening", node, method.value)
+        else:
+            built.args[0] = call(slot, "opening", node, built.args[0])
 
     def _between_tasks(self, node: ast.Call, built: ast.Call, name: str) -> ast.expr:
         """Calls through which one task starts another, or hands it an object, a result or a callback."""
@@ -193,7 +210,17 @@ class ExpressionRewriter:
             built.col_offset = max((node.func.end_col_offset or 0) - len(node.func.attr), 0)
 
 
-_PROBED_NAMES = vocabulary.SETTLERS | vocabulary.REGISTRARS | vocabulary.SENDERS | {"vars", "Task"}
+_PROBED_NAMES = vocabulary.SETTLERS | vocabulary.REGISTRARS | vocabulary.SENDERS | {"vars", "Task", *vocabulary.OPENERS}
+
+
+def _mode_among(arguments: list[ast.expr], keywords: list[ast.keyword]) -> str:
+    """Empty unless the source says that it only reads, rewrites or appends."""
+    match [*arguments[:1], *(item.value for item in keywords if item.arg in ("mode", None))]:
+        case []:
+            return "r"
+        case [ast.Constant(value=str(mode)), *_] if mode.strip("bt") in ("r", "w", "a"):
+            return mode.strip("bt")
+    return ""
 
 
 def _own(built: ast.AST, node: Node) -> Node:

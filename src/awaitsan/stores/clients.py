@@ -2,9 +2,11 @@
 
 from functools import cached_property, partial
 from importlib import import_module
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from awaitsan.backends.patching import when_imported
+from awaitsan.watching.sites import Site
 from awaitsan.watching.stamps import Watch
 
 if TYPE_CHECKING:
@@ -38,12 +40,16 @@ class Clients:
 
     def want(self, is_wanted: bool) -> None:
         self._is_wanted = is_wanted
+        self._watch.on_file = self._opening if is_wanted else None
         if "hooks" in vars(self):
             self.hooks.is_wanted = is_wanted
         if is_wanted and not self._is_installed:
             self._is_installed = True
             for name in (*_REDIS, *_DRIVERS, "sqlalchemy", "sqlalchemy.orm"):
                 when_imported(name, partial(self._hook, name))
+
+    def _opening(self, site: Site, path: object, frame: FrameType) -> None:
+        import_module("awaitsan.stores.files").opening(self.hooks.ledger, site, path, frame)
 
     def _hook(self, name: str, module: Any) -> None:
         try:

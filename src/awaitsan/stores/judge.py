@@ -175,6 +175,8 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
             governed |= bool(influence.guards & source.bit)
             holder = holder or link
     selection = read.selection
+    if selection.table.store is Store.FILE:
+        return _Bearing(derived, False, holder)  # with no contents, a cache filled twice would look like a race
     if selection.table.store is Store.SQL and column and (len(selection.columns) > 1 or ALL in selection.columns):
         # A row is more than this column. Its id may only have named the row, and a test only asked if it is there.
         columns = {*selection.columns, *(selection.rows[0] if selection.rows else ())}
@@ -234,7 +236,9 @@ def state_of(read: Read, column: str) -> str:
     if table.store is Store.SQL:
         names = [column] if column else sorted({condition.column for condition in read.selection.where})
         return f"{table.name}.{names[0]}" if len(names) == 1 else f"{table.name}({', '.join(names)})".removesuffix("()")
-    return f"{'Redis key' if table.store is Store.REDIS else 'file'} {_first_argument(read.place.source)}".strip()
+    if table.store is Store.FILE:
+        return f"file {read.selection.spelling}"
+    return f"Redis key {_first_argument(read.place.source)}".strip()
 
 
 @lru_cache(maxsize=256)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from awaitsan.finding import Store
 from awaitsan.stores.judge import Read, Write, bears_on, find_race, state_of
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
@@ -75,6 +76,8 @@ class Ledger:
         for read in write.reads:
             pair, source = (read.place.source, write.place.source), read.reached[-1][0]
             if not self.watch.observers and (source.window is not None or pair in self._unrelated):
+                continue
+            if read.place.access.step == write.place.access.step and read.selection.table.store is Store.FILE:
                 continue
             if not bears_on(read, write):
                 self._unrelated.add(pair)

@@ -2,11 +2,13 @@
 
 import re
 import sys
+from functools import reduce
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from operator import or_
 from types import FrameType
 
 from awaitsan.backends.positions import line_at
-from awaitsan.plan import SitePlan, Sources
+from awaitsan.plan import Point, SitePlan, Sources
 from awaitsan.rules.case import UNKNOWN, Op, Role, Token
 from awaitsan.watching.influence import Influence, Influences, influences_above, influences_on
 from awaitsan.watching.race import links
@@ -47,15 +49,24 @@ class Place:
     @property
     def influences(self) -> Influences:
         if self._influences is None:
-            point, function = self.source.point, self.source.function
+            point = self.source.point
             assert point is not None
-            data = 0
-            for sources in (*point.arguments, *(sources for _, sources in point.keywords)):
-                data |= sources
             has_arguments = bool(point.arguments or point.keywords)
-            inner = Influence(function, data if has_arguments else point.receiver or 0, point.guards, 0, 0)
-            self._influences = influences_above(self._stack.frame, inner, self.stack[1:])
+            self._influences = self._influences_of(_given(point) if has_arguments else point.receiver or 0)
         return self._influences
+
+    def follow_result(self) -> None:
+        """What is written is what this call, and each call that uses its result, is given: as with `open`."""
+        data, bit = 0, self.source.bit
+        for point in self.source.function.plan.points:
+            if bit & (point.bit | _given(point) | (point.receiver or 0)):
+                data |= _given(point)
+        self._influences = self._influences_of(data)
+
+    def _influences_of(self, data: Sources) -> Influences:
+        assert self.source.point is not None
+        inner = Influence(self.source.function, data, self.source.point.guards, 0, 0)
+        return influences_above(self._stack.frame, inner, self.stack[1:])
 
     def as_first(self) -> Stamp:
         access = self.access
@@ -137,6 +148,10 @@ class Places:
             line = line_at(link.code, link.offset)
             site.follow(SitePlan("", "", line, line, 0, source.bit, 0, 0, 0, source.point.statement))
         return self._sites[source]
+
+
+def _given(point: Point) -> Sources:
+    return reduce(or_, (*point.arguments, *(sources for _, sources in point.keywords)), 0)
 
 
 def influences_of(assignment: Access) -> Influences:

@@ -86,6 +86,7 @@ class Selection:
     columns: tuple[str, ...] = (ALL,)
     rows: list[Row] | None = None  # None if they could not all be seen
     is_only_a_test: bool = False  # of whether something is there, or how many
+    spelling: str = ""  # of a file's path
 
 
 @dataclass(slots=True)

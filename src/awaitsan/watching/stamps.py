@@ -43,6 +43,7 @@ class Watch:
     traces: int
     exposes: bool
     context: Callable[[], Mapping[str, object]] | None  # the application's variables that a report should show
+    on_file: Callable[[Site, object, FrameType], None] | None
     _effects: dict[tuple[object, ...], recheck.Effect]
 
     def __init__(self, report: Callable[[Race], None]) -> None:
@@ -53,7 +54,7 @@ class Watch:
         self.layouts = Layouts()
         self.judge = Judge(report)
         self.failures = Failures(self.calls, report, self.judge.has_finding)
-        self.context = None
+        self.context = self.on_file = None
         self._effects = {}
         self.observe([])
 

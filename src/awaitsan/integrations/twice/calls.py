@@ -11,13 +11,18 @@ from awaitsan.backends.patching import around, when_imported
 from awaitsan.faults import hide_own_frame
 from awaitsan.integrations.twice.outcomes import Ending
 
+Make = Callable[[], Awaitable[object]]
+
 
 class Director(Protocol):
     is_at_once: bool
+    is_pair: bool
 
     def is_chosen(self, call: str) -> bool: ...
     def should_suspend(self, fake: str) -> bool: ...
     def blocking_call(self) -> str | None: ...
+    def twins_for(self, make: Make) -> list[Make]: ...
+    def may_start(self, twin: int) -> bool: ...
     def begin(self) -> None: ...
     def end(self, endings: list[Ending]) -> Any: ...
 
@@ -46,27 +51,30 @@ def as_if_real(fake: str) -> Awaitable[None]:
     return _Suspension(director is not None and director.should_suspend(fake))
 
 
-async def double(make: Callable[[], Awaitable[object]]) -> Any:
+async def double(make: Make) -> Any:
     assert director is not None
-    endings: list[Ending] = []
+    twins, may_start = director.twins_for(make), director.may_start
+    if not twins:
+        return await make()
+    endings: dict[int, Ending] = {}
 
-    async def twin() -> None:
+    async def twin(number: int) -> None:
+        while not endings and not may_start(number):
+            await _Suspension(True)
         try:
-            endings.append(Ending(await make()))
+            endings[number] = Ending(await twins[number]())
         except Exception as error:
-            endings.append(Ending(None, error))
+            endings[number] = Ending(None, error)
 
     director.begin()
-    for count in (2,) if director.is_at_once else (1, 1):
+    for numbers in [(0, 1)] if director.is_at_once else [(0,), (1,)]:
         if asyncio._get_running_loop() is not None:
-            await asyncio.gather(
-                *(asyncio.create_task(twin(), name=f"twin {len(endings) + n + 1}") for n in range(count))
-            )
+            await asyncio.gather(*(asyncio.create_task(twin(n), name=f"twin {n + 1}") for n in numbers))
         else:
             async with sys.modules["trio"].open_nursery() as nursery:
-                for number in range(count):
-                    nursery.start_soon(twin, name=f"twin {len(endings) + number + 1}")
-    return director.end(endings)
+                for number in numbers:
+                    nursery.start_soon(twin, number, name=f"twin {number + 1}")
+    return director.end([endings[0], endings[1]])
 
 
 async def double_with(make: Callable[[], AbstractAsyncContextManager[object]]) -> None:
@@ -86,7 +94,7 @@ def _hook_test_client(module: Any) -> None:
     @around(module._TestClientTransport, "handle_request")
     def handle_request(original: Any, transport: Any, request: Any) -> Any:
         call = director and director.blocking_call()
-        if not director or not call or not director.is_chosen(call):
+        if not director or not call or not director.is_chosen(call) or director.is_pair:
             return original(transport, request)
         endings: list[Ending] = []
 

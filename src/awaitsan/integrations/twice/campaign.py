@@ -10,7 +10,8 @@ from threading import Lock
 from awaitsan import system
 from awaitsan.finding import Finding, Kind, Record
 from awaitsan.integrations.twice.bench import Bench
-from awaitsan.integrations.twice.outcomes import difference
+from awaitsan.integrations.twice.noting import PAIR
+from awaitsan.integrations.twice.outcomes import difference, difference_from_both
 from awaitsan.loading.scope import is_test_code
 
 TESTS_FOR_ONE_WINDOW = 3
@@ -74,7 +75,7 @@ class Campaign:
         with self._lock:
             for window, call in (subject.crossings or {}).items():
                 if subject.is_marked or self._tries[window] < TESTS_FOR_ONE_WINDOW:
-                    self._tries[window] += 1
+                    self._tries[window] += TESTS_FOR_ONE_WINDOW if PAIR in call else 1
                     calls.setdefault(call, []).append(window)
         return calls
 
@@ -89,14 +90,20 @@ class Campaign:
             self.tally.shared_sessions.append(subject.test)
             return
         findings = [finding for finding in findings if self._is_news(finding, subject)]
-        in_turn = bench.ask(order | {"at_once": False}) if findings else {}
-        if in_turn.get("errors", 1):
-            return  # calls that do not work in turn were not meant to be made twice
-        anyway = {record["fingerprint"] for record in in_turn["findings"]}
+        if not findings or (PAIR in call and not at_once.get("errors", 1)):
+            return
+        in_turn = [
+            bench.ask(order | {"at_once": False, "reversed": way}) for way in (False, True)[: 1 + (PAIR in call)]
+        ]
+        if all(outcome.get("errors", 1) for outcome in in_turn):
+            return  # calls that do not work in turn were not meant to be made again
+        anyway = {record["fingerprint"] for outcome in in_turn for record in outcome.get("findings", ())}
         for finding in findings:
-            outcomes = difference(at_once, in_turn, f"{finding.then.path}:{finding.then.line}")
+            site = f"{finding.then.path}:{finding.then.line}"
+            outcomes = difference_from_both(at_once, in_turn) if PAIR in call else difference(at_once, in_turn[0], site)
             if outcomes is not None and finding.fingerprint not in anyway:
-                proof = {"call": self._describe(call), "at_once": outcomes[0], "in_turn": outcomes[1]}
+                described = "  beside  ".join(map(self._describe, call.split(PAIR)))
+                proof = {"call": described, "at_once": outcomes[0], "in_turn": outcomes[1]}
                 proof_of_test = {**proof, "suspended": sorted(at_once["fakes"]), "test": subject.test}
                 self.findings.append((subject.test, replace(finding, _proof=proof_of_test)))
                 self._tries.update({window: TESTS_FOR_ONE_WINDOW for window in windows if _is_of(finding, window)})

@@ -1,4 +1,4 @@
-"""One run of a test in which one call is made twice, at once or in turn."""
+"""One run of a test in which one call is made twice, or two different calls are made, at once or in turn."""
 
 import asyncio
 from collections import Counter
@@ -7,8 +7,9 @@ from typing import Any
 
 from awaitsan.backends.scheduling import IsOver
 from awaitsan.finding import Finding, Record
-from awaitsan.integrations.twice.noting import Notes
-from awaitsan.integrations.twice.outcomes import Ending, results_of
+from awaitsan.integrations.twice.calls import Make
+from awaitsan.integrations.twice.noting import PAIR, Notes
+from awaitsan.integrations.twice.outcomes import Ending, errors_of, results_of
 from awaitsan.ordering.provoke import has_just_woken_on_trio
 from awaitsan.report.wording import plural
 from awaitsan.rules.case import READS, UNKNOWN, Op, Token
@@ -31,13 +32,13 @@ class Doubled(Exception):
 
 
 class Experiment(Notes):
-    def __init__(
-        self, process: Process, call: str, windows: list[str], is_at_once: bool, tell: Callable[[Record], None]
-    ) -> None:
+    def __init__(self, process: Process, order: Record, tell: Callable[[Record], None]) -> None:
         super().__init__(process.builder.relative_path)
-        self.is_at_once, self.is_in_test = is_at_once, False
-        self._process, self._call, self._tell = process, call, tell
-        self._starts = {window.rpartition(" ")[0] for window in windows}
+        self.is_at_once, self.is_in_test = order["at_once"], False
+        self._process, self._tell, self._is_reversed = process, tell, order.get("reversed", False)
+        self._calls: dict[str, Make | None] = dict.fromkeys(order["call"].split(PAIR))
+        self.is_pair, self._began = len(self._calls) > 1, 0.0
+        self._starts = {window.rpartition(" ")[0] for window in order["windows"]}
         self.is_running = False
         self._entered: dict[str, dict[Actor, Stamp]] = {}  # by the start of a window
         self._released: set[str] = set()
@@ -53,14 +54,24 @@ class Experiment(Notes):
         hooks.ledger.on_write, hooks.hold = self._wrote_to_store, self._hold_after_read
 
     def is_chosen(self, call: str) -> bool:
-        return not self.is_running and not super().is_chosen(call) and self.current == self._call
+        return not self.is_running and not super().is_chosen(call) and self.current in self._calls
+
+    def twins_for(self, make: Make) -> list[Make]:
+        """None for the earlier call of a pair. That runs as usual, and again beside the later one."""
+        self._calls[self.current] = make
+        twins = list(filter(None, self._calls.values())) if self.is_pair else [make, make]
+        return [] if len(twins) < 2 else twins[::-1] if self._is_reversed else twins
+
+    def may_start(self, twin: int) -> bool:
+        """The second of a pair waits until the first is inside its window."""
+        return not (twin and self.is_pair) or bool(self._entered) or monotonic() > self._began + _LONGEST_HOLD
 
     def should_suspend(self, fake: str) -> bool:
         self._fakes[fake] += self.is_running
         return self.is_running
 
     def begin(self) -> None:
-        self.is_running = True
+        self.is_running, self._began = True, monotonic()
         self._process.collector.watchers.append(self._findings)
         self._process.collector.watches += 1
         self._tell({"began": True})
@@ -73,7 +84,8 @@ class Experiment(Notes):
 
     def end(self, endings: list[Ending]) -> Any:
         self.is_running = False
-        self._tell(self.outcome(results_of(endings)) | {"errors": sum(item.error is not None for item in endings)})
+        results = errors_of(endings[::-1] if self._is_reversed else endings) if self.is_pair else results_of(endings)
+        self._tell(self.outcome(results) | {"errors": sum(item.error is not None for item in endings)})
         if self.is_in_test or endings[0].error is not None:
             raise Doubled
         return endings[0].result  # a fixture has to reach its `yield`, or it would not clean up

@@ -106,9 +106,7 @@ class Laboratory:
     def _run(self, item: pytest.Item, order: Record, tell: Callable[[Record], Any]) -> None:
         notes = Notes(self._process.builder.relative_path)
         if "call" in order:
-            notes = self._experiment = experiment = Experiment(
-                self._process, order["call"], order["windows"], order["at_once"], tell
-            )
+            notes = self._experiment = experiment = Experiment(self._process, order, tell)
             experiment.install()
             watchdog = threading.Timer(
                 order["seconds"], lambda: experiment.is_running and tell(experiment.outcome("it hangs"))

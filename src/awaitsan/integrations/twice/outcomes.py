@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from awaitsan.finding import Record
 from awaitsan.report.wording import plural
 
 _SCALARS = (int, float, str, bytes, bool, type(None))
@@ -33,6 +34,13 @@ def results_of(endings: list[Ending]) -> str:
     if type(first) in (*_SCALARS, tuple, list, dict) or not is_alike:
         return "both return equal values" if is_alike else "they return different values"
     return "they return two objects"
+
+
+def errors_of(endings: list[Ending]) -> str:
+    """For two different calls, whose results cannot be compared."""
+    pairs = zip(("first", "second"), endings, strict=True)
+    errors = [f"the {name} raises {type(ending.error).__name__}" for name, ending in pairs if ending.error is not None]
+    return " and ".join(errors) or "neither raises"
 
 
 def _status_of(result: object) -> int:
@@ -77,6 +85,14 @@ def difference(at_once: Mapping[str, object], in_turn: Mapping[str, object], sit
     if all(mine == theirs for mine, theirs in pairs):
         return None
     return "; ".join(pair[0] for pair in pairs), "; ".join(pair[1] for pair in pairs)
+
+
+def difference_from_both(at_once: Mapping[str, object], in_turn: list[Record]) -> tuple[str, str] | None:
+    """For a pair, either order is right."""
+    results = [str(outcome.get("results", "")) for outcome in in_turn]
+    if at_once["results"] in results or not all(results):
+        return None
+    return str(at_once["results"]), f"{results[0]}; in the other order, {results[1]}"
 
 
 def _table(outcome: Mapping[str, object], name: str) -> Mapping[str, int]:

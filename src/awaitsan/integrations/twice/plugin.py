@@ -73,7 +73,7 @@ class Doubling:
         report = yield
         is_marked = item.get_closest_marker("awaitsan_twice") is not None
         is_ignored = any(not mark.args for mark in item.iter_markers("awaitsan_ignore"))
-        crossings = None if self._notes is None else dict(self._notes.crossings)
+        crossings = None if self._notes is None else self._notes.crossings
         if report.when == "call" and (crossings or is_marked) and not is_ignored:
             kinds = [kind for mark in item.iter_markers("awaitsan_ignore") for kind in mark.args]
             vars(report)["awaitsan_twice"] = [str(item.path), crossings, is_marked, list(map(str, kinds))]
