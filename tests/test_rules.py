@@ -208,6 +208,7 @@ REMOVED = CLOBBERED | {"other_is_twin": False, "other_op": Op.REMOVE, "then_now"
         ({"flow_is_rechecked": True}, E.RECHECKED),
         ({"first_is_construction": True}, E.CONSTRUCTION),
         ({"then_is_tolerant": True}, E.TOLERANT),
+        ({"then_is_in_later_call": True}, E.LEFT_FOR_ANY_CALL),
         ({"other_is_message": True}, E.MESSAGE),
         ({"other_is_twin": False}, E.MESSAGE),
         ({"then_now": ABSENT}, E.OTHER_SHAPE),

@@ -190,6 +190,16 @@ IN_SQL = {
         (CHECK, "items.name"),
     ),
     "two names": (ABSENT.format("str(n)") + "db.add(Item(id=n + 5, name=str(n))); await db.commit()", None),
+    "a job is claimed": (
+        "job = await db.scalar(select(Item.id).filter_by(name='b')); await both(); if job:;     "
+        "await db.execute(update(Item).filter_by(id=job).values(name='taken')); await db.commit()",
+        (CHECK, "items.name"),
+    ),
+    "a job is claimed if it is free": (
+        "job = await db.scalar(select(Item.id).filter_by(name='b')); await both(); if job:;     "
+        "await db.execute(update(Item).filter_by(id=job, name='b').values(name='taken')); await db.commit()",
+        None,
+    ),
     "a violation escapes": (ADD + "await db.commit()", (CHECK, "items.id")),
     "a violation is handled": (ADD + "with contextlib.suppress(IntegrityError):;     await db.commit()", None),
     "a limit": (
@@ -225,6 +235,13 @@ def test_sqlalchemy_on_postgres(project, postgres_folder, driver, name):  # noqa
 @pytest.mark.parametrize(("session", "expected"), [("shared", ["shared-session"]), ("db", [])])
 def test_a_session_for_two_tasks(project, session, expected):
     body = f"await asyncio.sleep(0.3 * (n - 1)); await {session}.get(Item, n); await both(); await {session}.close()"
+    kinds = found(project, ORM + "shared = connect()", body, URL="sqlite+aiosqlite:///test.db")
+    assert [kind for kind, _ in kinds] == expected
+
+
+@pytest.mark.parametrize(("session", "expected"), [("shared", ["shared-session"]), ("db", [])])
+def test_a_session_for_two_tasks_that_has_sent_nothing_yet(project, session, expected):
+    body = f"{session}.add(Item(id=n + 5)); await both()"
     kinds = found(project, ORM + "shared = connect()", body, URL="sqlite+aiosqlite:///test.db")
     assert [kind for kind, _ in kinds] == expected
 

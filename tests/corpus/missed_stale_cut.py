@@ -6,7 +6,7 @@ logs = {"app": ["new", "old"]}
 
 
 async def trim(key):
-    cut = await asyncio.to_thread(list.index, logs[key], "old")  # first
+    cut = await asyncio.sleep(0, logs[key].index("old"))  # first
     logs[key] = logs[key][:cut]  # then
 
 

@@ -162,7 +162,10 @@ class AssignmentFlow(ExpressionFlow):
 
     def _carries(self, target: ast.Attribute | ast.Subscript, value: ast.expr) -> bool:
         """Whether the store looks like a note of some other state, taken for later, on an object of the caller's."""
-        is_callers = isinstance(target.value, ast.Name) and target.value.id in self.scope.parameters
+        owner = target.value
+        if isinstance(owner, ast.Attribute) and not self._is_self(owner.value):
+            owner = owner.value  # a part of it, as in `request.state.user`
+        is_callers = isinstance(owner, ast.Name) and owner.id in self.scope.parameters
         if not is_callers or not field_of(target) or not isinstance(self.statement, ast.Assign | ast.AnnAssign):
             return False
         if self.scope.name in ("__aenter__", "__enter__"):

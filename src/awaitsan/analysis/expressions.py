@@ -287,7 +287,7 @@ class ExpressionFlow(FlowState):
         given = _union([*arguments, *(item for _, item in keywords)])
         if name not in vocabulary.CONSUMERS and name not in vocabulary.INSPECTORS:
             self.used(given)
-            self.act(given | (receiver or 0))
+            self.act(given | (receiver or 0) | self.derived(sources))
         if awaited:
             self.facts.handed |= given | contents
         if name in vocabulary.INSPECTORS and not is_method:
@@ -299,7 +299,8 @@ class ExpressionFlow(FlowState):
         bit = self.source(node, "call")
         self.name_source(name, bit)
         self.calls_on[owner] = self.calls_on.get(owner, 0) | bit
-        self.point(node, bit, receiver if is_method else None, arguments, keywords, _is_through_class(callee))
+        called = receiver if is_method else self.derived(sources) or None  # a closure holds what it captured
+        self.point(node, bit, called, arguments, keywords, _is_through_class(callee))
         sources |= given | (receiver or 0) | bit
         if isinstance(callee, ast.Attribute) and is_method:
             return self._container_method(node, callee.value, sources, given, awaited)

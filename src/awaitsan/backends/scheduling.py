@@ -144,6 +144,7 @@ class Scheduling:
         for setter, getter in (("set_result", "result"), ("set_exception", "exception")):
             before(Future, setter, lambda future, *_: tell(listener.result_set, future))
             around(Future, getter)(take)
+        around(Future, "add_done_callback")(take)  # if it is done, the callback runs here, and may use neither getter
 
 
 def _hold_back(loop: Any, task: Any, is_over: IsOver, resume: Callable[[], object], rounds: int = 0) -> Any:

@@ -60,7 +60,7 @@ class Mutator(Probe):
             if not is_mapping:
                 return  # it is about to raise IndexError
             op = _INSERT if op is _SET else _APPEND
-        how: int = _SHIFTS if op is _REMOVE and not is_mapping else 0
+        how: int = 0 if op is not _REMOVE else _IDLE if old is ABSENT else 0 if is_mapping else _SHIFTS
         self._apply(container, base, op, position(container, base, key), old, token, how)
 
     def extend_in_place(self, container: object, base: Any) -> None:

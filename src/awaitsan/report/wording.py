@@ -59,13 +59,23 @@ RULES = {
 
 # Where more is known than the kind. A lock in the process is no cure for a store: the next process has its own.
 _ONE_TASK = "Do the work in one task or future that every caller awaits, or hold one lock from the check to the act."
-_IN_SQL = "Let the database compute it (SET {name} = {name} - 1)"
 CURES = {
     "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is done.",
-    "sql-update": f"{_IN_SQL}, read the row FOR UPDATE, or add a version column.",
-    "sqlite-update": f"{_IN_SQL}, or add a version column. SQLite has no FOR UPDATE: start with BEGIN IMMEDIATE.",
-    "sql-check": "Put the check in the statement (UPDATE ... WHERE {name} = ...) and look at the row count, "
-    "read the row FOR UPDATE, or add a version column.",
+    "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",
+    "callback": "Cancel or remove the callback when you change this, or let the callback check that it still applies.",
+    "future": "A future takes one outcome. Test `done()` first, with no await in between.",
+    **{
+        f"{family}-{race}": f"{cure}, or add a version column. {lock}"
+        for family, lock in (
+            ("sql", "Or lock the row: read it FOR UPDATE."),
+            ("sqlite", "SQLite has no FOR UPDATE: to lock, start with BEGIN IMMEDIATE."),
+        )
+        for race, cure in (
+            ("update", "Let the database compute it (SET {name} = {name} - 1)"),
+            ("rewrite", "Write only the columns that you change and compute them in SQL"),
+            ("check", "Put the check in the statement (UPDATE ... WHERE {name} = ...) and look at the row count"),
+        )
+    },
     "sql-insert": "Add a unique constraint, and handle its violation or insert with ON CONFLICT. "
     "For a limit, read a parent row FOR UPDATE.",
     "sql-violation": "Catch the unique constraint's violation and use the row that won, or insert with ON CONFLICT.",
@@ -178,6 +188,8 @@ def steps(finding: Finding) -> list[Step]:
             action = f"could {access.op} here"
         elif access is finding.then and access.op == "iterate":
             action = "goes on iterating"
+        elif access.op == "begin" and finding._cure == "callback":
+            action = "is registered"
         elif access is finding.then and finding.kind is Kind.FAILED_USE:
             action = "fails"
         is_child = not is_other and finding.first is not None and access.task.id != finding.first.task.id

@@ -85,7 +85,8 @@ class OrderedRewriter(FunctionRewriter):
         elif isinstance(node, ast.With | ast.AsyncWith) and isinstance(built, ast.With | ast.AsyncWith):
             for item in reversed(node.items):
                 slot = self._block_slot(node, item.context_expr)
-                built.body = [unseen(slot, "entered"), at(None, ast.Try(built.body, [], [], [unseen(slot, "exiting")]))]
+                exiting = at(node, ast.Expr(call(slot, "exiting", node)))  # on the line that runs next anyway
+                built.body = [unseen(slot, "entered"), at(None, ast.Try(built.body, [], [], [exiting]))]
         return built
 
     def _block_slot(self, node: ast.stmt, header: ast.expr) -> int:

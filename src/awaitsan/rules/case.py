@@ -110,6 +110,7 @@ class Then(NamedTuple):
     is_constant: bool = False
     saves_old_value: bool = False
     is_tested: bool = False  # a read that only feeds a branch
+    is_in_later_call: bool = False  # of the function that stored it
     tests_own_flag: bool = False  # in the call that stored it, outside a loop's condition, and not against a kept value
 
 
@@ -156,6 +157,7 @@ class Excuse(StrEnum):
     SAME_VALUE = "it finds the value that it stored"
     MESSAGE = "the other write was a message to it"
     CONSTRUCTION = "a constructor's store is nobody's working value"
+    LEFT_FOR_ANY_CALL = "the function leaves it for whichever call comes next, as a memo is"
     ONLY_COMPARED = "it only looked whether the value had changed"
     SAME_ITEMS = "no item was added, removed or moved"
     ON_PURPOSE = "the error was raised on purpose"

@@ -11,6 +11,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.RECHECKED
     if first.is_construction:
         return Excuse.CONSTRUCTION
+    if then.is_in_later_call:
+        return Excuse.LEFT_FOR_ANY_CALL
     if then.is_tolerant:
         return Excuse.TOLERANT
     # A write by any other function is meant for the task, as a stop flag is.

@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from awaitsan.faults import fault
 from awaitsan.stores.hooks import Hooks
 from awaitsan.stores.places import Place
+from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import Result
 from awaitsan.stores.sql import Connection
 
@@ -18,6 +20,7 @@ class Alchemy:
         self._hooks = hooks
         self._sent: dict[int, Place | None] = {}  # by connection
         self._committing: dict[int, Connection] = {}  # by the driver's connection
+        self._users: WeakKeyDictionary[object, Users] = WeakKeyDictionary()  # by session, before it has a connection
 
     def hook_core(self, sqlalchemy: Any) -> None:
         listeners: dict[str, Callable[..., object]] = {
@@ -32,7 +35,13 @@ class Alchemy:
         sqlalchemy.event.listen(sqlalchemy.pool.Pool, "checkin", self._guarded(self._returned))
 
     def hook_orm(self, orm: Any) -> None:
-        sys.modules["sqlalchemy"].event.listen(orm.Session, "transient_to_pending", self._guarded(self._added))
+        listeners: dict[str, Callable[..., object]] = {
+            "transient_to_pending": self._added,
+            "after_begin": self._began,
+            "after_transaction_end": self._ended,
+        }
+        for name, listener in listeners.items():
+            sys.modules["sqlalchemy"].event.listen(orm.Session, name, self._guarded(listener))
 
     def _guarded(self, listener: Callable[..., object]) -> Callable[..., None]:
         def guarded(*arguments: Any) -> None:
@@ -54,7 +63,7 @@ class Alchemy:
         if self._committing:
             self._returned(connection.connection.dbapi_connection)
         if place is not None:
-            self._of(connection).used_at(place)
+            self._of(connection).users.add(place)
 
     def _ran(self, connection: Any, cursor: Any, statement: str, given: Any, context: Any, is_many: bool) -> None:
         place, description, ours = self._sent.pop(id(connection), None), cursor.description, self._of(connection)
@@ -78,7 +87,7 @@ class Alchemy:
         """The event comes first. That it worked shows when the connection is next used, or given back."""
         ours = self._of(connection)
         if place := self._hooks.ledger.places.here(sys._getframe(2)):
-            ours.used_at(place)
+            ours.users.add(place)
         ours.commit(is_known=False)
         if not connection.invalidated:
             self._committing[id(connection.connection.dbapi_connection)] = ours
@@ -90,12 +99,21 @@ class Alchemy:
     def _added(self, session: object, instance: object) -> None:
         """The check that governs a new row stands around `add`, and may not around the flush."""
         ledger, table = self._hooks.ledger, getattr(type(instance), "__table__", None)
-        if table is not None and ledger.watch.roster.running().stores is not None:
-            if place := ledger.places.here(sys._getframe(2)):
+        if place := ledger.places.here(sys._getframe(2)):
+            self._users.setdefault(session, Users(ledger)).add(place)
+            if table is not None and place.actor.stores is not None:
                 ledger.account_of(place.actor).added[str(getattr(table, "name", "")).lower()] = place
 
+    def _began(self, session: object, transaction: object, connection: Any) -> None:
+        if session in self._users:
+            self._of(connection).users = self._users[session]
+
+    def _ended(self, session: object, transaction: Any) -> None:
+        if transaction.parent is None:
+            self._users.pop(session, None)
+
     def reset(self) -> None:
-        self._committing, self._sent = {}, {}
+        self._committing, self._sent, self._users = {}, {}, WeakKeyDictionary()
 
 
 def _server_of(engine: Any) -> object:

@@ -99,7 +99,7 @@ def _conflicts(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[_C
         for row in [{**fixed_by(read.where), **row} for row in rows]:
             if mine.touches(row) and theirs.touches(row) and not _contradict(mine, theirs):
                 for column in mine.values:
-                    if column in theirs.values and (column in read.columns or ALL in read.columns):
+                    if column in theirs.values and {column, ALL} & {*read.columns, *fixed_by(read.where)}:
                         yield _Conflict(
                             column, row.get(column, UNKNOWN), theirs.values[column], theirs.change_of(column)
                         )
@@ -177,13 +177,13 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
     selection = read.selection
     if selection.table.store is Store.FILE:
         return _Bearing(derived, False, holder)  # with no contents, a cache filled twice would look like a race
-    if selection.table.store is Store.SQL and column and (len(selection.columns) > 1 or ALL in selection.columns):
+    if selection.table.store is Store.SQL and column and selection.columns != (column,):
         # A row is more than this column. Its id may only have named the row, and a test only asked if it is there.
         columns = {*selection.columns, *(selection.rows[0] if selection.rows else ())}
         used = {word for item in influences.values() for word in words_in(item.function, item.data)}
         tested = {word for item in influences.values() for word in words_in(item.function, item.guards)}
-        derived &= column in used or not used & columns
-        governed &= column in tested
+        derived &= column in used or (not used & columns and not columns.isdisjoint((column, ALL)))
+        governed &= column in tested or column in fixed_by(selection.where)
     is_empty_handed = selection.is_only_a_test and selection.table.store is Store.SQL
     return _Bearing(derived and not is_empty_handed, governed, holder)
 
@@ -224,7 +224,9 @@ def _race(kind: Kind, read: Read, write: Write, other: Write, conflict: _Conflic
         cure = "sql-violation" if mine.refused_with else "sql-insert"
     else:
         family = "sqlite" if "sqlite" in str(table.server) else "sql"
-        cure = f"{family}-update" if kind is Kind.LOST_UPDATE else "sql-check"
+        value = mine.values.get(conflict.column)
+        is_counted = type(value) in (int, float) and not agree(value, conflict.seen)
+        cure = f"{family}-{'check' if kind is Kind.CHECK_THEN_ACT else 'update' if is_counted else 'rewrite'}"
     harm = Harm.ERROR if mine.refused_with else Harm.LOST if kind is Kind.LOST_UPDATE else Harm.REPEATED
     theirs, then = other.place.as_access(_OPS[conflict.other]), write.place.as_access(_OPS[mine.change])
     error = "a unique violation" if mine.refused_with else ""

@@ -4,15 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from awaitsan.backends import tasks
-from awaitsan.finding import Kind, Store
-from awaitsan.loading.scope import is_test_code
-from awaitsan.rules.case import Op
+from awaitsan.finding import Store
 from awaitsan.rules.stores import Change
 from awaitsan.stores.judge import Write
 from awaitsan.stores.ledger import MOST_WRITES, Ledger
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import Selection, Table
+from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import MOST_ROWS, ReadShape, Result, Shape
 from awaitsan.watching.race import Race
 
@@ -26,7 +24,7 @@ class Connection:
         self._ledger, self._server, self._dialect = ledger, (dialect, server), dialect
         self._writes: list[Write] = []
         self._savepoints: list[int] = []
-        self._user: Place | None = None  # the latest, in this transaction
+        self.users = Users(ledger)
         self._committing: tuple[list[Write], list[tuple[Race, Write]]] = [], []
         self.unfetched: list[tuple[ReadShape, Selection]] = []  # the latest statement's, if its rows come later
 
@@ -83,22 +81,6 @@ class Connection:
                     self._ledger.report([found])
                     return
 
-    def used_at(self, place: Place) -> None:
-        """For a client whose connection is one session's own."""
-        earlier, self._user = self._user, place
-        if (
-            earlier is None
-            or not (earlier.actor.is_task and place.actor.is_task)
-            or earlier.actor.is_kin_of(place.actor)
-        ):
-            return
-        # A test that lends its session to an application waits for the answer, in a way that cannot be seen.
-        is_lent = is_test_code("/".join(earlier.source.function.module.path.replace("\\", "/").split("/")[-2:]))
-        if not is_lent and not tasks.has_finished(earlier.actor.real_task()):
-            other, then = earlier.as_access(Op.USE), place.as_access(Op.USE)
-            race = Race(Kind.SHARED_SESSION, place.as_first(), other, then, store=Store.SQL, state="a database session")
-            self._ledger.watch.judge.report(race)
-
     def save(self) -> None:
         self._savepoints.append(len(self._writes))
 
@@ -107,7 +89,8 @@ class Connection:
             del self._writes[count:]
 
     def roll_back(self) -> None:
-        self._writes, self._savepoints, self._user = [], [], None
+        self._writes, self._savepoints = [], []
+        self.users.clear()
 
     def commit(self, is_known: bool) -> None:
         """Unless it `is_known` to have worked, `committed` or `commit_failed` must follow."""

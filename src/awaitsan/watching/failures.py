@@ -108,15 +108,16 @@ class Failures:
             first.seen = read.before
         elif read.origin is not None:
             first = Stamp(read.origin.site, actor, Role.BEGINNING, read.origin.callers, read.origin.tick)
+        elif (earlier := _earlier_access(read, places)) is not None:
+            first = Stamp(earlier, actor, Role.READ if earlier.plan.bit else Role.STORE, None, 0)
         else:
             code = places[0].frame.f_code
             start = places[0]._replace(
                 line=code.co_firstlineno, statement=(code.co_firstlineno, code.co_firstlineno, 0)
             )
             first = Stamp(_site_at(start, ""), actor, Role.BEGINNING, None, 0)
-        if actor.name == "task":
-            actor.name = tasks.name_of(actor.real_task())
-        cure = "half-done" if case.is_half_done else ""
+        cure = "future" if case.failure is Failure.SETTLED else "" if read.origin is None else "callback"
+        cure = "half-done" if case.is_half_done else cure
         self._report(Race(Kind.FAILED_USE, first, read.heard, then, Harm.ERROR, error, cure=cure, subject=read))
 
 
@@ -138,6 +139,22 @@ def _site_at(place: _Place, text: str) -> Site:
     site = Site(place.function, -1)
     site.follow(SitePlan(state_name(text), text, place.line, place.line, 0, 0, 0, 0, 0, place.statement))
     return site
+
+
+def _earlier_access(read: Access, places: list[_Place]) -> Site | None:
+    """Of the same state, where the source shows that a failing call must have made one before it got here."""
+    for place in reversed(places):
+        planned, guards = place.function.plan, 0
+        for point in planned.points:
+            guards |= point.guards if point.statement == place.statement else 0
+        for site in reversed(planned.sites):
+            is_certain = site.statement[1] < place.statement[0] and not site.guards & ~guards
+            may_be_cut_short = any(first < site.line <= last for first, last, _ in planned.handlers)
+            if is_certain and not may_be_cut_short and site.text == read.site.plan.text:
+                found = Site(place.function, -1)
+                found.follow(site)
+                return found
+    return None
 
 
 def _frames_above(frame: FrameType | None, actor: Actor) -> Iterator[tuple[FrameType, int]]:

@@ -55,6 +55,8 @@ def influences_above(frame: int, callee: Influence, callers: Iterable[Link]) -> 
             busy |= _passed_as(callee.guards & callee.busy, callee.function.plan, point, is_direct)
             passed = reduce(or_, (*point.arguments, *(sources for _, sources in point.keywords)), 0)
             guards, waits = point.guards, point.waits
+            if not callee.function.plan.is_method and _uses_captured(callee):
+                data |= 0 if _defines(function.plan, callee.function.plan) else point.receiver or 0
         for closure in closures:
             data |= _captured_as(closure.data, closure.function.plan, function.plan)
             tested |= _captured_as(closure.guards, closure.function.plan, function.plan)
@@ -70,10 +72,19 @@ def _odd_bits(like: Sources) -> Sources:
     return int("10" * (like.bit_length() // 2 + 1), 2)
 
 
+def _defines(outer: FunctionPlan, inner: FunctionPlan) -> bool:
+    return inner.qualname.startswith(f"{outer.qualname}.<locals>.")
+
+
+def _uses_captured(closure: Influence) -> bool:
+    names = enumerate(closure.function.plan.parameters)
+    return any(name.startswith("^") and name != "^self" and closure.data >> 2 * index & 3 for index, name in names)
+
+
 def _captured_as(sources: Sources, inner: FunctionPlan, outer: FunctionPlan) -> Sources:
     """The enclosing function's sources behind those of its variables that are among `sources`."""
     found = 0
-    if inner.qualname.startswith(f"{outer.qualname}.<locals>."):
+    if _defines(outer, inner):
         for index, name in enumerate(inner.parameters):
             if name.startswith("^") and sources >> 2 * index & 3:
                 found |= outer.captured.get(name[1:], 0)

@@ -22,7 +22,7 @@ from awaitsan.rules.case import (
 from awaitsan.watching.influence import Influences, flow_between, influences_on, stores_what_it_read
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Stamp
-from awaitsan.watching.sites import CONTENDED, Function, Site
+from awaitsan.watching.sites import Function, Site
 
 
 class Encounter:
@@ -82,7 +82,8 @@ class Judge:
         for kind, excuse in RULES.items() if cases else ():
             for encounter, other, case in cases:
                 if excuse(case) is None:
-                    self._found(Race(kind, encounter.stamp, other, then, harm_of(kind, case)))
+                    cure = "thread" if case.first.is_on_thread else ""
+                    self._found(Race(kind, encounter.stamp, other, then, harm_of(kind, case), cure=cure))
                     for stamp in (*stamps, *replaced):
                         if stamp.role is not Role.ITERATION:
                             stamp.close()
@@ -107,9 +108,6 @@ class Judge:
         return True
 
     def _found(self, race: Race) -> None:
-        assert race.first is not None
-        if window := race.first.source.window or race.first.site.window:
-            window.reach(CONTENDED)
         self._blamed.add((race.then.site.function, race.then.site.plan.statement))
         self.report(race)
 
@@ -172,7 +170,9 @@ def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
                 reached.append(link.source)
         is_tested = any(item.is_branched for item in reached) and not any(item.is_used for item in reached)
         is_polled = any(item.is_polled for item in reached)
-    is_same_call = stamp.frame == then.frame and stamp.site.function is site.function
+    is_same_function = stamp.site.function is site.function
+    is_same_call = is_same_function and stamp.frame == then.frame
+    has_ended = not site.function.can_suspend or (stamp.call is not None and stamp.call.frame is None)
     return Then(
         Op.REPLACE if replaces else then.op,
         UNKNOWN if replaces else then.token,
@@ -186,6 +186,7 @@ def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
         is_constant=bool(flags & plan.CONSTANT),
         saves_old_value=bool(flags & plan.SAVED),
         is_tested=is_tested,
+        is_in_later_call=is_same_function and has_ended,
         tests_own_flag=is_same_call and not is_polled and not flags & plan.COMPARED,
     )
 

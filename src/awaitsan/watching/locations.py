@@ -249,7 +249,12 @@ def _could_have_mattered(location: Location) -> bool:
 
 
 def _latest(location: Location) -> int:
-    return location.read_in if location.last is None else max(location.last.tick, location.read_in)
+    if location.last is not None:
+        return max(location.last.tick, location.read_in)
+    if location.carried is None:
+        return location.read_in
+    stamp: Stamp = location.carried[-1]
+    return max(stamp.tick, location.read_in)
 
 
 def _least_kept(ticks: list[int], most: int) -> int:

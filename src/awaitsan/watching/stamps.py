@@ -24,7 +24,7 @@ from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, Window
 
 _READ, _STORE = Role.READ, Role.STORE
-_USE, _SET, _UPDATE = Op.USE, Op.SET, Op.UPDATE
+_USE, _SET, _UPDATE, _CLEAR = Op.USE, Op.SET, Op.UPDATE, Op.CLEAR
 _RECHECKS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FEEDS
 _ITEM = Extent.ITEM
 _ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
@@ -44,6 +44,7 @@ class Watch:
     exposes: bool
     context: Callable[[], Mapping[str, object]] | None  # the application's variables that a report should show
     on_file: Callable[[Site, object, FrameType], None] | None
+    _report: Callable[[Race], None]
     _effects: dict[tuple[object, ...], recheck.Effect]
 
     def __init__(self, report: Callable[[Race], None]) -> None:
@@ -52,8 +53,9 @@ class Watch:
         self.locations = Locations()
         self.holders = Holders(self.calls, self.locations)
         self.layouts = Layouts()
-        self.judge = Judge(report)
-        self.failures = Failures(self.calls, report, self.judge.has_finding)
+        self._report = report
+        self.judge = Judge(self.found)
+        self.failures = Failures(self.calls, self.found, self.judge.has_finding)
         self.context = self.on_file = None
         self._effects = {}
         self.observe([])
@@ -69,6 +71,16 @@ class Watch:
         self.roster.look_again()
         self.locations.clear()
         self.judge.reset()
+
+    def found(self, race: Race) -> None:
+        """A race shows a contended window, whether or not the source did."""
+        first: Stamp | None = race.first
+        if first is not None:
+            window = first.source.window or first.site.window
+            if window is None:
+                window = self.list_window(first, race.state or first.site.plan.text or race.then.site.plan.text)
+            window.reach(CONTENDED)
+        self._report(race)
 
     def access(self, site: Site, actor: Actor, op: Op, before: Token, token: Token) -> Access:
         return Access(site, actor, op, before, token, self.roster.next_tick())
@@ -283,8 +295,12 @@ class Watch:
             for stamp in stamps if access.is_tolerant else ():
                 if stamp.location is own:
                     self.recheck(stamp, access.before)
-        if not access.is_tolerant and own.last is not None and own.last.actor is not access.actor:
-            self.hear(access, own, own.last)
+        for location in () if access.is_tolerant else touched:
+            last = location.last
+            if last is not None and (location is own or last.op is _CLEAR):
+                if last.actor is not access.actor:
+                    self.hear(access, own, last)
+                break
 
     def overwrite(self, site: Site, actor: Actor, location: Location, op: Op, token: Token) -> bool:
         """The usual write: the actor wrote here last, and nobody has a stamp here. False for any other."""
@@ -418,6 +434,8 @@ class Watch:
             elif not location.is_per_thread or stamp.actor.thread == actor.thread:
                 stamp.suspended = self.calls.position_of(stamp.call or stamp.actor.call)
                 stamp.go_stale()
+                if actor.is_worker and stamp.actor is actor.parent and actor.born_in == stamp.actor.step:
+                    stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update
                 if stamp.window is not None and actor.is_task and not actor.is_kin_of(stamp.actor):
                     stamp.window.reach(CONTENDED)
         return had_read

@@ -15,6 +15,7 @@ _LONGEST_KEPT: Final = 256
 _MOST_KEYS_SEARCHED: Final = 24
 _BY_ADDRESS, _AS_TEXT, _AS_NUMBER, _AS_MEMBER = [vars(kind)["__hash__"] for kind in (object, str, int, Enum)]
 _SAME, _SAME_TEXT, _SAME_NUMBER = [vars(kind)["__eq__"] for kind in (object, str, int)]
+_SAME_PARTS, _BY_PARTS, _parts_of = [vars(tuple)[name] for name in ("__eq__", "__hash__", "__iter__")]
 
 
 def token_of(value: Any) -> Token:
@@ -29,14 +30,22 @@ def is_plain_key(key: object) -> bool:
     return kind is str or kind is int or kind is bytes or kind is float or kind is bool or key is None
 
 
+def _is_tuple(key: object) -> bool:
+    """A named one too, unless it compares in a way of its own."""
+    kind = type(key)
+    if kind is tuple:
+        return True
+    return class_value(kind, "__eq__", None) is _SAME_PARTS and class_value(kind, "__hash__", None) is _BY_PARTS
+
+
 def key_of(key: Any) -> object:
     """Exact scalars and tuples of them stand for themselves, and all else for its identity."""
     if key is None:
         return ()  # None stands for no key at all
     if is_plain_key(key):
         return key
-    if type(key) is tuple:
-        return (len(key), *[key_of(part) for part in key])
+    if _is_tuple(key):
+        return tuple([key_of(part) for part in _parts_of(key)]), None
     if has_weak_list(type(key)):
         # The reference outlives its object, so a later one at that address differs. Its method hashes by identity.
         return ref(key).__call__
@@ -48,8 +57,8 @@ def can_look_up(key: Any) -> bool:
     if is_plain_key(key):
         return True
     kind = type(key)
-    if kind is tuple:
-        for part in key:
+    if _is_tuple(key):
+        for part in _parts_of(key):
             if not can_look_up(part):
                 return False
         return True

@@ -1,0 +1,32 @@
+"""`shared-session`: who is using one transaction."""
+
+from awaitsan.backends import tasks
+from awaitsan.finding import Kind, Store
+from awaitsan.loading.scope import is_test_code
+from awaitsan.rules.case import Op
+from awaitsan.stores.ledger import Ledger
+from awaitsan.stores.places import Place
+from awaitsan.watching.race import Race
+
+
+class Users:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.clear()
+
+    def clear(self) -> None:
+        self._latest: Place | None = None
+        self._is_reported = False
+
+    def add(self, place: Place) -> None:
+        earlier, self._latest = self._latest, place
+        if earlier is None or self._is_reported or not (earlier.actor.is_task and place.actor.is_task):
+            return
+        if earlier.actor.is_kin_of(place.actor) or tasks.has_finished(earlier.actor.real_task()):
+            return
+        # A test that lends its session to an application waits for the answer, in a way that cannot be seen.
+        if not is_test_code("/".join(earlier.source.function.module.path.replace("\\", "/").split("/")[-2:])):
+            self._is_reported = True
+            other, then = earlier.as_access(Op.USE), place.as_access(Op.USE)
+            race = Race(Kind.SHARED_SESSION, place.as_first(), other, then, store=Store.SQL, state="a database session")
+            self._ledger.watch.judge.report(race)

@@ -1,0 +1,32 @@
+"""clobbered-write: a per-call tenant is stored in the shared client's headers."""
+
+import asyncio
+
+import httpx
+
+
+def echo(request):
+    return httpx.Response(200, text=request.headers["X-Tenant"])
+
+
+class BillingApi:
+    def __init__(self):
+        self._http = httpx.AsyncClient(transport=httpx.MockTransport(echo), base_url="http://test")
+
+    async def _throttle(self):
+        await asyncio.sleep(0)
+
+    async def invoices(self, tenant):
+        self._http.headers["X-Tenant"] = tenant  # first, other
+        await self._throttle()
+        response = await self._http.get("/invoices")  # then
+        return response.text
+
+
+async def main():
+    api = BillingApi()
+    seen = await asyncio.gather(api.invoices("acme"), api.invoices("globex"))
+    print("SYMPTOM" if seen != ["acme", "globex"] else "CLEAN")
+
+
+asyncio.run(main())

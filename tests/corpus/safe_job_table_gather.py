@@ -1,0 +1,38 @@
+"""The runner keeps its own reference to the job."""
+
+import asyncio
+from dataclasses import dataclass
+
+
+@dataclass
+class Job:
+    command: str
+    output: str = ""
+
+
+class Scheduler:
+    def __init__(self, jobs):
+        self._jobs = jobs
+
+    async def _execute(self, command):
+        await asyncio.sleep(0.01)
+        return command.upper()
+
+    def _record(self, job_id, output):
+        self._jobs[job_id].output = output
+
+    async def run(self, job_id):
+        job = self._jobs[job_id]
+        job.output = await self._execute(job.command)
+
+    async def purge(self, job_id):
+        self._jobs.pop(job_id, None)
+
+
+async def main():
+    scheduler = Scheduler({"a": Job("build"), "b": Job("test")})
+    results = await asyncio.gather(scheduler.run("a"), scheduler.run("b"), scheduler.purge("b"), return_exceptions=True)
+    print("SYMPTOM" if any(results) else "CLEAN")
+
+
+asyncio.run(main())
