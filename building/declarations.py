@@ -12,6 +12,7 @@ _ERRORS = {"Py_ssize_t": " except? -1", "bint": " except -1", "double": " except
 _CLOSURES = (ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
 _NATIVE = "awaitsan.watching.native"
 _SHORT_LIVED = ("Access", "Call", "Link", "Location", "Stamp")  # made all the time, and hidden from the collector
+_IN_CODE = ("Function", "Site", "Mutator", "Source", "Window")  # as the probes are, and it never looks into code
 _CONSTRUCTION = re.compile(rf"(?<![\w.])(?<!class )({'|'.join(_SHORT_LIVED)})\(")
 
 
@@ -71,7 +72,7 @@ class _Module:
         self._declared = ["cimport cython", *(f"cdef class {name}" for name in sorted(self._structs))]
 
     def translate(self) -> tuple[str, str]:
-        """The source keeps its line numbers, less what the declarations now say."""
+        """The source, less what the declarations now say."""
         integers = _integer_constants(self._tree)
         for node in self._tree.body:
             if isinstance(node, ast.ImportFrom):
@@ -117,9 +118,10 @@ class _Module:
         for decorator in node.decorator_list:
             self._replace(decorator, "", 0)
         self._declared += ["@cython.final"] * is_final
-        if node.name in _SHORT_LIVED:
+        if node.name in _SHORT_LIVED or node.name in _IN_CODE or node.name.endswith("Probe"):
             self._import_cython()
-            self._lines[node.lineno - 3 : node.lineno - 1] = "@cython.no_gc", "@cython.cclass"
+            recycled = ["@cython.freelist(512)"] * (node.name in _SHORT_LIVED)
+            self._lines[node.lineno - 2] = "\n".join(["@cython.no_gc", *recycled, "@cython.cclass"])
         self._declared += [f"cdef class {node.name}{''.join(f'({ast.unparse(base)})' for base in node.bases)}:"]
         count = len(self._declared)
         for item in node.body:

@@ -122,6 +122,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"first_is_claimed": True}, E.CLAIMED),
         ({"then_is_tolerant": True}, E.TOLERANT),
         ({"flow_reserved": True}, None),
+        ({"flow_is_restored": True}, E.STILL_HOLDS),
         ({"then_is_cumulative": True}, None),
         ({"flow_reserved": True, "then_is_cumulative": True}, E.RESERVED),
         ({"flow_governed": False}, E.NOT_GOVERNED),

@@ -120,6 +120,16 @@ def test_two_different_calls_are_paired(project, fix, states):
     assert ("the first raises AttributeError" in run.stdout) == bool(states) and "1 call doubled" in run.stdout
 
 
+@pytest.mark.parametrize(("body", "count"), [("return dict()", 0), ("await asyncio.sleep(0)", 1)])
+def test_a_mock_suspends_only_if_what_it_replaces_can(project, body, count):
+    product = RACY.replace("self.fetch()", "self.make()") + f"    async def make(self):\n        {body}\n"
+    test = (
+        ASYNC + "with unittest.mock.patch.object(client, 'make', side_effect=object):\n        await client.authorise()"
+    )
+    run = run_suite(project, product, test, "--awaitsan-twice")
+    assert len(project.findings()) == count, run.stdout
+
+
 MANY = "@pytest.mark.parametrize('n', range(6))\n@pytest.mark.asyncio\nasync def test_it(n):\n"
 MANY += "    own = tokens.Client(fetch)\n    await own.authorise()"
 

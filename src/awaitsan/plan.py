@@ -133,6 +133,7 @@ class FunctionPlan(NamedTuple):
     used: Sources  # put to some use other than a test
     handed: Sources  # given to awaited work
     measured: Sources  # give the bounds of a slice, after an await
+    acquired: Sources  # waits for a lock
     busy: Sources  # tests whose branch does more than wait and store a constant
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]

@@ -246,6 +246,7 @@ class ExpressionFlow(FlowState):
             if point := self.facts.points.get(id(node.value)):
                 self.facts.points[id(node)] = point._replace(span=syntax.span(node))
             own = point.bit if point else 0
+            self.facts.acquired |= own if syntax.last_name(node.value) == "acquire" else 0
         else:
             sources = self.value(node.value, plan.DEREFERENCED)
             own = self.source(node, "call")

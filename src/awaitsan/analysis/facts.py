@@ -56,6 +56,7 @@ class FunctionFacts:
     used: Sources = 0
     handed: Sources = 0
     measured: Sources = 0
+    acquired: Sources = 0
     busy: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)

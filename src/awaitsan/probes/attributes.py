@@ -153,7 +153,7 @@ class AttributeProbe(Mutator):
     def _read(self, owner: object, name: str) -> None:
         watch, actor = self.watch, self.roster.running()
         location: Location | None = self.locations.find(owner, name)
-        if location is None:
+        if location is None and (self.opens or self.may_precede_store or actor.revisits or watch.is_traced(self)):
             if self._layout_of(owner, name) is _NOT_KEPT:
                 if actor.revisits:
                     self._read_through(owner, name)

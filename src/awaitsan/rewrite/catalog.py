@@ -89,6 +89,7 @@ class Catalog:
                 used=facts.used,
                 handed=facts.handed,
                 measured=facts.measured,
+                acquired=facts.acquired,
                 busy=facts.busy,
                 captured=facts.captured,
                 wait_lines=facts.wait_lines,

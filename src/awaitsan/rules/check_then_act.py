@@ -28,6 +28,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.CLAIMED
     if then.is_tolerant:
         return Excuse.TOLERANT
+    if flow.is_restored:
+        return Excuse.STILL_HOLDS
     if flow.reserved and then.is_cumulative:
         return Excuse.RESERVED
     if not flow.governed:

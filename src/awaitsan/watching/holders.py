@@ -214,7 +214,9 @@ class Holders:
             is_here = stamp.frame == address_of(frame) and stamp.source.function is store.site.function
             if is_here and stamp.is_open and stamp.location is not carrier and stamp.source.bit & data:
                 stamp.leave_carrier()
-                stamp.carrier, carrier.carried = carrier, [*(carrier.carried or ()), stamp]
+                if carrier.carried is None:
+                    carrier.carried = {}
+                stamp.carrier, carrier.carried[stamp] = carrier, None
                 if actor.carried is None:
                     actor.carried = {}
                 actor.carried[stamp] = None
@@ -228,16 +230,19 @@ class Holders:
         stamp: Stamp
         if carrier.token is not read.before and differ(carrier.token, read.before):
             self.drop_carried(carrier)
-        for stamp in carrier.carried or ():
+        reached: dict[Source, int] | None = None
+        for stamp in list(carrier.carried or ()):
             if stamp.actor is read.actor:
-                self.calls.note_stack(read)
+                if reached is None:
+                    self.calls.note_stack(read)
+                    reached = self.calls.reached_by(read)
                 if stamp.copies is None:
                     stamp.copies = {}
-                stamp.copies.update(self.calls.reached_by(read))
+                stamp.copies.update(reached)
 
     def drop_carried(self, carrier: Location) -> None:
         stamp: Stamp
-        for stamp in carrier.carried or ():
+        for stamp in list(carrier.carried or ()):
             stamp.leave_carrier()
             if not stamp.frame:
                 stamp.close()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from awaitsan import plan
 from awaitsan.backends.positions import line_at
 from awaitsan.plan import FunctionPlan, Point, Sources
-from awaitsan.rules.case import Flow
+from awaitsan.rules.case import Extent, Flow, Op, agree
 from awaitsan.watching.race import links
 from awaitsan.watching.records import Access, Link, Stamp
 from awaitsan.watching.sites import Function, Source
@@ -156,7 +156,14 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     cuts &= then.site.function is stamp.source.function and not stamp.is_dropped
     has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
     reserved = governed and _has_reserved(stamp)
-    return Flow(has_suspended, derived, governed, waited, handed, polled, reserved, cuts, is_idle, queued), reread_at
+    flow = Flow(has_suspended, derived, governed, waited, handed, polled, reserved, cuts, is_idle, queued)
+    is_as_it_was = then.op is Op.SET and stamp.location.extent is Extent.ITEM and agree(stamp.seen, then.before)
+    return flow._replace(is_restored=is_as_it_was and _was_acquiring(stamp)), reread_at
+
+
+def _was_acquiring(stamp: Stamp) -> bool:
+    source = None if stamp.suspended is None else stamp.suspended.source
+    return source is not None and bool(source.bit & source.function.plan.acquired)
 
 
 def _did_wait(stamp: Stamp, test: Source) -> bool:

@@ -11,7 +11,7 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, Meth
 from typing import final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker
-from awaitsan.watching.native import class_value, is_class, is_descriptor
+from awaitsan.watching.native import class_value, is_class, is_descriptor, slot_value
 from awaitsan.watching.sites import function_in
 
 NOWHERE = Marker("no location")  # such as a property whose body is watched
@@ -133,10 +133,7 @@ def peek_attribute(owner: object, name: str, layout: Layout) -> object:
     if layout is _NOT_KEPT:
         return NOWHERE
     if layout is _IN_SLOT:
-        try:
-            return _get(owner, name)
-        except AttributeError:
-            return ABSENT
+        return slot_value(owner, name, ABSENT)
     if layout is Layout.IN_CLASS:
         return namespace_of_class(owner).get(name, ABSENT)
     if layout is Layout.PER_THREAD:

@@ -14,7 +14,7 @@ from awaitsan.watching.records import Location, Stamp
 from awaitsan.watching.values import owner_label, takes_weak_references
 
 _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
-_LATEST = Marker("the latest location of an owner, which leads to the others")
+_HEAD = Marker("one location of an owner, which leads to the others")
 
 # Of the locations with no stamp, a sweep keeps those that were used last.
 MOST_IDLE: Final = 2048
@@ -29,7 +29,7 @@ class Locations:
     forgotten: int  # how many were dropped that could have mattered
     _table: Table[Location]
     _room: int  # how many more may be made before the next sweep
-    _on_classes: set[str]  # the attributes that have a location on some class
+    _on_classes: Table[str]  # the attributes that have a location on some class
     _dead: list["ref[object]"]  # the references to owners that have died
     _note_death: object
 
@@ -43,7 +43,7 @@ class Locations:
         """A probe that is under way goes on with what it holds, which nothing leads to any more."""
         location: Location
         old, self._table, self._room = self._table, Table(), MOST_IDLE
-        self._on_classes = set()
+        self._on_classes = Table()
         if is_compiled():  # there, the garbage collector does not see these records
             for location in old.entries():
                 location.forget()
@@ -58,13 +58,13 @@ class Locations:
 
     def note_birth(self, owner: object) -> None:
         """Of an object with no weak reference, that is the only sign that the one at its address has died."""
-        location: Location | None = self._table.get(address_of(owner), address_of(_LATEST))
+        location: Location | None = self._table.get(address_of(owner), address_of(_HEAD))
         while location is not None:
             location.forget()
             location = location.sibling
 
     def is_on_a_class(self, name: str) -> bool:
-        return len(self._on_classes) != 0 and name in self._on_classes
+        return self._on_classes.get(address_of(name), 0) is not None
 
     def at(self, address: int, key: object) -> Location | None:
         return self._table.get(address, address_of(key))
@@ -74,7 +74,7 @@ class Locations:
         if location is None:
             location = self._add(owner, name, _ITEM)
             if is_class(owner):
-                self._on_classes.add(name)
+                self._on_classes.put(address_of(name), 0, name)
         return location
 
     def aspect(self, owner: object, marker: object) -> Location:
@@ -116,20 +116,24 @@ class Locations:
             self._bury(self._dead.pop())
         location = Location(address_of(owner), key, extent)
         location.is_item, location.kind = extent is _WHOLE, address_of(type(owner))
-        latest: Location | None = self._table.get(location.address, address_of(_LATEST))
-        if latest is not None and _belongs_to(latest, owner):
-            location.ref, location.sibling = latest.ref, latest
-        elif takes_weak_references(owner):
-            location.ref = ref(owner, self._note_death)  # type: ignore[arg-type]
+        head: Location | None = self._table.get(location.address, address_of(_HEAD))
+        if head is not None and _belongs_to(head, owner):
+            location.ref, location.sibling, head.sibling = head.ref, head.sibling, location
+            self._table.put(location.address, address_of(key), location)
+        else:
+            head = None
+            if takes_weak_references(owner):
+                location.ref = ref(owner, self._note_death)  # type: ignore[arg-type]
+            self._enter(self._table, location)
         if not location.is_item:
-            location.owner = owner_label(owner)
-        self._enter(self._table, location)
+            is_named = head is not None and head.owner and head.ref is not None
+            location.owner = head.owner if head is not None and is_named else owner_label(owner)
         self._room -= 1
         return location
 
     def _enter(self, table: Table[Location], location: Location) -> None:
         table.put(location.address, address_of(location.key), location)
-        table.put(location.address, address_of(_LATEST), location)
+        table.put(location.address, address_of(_HEAD), location)
         if location.ref is not None:
             table.put(address_of(location.ref), 0, location)
 
@@ -137,7 +141,7 @@ class Locations:
         location: Location | None = self._table.get(address_of(reference), 0)
         if location is not None:
             self._table.remove(address_of(reference), 0, location)
-            self._table.remove(location.address, address_of(_LATEST), location)
+            self._table.remove(location.address, address_of(_HEAD), location)
         while location is not None:
             self._remove(location)
             sibling, location.sibling = location.sibling, None
@@ -181,9 +185,9 @@ class Locations:
             count: int = self._prune(location, least)
             location.sibling = None
             if count:
-                latest: Location | None = table.get(location.address, address_of(_LATEST))
-                if latest is not None and latest.ref is location.ref and latest.kind == location.kind:
-                    location.sibling = latest
+                head: Location | None = table.get(location.address, address_of(_HEAD))
+                if head is not None and head.ref is location.ref and head.kind == location.kind:
+                    location.sibling = head
                 self._enter(table, location)
                 kept += count
         self._table, self._room = table, max(MOST_IDLE, kept // 2)
@@ -251,10 +255,10 @@ def _could_have_mattered(location: Location) -> bool:
 def _latest(location: Location) -> int:
     if location.last is not None:
         return max(location.last.tick, location.read_in)
-    if location.carried is None:
-        return location.read_in
-    stamp: Stamp = location.carried[-1]
-    return max(stamp.tick, location.read_in)
+    stamp: Stamp
+    for stamp in location.carried or ():
+        return max(stamp.tick, location.read_in)
+    return location.read_in
 
 
 def _least_kept(ticks: list[int], most: int) -> int:

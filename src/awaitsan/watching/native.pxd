@@ -30,6 +30,30 @@ cdef extern from *:
         return Py_NewRef(fallback);
     }
 
+    static inline PyObject *awaitsan_slot_value(PyObject *owner, PyObject *name, PyObject *fallback) {
+        PyObject *value = PyObject_GenericGetAttr(owner, name);
+        if (value != NULL) {
+            return value;
+        }
+        PyErr_Clear();
+        return Py_NewRef(fallback);
+    }
+
+    static inline PyObject *awaitsan_identity_of(PyObject *value) {
+        static struct { PyObject *address, *token; } recent[1024];
+        size_t index = ((size_t)value >> 4) & 1023;
+        if (recent[index].address != value) {
+            PyObject *token = Py_BuildValue("(n)", (Py_ssize_t)value), *old = recent[index].token;
+            if (token == NULL) {
+                return NULL;
+            }
+            recent[index].address = value;
+            recent[index].token = token;
+            Py_XDECREF(old);
+        }
+        return Py_NewRef(recent[index].token);
+    }
+
     static inline PyObject *awaitsan_program_frame(void) {
         PyObject *frame = (PyObject *)PyEval_GetFrame();
         return Py_NewRef(frame == NULL ? Py_None : frame);
@@ -80,6 +104,8 @@ cdef extern from *:
     bint has_weak_list "awaitsan_has_weak_list"(object kind)
     bint is_unshared "awaitsan_is_unshared"(object value)
     object own_value "awaitsan_own_value"(object owner, object name, object default)
+    object slot_value "awaitsan_slot_value"(object owner, object name, object default)
+    object identity_of "awaitsan_identity_of"(object value)
     object program_frame "awaitsan_program_frame"()
 
 

@@ -99,6 +99,18 @@ def own_value(owner: object, name: str, default: object) -> object:
     return dict.get(_get(owner, "__dict__"), name, default)
 
 
+def slot_value(owner: object, name: str, default: object) -> object:
+    try:
+        return _get(owner, name)
+    except AttributeError:
+        return default
+
+
+def identity_of(value: object) -> tuple[int]:
+    """The compiled build uses the same tuple again for an address that it has seen lately."""
+    return (id(value),)
+
+
 class Table(Generic[Entry]):
     """A dict whose keys are pairs of addresses."""
 

@@ -201,12 +201,12 @@ class Location:
     pending: "Stamp | None"  # the first of a chain: the stamps that nobody else has written into
     stale: "dict[Stamp, None] | None"
     writes: "dict[tuple[object, ...], list[Access]] | None"  # while there are stale stamps: the latest of each sort
-    carried: "list[Stamp] | None"  # stamps on other locations, whose value is kept here
+    carried: "dict[Stamp, None] | None"  # stamps on other locations, whose value is kept here
     has_untried: bool  # a stamp here is of a window that has never been contended
     items: "dict[object, Location] | None"  # of a container
     shape: "Location | None"
     alias: "Location | None"  # for an object's `__dict__`, a location of the object
-    sibling: "Location | None"  # an earlier one of the same owner
+    sibling: "Location | None"  # another of the same owner
     trace: object  # for `ordering`
 
     def __init__(self, address: int, key: object, extent: Extent) -> None:
@@ -391,6 +391,8 @@ class Stamp:
         carrier = self.carrier
         if carrier is not None:
             self.carrier = None
-            carrier.carried = [stamp for stamp in carrier.carried or () if stamp is not self] or None
+            if carrier.carried is not None:
+                carrier.carried.pop(self, None)
+                carrier.carried = carrier.carried or None
             if self.actor.carried is not None:
                 self.actor.carried.pop(self, None)

@@ -24,7 +24,7 @@ from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, Window
 
 _READ, _STORE = Role.READ, Role.STORE
-_USE, _SET, _UPDATE, _CLEAR = Op.USE, Op.SET, Op.UPDATE, Op.CLEAR
+_USE, _SET, _UPDATE, _REMOVE, _CLEAR = Op.USE, Op.SET, Op.UPDATE, Op.REMOVE, Op.CLEAR
 _RECHECKS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FEEDS
 _ITEM = Extent.ITEM
 _ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
@@ -253,7 +253,7 @@ class Watch:
         observer: Observer
         self.describe(access)
         for stamp in stamps + (replaced or []):
-            if stamp.is_stale and self._may_bear_on(stamp, access):
+            if stamp.is_stale and self._may_bear_on(stamp, access) and (replaced or _has_a_shape(stamp, access)):
                 if self.judge.settle(access, stamps, replaced or [], self.roster.epoch):
                     return
                 break
@@ -498,6 +498,16 @@ class Watch:
         earlier = location.writes.get(sort, [])
         by_others = [write for write in earlier if write.actor is not access.actor]
         location.writes[sort] = [*by_others[1 - _ACTORS_LOGGED :], access]
+
+
+def _has_a_shape(stamp: Stamp, then: Access) -> bool:
+    """False for the commonest cases that every rule excuses. A test holds this to the rules."""
+    if stamp.role is _STORE:
+        return then.op is not _SET and not then.is_tolerant
+    if stamp.role is not _READ or stamp.source.is_measured:
+        return True
+    takes_an_item = then.op is _REMOVE and stamp.location.extent is not _ITEM and then.before is not ABSENT
+    return not takes_an_item and not then.is_tolerant
 
 
 def _is_telling(site: Site, write: Access) -> bool:

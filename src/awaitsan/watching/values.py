@@ -7,7 +7,7 @@ from typing import Any, Final
 from weakref import ref
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker, Token
-from awaitsan.watching.native import address_of, class_value, has_weak_list, is_class, name_of_class
+from awaitsan.watching.native import address_of, class_value, has_weak_list, identity_of, is_class, name_of_class
 
 OPAQUE = Marker("a mapping whose items cannot be looked at")  # stands where a built-in container would
 BY_IDENTITY = Marker("identity")
@@ -22,7 +22,7 @@ def token_of(value: Any) -> Token:
     kind = type(value)  # compared by identity, because `in` would run a metaclass's `__eq__`
     if value is None or kind is int or kind is float or kind is bool or kind is Marker:
         return value
-    return value if kind is str and len(value) <= _LONGEST_KEPT else (address_of(value),)
+    return value if kind is str and len(value) <= _LONGEST_KEPT else identity_of(value)
 
 
 def is_plain_key(key: object) -> bool:

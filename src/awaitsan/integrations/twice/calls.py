@@ -1,15 +1,20 @@
 """What marked test code calls. In the real run of a test, it only notes which call is under way."""
 
 import asyncio
+import dis
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import AbstractAsyncContextManager, nullcontext
+from types import CodeType
 from typing import Any, Protocol
 
-from awaitsan.backends.patching import around, when_imported
+from awaitsan.backends.patching import after, around, when_imported
 from awaitsan.faults import hide_own_frame
 from awaitsan.integrations.twice.outcomes import Ending
+from awaitsan.watching.sites import function_in
+
+_IS_INSTANT = "_awaitsan_is_instant"
 
 Make = Callable[[], Awaitable[object]]
 
@@ -121,10 +126,25 @@ def _hook_test_client(module: Any) -> None:
 def hook_fakes() -> None:
     """Those of libraries. The real thing would suspend there."""
     for name in ("unittest.mock", "mock.mock"):
-        when_imported(name, lambda mock: _suspend_in(mock.AsyncMockMixin, "_execute_mock_call", _name_of_mock))
+        when_imported(name, _hook_mocks)
     when_imported(
         "httpx", lambda httpx: _suspend_in(httpx.MockTransport, "handle_async_request", lambda _: "MockTransport")
     )
+
+
+def _hook_mocks(library: Any) -> None:
+    _suspend_in(library.AsyncMockMixin, "_execute_mock_call", _name_of_mock)
+    after(library._patch, "__enter__", _patched)
+
+
+def _patched(mock: Any, patch: Any) -> None:
+    """A mock of working code that never suspends must not either: that would make up a race."""
+    code = getattr(getattr(patch.temp_original, "__func__", patch.temp_original), "__code__", None)
+    if isinstance(code, CodeType) and hasattr(type(mock), "_execute_mock_call"):
+        operations = {instruction.opname for instruction in dis.get_instructions(code)}
+        function = function_in(code)
+        does_work = function is not None and bool(function.plan.points) and "NotImplementedError" not in code.co_names
+        vars(mock)[_IS_INSTANT] = does_work and "GET_AWAITABLE" not in operations
 
 
 def _name_of_mock(mock: Any) -> str:
@@ -135,7 +155,8 @@ def _suspend_in(owner: type, name: str, describe: Callable[[Any], str]) -> None:
     original = getattr(owner, name)
 
     async def method(fake: object, /, *arguments: Any, **options: Any) -> Any:
-        await as_if_real(describe(fake))
+        if not vars(fake).get(_IS_INSTANT):
+            await as_if_real(describe(fake))
         try:
             return await original(fake, *arguments, **options)
         except BaseException as error:

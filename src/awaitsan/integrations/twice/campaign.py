@@ -47,6 +47,7 @@ class Campaign:
         self._root, self._known = root, known
         self._deadline = float("inf") if seconds is None else system.monotonic() + seconds
         self._tries: Counter[str] = Counter()
+        self._echoes: set[str] = set()  # findings whose cause another has shown
         self._lock = Lock()
 
     def stop(self) -> None:
@@ -98,10 +99,14 @@ class Campaign:
         if all(outcome.get("errors", 1) for outcome in in_turn):
             return  # calls that do not work in turn were not meant to be made again
         anyway = {record["fingerprint"] for outcome in in_turn for record in outcome.get("findings", ())}
+        causes: set[str] = set()
         for finding in findings:
             site = f"{finding.then.path}:{finding.then.line}"
             outcomes = difference_from_both(at_once, in_turn) if PAIR in call else difference(at_once, in_turn[0], site)
-            if outcomes is not None and finding.fingerprint not in anyway:
+            if outcomes is not None and _cause_of(finding) in causes:
+                self._echoes.add(finding.fingerprint)
+            elif outcomes is not None and finding.fingerprint not in anyway:
+                causes.add(_cause_of(finding))
                 described = "  beside  ".join(map(self._describe, call.split(PAIR)))
                 proof = {"call": described, "at_once": outcomes[0], "in_turn": outcomes[1]}
                 proof_of_test = {**proof, "suspended": sorted(at_once["fakes"]), "test": subject.test}
@@ -111,15 +116,26 @@ class Campaign:
     def _is_news(self, finding: Finding, subject: Subject) -> bool:
         """A marked test fails for its race, whichever other test has shown that too."""
         is_in_product = not all(is_test_code(access.path) for access in (finding.first, finding.then) if access)
-        is_shown = finding.fingerprint in self._known or any(
-            finding.fingerprint == other.fingerprint and (test == subject.test or not subject.is_marked)
-            for test, other in self.findings
+        is_echo = finding.fingerprint in self._echoes and not subject.is_marked
+        is_shown = (
+            is_echo
+            or finding.fingerprint in self._known
+            or any(
+                finding.fingerprint == other.fingerprint and (test == subject.test or not subject.is_marked)
+                for test, other in self.findings
+            )
         )
         return is_in_product and not is_shown
 
     def _describe(self, call: str) -> str:
         path, line, _, _ = call.rsplit(":", 3)
         return f"{path}:{line}   {linecache.getline(str(Path(self._root, path)), int(line)).strip()[:200]}"
+
+
+def _cause_of(finding: Finding) -> str:
+    """Two calls that each take one object for their own get in each other's way in all of its fields."""
+    is_scratch = finding.kind in (Kind.CLOBBERED_WRITE, Kind.FAILED_USE)
+    return finding.state.partition(".")[0] if is_scratch else finding.state
 
 
 def _patience(subject: Subject) -> float:
