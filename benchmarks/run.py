@@ -3,41 +3,68 @@
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
+import awaitsan
 from awaitsan.plan import Variant
 from awaitsan.rewrite.compiler import compile_watched
 
 HERE = Path(__file__).parent
+WITH_AIOHTTP = ["--include", "aiohttp"]
 MODES: dict[str, list[str]] = {
-    "awaitsan": [],
-    "sampled": ["--sample-rate", "0.01"],
-    "predict": ["--predict"],
-    "strict": ["--strict"],
+    "awaitsan": WITH_AIOHTTP,
+    "own code": [],
+    "not compiled": WITH_AIOHTTP,
+    "sampled": [*WITH_AIOHTTP, "--sample-rate", "0.01"],
+    "own code, sampled": ["--sample-rate", "0.01"],
+    "predict": [*WITH_AIOHTTP, "--predict"],
+    "strict": [*WITH_AIOHTTP, "--strict"],
 }
 WORKLOADS = ("service", "switches", "windows", "compute")
 # By the luck of its heap, glibc may map and unmap each socket buffer. That slows a plain run by up to a quarter.
 STEADY_ALLOCATOR = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(16 << 20))
+SCRATCH = tempfile.TemporaryDirectory()
 
 Figures = dict[str, float]
 
 
 def run(workload: str, mode: str, scale: float = 1, **variables: str) -> Figures:
-    launcher = ["-m", "awaitsan", "run", "--exit-zero", "--include", "aiohttp", *MODES[mode]] if mode in MODES else []
+    report = Path(SCRATCH.name, "report.jsonl")
+    report.write_text("")
+    launcher = ["-m", "awaitsan", "run", "--exit-zero", *MODES[mode]] if mode in MODES else []
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "AWAITSAN"))}
-    environment |= STEADY_ALLOCATOR | variables | ({"PYTHONASYNCIODEBUG": "1"} if mode == "asyncio debug" else {})
+    environment |= STEADY_ALLOCATOR | {"AWAITSAN_REPORT": str(report)} | variables
+    environment |= {"PYTHONASYNCIODEBUG": "1"} if mode == "asyncio debug" else {}
+    environment |= {"PYTHONPATH": _without_the_compiled_part()} if mode == "not compiled" else {}
     command = [sys.executable, *launcher, "child.py", workload, str(scale)]
     done = subprocess.run(command, cwd=HERE, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{workload} failed in mode {mode!r}:\n{done.stderr}")
+    if launcher and "sampled" not in mode and not _has_its_race(report, workload):
+        sys.exit(f"{workload} was not watched to its end in mode {mode!r}:\n{done.stderr}")
     figures: Figures = json.loads(done.stdout)
     return figures
+
+
+def _has_its_race(report: Path, workload: str) -> bool:
+    findings = [record for record in map(json.loads, report.read_text().splitlines()) if record["type"] == "finding"]
+    return any(item["kind"] == "lost-update" and item["then"]["file"].endswith(f"{workload}.py") for item in findings)
+
+
+def _without_the_compiled_part() -> str:
+    package, ignored = Path(awaitsan.__file__).parent, shutil.ignore_patterns("*.so", "*.pyd")
+    if not Path(SCRATCH.name, "awaitsan").exists():
+        shutil.copytree(package, Path(SCRATCH.name, "awaitsan"), ignore=ignored)
+    return SCRATCH.name
 
 
 def best(workload: str, modes: list[str], repeats: int, scale: float = 1) -> dict[str, Figures]:
@@ -53,17 +80,49 @@ def show(label: str, results: dict[str, Figures], key: str) -> None:
 
 def slowdown(repeats: int) -> None:
     for workload in WORKLOADS:
-        results = best(workload, ["plain", "awaitsan", "sampled"], repeats)
+        own_code = ["own code", "own code, sampled"] * (workload == "service")
+        results = best(workload, ["plain", "awaitsan", "sampled", *own_code], repeats)
         show(f"{workload}, time", results, "cpu")
         show(f"{workload}, peak memory", results, "memory")
         if workload == "service":
             show("service, 99th-percentile latency", results, "p99")
-            show("importing aiohttp, warm cache", results, "import")
 
 
-def debug_mode(repeats: int) -> None:
+def alternatives(repeats: int) -> None:
     for workload in WORKLOADS:
-        show(f"{workload}, time", best(workload, ["plain", "asyncio debug"], 1, scale=0.25), "cpu")
+        show(f"{workload}, time", best(workload, ["plain", "not compiled", "asyncio debug"], 1, scale=0.25), "cpu")
+
+
+def stores(repeats: int) -> None:
+    socket = os.environ["REDIS_SOCKET"] = f"{SCRATCH.name}/redis"
+    command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        try:
+            while not os.path.exists(socket) and server.poll() is None:
+                time.sleep(0.01)
+            show("stores, time", best("stores", ["plain", "own code", "own code, sampled"], repeats), "cpu")
+            small, large = run("stores", "own code"), run("stores", "own code", 10)
+            print(f"stores, 10,000 requests against 1,000: memory {large['memory'] / small['memory']:.2f}x")
+        finally:
+            server.terminate()
+    show("rows, time", best("rows", ["plain", "own code"], repeats), "cpu")
+
+
+def start(repeats: int) -> None:
+    """A copy of SQLAlchemy is in the script's scope. The first run of each pair fills the cache for the second."""
+    spec, times = find_spec("sqlalchemy"), defaultdict(list)
+    assert spec is not None and spec.origin is not None
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "AWAITSAN"))}
+    for launcher in ([], ["-m", "awaitsan", "run"]) * min(repeats, 3):
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copytree(Path(spec.origin).parent, f"{folder}/sqlalchemy", ignore=shutil.ignore_patterns("*.pyc"))
+            Path(folder, "main.py").write_text("import sqlalchemy.orm, time\nprint(time.process_time())\n")
+            for cache in ("no cache", "cache"):
+                command = [sys.executable, *launcher, "main.py"]
+                done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
+                times[cache, bool(launcher)].append(float(done.stdout))
+    for cache in ("no cache", "cache"):
+        print(f"importing SQLAlchemy, {cache}: {min(times[cache, True]) / min(times[cache, False]):.2f}x", flush=True)
 
 
 def ordering(repeats: int) -> None:
@@ -97,16 +156,14 @@ def _time_to_rewrite(source: str) -> float:
 
 def production(repeats: int) -> None:
     for rate in ("0.1", "0.01", "0.001"):
-        with tempfile.TemporaryDirectory() as folder:
-            reports = [f"{folder}/{index}.jsonl" for index in range(min(repeats, 3))]
-            waits = [run("racy", "awaitsan", AWAITSAN_SAMPLE_RATE=rate, AWAITSAN_REPORT=r)["waited"] for r in reports]
+        waits = [run("racy", "awaitsan", AWAITSAN_SAMPLE_RATE=rate)["waited"] for _ in range(min(repeats, 3))]
         print(f"first finding at rate {rate}: median {statistics.median(waits):.1f} s", flush=True)
     small, large = run("requests", "sampled", 10), run("requests", "sampled", 100)
     print(f"requests, sampled, 1,000,000 against 100,000: memory {large['memory'] / small['memory']:.2f}x")
 
 
 SECTIONS: dict[str, Callable[[int], None]] = {
-    section.__name__: section for section in (slowdown, debug_mode, ordering, growth, production)
+    section.__name__: section for section in (slowdown, alternatives, stores, start, ordering, growth, production)
 }
 
 if __name__ == "__main__":

@@ -21,13 +21,20 @@ class Filter:
             self.recent.clear()
 
 
-async def channel(blocks: int) -> None:
-    filters = [Filter(1 / (2 + index)) for index in range(150)]
+async def channel(filters: list[Filter], blocks: int) -> None:
     for block in range(blocks):
         for item in filters:
             item.feed(block % 17)
         await asyncio.sleep(0)
 
 
+async def damp(item: Filter) -> None:
+    level = item.level
+    await asyncio.sleep(0)
+    item.level = level / 2
+
+
 async def main(scale: float) -> None:
-    await asyncio.gather(*(channel(int(400 * scale)) for _ in range(8)))
+    banks = [[Filter(1 / (2 + index)) for index in range(150)] for _ in range(8)]
+    await asyncio.gather(*(channel(filters, int(400 * scale)) for filters in banks))
+    await asyncio.gather(damp(banks[0][0]), channel(banks[0], 1))  # the one race

@@ -14,9 +14,16 @@ class Door:
                 self.is_open = True
 
 
+async def toggle(door: Door) -> None:
+    was_open = door.is_open
+    await asyncio.sleep(0)
+    door.is_open = not was_open
+
+
 async def main(scale: float) -> None:
     door, bell = Door(), asyncio.Event()
     tasks = [asyncio.create_task(door.enter(bell)) for _ in range(int(10_000 * scale))]
     await asyncio.sleep(0)
     bell.set()
     await asyncio.gather(*tasks)
+    await asyncio.gather(toggle(door), toggle(door))  # the one race

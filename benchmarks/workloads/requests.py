@@ -5,7 +5,7 @@ import asyncio
 
 class Sessions:
     def __init__(self) -> None:
-        self.lock = asyncio.Lock()
+        self.lock: asyncio.Lock | asyncio.Semaphore = asyncio.Lock()
         self.served = 0
         self.active: dict[int, str] = {}
 
@@ -22,3 +22,5 @@ async def main(scale: float) -> None:
     sessions = Sessions()
     for start in range(0, int(10_000 * scale), 20):
         await asyncio.gather(*map(sessions.handle, range(start, start + 20)))
+    sessions.lock = asyncio.Semaphore(2)
+    await asyncio.gather(sessions.handle(0), sessions.handle(1))  # the one race

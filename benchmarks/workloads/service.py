@@ -18,10 +18,14 @@ class Counters:
     async def increase(self, request: web.Request) -> web.Response:
         name, body = request.match_info["name"], await request.json()
         async with self.locks[name]:
-            value = self.values.get(name, 0)
-            await asyncio.sleep(0)
-            self.values[name] = value + body["by"]
+            value = await self.add(name, body["by"])
         return web.json_response({"was": value})
+
+    async def add(self, name: str, amount: int) -> int:
+        value = self.values.get(name, 0)
+        await asyncio.sleep(0)
+        self.values[name] = value + amount
+        return value
 
 
 async def client(session: aiohttp.ClientSession, number: int, requests: int, latencies: list[float]) -> None:
@@ -43,4 +47,5 @@ async def main(scale: float) -> dict[str, float]:
         await asyncio.gather(*(client(session, n, int(120 * scale), latencies) for n in range(CLIENTS)))
     await runner.cleanup()
     assert sum(counters.values.values()) == len(latencies)
+    await asyncio.gather(counters.add("c0", 1), counters.add("c0", 1))  # the one race
     return {"p99": sorted(latencies)[len(latencies) * 99 // 100]}

@@ -16,7 +16,14 @@ async def player(board: Board, turns: int) -> None:
         await asyncio.sleep(0)
 
 
+async def undo(board: Board) -> None:
+    moves = board.moves
+    await asyncio.sleep(0)
+    board.moves = moves - 1
+
+
 async def main(scale: float) -> None:
     board = Board()
     await asyncio.gather(*(player(board, int(800 * scale)) for _ in range(80)))
     assert board.moves == sum(board.squares)
+    await asyncio.gather(undo(board), player(board, 1))  # the one race

@@ -5,7 +5,7 @@ import asyncio
 
 class Shelf:
     def __init__(self) -> None:
-        self.lock = asyncio.Lock()
+        self.lock: asyncio.Lock | asyncio.Semaphore = asyncio.Lock()
         self.boxes = 0
 
     async def restock(self) -> None:
@@ -24,3 +24,5 @@ async def main(scale: float) -> None:
     shelves, rounds = [Shelf() for _ in range(40)], int(400 * scale)
     await asyncio.gather(*(clerk(shelves, start, rounds) for start in range(80)))
     assert sum(shelf.boxes for shelf in shelves) == 80 * rounds
+    shelves[0].lock = asyncio.Semaphore(2)
+    await asyncio.gather(shelves[0].restock(), shelves[0].restock())  # the one race

@@ -190,7 +190,7 @@ class Locations:
                     location.sibling = head
                 self._enter(table, location)
                 kept += count
-        self._table, self._room = table, max(MOST_IDLE, kept // 2)
+        self._table, self._room = table, max(MOST_IDLE, kept)
 
     def _prune(self, location: Location, least: list[int]) -> int:
         """Returns how many locations remain of it."""
