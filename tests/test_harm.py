@@ -215,3 +215,9 @@ def test_a_fault_is_fatal_under_the_tests_switch_in_production_too(project):
     assert project.awaitsan("run", "--sample-rate", "1", "main.py").returncode == 70
     run = project.awaitsan("run", "--sample-rate", "1", "main.py", _AWAITSAN_FAULTS_ARE_FATAL="")
     assert (run.returncode, run.stdout, run.stderr.count("internal ZeroDivisionError")) == (0, "1\n", 1)
+
+
+@pytest.mark.parametrize(("setting", "expected"), [("enable", "True"), ("disable", "False")])
+def test_an_import_leaves_the_collector_as_it_was(project, setting, expected):
+    project.write("main.py", f"import gc\ngc.{setting}()\nimport bank\nprint(gc.isenabled())\n")
+    assert project.awaitsan("run", "main.py").stdout.strip() == expected

@@ -1,5 +1,7 @@
 """Each table starts from a bug. Each row changes one fact, and says what the rule must make of that."""
 
+import random
+
 import pytest
 
 from awaitsan.finding import Kind
@@ -185,6 +187,31 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
 )
 def test_check_then_act(facts, expected):
     assert check_then_act.excuse(case(**facts)) is expected
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"first_role": Role.STORE, "then_op": Op.SET},
+        {"first_role": Role.STORE, "then_is_tolerant": True},
+        {"first_role": Role.READ, "flow_cuts": False, "then_is_tolerant": True},
+        *(
+            {"first_role": Role.READ, "flow_cuts": False, "first_extent": extent, "then_op": Op.REMOVE, "then_now": now}
+            for extent in (Extent.SHAPE, Extent.WHOLE)
+            for now in (UNKNOWN, 1)
+        ),
+    ],
+)
+def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge(shape):
+    dice, tokens = random.Random(1), [ABSENT, UNKNOWN, None, 0, 1, OBJECT]
+
+    def any_like(value):
+        return dice.choice([True, False] if type(value) is bool else tokens if value is UNKNOWN else list(type(value)))
+
+    for _ in range(3000):
+        parts = Case()._asdict().items()
+        facts = {f"{name}_{field}": any_like(value) for name, part in parts for field, value in part._asdict().items()}
+        assert verdict(case(**facts | shape)) is None, facts
 
 
 CLOBBERED = {

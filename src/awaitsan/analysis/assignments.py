@@ -28,7 +28,7 @@ class AssignmentFlow(ExpressionFlow):
             self.assign(target, sources, item)
 
     def assign(self, target: ast.expr, sources: int, value: ast.expr | None) -> None:
-        if isinstance(target, ast.Tuple | ast.List):
+        if isinstance(target, (ast.Tuple, ast.List)):
             for item in target.elts:
                 self.assign(item, sources, None)
         elif isinstance(target, ast.Starred):
@@ -127,7 +127,7 @@ class AssignmentFlow(ExpressionFlow):
             self.stores[site.text] = site, len(self.steps)
         else:
             self.stores.pop(site.text, None)
-        if isinstance(target, ast.Attribute | ast.Subscript) and value is not None and self._carries(target, value):
+        if isinstance(target, (ast.Attribute, ast.Subscript)) and value is not None and self._carries(target, value):
             site.flags |= plan.CARRIES
             self.facts.carried |= site.data
 
@@ -142,7 +142,7 @@ class AssignmentFlow(ExpressionFlow):
         target = store.node
         if not self.scope.can_suspend or not isinstance(value, ast.Name) or self.sharing(value.id):
             return
-        if isinstance(self.statement, ast.Assign) and isinstance(target, ast.Attribute | ast.Subscript):
+        if isinstance(self.statement, ast.Assign) and isinstance(target, (ast.Attribute, ast.Subscript)):
             operands = syntax.children(target)
             if all(isinstance(part, ast.Constant) or self._is_local(part) for part in operands):
                 self.bind(value.id, self.locals.get(value.id, 0) | self.derived(self._kept_source(store)))
@@ -166,7 +166,7 @@ class AssignmentFlow(ExpressionFlow):
         if isinstance(owner, ast.Attribute) and not self._is_self(owner.value):
             owner = owner.value  # a part of it, as in `request.state.user`
         is_callers = isinstance(owner, ast.Name) and owner.id in self.scope.parameters
-        if not is_callers or not field_of(target) or not isinstance(self.statement, ast.Assign | ast.AnnAssign):
+        if not is_callers or not field_of(target) or not isinstance(self.statement, (ast.Assign, ast.AnnAssign)):
             return False
         if self.scope.name in ("__aenter__", "__enter__"):
             return not syntax.is_literal(value)
@@ -174,7 +174,7 @@ class AssignmentFlow(ExpressionFlow):
         if isinstance(value, ast.Await):
             return isinstance(value.value, ast.Call) and isinstance(value.value.func, ast.Attribute)
         is_lookup = isinstance(value, ast.Call) and syntax.last_name(value) == "get"
-        return is_lookup or isinstance(value, ast.Attribute | ast.Subscript)
+        return is_lookup or isinstance(value, (ast.Attribute, ast.Subscript))
 
     def _rebind(self, name: str, sources: int) -> None:
         """On a path that rebinds the only local that holds a read, nothing is derived from that read any more."""

@@ -104,7 +104,7 @@ class ExpressionFlow(FlowState):
             if isinstance(node, ast.Name) and how & plan.TRUTH:
                 self.point(node, bit, sources)  # for its `__bool__` or `__len__`
                 test = getattr(self.statement, "test", None)
-                if isinstance(self.statement, ast.If | ast.While) and node is getattr(test, "operand", test):
+                if isinstance(self.statement, (ast.If, ast.While)) and node is getattr(test, "operand", test):
                     self.point(self.statement, bit, sources)  # 3.11 places that call at the whole statement
             sources |= bit
         return sources
@@ -126,10 +126,10 @@ class ExpressionFlow(FlowState):
         if isinstance(node, ast.Call):
             return syntax.last_name(node) in ("get", "setdefault", "getattr")
         is_slice = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
-        return isinstance(node, ast.Attribute | ast.Subscript) and not is_slice
+        return isinstance(node, (ast.Attribute, ast.Subscript)) and not is_slice
 
     def may_be_container(self, node: ast.expr) -> bool:
-        return isinstance(node, ast.Call | ast.Await) or self.may_be_shared(node)
+        return isinstance(node, (ast.Call, ast.Await)) or self.may_be_shared(node)
 
     def read(self, node: ast.expr, role: Role, name: str, text: str, how: int = 0) -> int:
         site = self.site(node, role, name, text, how)
@@ -193,7 +193,7 @@ class ExpressionFlow(FlowState):
         left, right = node.left, node.comparators[0]
         if len(node.ops) > 1:
             return _union([self.value(item) for item in (left, *node.comparators)])
-        if isinstance(node.ops[0], ast.In | ast.NotIn):
+        if isinstance(node.ops[0], (ast.In, ast.NotIn)):
             key, base = self.value(left), self.value(right, plan.DEREFERENCED)
             if not self.may_be_container(right):
                 return key | base
@@ -204,7 +204,7 @@ class ExpressionFlow(FlowState):
         sides = []
         for side, other in ((left, right), (right, left)):
             use = 0 if isinstance(other, ast.Constant) or syntax.last_name(other).isupper() else plan.COMPARED
-            by_value = isinstance(node.ops[0], ast.Eq | ast.NotEq) and isinstance(other, syntax.DISPLAYS)
+            by_value = isinstance(node.ops[0], (ast.Eq, ast.NotEq)) and isinstance(other, syntax.DISPLAYS)
             sides.append(self.whole(side, 0, use) if by_value else self.value(side, use))
         self._validate(left, sides[1])
         self._validate(right, sides[0])

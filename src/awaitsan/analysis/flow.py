@@ -103,7 +103,7 @@ class FunctionFlow(AssignmentFlow):
         return True
 
     def _delete(self, target: ast.expr) -> None:
-        if isinstance(target, ast.Tuple | ast.List):
+        if isinstance(target, (ast.Tuple, ast.List)):
             for item in target.elts:
                 self._delete(item)
         elif self.write(target, 0) is None and isinstance(target, ast.Name):
@@ -174,7 +174,7 @@ class FunctionFlow(AssignmentFlow):
         """The implicit call of `__next__`, `__enter__` or their like."""
         bit = self.source(node, "call")
         self.point(node, bit, sources)
-        if isinstance(node, ast.AsyncFor | ast.AsyncWith):
+        if isinstance(node, (ast.AsyncFor, ast.AsyncWith)):
             self.suspend()
         self.act(sources)
         return bit

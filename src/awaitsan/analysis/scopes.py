@@ -139,13 +139,13 @@ def _note_bindings(scope: Scope, nodes: list[ast.AST]) -> None:
         if isinstance(node, ast.Name):
             if not isinstance(node.ctx, ast.Load) and id(node) not in loop_variables:
                 scope.bound.add(node.id)
-        elif isinstance(node, ast.Attribute | ast.Constant | ast.Call):
+        elif isinstance(node, (ast.Attribute, ast.Constant, ast.Call)):
             continue
         elif isinstance(node, ast.NamedExpr):
             scope.unsteady.add(node.target.id)
         elif isinstance(node, ast.GeneratorExp):  # it runs while its function goes on
             scope.unsteady.update(part.id for part in syntax.own_nodes([node]) if isinstance(part, ast.Name))
-        elif isinstance(node, ast.Yield | ast.YieldFrom):
+        elif isinstance(node, (ast.Yield, ast.YieldFrom)):
             scope.is_generator = True
         elif isinstance(node, ast.Global):
             scope.declared_global.update(node.names)
@@ -153,7 +153,7 @@ def _note_bindings(scope: Scope, nodes: list[ast.AST]) -> None:
             scope.declared_nonlocal.update(node.names)
         elif isinstance(node, ast.alias):
             scope.bound.add((node.asname or node.name).partition(".")[0])
-        elif isinstance(node, ast.For | ast.AsyncFor | ast.While):
+        elif isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
             scope.has_loops = True
         elif isinstance(name := getattr(node, "name", None) or getattr(node, "rest", None), str):
             scope.bound.add(name)

@@ -17,11 +17,13 @@ _child_fields: dict[type, tuple[str, ...]] = {}
 
 
 def child_fields(node: ast.AST) -> tuple[str, ...]:
-    kind = type(node)
-    if kind not in _child_fields:
+    try:
+        return _child_fields[type(node)]
+    except KeyError:
+        kind = type(node)
         fields = () if kind.__name__ in _NO_CHILDREN else node._fields
         _child_fields[kind] = tuple(name for name in fields if name not in _UNVISITED)
-    return _child_fields[kind]
+        return _child_fields[kind]
 
 
 def children(node: ast.AST) -> list[ast.AST]:
@@ -93,7 +95,7 @@ def is_none(node: ast.AST | None) -> bool:
 
 
 def side_by_side(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
-    if not isinstance(target, ast.Tuple | ast.List) or not isinstance(value, ast.Tuple | ast.List):
+    if not isinstance(target, (ast.Tuple, ast.List)) or not isinstance(value, (ast.Tuple, ast.List)):
         return []
     if len(target.elts) != len(value.elts) or any(isinstance(e, ast.Starred) for e in (*target.elts, *value.elts)):
         return []

@@ -105,9 +105,9 @@ class Catalog:
     def _statement(self, node: ast.AST) -> Statement:
         """Where the statement or its header stands, and a checksum that layout and comments do not change."""
         if id(node) not in self._statements:
-            assert isinstance(node, ast.stmt | ast.Lambda)
+            assert isinstance(node, (ast.stmt, ast.Lambda))
             last: ast.stmt | ast.expr = node
-            if isinstance(node, ast.With | ast.AsyncWith):
+            if isinstance(node, (ast.With, ast.AsyncWith)):
                 last = node.items[-1].context_expr
             elif not isinstance(node, ast.Assert):
                 last = getattr(node, "test", None) or getattr(node, "iter", None) or getattr(node, "subject", node)

@@ -15,7 +15,7 @@ from awaitsan.errors import TooLargeError
 from awaitsan.plan import CodePlan, ModulePlan, Variant
 from awaitsan.rewrite.catalog import Catalog, slot_in
 from awaitsan.rewrite.ordered import OrderedRewriter
-from awaitsan.rewrite.quietly import without_warnings
+from awaitsan.rewrite.quietly import without_collections, without_warnings
 from awaitsan.rewrite.statements import FunctionRewriter
 
 LARGEST_SOURCE = 2_000_000
@@ -25,6 +25,7 @@ _SWAPPING_PAYS = sys.version_info < (3, 13)
 Prepare = Callable[[ast.Module], None]
 
 
+@without_collections()
 def compile_watched(source: bytes, path: str, variant: Variant, passes: Sequence[Prepare] = ()) -> ModulePlan:
     """Each pass changes the tree before it is analysed."""
     if len(source) > LARGEST_SOURCE:

@@ -68,6 +68,8 @@ class ExpressionRewriter:
         built = node
         for name in syntax.child_fields(node):
             old = getattr(node, name, None)
+            if not old or type(old) is str:
+                continue
             new = [self._part(item) for item in old] if type(old) is list else self._part(old)
             if new != old:
                 built = copied(node) if built is node else built
@@ -77,11 +79,11 @@ class ExpressionRewriter:
     def _part(self, value: object) -> object:
         if isinstance(value, ast.expr):
             return self.expression(value)
-        return self.descend(value) if isinstance(value, ast.keyword | ast.comprehension) else value
+        return self.descend(value) if isinstance(value, (ast.keyword, ast.comprehension)) else value
 
     def expression(self, node: ast.expr) -> ast.expr:
         sites = self._sites.get(id(node), _NO_SITES)
-        if isinstance(node, ast.Constant | ast.Lambda) or (isinstance(node, ast.Name) and not sites):
+        if isinstance(node, (ast.Constant, ast.Lambda)) or (isinstance(node, ast.Name) and not sites):
             return node
         built = self.descend(node)
         if isinstance(node, ast.Call):

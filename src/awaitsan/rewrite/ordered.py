@@ -71,9 +71,9 @@ class OrderedRewriter(FunctionRewriter):
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = super().header(node, header)
-        if isinstance(node, ast.AsyncWith | ast.AsyncFor):
+        if isinstance(node, (ast.AsyncWith, ast.AsyncFor)):
             built = call(self._block_slot(node, header), "pause", header, built)
-        if isinstance(node, ast.With | ast.AsyncWith | ast.AsyncFor):
+        if isinstance(node, (ast.With, ast.AsyncWith, ast.AsyncFor)):
             return call(self._block_slot(node, header), "calling", header, built)
         return built
 
@@ -82,7 +82,7 @@ class OrderedRewriter(FunctionRewriter):
         if isinstance(node, ast.AsyncFor) and isinstance(built, ast.AsyncFor):
             entered = unseen(self._block_slot(node, node.iter), "entered")
             built.body, built.orelse = [entered, *built.body], [entered, *built.orelse]  # the end is a message too
-        elif isinstance(node, ast.With | ast.AsyncWith) and isinstance(built, ast.With | ast.AsyncWith):
+        elif isinstance(node, (ast.With, ast.AsyncWith)) and isinstance(built, (ast.With, ast.AsyncWith)):
             for item in reversed(node.items):
                 slot = self._block_slot(node, item.context_expr)
                 exiting = at(node, ast.Expr(call(slot, "exiting", node)))  # on the line that runs next anyway

@@ -1,10 +1,8 @@
-"""Silences the warnings of a second compilation.
+"""Keeps a second compilation from being noticed: by its warnings, or by the collections that its tree sets off."""
 
-`warnings.catch_warnings` swaps the whole list of filters, so two threads that use it leave each other's behind.
-"""
-
+import gc
 import warnings
-from _thread import get_ident
+from _thread import _count, get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -23,7 +21,21 @@ class _InThread:
 
 
 @contextmanager
+def without_collections() -> Iterator[None]:
+    """Only with no other thread, which could change the same switch meanwhile."""
+    pauses = gc.isenabled() and not _count()
+    try:
+        if pauses:
+            gc.disable()
+        yield
+    finally:
+        if pauses:
+            gc.enable()
+
+
+@contextmanager
 def without_warnings() -> Iterator[None]:
+    """`warnings.catch_warnings` swaps the whole list of filters, so two threads would leave each other's behind."""
     matcher = _InThread()
     entry = "ignore", matcher, Warning, None, 0
     # From 3.14, each context may have a list of its own.

@@ -102,9 +102,9 @@ class FunctionRewriter(ExpressionRewriter):
         for name in ("test", "iter", "subject"):
             if (header := getattr(node, name, None)) is not None:
                 setattr(built, name, self._switched(node, header, switches))
-        if isinstance(built, ast.For | ast.AsyncFor):
+        if isinstance(built, (ast.For, ast.AsyncFor)):
             built.target = self.expression(built.target)
-        if isinstance(built, ast.With | ast.AsyncWith):
+        if isinstance(built, (ast.With, ast.AsyncWith)):
             built.items = [
                 ast.withitem(
                     self._switched(node, item.context_expr, switches),
@@ -112,7 +112,7 @@ class FunctionRewriter(ExpressionRewriter):
                 )
                 for item in built.items
             ]
-        if isinstance(built, ast.Try | ast.TryStar):
+        if isinstance(built, (ast.Try, ast.TryStar)):
             built.handlers = [self._handler(node, handler, switches) for handler in built.handlers]
         if isinstance(built, ast.Match):
             built.cases = [self._case(node, case, switches) for case in built.cases]
@@ -123,9 +123,9 @@ class FunctionRewriter(ExpressionRewriter):
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = self.expression(header)
-        is_first = not isinstance(node, ast.With | ast.AsyncWith) or header is node.items[0].context_expr
+        is_first = not isinstance(node, (ast.With, ast.AsyncWith)) or header is node.items[0].context_expr
         if is_first and (probe := self._repeat_probe(node, header)):
-            is_tested = isinstance(node, ast.If | ast.While)
+            is_tested = isinstance(node, (ast.If, ast.While))
             built = at(probe, ast.BoolOp(ast.Or(), [probe, built])) if is_tested else self.after(probe, built)
         if isinstance(node, ast.AsyncWith):
             return call(self.step(node), "entering", header, built)
@@ -194,7 +194,7 @@ class FunctionRewriter(ExpressionRewriter):
             return None
         if isinstance(target, ast.Name):
             return target, self.variable_probe(target, site, "store", value)
-        assert isinstance(target, ast.Attribute | ast.Subscript)
+        assert isinstance(target, (ast.Attribute, ast.Subscript))
         operands = [target.value] if isinstance(target, ast.Attribute) else [target.value, target.slice]
         kind = SiteKind.ATTRIBUTE if isinstance(target, ast.Attribute) else SiteKind.CONTAINER
         slot = self.catalog.site(kind, site, self.keeps(*operands))
@@ -225,7 +225,7 @@ def unseen(slot: int, probe: str) -> ast.stmt:
 
 
 def _is_declaration(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Global | ast.Nonlocal) or (isinstance(node, ast.AnnAssign) and node.value is None)
+    return isinstance(node, (ast.Global, ast.Nonlocal)) or (isinstance(node, ast.AnnAssign) and node.value is None)
 
 
 def _is_compound(node: ast.stmt) -> bool:
@@ -233,7 +233,7 @@ def _is_compound(node: ast.stmt) -> bool:
 
 
 def _leaves(target: ast.expr) -> list[ast.expr]:
-    if isinstance(target, ast.Tuple | ast.List):
+    if isinstance(target, (ast.Tuple, ast.List)):
         return [leaf for item in target.elts for leaf in _leaves(item)]
     return _leaves(target.value) if isinstance(target, ast.Starred) else [target]
 
