@@ -330,6 +330,8 @@ IN_FILES = {
 def test_files(project, name):
     body, is_racy = IN_FILES[name]
     assert found(project, FILES, body) == [(LOST, "file path")] * is_racy
+    for finding in project.findings():
+        assert "work" in [frame["function"] for frame in (finding["then"], *finding["then"]["stack"])]
     assert "secret" not in (project.root / "out.jsonl").read_text()
 
 

@@ -107,7 +107,7 @@ class Places:
 
     def here(self, frame: FrameType | None) -> Place | None:
         calls, actor = self._watch.calls, self._watch.roster.running()
-        stack, outer = self._watched_from(frame, actor), None
+        stack, outer, is_in_job = self._watched_from(frame, actor), None, actor.is_worker
         if stack is None and (greenlets := sys.modules.get("greenlet")) and (parent := greenlets.getcurrent().parent):
             stack = self._watched_from(parent.gr_frame, actor)
         if actor.parent is not None:
@@ -122,7 +122,8 @@ class Places:
         if stack is None or stack.source is None:
             return None
         access = self._watch.access(self._site_of(stack, stack.source), actor, Op.READ, UNKNOWN, UNKNOWN)
-        access.has_stack, access.callers, access.frame = True, stack.outer, stack.frame
+        access.has_stack, access.frame = True, stack.frame
+        access.callers = _continued(stack.outer, outer) if is_in_job and outer is not None else stack.outer
         self._watch.describe(access)
         return Place(access, stack, outer)
 
@@ -148,6 +149,15 @@ class Places:
             line = line_at(link.code, link.offset)
             site.follow(SitePlan("", "", line, line, 0, source.bit, 0, 0, 0, source.point.statement))
         return self._sites[source]
+
+
+def _continued(job: Link | None, task: Link) -> Link:
+    """The watched frames of a job, and then those of the task that waits for it."""
+    for link in reversed(links(job)):
+        if link.function is not None:
+            outer, task = task, Link(link.code, link.offset, link.frame, link.function)
+            task.outer = outer
+    return task
 
 
 def _given(point: Point) -> Sources:
