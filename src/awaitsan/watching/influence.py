@@ -125,7 +125,9 @@ def stores_what_it_read(store: Stamp) -> bool:
     found = influences_above(store.frame, Influence(site.function, site.plan.data, 0, 0, 0), links(store.callers))
     reads = (read for item in found.values() for read in item.function.plan.sites if read.bit & item.data)
     return any(
-        plan.state_name(read.text) == site.state_name and read.label == site.name for read in reads if read.label
+        plan.state_name(read.text) == site.state_name and read.label == site.name
+        for read in reads
+        if read.label and read.statement != site.plan.statement  # there, it is the value that the task also keeps
     )
 
 
