@@ -21,6 +21,8 @@ _READ, _SET = Op.READ, Op.SET
 
 @final
 class StepProbe(Mutator):
+    _is_lock: bool  # of the class that was met last
+
     def enter(self) -> None:
         if self.roster.is_on:
             try:
@@ -121,14 +123,13 @@ class StepProbe(Mutator):
     def entering(self, manager: Any) -> Any:
         """A rival that waits for the lock around a window has contended for it."""
         try:
-            met = self.met
-            if self.is_on() and (met is None or not refers_to(met, type(manager))):
-                if is_lock(manager):
+            if self.is_on():
+                if self.met is None or not refers_to(self.met, type(manager)):
+                    self._is_lock, self.met = is_lock(manager), weakref.ref(type(manager))
+                if self._is_lock:
                     actor: Actor = self.roster.running()
                     actor.lock = self._mark(manager, _ASKED)
                     actor.lock_access = actor.lock.last
-                else:
-                    self.met = weakref.ref(type(manager))
         except Exception as error:
             fault(error)
         return manager

@@ -15,7 +15,7 @@ from typing import Final, final
 from awaitsan.backends import tasks
 from awaitsan.backends.requests import Request, serving
 from awaitsan.backends.tasks import task_of_loop
-from awaitsan.watching.native import address_of, step_version, thread_version
+from awaitsan.watching.native import address_of, step_version, thread_version, value_in
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 
 _MOST_ANCESTORS: Final = 16
@@ -100,11 +100,13 @@ class Roster:
         return lane
 
     def _look_up(self) -> Actor:
-        version, lane, loop = step_version(), self.lane(), _get_running_loop()
+        version: int = step_version()
+        lane: Lane = self.lane()
+        loop = _get_running_loop()
         task = None if loop is None else task_of_loop(loop)
         if task is None and self.trio_task is not None:
             task = self.trio_task()
-        actor = lane.actor
+        actor: Actor = lane.actor
         if task is None:
             actor = (
                 self._outside_tasks(lane, loop is not None)
@@ -116,7 +118,7 @@ class Roster:
         if actor is not lane.actor or actor.is_woken or version != lane.version:
             actor.step, actor.is_woken = self.next_tick(), False
             lane.actor, lane.version = actor, version
-            actor.request = serving.get() or (actor.request if actor.is_task else None)
+            actor.request = value_in(serving) or (actor.request if actor.is_task else None)
         if actor.epoch != self.epoch:
             actor.begin_epoch(self.epoch)
         if version:
@@ -124,7 +126,7 @@ class Roster:
         return actor
 
     def _in_context(self, task: object) -> Actor:
-        actor: Actor | None = self.variable.get()
+        actor: Actor | None = value_in(self.variable)
         if actor is not None and actor.task_address == address_of(task):
             return actor
         actor = self.actor_of(task)

@@ -84,13 +84,14 @@ class Calls:
             child.parent.step = child.born_in  # an eager child has run, but its parent was not suspended
 
     def known(self, frame: FrameType, actor: Actor) -> Call | None:
-        call = actor.call
+        plain: Call
+        call: Call | None = actor.call
         if call is not None and call.frame is frame:
             return call
         if actor.plain_calls is not None:
-            for call in actor.plain_calls:
-                if call.address == address_of(frame):
-                    return call
+            for plain in actor.plain_calls:
+                if plain.address == address_of(frame):
+                    return plain
         return self._running.get(address_of(frame), 0)
 
     def of_frame(self, frame: FrameType, function: Function, actor: Actor) -> Call:

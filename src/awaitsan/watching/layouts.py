@@ -11,7 +11,7 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, Meth
 from typing import final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker
-from awaitsan.watching.native import class_value, is_class, is_descriptor, slot_value
+from awaitsan.watching.native import address_of, bases_of, class_value, is_class, is_descriptor, slot_value
 from awaitsan.watching.sites import function_in
 
 NOWHERE = Marker("no location")  # such as a property whose body is watched
@@ -36,6 +36,7 @@ class Layout(Enum):
 
 
 _IN_DICT, _CACHED, _IN_SLOT, _NOT_KEPT = Layout.IN_DICT, Layout.CACHED, Layout.IN_SLOT, Layout.NOT_KEPT
+_IN_CLASS, _PER_THREAD, _BEHIND_HOOKS = Layout.IN_CLASS, Layout.PER_THREAD, Layout.BEHIND_HOOKS
 
 
 @final
@@ -49,10 +50,9 @@ class Layouts:
         self._known, self._references = {}, {}
 
     def of(self, kind: type, name: str) -> Layout:
-        try:
-            return self._known[id(kind)][name]
-        except KeyError:
-            pass
+        known: dict[str, Layout] | None = self._known.get(address_of(kind))
+        if known is not None and name in known:
+            return known[name]
         if id(kind) not in self._known:
             self._references[id(kind)] = weakref.ref(kind, partial(self.forget, id(kind)))
         layout = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
@@ -60,12 +60,12 @@ class Layouts:
         return layout
 
     def may_be_mapping(self, kind: type) -> bool:
-        return self.of(kind, _MAPPING) is not Layout.NOT_KEPT
+        return self.of(kind, _MAPPING) is not _NOT_KEPT
 
     def is_opaque_mapping(self, candidate: object) -> bool:
         """Whether it is a mapping from an unwatched library, with items of its own."""
         layout = self.of(type(candidate), _MAPPING)
-        return layout is Layout.IN_SLOT or (layout is Layout.BEHIND_HOOKS and bool(_own_containers(candidate)))
+        return layout is _IN_SLOT or (layout is _BEHIND_HOOKS and bool(_own_containers(candidate)))
 
     def forget(self, address: int, reference: object) -> None:
         self._known.pop(address, None)
@@ -81,8 +81,7 @@ def class_attribute(kind: type, name: str) -> tuple[object, type | None]:
 
 
 def classes_of(owner: object) -> tuple[type, ...]:
-    classes: tuple[type, ...] = _mro(owner if issubclass(type(owner), type) else type(owner))
-    return classes
+    return bases_of(owner if is_class(owner) else type(owner))
 
 
 def is_watched(function: object) -> bool:
@@ -97,33 +96,31 @@ def iterates_plainly(container: object) -> bool:
 def _find_mapping(kind: type) -> Layout:
     setter = class_attribute(kind, "__setitem__")[0]
     if setter is ABSENT or is_watched(setter) or class_attribute(kind, "keys")[0] is ABSENT:
-        return Layout.NOT_KEPT
-    return Layout.BEHIND_HOOKS if type(setter) is FunctionType else Layout.IN_SLOT
+        return _NOT_KEPT
+    return _BEHIND_HOOKS if type(setter) is FunctionType else _IN_SLOT
 
 
 def _find_layout(kind: type, name: str) -> Layout:
     if issubclass(kind, type):
-        return Layout.IN_CLASS
+        return _IN_CLASS
     if issubclass(kind, _local):
-        return Layout.PER_THREAD
+        return _PER_THREAD
     found = class_attribute(kind, name)[0]
     if type(found) is MemberDescriptorType:
-        return Layout.IN_SLOT
+        return _IN_SLOT
     setter = class_attribute(type(found), "__set__")[0]
     if issubclass(type(found), property):
         getter, setter = _get(found, "fget"), _get(found, "fset")
-        return (
-            Layout.NOT_KEPT if setter is None or is_watched(getter) or is_watched(setter) else Layout.BEHIND_DESCRIPTOR
-        )
+        return _NOT_KEPT if setter is None or is_watched(getter) or is_watched(setter) else Layout.BEHIND_DESCRIPTOR
     if setter is not ABSENT:
-        return Layout.NOT_KEPT if is_watched(setter) else Layout.BEHIND_DESCRIPTOR
+        return _NOT_KEPT if is_watched(setter) else Layout.BEHIND_DESCRIPTOR
     if type(found) in (FunctionType, MethodDescriptorType, classmethod, staticmethod):
-        return Layout.NOT_KEPT
+        return _NOT_KEPT
     if type(class_attribute(kind, "__setattr__")[0]) is FunctionType:
-        return Layout.BEHIND_HOOKS
+        return _BEHIND_HOOKS
     if type(class_attribute(kind, "__dict__")[0]) not in (GetSetDescriptorType, MemberDescriptorType):
-        return Layout.NOT_KEPT
-    return Layout.IN_DICT if class_attribute(type(found), "__get__")[1] is None else Layout.CACHED
+        return _NOT_KEPT
+    return _IN_DICT if class_attribute(type(found), "__get__")[1] is None else _CACHED
 
 
 def peek_attribute(owner: object, name: str, layout: Layout) -> object:
@@ -134,12 +131,12 @@ def peek_attribute(owner: object, name: str, layout: Layout) -> object:
         return NOWHERE
     if layout is _IN_SLOT:
         return slot_value(owner, name, ABSENT)
-    if layout is Layout.IN_CLASS:
+    if layout is _IN_CLASS:
         return namespace_of_class(owner).get(name, ABSENT)
-    if layout is Layout.PER_THREAD:
+    if layout is _PER_THREAD:
         assert isinstance(owner, _local)
         return _local.__getattribute__(owner, "__dict__").get(name, ABSENT)
-    if layout is Layout.BEHIND_HOOKS:
+    if layout is _BEHIND_HOOKS:
         return _peek_behind_hooks(owner, name)
     return UNKNOWN
 

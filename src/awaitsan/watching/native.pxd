@@ -54,6 +54,22 @@ cdef extern from *:
         return Py_NewRef(recent[index].token);
     }
 
+    static inline PyObject *awaitsan_value_in(PyObject *variable) {
+        PyObject *value;
+        return PyContextVar_Get(variable, Py_None, &value) < 0 ? NULL : value;
+    }
+
+    static inline int awaitsan_has_only_plain_keys(PyObject *table) {
+        Py_ssize_t position = 0;
+        PyObject *key;
+        while (PyDict_Next(table, &position, &key, NULL)) {
+            if (!PyUnicode_CheckExact(key) && !PyLong_CheckExact(key)) {
+                return 0;
+            }
+        }
+        return 1;
+    }
+
     static inline PyObject *awaitsan_program_frame(void) {
         PyObject *frame = (PyObject *)PyEval_GetFrame();
         return Py_NewRef(frame == NULL ? Py_None : frame);
@@ -75,6 +91,7 @@ cdef extern from *:
         return Py_NewRef(value == NULL ? fallback : value);
     }
 
+    #define awaitsan_bases_of(kind) (((PyTypeObject *)(kind))->tp_mro ? Py_NewRef(((PyTypeObject *)(kind))->tp_mro) : PyTuple_New(0))
     #define awaitsan_is_descriptor(value) (Py_TYPE(value)->tp_descr_get != NULL)
     #define awaitsan_code_in(frame) ((PyObject *)PyFrame_GetCode((PyFrameObject *)(frame)))
     #define awaitsan_flags_of(code) (((PyCodeObject *)(code))->co_flags)
@@ -98,6 +115,7 @@ cdef extern from *:
     object last_constant "awaitsan_last_constant"(object code)
     bint is_compiled "awaitsan_is_compiled"()
     object class_value "awaitsan_class_value"(object kind, object name, object default)
+    object bases_of "awaitsan_bases_of"(object kind)
     bint is_descriptor "awaitsan_is_descriptor"(object value)
     bint is_class "PyType_Check"(object candidate)
     object name_of_class "awaitsan_name_of_class"(object kind)
@@ -106,6 +124,8 @@ cdef extern from *:
     object own_value "awaitsan_own_value"(object owner, object name, object default)
     object slot_value "awaitsan_slot_value"(object owner, object name, object default)
     object identity_of "awaitsan_identity_of"(object value)
+    object value_in "awaitsan_value_in"(object variable)
+    bint has_only_plain_keys "awaitsan_has_only_plain_keys"(object table)
     object program_frame "awaitsan_program_frame"()
 
 

@@ -3,6 +3,7 @@
 import sys
 import weakref
 from collections.abc import Callable
+from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import Generic, TypeVar
 
@@ -61,6 +62,12 @@ def class_value(kind: type, name: str, default: object) -> object:
     return default
 
 
+def bases_of(kind: object) -> tuple[type, ...]:
+    """Itself first."""
+    bases: tuple[type, ...] = _mro(kind)
+    return bases
+
+
 def is_descriptor(value: object) -> bool:
     return class_value(type(value), "__get__", None) is not None
 
@@ -97,6 +104,14 @@ def is_unshared(value: object) -> bool:
 def own_value(owner: object, name: str, default: object) -> object:
     """What the instance itself keeps under this name. No descriptor runs, not even one added to the class later."""
     return dict.get(_get(owner, "__dict__"), name, default)
+
+
+def value_in(variable: ContextVar[Entry | None]) -> Entry | None:
+    return variable.get()
+
+
+def has_only_plain_keys(table: dict[object, object]) -> bool:
+    return all(type(key) is str or type(key) is int for key in list(table))
 
 
 def slot_value(owner: object, name: str, default: object) -> object:

@@ -303,9 +303,9 @@ class Watch:
                 break
 
     def overwrite(self, site: Site, actor: Actor, location: Location, op: Op, token: Token) -> bool:
-        """The usual write: the actor wrote here last, and nobody has a stamp here. False for any other."""
+        """The usual write: nothing refers to the last one here, and nobody has a stamp here. False for any other."""
         last = location.last
-        if last is None or last.actor is not actor or last.is_kept or last.has_stack or self.observers:
+        if last is None or last.is_kept or last.has_stack or location.has_untried or self.observers:
             return False
         if actor.assigned is not None:
             return False
@@ -316,6 +316,7 @@ class Watch:
         last.before, last.key = location.token, None
         last.site, last.op, last.token, last.call = site, op, token, actor.call
         last.tick, last.step = self.roster.next_tick(), actor.step
+        last.actor, last.era, last.request = actor, actor.era, actor.request
         location.token = token
         return True
 
@@ -392,7 +393,7 @@ class Watch:
         """Returns whether the writer had read one of the locations."""
         location: Location
         stamp: Stamp
-        actor = access.actor
+        actor: Actor = access.actor
         stamps: list[Stamp] | None = None
         replaced: list[Stamp] | None = None
         if actor.revisits:

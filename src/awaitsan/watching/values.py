@@ -7,7 +7,15 @@ from typing import Any, Final
 from weakref import ref
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker, Token
-from awaitsan.watching.native import address_of, class_value, has_weak_list, identity_of, is_class, name_of_class
+from awaitsan.watching.native import (
+    address_of,
+    class_value,
+    has_only_plain_keys,
+    has_weak_list,
+    identity_of,
+    is_class,
+    name_of_class,
+)
 
 OPAQUE = Marker("a mapping whose items cannot be looked at")  # stands where a built-in container would
 BY_IDENTITY = Marker("identity")
@@ -81,9 +89,9 @@ def base_of(container: object) -> Any:
 
 
 def size_of(container: Any, base: Any) -> int:
-    if base is OPAQUE:
-        return -1
-    size: int = len(container) if type(container) is base else base.__len__(container)
+    if type(container) is base:
+        return len(container)
+    size: int = -1 if base is OPAQUE else base.__len__(container)
     return size
 
 
@@ -91,13 +99,8 @@ def _has_other_keys(container: Any, base: Any) -> bool:
     """A lookup runs the `__eq__` of a stored key with the same hash. Only a small table can be searched for one."""
     if size_of(container, base) > _MOST_KEYS_SEARCHED:
         return False
-    if type(container) is dict:
-        table: dict[object, object] = container
-        for key in table:
-            if type(key) is not str and type(key) is not int:
-                break
-        else:
-            return False
+    if type(container) is dict and has_only_plain_keys(container):
+        return False
     for key in list(container if type(container) is base else base.__iter__(container)):
         if not can_look_up(key):
             return True
