@@ -231,7 +231,7 @@ def test_another_plugin_hides_no_race(project, option):
 def test_a_bug_that_fails_twelve_tests_is_printed_once(project):
     test = "@pytest.mark.parametrize('n', range(12))\ndef test_it(n):\n    asyncio.run(bank.race())\n"
     project.write("test_it.py", f"import asyncio, bank, pytest\n{test}")
-    run = project.python("-m", "pytest", "--awaitsan")
+    run = project.python("-m", "pytest", "--awaitsan", CI="true")
     assert "12 failed" in run.stdout and run.stdout.count("write is lost") == 1
 
 

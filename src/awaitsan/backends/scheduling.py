@@ -144,7 +144,13 @@ class Scheduling:
         for setter, getter in (("set_result", "result"), ("set_exception", "exception")):
             before(Future, setter, lambda future, *_: tell(listener.result_set, future))
             around(Future, getter)(take)
-        around(Future, "add_done_callback")(take)  # if it is done, the callback runs here, and may use neither getter
+
+        def chained(result: None, source: Any, destination: Any) -> None:
+            """From 3.15, the result of a job that has already ended is copied at once, past both getters."""
+            if destination.done():
+                tell(listener.result_taken, source)
+
+        after(asyncio.futures, "_chain_future", chained)
 
 
 def _hold_back(loop: Any, task: Any, is_over: IsOver, resume: Callable[[], object], rounds: int = 0) -> Any:

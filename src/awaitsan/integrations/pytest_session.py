@@ -195,6 +195,10 @@ class PytestSession:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for report in terminalreporter.stats.get("failed", ()):
+            # It has been shown by now. In CI, the short summary would repeat all of it.
+            if getattr(report, "awaitsan", None) and isinstance(report.longrepr, str):
+                report.longrepr = report.longrepr.partition("\n")[0]
         terminalreporter.section("awaitsan")
         for fingerprint, owners in self._owners.items():
             # A failed test has shown its finding already.
