@@ -140,7 +140,8 @@ class Watch:
         actor, last = access.actor, location.last
         if location.is_opaque and last is not None:
             access.before = last.token
-        if location.stale is not None and actor.parent is not None:  # a child reads what its parent stored
+        # A child reads what its parent stored, unless it has stored there itself.
+        if location.stale is not None and actor.parent is not None and (last is None or last.actor is not actor):
             stored = [stamp for stamp in self.revisits(actor.parent, location, None) or () if stamp.role is _STORE]
             stamps = (stamps or []) + stored if stored and self.calls.waiter_of(actor) is not None else stamps
         if stamps:
