@@ -137,4 +137,4 @@ class _TrioSpawns:
 
 class _TrioWakes:
     def __init__(self, woken: Callable[[object], None]) -> None:
-        self.before_task_step = woken
+        self.after_task_step = woken  # not before the next, which could fall between two hooks of the program
