@@ -2,9 +2,13 @@
 
 import os
 import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import pytest
+
+from awaitsan.integrations.twice.campaign import Campaign, Subject
 
 RACY = """
 import asyncio
@@ -221,3 +225,24 @@ def test_coverage_lists_what_was_not_tried(project):
     table = project.awaitsan("report", "out.jsonl", "--format", "coverage").stdout
     assert "never run        Client.authorise: self.token" in table and "Account.deposit" not in table
     assert "never run" in project.awaitsan("report", "out.jsonl", "--format", "html").stdout
+
+
+def test_a_bug_that_two_benches_show_at_once_is_kept_once(project):
+    run_suite(project, RACY, SUITES["await"], "--awaitsan-twice")
+    (record,) = project.findings()
+    both_have_seen_it = threading.Barrier(2, timeout=30)
+
+    class Bench:
+        is_broken = False
+
+        def ask(self, order):
+            if order["at_once"]:
+                return {"results": "they return different values", "findings": [record], "fakes": {}, "errors": 0}
+            both_have_seen_it.wait()
+            return {"results": "both return the same object", "fakes": {}, "errors": 0}
+
+    subjects = [Subject(name, "test_it.py", 0, {"a window": "test_it.py:1:0:0"}) for name in "ab"]
+    campaign = Campaign(subjects, str(project.root), (), None)
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda bench: campaign.work(bench, int), [Bench(), Bench()]))
+    assert (len(campaign.findings), campaign.tally.doubled) == (1, 2)

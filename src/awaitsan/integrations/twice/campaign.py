@@ -57,7 +57,9 @@ class Campaign:
         """Several threads may share the work, each with a bench of its own."""
         while subject := self._next():
             if system.monotonic() > self._deadline or bench.is_broken:
-                self.tally.untried += bool(subject.crossings is None or self._calls_of(subject))
+                is_untried = bool(subject.crossings is None or self._calls_of(subject))
+                with self._lock:
+                    self.tally.untried += is_untried
                 continue
             if subject.crossings is None:
                 noted = bench.ask({"test": subject.test, "seconds": _patience(subject)})
@@ -83,8 +85,9 @@ class Campaign:
     def _try(self, bench: Bench, subject: Subject, call: str, windows: list[str]) -> None:
         order = {"test": subject.test, "call": call, "windows": windows, "seconds": _patience(subject)}
         at_once = bench.ask(order | {"at_once": True})
-        self.tally.doubled += "results" in at_once
-        self.tally.not_repeatable += "results" not in at_once
+        with self._lock:
+            self.tally.doubled += "results" in at_once
+            self.tally.not_repeatable += "results" not in at_once
         self.tally.coverage += [{"coverage": at_once.get("coverage", {})}]
         findings = list(map(Finding.from_record, at_once.get("findings", ())))
         if any(finding.kind is Kind.SHARED_SESSION for finding in findings):
@@ -110,8 +113,13 @@ class Campaign:
                 described = "  beside  ".join(map(self._describe, call.split(PAIR)))
                 proof = {"call": described, "at_once": outcomes[0], "in_turn": outcomes[1]}
                 proof_of_test = {**proof, "suspended": sorted(at_once["fakes"]), "test": subject.test}
-                self.findings.append((subject.test, replace(finding, _proof=proof_of_test)))
-                self._tries.update({window: TESTS_FOR_ONE_WINDOW for window in windows if _is_of(finding, window)})
+                self._keep(replace(finding, _proof=proof_of_test), subject, windows)
+
+    def _keep(self, finding: Finding, subject: Subject, windows: list[str]) -> None:
+        with self._lock:
+            if self._is_news(finding, subject):  # another bench may have shown it since this one asked
+                self.findings.append((subject.test, finding))
+            self._tries.update({window: TESTS_FOR_ONE_WINDOW for window in windows if _is_of(finding, window)})
 
     def _is_news(self, finding: Finding, subject: Subject) -> bool:
         """A marked test fails for its race, whichever other test has shown that too."""
