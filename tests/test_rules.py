@@ -57,6 +57,7 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         ({"flow_is_rechecked": True}, E.RECHECKED),
         ({"flow_has_suspended": False}, E.NO_SUSPENSION),
         ({"flow_has_suspended": False, "first_is_on_thread": True}, None),
+        ({"flow_has_suspended": False, "other_is_on_thread": True}, None),
         ({"then_is_tolerant": True}, E.TOLERANT),
         ({"then_op": Op.UPDATE}, E.OTHER_SHAPE),
         ({"then_op": Op.APPEND}, E.OTHER_SHAPE),

@@ -124,7 +124,9 @@ def test_two_different_calls_are_paired(project, fix, states):
     assert ("the first raises AttributeError" in run.stdout) == bool(states) and "1 call doubled" in run.stdout
 
 
-@pytest.mark.parametrize(("body", "count"), [("return dict()", 0), ("await asyncio.sleep(0)", 1)])
+@pytest.mark.parametrize(
+    ("body", "count"), [("return dict()", 0), ("await asyncio.sleep(0)", 1), ("async for _ in self.feed(): pass", 1)]
+)
 def test_a_mock_suspends_only_if_what_it_replaces_can(project, body, count):
     product = RACY.replace("self.fetch()", "self.make()") + f"    async def make(self):\n        {body}\n"
     test = (

@@ -7,6 +7,8 @@ says "derived from it", and the odd bit says "close enough to it that a branch o
 import marshal
 from collections.abc import Mapping
 from enum import IntEnum
+from functools import reduce
+from operator import or_
 from types import CodeType
 from typing import NamedTuple, Self
 
@@ -102,6 +104,11 @@ class Point(NamedTuple):
     header: bool  # a `with` or `for` line, which interpreters place differently
     through_class: bool  # the first argument is the receiver, unless it calls a class method
     statement: Statement
+
+    @property
+    def given(self) -> Sources:
+        """What its arguments come from."""
+        return reduce(or_, (*self.arguments, *(sources for _, sources in self.keywords)), 0)
 
 
 class WindowPlan(NamedTuple):

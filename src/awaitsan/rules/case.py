@@ -93,6 +93,7 @@ class Other(NamedTuple):
     moves_items: bool = False  # of a sequence, to other positions
     changed_size: bool = False  # with a key that cannot be looked up safely, this alone tells a new item
     is_twin: bool = False  # a task that is in the function of the first access
+    is_on_thread: bool = False
     is_at_site_of_then: bool = False
     is_message: bool = False  # this task started that one, or handed it the object, after its own store
 

@@ -9,7 +9,7 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.OTHER_SHAPE
     if flow.is_rechecked:
         return Excuse.RECHECKED
-    if not flow.has_suspended and not first.is_on_thread:
+    if not (flow.has_suspended or first.is_on_thread or other.is_on_thread):
         return Excuse.NO_SUSPENSION
     is_whole = first.extent is not Extent.ITEM
     if flow.cuts and other.moves_items and is_whole:

@@ -2,13 +2,11 @@
 
 import re
 import sys
-from functools import reduce
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
-from operator import or_
 from types import FrameType
 
 from awaitsan.backends.positions import line_at
-from awaitsan.plan import Point, SitePlan, Sources
+from awaitsan.plan import SitePlan, Sources
 from awaitsan.rules.case import UNKNOWN, Op, Role, Token
 from awaitsan.watching.influence import Influence, Influences, influences_above, influences_on
 from awaitsan.watching.race import links
@@ -52,15 +50,15 @@ class Place:
             point = self.source.point
             assert point is not None
             has_arguments = bool(point.arguments or point.keywords)
-            self._influences = self._influences_of(_given(point) if has_arguments else point.receiver or 0)
+            self._influences = self._influences_of(point.given if has_arguments else point.receiver or 0)
         return self._influences
 
     def follow_result(self) -> None:
         """What is written is what this call, and each call that uses its result, is given: as with `open`."""
         data, bit = 0, self.source.bit
         for point in self.source.function.plan.points:
-            if bit & (point.bit | _given(point) | (point.receiver or 0)):
-                data |= _given(point)
+            if bit & (point.bit | point.given | (point.receiver or 0)):
+                data |= point.given
         self._influences = self._influences_of(data)
 
     def _influences_of(self, data: Sources) -> Influences:
@@ -158,10 +156,6 @@ def _continued(job: Link | None, task: Link) -> Link:
             outer, task = task, Link(link.code, link.offset, link.frame, link.function)
             task.outer = outer
     return task
-
-
-def _given(point: Point) -> Sources:
-    return reduce(or_, (*point.arguments, *(sources for _, sources in point.keywords)), 0)
 
 
 def influences_of(assignment: Access) -> Influences:

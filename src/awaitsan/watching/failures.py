@@ -136,8 +136,12 @@ def _place_of(entry: TracebackType) -> _Place | None:
 
 
 def _site_at(place: _Place, text: str) -> Site:
+    return _site_in(place, SitePlan(state_name(text), text, place.line, place.line, 0, 0, 0, 0, 0, place.statement))
+
+
+def _site_in(place: _Place, planned: SitePlan) -> Site:
     site = Site(place.function, -1)
-    site.follow(SitePlan(state_name(text), text, place.line, place.line, 0, 0, 0, 0, 0, place.statement))
+    site.follow(planned)
     return site
 
 
@@ -151,9 +155,7 @@ def _earlier_access(read: Access, places: list[_Place]) -> Site | None:
             is_certain = site.statement[1] < place.statement[0] and not site.guards & ~guards
             may_be_cut_short = any(first < site.line <= last for first, last, _ in planned.handlers)
             if is_certain and not may_be_cut_short and site.text == read.site.plan.text:
-                found = Site(place.function, -1)
-                found.follow(site)
-                return found
+                return _site_in(place, site)
     return None
 
 

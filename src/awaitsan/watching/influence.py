@@ -4,8 +4,6 @@ Calls carry no probes. The stack says where each caller stands, and the plan say
 """
 
 from collections.abc import Iterable
-from functools import reduce
-from operator import or_
 from typing import NamedTuple
 
 from awaitsan import plan
@@ -53,7 +51,7 @@ def influences_above(frame: int, callee: Influence, callers: Iterable[Link]) -> 
             data = _passed_as(callee.data, callee.function.plan, point, is_direct)
             tested = _passed_as(callee.guards, callee.function.plan, point, is_direct)
             busy |= _passed_as(callee.guards & callee.busy, callee.function.plan, point, is_direct)
-            passed = reduce(or_, (*point.arguments, *(sources for _, sources in point.keywords)), 0)
+            passed = point.given
             guards, waits = point.guards, point.waits
             if not callee.function.plan.is_method and _uses_captured(callee):
                 data |= 0 if _defines(function.plan, callee.function.plan) else point.receiver or 0

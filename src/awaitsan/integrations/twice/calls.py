@@ -144,7 +144,7 @@ def _patched(mock: Any, patch: Any) -> None:
         operations = {instruction.opname for instruction in dis.get_instructions(code)}
         function = function_in(code)
         does_work = function is not None and bool(function.plan.points) and "NotImplementedError" not in code.co_names
-        vars(mock)[_IS_INSTANT] = does_work and "GET_AWAITABLE" not in operations
+        vars(mock)[_IS_INSTANT] = does_work and operations.isdisjoint({"GET_AWAITABLE", "GET_ANEXT"})
 
 
 def _name_of_mock(mock: Any) -> str:
