@@ -69,7 +69,8 @@ class _Module:
         text = _read(root, name)
         self._tree, self._lines = ast.parse(text), text.split("\n")
         self._structs = {node.name for node in self._tree.body if isinstance(node, ast.ClassDef) and _is_struct(node)}
-        self._declared = ["cimport cython", *(f"cdef class {name}" for name in sorted(self._structs))]
+        self._declared = ["cimport cython", f"from {_NATIVE} cimport flag"]
+        self._declared += [f"cdef class {name}" for name in sorted(self._structs)]
 
     def translate(self) -> tuple[str, str]:
         """The source, less what the declarations now say."""
@@ -126,7 +127,8 @@ class _Module:
         count = len(self._declared)
         for item in node.body:
             if isinstance(item, ast.AnnAssign):
-                self._declared.append(f"    cdef public {self._type(item.annotation)} {ast.unparse(item.target)}")
+                kind = self._type(item.annotation).replace("bint", "flag")  # one byte
+                self._declared.append(f"    cdef public {kind} {ast.unparse(item.target)}")
                 self._replace(item, "pass")
             elif isinstance(item, ast.FunctionDef) and _is_c_function(item):
                 self._function(item, "    ")
@@ -143,6 +145,9 @@ class _Module:
         names = ", ".join(item.arg for item in node.args.args[1:])
         self._lines[node.lineno - 2] = f"    def __init__(self, {names}): self._begin({names})"
         self._lines[node.lineno - 1] = self._lines[node.lineno - 1].replace("__init__", "_begin")
+        for item in node.body:
+            if isinstance(item, ast.Assign) and ast.unparse(item.value) in ("None", "False", "0"):
+                self._replace(item, "None")  # as every field begins
         self._lines[(node.end_lineno or 0) - 1] += "; return self"
         node.name, node.returns = "_begin", ast.Name(owner.name)
         self._function(node, "    ")

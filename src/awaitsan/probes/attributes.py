@@ -13,12 +13,13 @@ from awaitsan.watching.layouts import (
     Layout,
     class_attribute,
     classes_of,
+    has_place,
     inherited,
     is_watched,
     parts_of,
     peek_attribute,
 )
-from awaitsan.watching.native import address_of, own_value, program_frame, refers_to
+from awaitsan.watching.native import address_of, class_with, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import base_of, token_of
 
@@ -61,8 +62,9 @@ class AttributeProbe(Mutator):
     def kept(self, owner: Any) -> None:
         """The task has stored a value, and keeps it in a local too."""
         try:
-            if self.is_on():
-                self._open(owner, self.name, self.watch.holders.begin(self, self.roster.running()))
+            stamp: Stamp | None = self.watch.holders.begin(self, self.roster.running()) if self.is_on() else None
+            if stamp is not None:
+                self._open(owner, self.name, stamp)
         except Exception as error:
             fault(error)
 
@@ -126,27 +128,25 @@ class AttributeProbe(Mutator):
         return program_frame().f_globals
 
     def _layout_of(self, owner: object, name: str) -> Layout:
-        met, layout = self.met, self._layout if self.met is not None else _NOT_KEPT
-        if name is self.name and met is not None and refers_to(met, type(owner)):
-            return layout
+        if name is self.name and self.met is not None and refers_to(self.met, type(owner)):
+            return self._layout
         layout = _IN_DICT if self.is_variable else self.watch.layouts.of(type(owner), name)
         if name is self.name:
-            met = weakref.ref(type(owner))
+            met: weakref.ref[object] = weakref.ref(type(owner))
             self._layout, self.met = layout, met
         return layout
 
     def _peek(self, owner: Any, name: str) -> object:
         if self.is_variable and type(owner) is not ModuleType:
             return _variable_in(owner, name)
-        layout = self._layout_of(owner, name)
-        return own_value(owner, name, ABSENT) if layout is _IN_DICT else peek_attribute(owner, name, layout)
+        return peek_attribute(owner, name, self._layout_of(owner, name))
 
     def _visible(self, owner: object, name: str) -> object:
         value = self._peek(owner, name)
         return inherited(owner, name) if value is ABSENT and not self.is_variable else value
 
-    def _location(self, owner: object, name: str) -> Location:
-        location = self.locations.attribute(owner, name)
+    def _new_location(self, owner: object, name: str) -> Location:
+        location = self.locations.add_attribute(owner, name)
         location.is_per_thread = self._layout_of(owner, name) is _PER_THREAD
         return location
 
@@ -154,22 +154,29 @@ class AttributeProbe(Mutator):
         watch, actor = self.watch, self.roster.running()
         location: Location | None = self.locations.find(owner, name)
         if location is None and (self.opens or self.may_precede_store or actor.revisits or watch.is_traced(self)):
-            if self._layout_of(owner, name) is _NOT_KEPT:
+            layout = self._layout_of(owner, name)
+            if layout is _NOT_KEPT:
                 if actor.revisits:
                     self._read_through(owner, name)
                 return
-            if (self.may_precede_store or watch.is_traced(self)) and self._peek(owner, name) is not NOWHERE:
+            if (self.may_precede_store or watch.is_traced(self)) and has_place(owner, name, layout):
                 self.locations.tidy()
-                location = self._location(owner, name)
+                location = self._new_location(owner, name)
         if location is not None and watch.glance(self, actor, location):
             self._look(owner, name, actor, location)
-        if self.locations.is_on_a_class(name) and not self.is_variable and self._peek(owner, name) is ABSENT:
-            for kind in classes_of(owner):
-                location = self.locations.find(kind, name)
-                if location is not None and kind is not owner and watch.glance(self, actor, location):
-                    self._look(owner, name, actor, location)
+        if self.locations.is_on_a_class(name) and not self.is_variable:
+            self._read_on_classes(owner, name, actor)
         if self.opens:
-            self._open(owner, name, watch.holders.begin(self, actor))
+            stamp = watch.holders.begin(self, actor)
+            if stamp is not None:
+                self._open(owner, name, stamp)
+
+    def _read_on_classes(self, owner: object, name: str, actor: Actor) -> None:
+        if self._peek(owner, name) is ABSENT:
+            for kind in classes_of(owner):
+                location: Location | None = self.locations.find(kind, name)
+                if location is not None and kind is not owner and self.watch.glance(self, actor, location):
+                    self._look(owner, name, actor, location)
 
     def _look(self, owner: object, name: str, actor: Actor, location: Location) -> None:
         value = self._visible(owner, name)
@@ -178,9 +185,7 @@ class AttributeProbe(Mutator):
         access.owner, access.is_tolerant = location.owner, self.is_membership_test
         self.watch.read(access, location, self.watch.revisits(actor, location, None))
 
-    def _open(self, owner: object, name: str, stamp: Stamp | None) -> None:
-        if stamp is None:
-            return
+    def _open(self, owner: object, name: str, stamp: Stamp) -> None:
         value, holders = self._peek(owner, name), self.watch.holders
         if value is NOWHERE:
             return
@@ -188,9 +193,10 @@ class AttributeProbe(Mutator):
         if value is ABSENT and not self.is_variable:
             value = inherited(owner, name)
             if value is not ABSENT and value is not UNKNOWN:
-                holder = class_attribute(classes_of(owner)[0], name)[1]
+                holder = class_with(classes_of(owner)[0], name)
         token = token_of(value)
-        holders.open(stamp, self._location(owner, name), token)
+        location: Location | None = self.locations.find(owner, name)
+        holders.open(stamp, self._new_location(owner, name) if location is None else location, token)
         if holder is not None:
             kind = classes_of(owner)[0]
             if kind is not owner:
@@ -231,8 +237,8 @@ class AttributeProbe(Mutator):
         if self.constructs:
             if location is not None:
                 location.forget()
-            if self.carries and actor.loose and self._peek(owner, name) is not NOWHERE:
-                location = self._location(owner, name)
+            if self.carries and actor.loose and has_place(owner, name, self._layout_of(owner, name)):
+                location = self._new_location(owner, name) if location is None else location
                 location.token = token
                 watch.holders.load(watch.access(self, actor, op, ABSENT, token), location)
             return
@@ -242,7 +248,7 @@ class AttributeProbe(Mutator):
         if old is NOWHERE:
             return
         if location is None:
-            location = self._location(owner, name)
+            location = self._new_location(owner, name)
         access = watch.access(self, actor, op, token_of(old), token)
         watch.write(access, location, [location], self.displaced(access, old))
 

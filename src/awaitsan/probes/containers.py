@@ -7,9 +7,9 @@ from typing import Any
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import MEMBER, MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
-from awaitsan.watching.layouts import class_attribute
+from awaitsan.watching.native import class_with
 from awaitsan.watching.records import Access, Actor, Location, Stamp
-from awaitsan.watching.values import OPAQUE, base_of, key_of, peek_item, position, size_of, token_of
+from awaitsan.watching.values import OPAQUE, base_of, is_immutable, key_of, peek_item, position, size_of, token_of
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
 
@@ -60,6 +60,8 @@ class ContainerProbe(Mutator):
         return key
 
     def whole(self, container: Any) -> Any:
+        if is_immutable(container):
+            return container
         try:
             base = self.kind_of(container) if self.is_on() else None
             if base is not None:
@@ -214,7 +216,7 @@ class ContainerProbe(Mutator):
     def _token_at(self, container: object, base: Any, key: object) -> Token:
         value = peek_item(container, base, key)
         if value is ABSENT and base is dict and type(container) is not dict and not self.name:
-            if not self.is_membership_test and class_attribute(type(container), "__missing__")[1] is not None:
+            if not self.is_membership_test and class_with(type(container), "__missing__") is not None:
                 return UNKNOWN
         return token_of(value)
 
@@ -229,10 +231,10 @@ class ContainerProbe(Mutator):
         reads_shape = self.reads_shape or (self.reads_keys and base is dict)
         stamps: list[Stamp] | None = None
         if actor.revisits:
-            for part in list(actor.revisits):
+            for part in actor.revisited_at(box.address):
                 # Which keys a mapping has says nothing about one value.
                 is_covered = part.key is None or not reads_shape or (base is not dict and base is not set)
-                if part.is_item and part.address == box.address and is_covered:
+                if part.is_item and is_covered:
                     stamps = watch.revisits(actor, part, stamps)
         has_use = is_needed or stamps is not None or box.shape is not None
         location = self.locations.shape(box) if reads_shape and has_use else box
@@ -245,4 +247,4 @@ class ContainerProbe(Mutator):
 
 
 def _has_stamp(actor: Actor, location: Location | None) -> bool:
-    return actor.revisits is not None and location is not None and location in actor.revisits
+    return location is not None and actor.may_revisit(location)

@@ -8,7 +8,17 @@ from awaitsan.probes.probe import Probe
 from awaitsan.rules.case import ABSENT, STRUCTURAL, UNKNOWN, Marker, Op, Token
 from awaitsan.watching.native import refers_to
 from awaitsan.watching.records import Access, Actor, Location
-from awaitsan.watching.values import OPAQUE, base_of, key_of, peek_item, position, size_of, token_of
+from awaitsan.watching.values import (
+    OPAQUE,
+    base_of,
+    is_immutable,
+    is_plain_key,
+    key_of,
+    peek_item,
+    position,
+    size_of,
+    token_of,
+)
 
 MISSING = Marker("no argument")
 MEMBER = Marker("member")  # of a sequence, wherever it stands
@@ -32,10 +42,10 @@ class Mutator(Probe):
         kind, met = type(candidate), self.met
         if kind is dict or kind is list:
             return kind
-        if met is not None and refers_to(met, kind):
+        if (met is not None and refers_to(met, kind)) or is_immutable(candidate):
             return None
         base = base_of(candidate)
-        if base is not None or candidate is None or kind is str or kind is tuple or kind is int or kind is bytes:
+        if base is not None:
             return base
         if not self.watch.layouts.may_be_mapping(kind):
             self.met = weakref.ref(kind)
@@ -55,13 +65,26 @@ class Mutator(Probe):
         return self.locations.find(old, None)
 
     def set_item(self, container: object, base: Any, key: object, token: Token, op: Op) -> None:
-        old, is_mapping = peek_item(container, base, key), base is dict or base is OPAQUE
+        is_mapping = base is dict or base is OPAQUE
+        if base is dict and op is not _REMOVE and self._overwrite_item(container, key, token, op):
+            return
+        old = peek_item(container, base, key)
         if old is ABSENT and op is not _REMOVE:
             if not is_mapping:
                 return  # it is about to raise IndexError
             op = _INSERT if op is _SET else _APPEND
         how: int = 0 if op is not _REMOVE else _IDLE if old is ABSENT else 0 if is_mapping else _SHIFTS
         self._apply(container, base, op, position(container, base, key), old, token, how)
+
+    def _overwrite_item(self, container: object, key: object, token: Token, op: Op) -> bool:
+        """The usual store under a key that is known to be there, in a mapping that nobody has a stamp on."""
+        box: Location | None = self.locations.find(container, None)
+        if box is None or box.items is None or not is_plain_key(key):
+            return False
+        item: Location | None = box.items.get(key)
+        if item is None or item.token is ABSENT or item.token is UNKNOWN or not _is_unread(box.shape):
+            return False
+        return self.watch.overwrite_item(self, self.roster.running(), item, box, op, token)
 
     def extend_in_place(self, container: object, base: Any) -> None:
         self._apply(container, base, _APPEND, None, UNKNOWN, UNKNOWN, 0)

@@ -1,6 +1,6 @@
 """All that a rule may know about three accesses. Plain, frozen values, so that a table can test each condition."""
 
-from enum import Enum, StrEnum, auto
+from enum import IntEnum, StrEnum, auto
 from typing import Final, NamedTuple
 
 
@@ -54,7 +54,7 @@ REMOVALS: Final = frozenset({Op.REMOVE, Op.CLEAR})
 STRUCTURAL: Final = REMOVALS | {Op.INSERT, Op.APPEND, Op.REORDER}
 
 
-class Role(Enum):
+class Role(IntEnum):
     """What the first access was."""
 
     READ = auto()
@@ -63,7 +63,7 @@ class Role(Enum):
     BEGINNING = auto()  # no access, but the start of a call or the registration of a callback
 
 
-class Extent(Enum):
+class Extent(IntEnum):
     """How much of its owner a location is."""
 
     ITEM = auto()  # one attribute, variable, key or index

@@ -209,7 +209,7 @@ class Roster:
     def retire(self, actor: Actor) -> None:
         stamp: Stamp
         if actor.revisits or actor.carried or actor.loose or actor.plain_calls:
-            held = [*(actor.revisits or {}).values(), actor.carried or (), actor.loose or ()]
+            held = [*(actor.revisits or {}).values(), actor.cargo(), actor.loose or ()]
             for call in actor.plain_calls or ():
                 held.append(call.stamps or ())
             for stamps in held:

@@ -13,7 +13,7 @@ from awaitsan.watching.native import Table, address_of, caller_of, code_in, flag
 from awaitsan.watching.records import Access, Actor, Call, Link, Stamp
 from awaitsan.watching.sites import Function, Site, Source, function_in
 
-_ASYNC: Final = 0x80 | 0x200  # CO_COROUTINE and CO_ASYNC_GENERATOR
+_ASYNC: Final = 0x280  # CO_COROUTINE and CO_ASYNC_GENERATOR
 _GENERATOR: Final = 0x20
 _LOOP_ENTRY = asyncio.Handle._run.__code__
 _MOST_PLAIN_FRAMES: Final = 16  # in a row
@@ -251,8 +251,8 @@ class Calls:
         stack: Link | None = None
         innermost: Link | None = None
         for frame in tasks.suspended_frames(tasks.coroutine_of(actor.real_task())):
-            function = function_in(frame.f_code)
-            link = Link(frame.f_code, offset_in(frame), address_of(frame), function)
+            function = function_in(code_in(frame))
+            link = Link(code_in(frame), offset_in(frame), address_of(frame), function)
             link.outer, stack = stack, link
             if function is not None:
                 innermost = link
@@ -271,7 +271,7 @@ class Calls:
             call = None if link is None else link.call
         if call is None or call.frame is None:
             return None
-        return Link(call.frame.f_code, offset_in(call.frame), call.address, call.function)
+        return Link(code_in(call.frame), offset_in(call.frame), call.address, call.function)
 
 
 def _is_among(call: Call, link: Link | None) -> bool:

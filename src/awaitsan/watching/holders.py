@@ -73,7 +73,7 @@ class Holders:
                 return False
         if actor is not stamp.actor:
             is_indexed = stamp.is_indexed
-            stamp.leave_carrier()
+            stamp.carrier = None
             stamp.unindex()
             stamp.actor, stamp.step, stamp.era = actor, actor.step, -1
             if is_indexed:
@@ -112,10 +112,14 @@ class Holders:
         if stamp.role is not _READ:
             return  # the loop's iterator holds it
         if call is None:
-            actor.loose = loose = (actor.loose or []) + [stamp]
-            if len(loose) > _MOST_LOOSE:
-                loose.pop(0).release()
-        elif not call.stamps:
+            if actor.loose is None:
+                actor.loose = []
+            elif len(actor.loose) >= _MOST_LOOSE:
+                actor.loose.pop(0).release()
+            actor.loose.append(stamp)
+            return
+        call.highest = max(call.highest, source.highest)
+        if not call.stamps:
             call.stamps = [stamp]
         else:
             latest: Stamp = call.stamps[-1]
@@ -129,7 +133,7 @@ class Holders:
     def is_held(self, stamp: Stamp) -> bool:
         """False if the value was only kept on an object that has died since."""
         carrier = stamp.carrier
-        if stamp.frame or stamp.copies or carrier is None or carrier.ref is None:
+        if stamp.frame or stamp.copies is not None or carrier is None or carrier.ref is None:
             return True
         return carrier.ref() is not None
 
@@ -162,7 +166,7 @@ class Holders:
         """A statement runs again, so what it read in the last round governs nothing more."""
         stamp: Stamp
         has_closed: bool = False
-        if call.stamps is not None:
+        if call.stamps is not None and call.highest >= source.lowest:
             for stamp in call.stamps:
                 if stamp.is_open and stamp.call is call and stamp.source.overlaps(source):
                     self.note_progress(stamp)
@@ -204,46 +208,62 @@ class Holders:
     def load(self, store: Access, carrier: Location) -> None:
         stamp: Stamp
         actor = store.actor
-        loose, actor.loose = actor.loose or [], None
-        call = actor.call
+        loose, call = actor.loose, actor.call
         if not loose and (call is None or call.stamps is None or call.function is not store.site.function):
             return
-        frame, data = self.calls.frame_of(store.site), store.site.plan.data
+        frame = self.calls.frame_of(store.site)
         call = self.calls.known(frame, actor)
-        for stamp in loose if call is None or call.stamps is None else loose + call.stamps:
-            is_here = stamp.frame == address_of(frame) and stamp.source.function is store.site.function
-            if is_here and stamp.is_open and stamp.location is not carrier and stamp.source.bit & data:
-                stamp.leave_carrier()
+        if loose is not None:
+            self._load_from(loose, store, address_of(frame), carrier)
+            left = []
+            for stamp in loose:
+                if stamp.carrier is None and stamp.is_open:
+                    left.append(stamp)
+            actor.loose = left or None
+        if call is not None and call.stamps is not None:
+            self._load_from(call.stamps, store, address_of(frame), carrier)
+
+    def _load_from(self, stamps: list[Stamp], store: Access, frame: int, carrier: Location) -> None:
+        stamp: Stamp
+        source: Source | None = None
+        is_stored: bool = False
+        for stamp in stamps:
+            if stamp.frame != frame or not stamp.is_open or stamp.location is carrier:
+                continue
+            if stamp.source is not source:
+                source = stamp.source
+                is_stored = source.function is store.site.function and source.bit & store.site.plan.data != 0
+            if is_stored:
                 if carrier.carried is None:
-                    carrier.carried = {}
-                stamp.carrier, carrier.carried[stamp] = carrier, None
-                if actor.carried is None:
-                    actor.carried = {}
-                actor.carried[stamp] = None
+                    carrier.carried = []
+                carrier.carried.append(stamp)
+                stamp.carrier = carrier
+                stamp.actor.carry(stamp)
                 if not stamp.source.is_wanted:
                     stamp.release()
-        for stamp in loose:
-            if stamp.carrier is None and stamp.is_open:
-                actor.loose = [*(actor.loose or ()), stamp]
 
     def unload(self, read: Access, carrier: Location) -> None:
         stamp: Stamp
         if carrier.token is not read.before and differ(carrier.token, read.before):
             self.drop_carried(carrier)
         reached: dict[Source, int] | None = None
-        for stamp in list(carrier.carried or ()):
+        before: dict[Source, int] | None = None
+        after: dict[Source, int] | None = None
+        for stamp in carrier.cargo():
             if stamp.actor is read.actor:
                 if reached is None:
                     self.calls.note_stack(read)
-                    reached = self.calls.reached_by(read)
-                if stamp.copies is None:
-                    stamp.copies = {}
-                stamp.copies.update(reached)
+                    after = reached = self.calls.reached_by(read)
+                if stamp.copies is not before:  # stamps that travel together share one table
+                    before = stamp.copies
+                    after = reached if before is None else before | reached
+                stamp.copies = after
 
     def drop_carried(self, carrier: Location) -> None:
         stamp: Stamp
-        for stamp in list(carrier.carried or ()):
-            stamp.leave_carrier()
+        cargo, carrier.carried = carrier.cargo(), None
+        for stamp in cargo:
+            stamp.carrier = None
             if not stamp.frame:
                 stamp.close()
 

@@ -11,12 +11,21 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, Meth
 from typing import final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker
-from awaitsan.watching.native import address_of, bases_of, class_value, is_class, is_descriptor, slot_value
+from awaitsan.watching.native import (
+    Table,
+    address_of,
+    bases_of,
+    class_value,
+    class_with,
+    is_class,
+    is_descriptor,
+    own_value,
+    slot_value,
+)
 from awaitsan.watching.sites import function_in
 
 NOWHERE = Marker("no location")  # such as a property whose body is watched
 
-_mro = vars(type)["__mro__"].__get__
 namespace_of_class = vars(type)["__dict__"].__get__
 _get = object.__getattribute__
 _MAPPING = "the items"  # stands among a class's attributes, and is none
@@ -43,20 +52,20 @@ _IN_CLASS, _PER_THREAD, _BEHIND_HOOKS = Layout.IN_CLASS, Layout.PER_THREAD, Layo
 class Layouts:
     """What has been found out about each living class."""
 
-    _known: dict[int, dict[str, Layout]]
-    _references: dict[int, "weakref.ref[type]"]
+    _known: Table[Layout]  # by the addresses of the class and of the name
+    _references: dict[int, tuple["weakref.ref[type]", dict[str, Layout]]]
 
     def __init__(self) -> None:
-        self._known, self._references = {}, {}
+        self._known, self._references = Table(), {}
 
     def of(self, kind: type, name: str) -> Layout:
-        known: dict[str, Layout] | None = self._known.get(address_of(kind))
-        if known is not None and name in known:
-            return known[name]
-        if id(kind) not in self._known:
-            self._references[id(kind)] = weakref.ref(kind, partial(self.forget, id(kind)))
-        layout = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
-        self._known.setdefault(id(kind), {})[name] = layout
+        """The name is interned."""
+        layout: Layout | None = self._known.get(address_of(kind), address_of(name))
+        if layout is None:
+            layout = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
+            entry = weakref.ref(kind, partial(self.forget, id(kind))), {name: layout}
+            layout = self._references.setdefault(id(kind), entry)[1].setdefault(name, layout)
+            self._known.put(address_of(kind), address_of(name), layout)
         return layout
 
     def may_be_mapping(self, kind: type) -> bool:
@@ -68,16 +77,12 @@ class Layouts:
         return layout is _IN_SLOT or (layout is _BEHIND_HOOKS and bool(_own_containers(candidate)))
 
     def forget(self, address: int, reference: object) -> None:
-        self._known.pop(address, None)
-        self._references.pop(address, None)
+        for name, layout in self._references.pop(address)[1].items():
+            self._known.remove(address, address_of(name), layout)
 
 
 def class_attribute(kind: type, name: str) -> tuple[object, type | None]:
-    for base in _mro(kind):
-        namespace = namespace_of_class(base)
-        if name in namespace:
-            return namespace[name], base
-    return ABSENT, None
+    return class_value(kind, name, ABSENT), class_with(kind, name)
 
 
 def classes_of(owner: object) -> tuple[type, ...]:
@@ -89,7 +94,7 @@ def is_watched(function: object) -> bool:
 
 
 def iterates_plainly(container: object) -> bool:
-    holder = class_attribute(type(container), "__iter__")[1]
+    holder = class_with(type(container), "__iter__")
     return True in [holder is base for base in (dict, list, set, deque, bytearray, OrderedDict)]
 
 
@@ -125,7 +130,9 @@ def _find_layout(kind: type, name: str) -> Layout:
 
 def peek_attribute(owner: object, name: str, layout: Layout) -> object:
     """The value that the owner itself keeps under this name, or a marker."""
-    if layout is _IN_DICT or layout is _CACHED:
+    if layout is _IN_DICT:
+        return own_value(owner, name, ABSENT)
+    if layout is _CACHED:
         return dict.get(_get(owner, "__dict__"), name, ABSENT)
     if layout is _NOT_KEPT:
         return NOWHERE
@@ -139,6 +146,11 @@ def peek_attribute(owner: object, name: str, layout: Layout) -> object:
     if layout is _BEHIND_HOOKS:
         return _peek_behind_hooks(owner, name)
     return UNKNOWN
+
+
+def has_place(owner: object, name: str, layout: Layout) -> bool:
+    """Whether the attribute is a location."""
+    return _peek_behind_hooks(owner, name) is not NOWHERE if layout is _BEHIND_HOOKS else layout is not _NOT_KEPT
 
 
 def inherited(owner: object, name: str) -> object:

@@ -8,13 +8,13 @@ import sys
 from typing import Final, final
 from weakref import ref
 
-from awaitsan.rules.case import Extent, Marker, Role
+from awaitsan.rules.case import Extent, Role
 from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to
 from awaitsan.watching.records import Location, Stamp
 from awaitsan.watching.values import owner_label, takes_weak_references
 
 _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
-_HEAD = Marker("one location of an owner, which leads to the others")
+_BY_REFERENCE: Final = 1
 
 # Of the locations with no stamp, a sweep keeps those that were used last.
 MOST_IDLE: Final = 2048
@@ -28,6 +28,7 @@ MOST_ALIVE: Final = 65_536
 class Locations:
     forgotten: int  # how many were dropped that could have mattered
     _table: Table[Location]
+    _heads: Table[Location]  # one location of each owner, which leads to the others; also by its weak reference
     _room: int  # how many more may be made before the next sweep
     _on_classes: Table[str]  # the attributes that have a location on some class
     _dead: list["ref[object]"]  # the references to owners that have died
@@ -43,7 +44,7 @@ class Locations:
         """A probe that is under way goes on with what it holds, which nothing leads to any more."""
         location: Location
         old, self._table, self._room = self._table, Table(), MOST_IDLE
-        self._on_classes = Table()
+        self._heads, self._on_classes = Table(), Table()
         if is_compiled():  # there, the garbage collector does not see these records
             for location in old.entries():
                 location.forget()
@@ -58,7 +59,7 @@ class Locations:
 
     def note_birth(self, owner: object) -> None:
         """Of an object with no weak reference, that is the only sign that the one at its address has died."""
-        location: Location | None = self._table.get(address_of(owner), address_of(_HEAD))
+        location: Location | None = self._heads.get(address_of(owner), 0)
         while location is not None:
             location.forget()
             location = location.sibling
@@ -71,11 +72,12 @@ class Locations:
 
     def attribute(self, owner: object, name: str) -> Location:
         location = self.find(owner, name)
-        if location is None:
-            location = self._add(owner, name, _ITEM)
-            if is_class(owner):
-                self._on_classes.put(address_of(name), 0, name)
-        return location
+        return self.add_attribute(owner, name) if location is None else location
+
+    def add_attribute(self, owner: object, name: str) -> Location:
+        if is_class(owner):
+            self._on_classes.put(address_of(name), 0, name)
+        return self._add(owner, name, _ITEM)
 
     def aspect(self, owner: object, marker: object) -> Location:
         """Something about an object that is no attribute, such as who last asked for a lock."""
@@ -116,7 +118,7 @@ class Locations:
             self._bury(self._dead.pop())
         location = Location(address_of(owner), key, extent)
         location.is_item, location.kind = extent is _WHOLE, address_of(type(owner))
-        head: Location | None = self._table.get(location.address, address_of(_HEAD))
+        head: Location | None = self._heads.get(location.address, 0)
         if head is not None and _belongs_to(head, owner):
             location.ref, location.sibling, head.sibling = head.ref, head.sibling, location
             self._table.put(location.address, address_of(key), location)
@@ -124,24 +126,18 @@ class Locations:
             head = None
             if takes_weak_references(owner):
                 location.ref = ref(owner, self._note_death)  # type: ignore[arg-type]
-            self._enter(self._table, location)
+            _enter(location, self._table, self._heads)
         if not location.is_item:
-            is_named = head is not None and head.owner and head.ref is not None
+            is_named = head is not None and not head.is_item and head.ref is not None
             location.owner = head.owner if head is not None and is_named else owner_label(owner)
         self._room -= 1
         return location
 
-    def _enter(self, table: Table[Location], location: Location) -> None:
-        table.put(location.address, address_of(location.key), location)
-        table.put(location.address, address_of(_HEAD), location)
-        if location.ref is not None:
-            table.put(address_of(location.ref), 0, location)
-
     def _bury(self, reference: object) -> None:
-        location: Location | None = self._table.get(address_of(reference), 0)
+        location: Location | None = self._heads.get(address_of(reference), _BY_REFERENCE)
         if location is not None:
-            self._table.remove(address_of(reference), 0, location)
-            self._table.remove(location.address, address_of(_HEAD), location)
+            self._heads.remove(address_of(reference), _BY_REFERENCE, location)
+            self._heads.remove(location.address, 0, location)
         while location is not None:
             self._remove(location)
             sibling, location.sibling = location.sibling, None
@@ -161,10 +157,7 @@ class Locations:
         location: Location
         part: Location
         self._room = MOST_IDLE  # another thread may come by
-        entries = []
-        for location in dict.fromkeys(self._table.entries()):
-            if self._table.get(location.address, address_of(location.key)) is location:
-                entries.append(location)
+        entries = self._table.entries()
         ticks: list[list[int]] = [[], [], []]
         for location in entries:
             if location.ref is not None and refers_to(location.ref, None):
@@ -180,17 +173,18 @@ class Locations:
             _least_kept(ticks[2], MOST_ALIVE),
         ]
         table: Table[Location] = Table()
+        heads: Table[Location] = Table()
         kept: int = 0
         for location in entries:
             count: int = self._prune(location, least)
             location.sibling = None
             if count:
-                head: Location | None = table.get(location.address, address_of(_HEAD))
+                head: Location | None = heads.get(location.address, 0)
                 if head is not None and head.ref is location.ref and head.kind == location.kind:
                     location.sibling = head
-                self._enter(table, location)
+                _enter(location, table, heads)
                 kept += count
-        self._table, self._room = table, max(MOST_IDLE, kept)
+        self._table, self._heads, self._room = table, heads, max(MOST_IDLE, kept)
 
     def _prune(self, location: Location, least: list[int]) -> int:
         """Returns how many locations remain of it."""
@@ -211,6 +205,13 @@ class Locations:
         self.forgotten += _could_have_mattered(location)
         location.forget()
         return 0
+
+
+def _enter(location: Location, table: Table[Location], heads: Table[Location]) -> None:
+    table.put(location.address, address_of(location.key), location)
+    heads.put(location.address, 0, location)
+    if location.ref is not None:
+        heads.put(address_of(location.ref), _BY_REFERENCE, location)
 
 
 def _belongs_to(location: Location, owner: object) -> bool:
@@ -245,7 +246,7 @@ def _group_of(location: Location) -> int:
 def _could_have_mattered(location: Location) -> bool:
     """A store may be read back for as long as its task lives, and its owner or else its call."""
     last = location.last
-    if location.stale or (location.carried is not None and location.ref is not None):
+    if location.stale or (location.carried is not None and location.ref is not None and location.cargo()):
         return True
     if last is None or not last.is_blind or location.extent is not _ITEM or last.actor.task_address == 0:
         return False
@@ -256,7 +257,7 @@ def _latest(location: Location) -> int:
     if location.last is not None:
         return max(location.last.tick, location.read_in)
     stamp: Stamp
-    for stamp in location.carried or ():
+    for stamp in () if location.carried is None else location.cargo():
         return max(stamp.tick, location.read_in)
     return location.read_in
 

@@ -7,6 +7,42 @@ cdef extern from *:
     """
     #include <frameobject.h>
 
+    /* 3.12 and 3.13 raise a count with a 32-bit store and lower it with a 64-bit load, which has to wait for that. */
+    #if PY_VERSION_HEX >= 0x030C0000 && PY_VERSION_HEX < 0x030E0000 && !defined(Py_REF_DEBUG) && defined(__GNUC__)
+    static inline __attribute__((always_inline)) PyObject *awaitsan_new_reference(PyObject *target) {
+        if (!(__builtin_constant_p(target == Py_None) && target == Py_None) && !_Py_IsImmortal(target)) {
+            target->ob_refcnt++;
+        }
+        return target;
+    }
+    #undef Py_INCREF
+    #undef Py_NewRef
+    #define Py_INCREF(target) ((void)awaitsan_new_reference((PyObject *)(target)))
+    #define Py_NewRef(target) awaitsan_new_reference((PyObject *)(target))
+    #endif
+
+    #if PY_VERSION_HEX < 0x030C0000
+    #define PyType_GetDict(kind) Py_XNewRef((kind)->tp_dict)
+    #endif
+    #if PY_VERSION_HEX < 0x030D0000
+    #define PyObject_GetOptionalAttr _PyObject_LookupAttr
+    #endif
+
+    /* NULL, with no error, if there is none. It calls no `__getattribute__` or `__getattr__`. */
+    static inline PyObject *awaitsan_plain_attribute(PyObject *owner, PyObject *name) {
+        PyObject *value;
+        if (Py_TYPE(owner)->tp_getattro == PyObject_GenericGetAttr) {
+            (void)PyObject_GetOptionalAttr(owner, name, &value);  /* which spares making the error */
+        }
+        else {
+            value = PyObject_GenericGetAttr(owner, name);
+        }
+        if (value == NULL) {
+            PyErr_Clear();
+        }
+        return value;
+    }
+
     /* Every event loop enters a context for each step and each callback, which the thread's state counts. */
     static inline Py_ssize_t awaitsan_step_version(void) {
         PyThreadState *thread = PyThreadState_Get();
@@ -19,11 +55,8 @@ cdef extern from *:
             return Py_NewRef(fallback);
         }
         /* Not through __dict__, which would make every later access to this object slower. */
-        value = PyObject_GenericGetAttr(owner, name);
-        if (value == NULL) {
-            PyErr_Clear();
-        }
-        else if (value != inherited) {
+        value = awaitsan_plain_attribute(owner, name);
+        if (value != NULL && value != inherited) {
             return value;
         }
         Py_XDECREF(value);
@@ -31,22 +64,21 @@ cdef extern from *:
     }
 
     static inline PyObject *awaitsan_slot_value(PyObject *owner, PyObject *name, PyObject *fallback) {
-        PyObject *value = PyObject_GenericGetAttr(owner, name);
-        if (value != NULL) {
-            return value;
-        }
-        PyErr_Clear();
-        return Py_NewRef(fallback);
+        PyObject *value = awaitsan_plain_attribute(owner, name);
+        return value == NULL ? Py_NewRef(fallback) : value;
     }
 
     static inline PyObject *awaitsan_identity_of(PyObject *value) {
         static struct { PyObject *address, *token; } recent[1024];
         size_t index = ((size_t)value >> 4) & 1023;
         if (recent[index].address != value) {
-            PyObject *token = Py_BuildValue("(n)", (Py_ssize_t)value), *old = recent[index].token;
+            PyObject *number = PyLong_FromVoidPtr(value), *token = number == NULL ? NULL : PyTuple_Pack(1, number), *old;
+            Py_XDECREF(number);
             if (token == NULL) {
                 return NULL;
             }
+            PyObject_GC_UnTrack(token);
+            old = recent[index].token;
             recent[index].address = value;
             recent[index].token = token;
             Py_XDECREF(old);
@@ -91,7 +123,21 @@ cdef extern from *:
         return Py_NewRef(value == NULL ? fallback : value);
     }
 
+    static inline PyObject *awaitsan_class_with(PyObject *kind, PyObject *name) {
+        PyObject *bases = ((PyTypeObject *)kind)->tp_mro;
+        for (Py_ssize_t index = 0; bases != NULL && index < PyTuple_GET_SIZE(bases); index++) {
+            PyObject *base = PyTuple_GET_ITEM(bases, index), *names = PyType_GetDict((PyTypeObject *)base);
+            int has_it = names == NULL ? 0 : PyDict_Contains(names, name);
+            Py_XDECREF(names);
+            if (has_it) {
+                return has_it < 0 ? NULL : Py_NewRef(base);
+            }
+        }
+        return Py_NewRef(Py_None);
+    }
+
     #define awaitsan_bases_of(kind) (((PyTypeObject *)(kind))->tp_mro ? Py_NewRef(((PyTypeObject *)(kind))->tp_mro) : PyTuple_New(0))
+    #define awaitsan_is_subclass(kind, base) PyType_IsSubtype((PyTypeObject *)(kind), (PyTypeObject *)(base))
     #define awaitsan_is_descriptor(value) (Py_TYPE(value)->tp_descr_get != NULL)
     #define awaitsan_code_in(frame) ((PyObject *)PyFrame_GetCode((PyFrameObject *)(frame)))
     #define awaitsan_flags_of(code) (((PyCodeObject *)(code))->co_flags)
@@ -104,6 +150,7 @@ cdef extern from *:
     #define awaitsan_offset_in(frame) PyFrame_GetLasti((PyFrameObject *)(frame))
     #define awaitsan_refers_to(reference, target) (((PyWeakReference *)(reference))->wr_object == (target))
     """
+    ctypedef bint flag "_Bool"
     Py_ssize_t step_version "awaitsan_step_version"()
     Py_ssize_t thread_version "awaitsan_thread_version"()
     Py_ssize_t address_of "awaitsan_address_of"(object target)
@@ -115,6 +162,8 @@ cdef extern from *:
     object last_constant "awaitsan_last_constant"(object code)
     bint is_compiled "awaitsan_is_compiled"()
     object class_value "awaitsan_class_value"(object kind, object name, object default)
+    object class_with "awaitsan_class_with"(object kind, object name)
+    bint is_subclass "awaitsan_is_subclass"(object kind, object base)
     object bases_of "awaitsan_bases_of"(object kind)
     bint is_descriptor "awaitsan_is_descriptor"(object value)
     bint is_class "PyType_Check"(object candidate)

@@ -54,12 +54,21 @@ def is_compiled() -> bool:
     return IS_COMPILED
 
 
+def class_with(kind: type, name: str) -> type | None:
+    """The first of the class and its bases that has this name."""
+    for base in bases_of(kind):
+        if name in _namespace(base):
+            return base
+    return None
+
+
 def class_value(kind: type, name: str, default: object) -> object:
     """What the class or one of its bases has under this name. No descriptor runs."""
-    for base in _mro(kind):
-        if name in _namespace(base):
-            return _namespace(base)[name]
-    return default
+    holder = class_with(kind, name)
+    return default if holder is None else _namespace(holder)[name]
+
+
+is_subclass: Callable[[type, type], bool] = issubclass  # of a built-in class, which has no say in it
 
 
 def bases_of(kind: object) -> tuple[type, ...]:

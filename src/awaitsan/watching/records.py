@@ -8,7 +8,7 @@ location is forgotten.
 import weakref
 from collections.abc import Mapping
 from types import CodeType, FrameType
-from typing import final
+from typing import Final, final
 
 from awaitsan.backends.requests import Request
 from awaitsan.rules.case import UNKNOWN, Extent, Op, Role, Token
@@ -16,6 +16,7 @@ from awaitsan.watching.native import address_of
 from awaitsan.watching.sites import Function, Site, Source, Window
 
 _REMOVE, _CLEAR = Op.REMOVE, Op.CLEAR
+_LEAST_CARRIED: Final = 256
 _NO_CODE = compile("", "", "exec")
 
 
@@ -75,7 +76,8 @@ class Actor:
     has_stored: bool
     revisits: "dict[Location, list[Stamp]] | None"  # the stamps that are judged if it comes back to their location
     loose: "list[Stamp] | None"  # read by a plain function, which is about to store the value
-    carried: "dict[Stamp, None] | None"
+    carried: "list[Stamp] | None"  # some may have left their carrier
+    most_carried: int  # before those are weeded out
     plain_calls: "list[Call] | None"  # of a worker
     heard: "dict[Site, Access] | None"  # reads of what another actor wrote, in case something fails
     lock: "Location | None"  # the latest that it has asked for
@@ -97,10 +99,38 @@ class Actor:
         self.epoch = epoch
         self.call = self.waiter = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
-        self.generators = self.waiter_step = 0
+        self.generators = self.waiter_step = self.most_carried = 0
 
     def real_task(self) -> object:
         return None if self.task is None else self.task()
+
+    def may_revisit(self, location: "Location") -> bool:
+        return location.indexed != 0 and self.revisits is not None and location in self.revisits
+
+    def revisited_at(self, address: int) -> "list[Location]":
+        location: Location
+        found = []
+        for location in list(self.revisits or ()):
+            if location.address == address:
+                found.append(location)
+        return found
+
+    def cargo(self) -> "list[Stamp]":
+        """Its stamps whose value is kept in an attribute or an item."""
+        stamp: Stamp
+        cargo: dict[Stamp, None] = {}
+        for stamp in self.carried or ():
+            if stamp.carrier is not None and stamp.actor is self:
+                cargo[stamp] = None
+        return list(cargo)
+
+    def carry(self, stamp: "Stamp") -> None:
+        if self.carried is None:
+            self.carried = []
+        elif len(self.carried) > self.most_carried + _LEAST_CARRIED:
+            self.carried = self.cargo()
+            self.most_carried = 2 * len(self.carried)
+        self.carried.append(stamp)
 
     def descends_from(self, ancestor: "Actor", after: int) -> bool:
         """Whether `ancestor` started it, or what started it, later than this tick."""
@@ -126,6 +156,7 @@ class Call:
     callers: Link | None
     has_callers: bool
     stamps: "list[Stamp] | None"
+    highest: int  # no source of those stamps has a higher bit
     offset: int  # the latest that was looked up
     source: Source | None  # the call there
     link: Link | None  # the latest stack that ends in it
@@ -136,6 +167,7 @@ class Call:
         self.frame = frame if function.can_suspend else None
         self.outer = self.callers = self.stamps = self.source = self.link = None
         self.has_callers = False
+        self.highest = 0
         self.offset = -1
 
 
@@ -201,7 +233,8 @@ class Location:
     pending: "Stamp | None"  # the first of a chain: the stamps that nobody else has written into
     stale: "dict[Stamp, None] | None"
     writes: "dict[tuple[object, ...], list[Access]] | None"  # while there are stale stamps: the latest of each sort
-    carried: "dict[Stamp, None] | None"  # stamps on other locations, whose value is kept here
+    indexed: int  # how many stamps here are among their actors' `revisits`
+    carried: "list[Stamp] | None"  # stamps on other locations, whose value was put here. Some may have left
     has_untried: bool  # a stamp here is of a window that has never been contended
     items: "dict[object, Location] | None"  # of a container
     shape: "Location | None"
@@ -213,7 +246,7 @@ class Location:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
         self.items = self.shape = self.alias = self.sibling = self.trace = None
-        self.kind = self.read_in = 0
+        self.kind = self.read_in = self.indexed = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_per_thread = self.is_opaque = self.has_untried = False
 
@@ -225,6 +258,20 @@ class Location:
             stamp = stamp.next
         return found
 
+    def is_quiet(self) -> bool:
+        """Whether a write here concerns no stamp and no window."""
+        return self.pending is None and self.stale is None and self.carried is None and not self.has_untried
+
+    def cargo(self) -> "list[Stamp]":
+        """The stamps that it still carries."""
+        stamp: Stamp
+        cargo = []
+        for stamp in self.carried or ():
+            if stamp.carrier is self:
+                cargo.append(stamp)
+        self.carried = cargo or None
+        return cargo
+
     def parts(self) -> "list[Location]":
         parts = [self] if self.shape is None else [self, self.shape]
         return parts if self.items is None else parts + list(self.items.values())
@@ -234,14 +281,14 @@ class Location:
         stamp: Stamp
         part: Location
         if self.pending is not None or self.stale is not None or self.carried is not None:
-            for stamp in [*self.stamps(), *(self.carried or ())]:
+            for stamp in self.stamps() + self.cargo():
                 stamp.close()
         if self.shape is not None:
             self.shape.forget()
         if self.items:
             for part in list(self.items.values()):
                 part.forget()
-        self.last = self.items = self.shape = self.alias = self.trace = None
+        self.last = self.items = self.shape = self.alias = self.trace = self.carried = None
         self.token, self.read_in = UNKNOWN, 0
 
 
@@ -319,6 +366,7 @@ class Stamp:
     def index(self) -> None:
         if not self.is_indexed:
             self.is_indexed = True
+            self.location.indexed += 1
             revisits = self.actor.revisits
             if revisits is None:
                 revisits = self.actor.revisits = {}
@@ -327,6 +375,7 @@ class Stamp:
     def unindex(self) -> None:
         if self.is_indexed:
             self.is_indexed = False
+            self.location.indexed -= 1
             revisits = self.actor.revisits or {}
             beside = revisits.get(self.location, [])
             if self in beside:
@@ -384,15 +433,4 @@ class Stamp:
             self._leave_location()
             if self.is_indexed:
                 self.unindex()
-            if self.carrier is not None:
-                self.leave_carrier()
-
-    def leave_carrier(self) -> None:
-        carrier = self.carrier
-        if carrier is not None:
             self.carrier = None
-            if carrier.carried is not None:
-                carrier.carried.pop(self, None)
-                carrier.carried = carrier.carried or None
-            if self.actor.carried is not None:
-                self.actor.carried.pop(self, None)

@@ -129,10 +129,11 @@ class Watch:
                     return True
         if self.is_traced(site) or location.carried is not None:
             return True
-        if actor.revisits is not None and location in actor.revisits:
+        if not location.indexed:
+            return False
+        if actor.may_revisit(location):
             return True
-        parent = actor.parent
-        return location.stale is not None and parent is not None and location in (parent.revisits or ())
+        return location.stale is not None and actor.parent is not None and actor.parent.may_revisit(location)
 
     def read(self, access: Access, location: Location, stamps: list[Stamp] | None) -> None:
         """`stamps` are the reader's own that the read may bear on."""
@@ -163,7 +164,7 @@ class Watch:
     def revisits(self, actor: Actor, location: Location | None, found: list[Stamp] | None) -> list[Stamp] | None:
         """Adds the actor's stamps on this location that have something to be judged by."""
         stamp: Stamp
-        if location is not None and actor.revisits is not None and location in actor.revisits:
+        if location is not None and actor.revisits is not None and actor.may_revisit(location):
             for stamp in list(actor.revisits.get(location, ())):
                 if stamp.is_stale or (
                     self.exposes and (stamp.step != actor.step or actor is not self.roster.running())
@@ -306,13 +307,7 @@ class Watch:
     def overwrite(self, site: Site, actor: Actor, location: Location, op: Op, token: Token) -> bool:
         """The usual write: nothing refers to the last one here, and nobody has a stamp here. False for any other."""
         last = location.last
-        if last is None or last.is_kept or last.has_stack or location.has_untried or self.observers:
-            return False
-        if actor.assigned is not None:
-            return False
-        if location.pending is not None or location.stale is not None or location.carried is not None or token is None:
-            return False
-        if token is ABSENT or site.carries or (site.is_blind and location.read_in != actor.step):
+        if last is None or last.is_kept or last.has_stack or not self._is_usual(site, actor, location, token):
             return False
         last.before, last.key = location.token, None
         last.site, last.op, last.token, last.call = site, op, token, actor.call
@@ -320,6 +315,25 @@ class Watch:
         last.actor, last.era, last.request = actor, actor.era, actor.request
         location.token = token
         return True
+
+    def overwrite_item(self, site: Site, actor: Actor, item: Location, box: Location, op: Op, token: Token) -> bool:
+        """As `overwrite`. The last writes stay as they are, since two locations may share one."""
+        if item.last is None or item.last.is_blind or actor.revisits is not None or not box.is_quiet():
+            return False
+        if not self._is_usual(site, actor, item, token):
+            return False
+        access = self.access(site, actor, op, item.token, token)
+        access.key, access.call, access.is_kept = item.key, actor.call, True
+        item.last = box.last = access
+        item.token, box.token = token, UNKNOWN
+        return True
+
+    def _is_usual(self, site: Site, actor: Actor, location: Location, token: Token) -> bool:
+        if self.observers or actor.assigned is not None or not location.is_quiet():
+            return False
+        if token is None or token is ABSENT or site.carries:
+            return False
+        return not site.is_blind or location.read_in == actor.step
 
     def write(self, access: Access, own: Location, touched: list[Location], displaced: Location | None) -> None:
         """`own` is the location that the write is about. `displaced` is a container that it takes the place of."""

@@ -14,11 +14,13 @@ from awaitsan.watching.native import (
     has_weak_list,
     identity_of,
     is_class,
+    is_subclass,
     name_of_class,
 )
 
 OPAQUE = Marker("a mapping whose items cannot be looked at")  # stands where a built-in container would
 BY_IDENTITY = Marker("identity")
+_CONTAINERS = (dict, list, set, deque, bytearray)
 _LONGEST_KEPT: Final = 256
 _MOST_KEYS_SEARCHED: Final = 24
 _BY_ADDRESS, _AS_TEXT, _AS_NUMBER, _AS_MEMBER = [vars(kind)["__hash__"] for kind in (object, str, int, Enum)]
@@ -75,15 +77,20 @@ def can_look_up(key: Any) -> bool:
     return is_hashed_plainly and (equality is _SAME or equality is _SAME_TEXT or equality is _SAME_NUMBER)
 
 
+def is_immutable(value: object) -> bool:
+    """True for the commonest values that can be no container."""
+    return is_plain_key(value) or type(value) is tuple
+
+
 def base_of(container: object) -> Any:
     """The built-in container that it derives from, whose methods a subclass cannot have overridden; or None."""
     kind = type(container)
     if kind is dict or kind is list or kind is deque or kind is set:
         return kind
-    if kind is str or kind is int or kind is bool or kind is tuple or kind is bytes or container is None:
+    if is_immutable(container):
         return None
-    for base in (dict, list, set, deque, bytearray):
-        if issubclass(kind, base):
+    for base in _CONTAINERS:
+        if is_subclass(kind, base):
             return base
     return None
 
