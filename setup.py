@@ -54,6 +54,7 @@ class AllOrNothing(build_ext):
             extension.sources = translated.sources
             extension.define_macros = [("CYTHON_CLINE_IN_TRACEBACK", "0")]
             extension.extra_compile_args = ["-O2", "-g0"] if self.compiler.compiler_type == "unix" else []
+            extension.extra_compile_args += ["-fno-plt"] * (sys.platform == "linux")
         self.parallel = os.cpu_count()
         super().build_extensions()
 

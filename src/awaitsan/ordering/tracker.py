@@ -269,6 +269,12 @@ class Tracker:
         if channel is not None and receiver is not None:
             clock_of(receiver).absorb(channel)
 
+    def result_copied(self, source: object, destination: object) -> None:
+        """It orders whoever awaits the copy, and not the task that made it."""
+        channel: Channel | None = self._channels.get(address_of(source))
+        if channel is not None:
+            self.channel(destination).absorb(channel)
+
     def fork(self, frame: FrameType) -> object:
         actor = self.roster.running()
         clock: ActorClock = clock_of(actor)

@@ -2,7 +2,6 @@
 
 import weakref
 from asyncio import Future
-from sys import exception
 from typing import Any, final
 
 from awaitsan.backends.primitives import is_lock
@@ -11,7 +10,7 @@ from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import UNKNOWN, Marker, Op
 from awaitsan.watching.holders import HANDED
 from awaitsan.watching.layouts import namespace_of
-from awaitsan.watching.native import is_unshared, program_frame, refers_to
+from awaitsan.watching.native import handled_error, is_unshared, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Call, Location, Stamp
 from awaitsan.watching.values import is_plain_key, takes_weak_references
 
@@ -35,7 +34,7 @@ class StepProbe(Mutator):
     def leave(self) -> None:
         if self.watch.calls.has_any():
             try:
-                self.watch.leave(program_frame(), exception())
+                self.watch.leave(program_frame(), handled_error())
             except Exception as error:
                 fault(error)
 
@@ -43,7 +42,7 @@ class StepProbe(Mutator):
         """A handler that takes any error, and so names none."""
         try:
             if self.is_on():
-                self.watch.fail(self.roster.running(), program_frame(), exception())
+                self.watch.fail(self.roster.running(), program_frame(), handled_error())
         except Exception as error:
             fault(error)
 

@@ -41,7 +41,7 @@ class Lane:
         self.actor = self.own = own
         self.callbacks = callbacks
         self.version = 0
-        self.operands = []
+        self.operands = [None] * 9  # a list that stays over half full is never reallocated
 
 
 @final

@@ -119,8 +119,10 @@ class Holders:
             actor.loose.append(stamp)
             return
         call.highest = max(call.highest, source.highest)
-        if not call.stamps:
+        if call.stamps is None:
             call.stamps = [stamp]
+        elif not call.stamps:
+            call.stamps.append(stamp)
         else:
             latest: Stamp = call.stamps[-1]
             if latest.site is stamp.site and latest.location is stamp.location and latest.source is source:
@@ -165,15 +167,19 @@ class Holders:
     def replace(self, call: Call, source: Source) -> None:
         """A statement runs again, so what it read in the last round governs nothing more."""
         stamp: Stamp
-        has_closed: bool = False
-        if call.stamps is not None and call.highest >= source.lowest:
-            for stamp in call.stamps:
-                if stamp.is_open and stamp.call is call and stamp.source.overlaps(source):
-                    self.note_progress(stamp)
-                    stamp.release()
-                    has_closed = True
-            if has_closed:
-                call.stamps = [stamp for stamp in call.stamps if stamp.is_open and stamp.call is call]
+        stamps = call.stamps
+        if stamps is not None and call.highest >= source.lowest:
+            kept: int = 0
+            for stamp in stamps:
+                if stamp.is_open and stamp.call is call:
+                    if stamp.source.overlaps(source):
+                        self.note_progress(stamp)
+                        stamp.release()
+                    else:
+                        stamps[kept] = stamp
+                        kept += 1
+            while len(stamps) > kept:
+                stamps.pop()
 
     def note_progress(self, stamp: Stamp) -> None:
         window, actor = stamp.window, stamp.actor

@@ -86,6 +86,11 @@ cdef extern from *:
         return Py_NewRef(recent[index].token);
     }
 
+    static inline PyObject *awaitsan_handled_error(void) {
+        PyObject *error = PyErr_GetHandledException();
+        return error == NULL ? Py_NewRef(Py_None) : error;
+    }
+
     static inline PyObject *awaitsan_value_in(PyObject *variable) {
         PyObject *value;
         return PyContextVar_Get(variable, Py_None, &value) < 0 ? NULL : value;
@@ -173,6 +178,7 @@ cdef extern from *:
     object own_value "awaitsan_own_value"(object owner, object name, object default)
     object slot_value "awaitsan_slot_value"(object owner, object name, object default)
     object identity_of "awaitsan_identity_of"(object value)
+    object handled_error "awaitsan_handled_error"()
     object value_in "awaitsan_value_in"(object variable)
     bint has_only_plain_keys "awaitsan_has_only_plain_keys"(object table)
     object program_frame "awaitsan_program_frame"()

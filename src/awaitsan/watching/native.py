@@ -115,6 +115,9 @@ def own_value(owner: object, name: str, default: object) -> object:
     return dict.get(_get(owner, "__dict__"), name, default)
 
 
+handled_error: Callable[[], BaseException | None] = sys.exception
+
+
 def value_in(variable: ContextVar[Entry | None]) -> Entry | None:
     return variable.get()
 

@@ -94,6 +94,7 @@ class Source:
     bit: Sources
     lowest: int  # the positions of its bits, since the bits themselves may be a long integer
     highest: int
+    has_gaps: bool
     point: Point | None
     is_wanted: bool
     is_threaded: bool
@@ -109,6 +110,7 @@ class Source:
         planned = function.plan
         self.function, self.bit, self.point = function, bit, point
         self.lowest, self.highest = (bit & -bit).bit_length(), bit.bit_length()
+        self.has_gaps = bit.bit_count() != self.highest - self.lowest + 1
         self.is_wanted = bool(bit & planned.wanted)
         self.is_threaded = bool(bit & planned.threaded)
         self.is_carried = bool(bit & planned.carried)
@@ -123,7 +125,9 @@ class Source:
                 self.window = window
 
     def overlaps(self, other: "Source") -> bool:
-        return self.lowest <= other.highest and other.lowest <= self.highest and self.bit & other.bit != 0
+        if self.lowest > other.highest or other.lowest > self.highest:
+            return False
+        return not (self.has_gaps or other.has_gaps) or self.bit & other.bit != 0
 
 
 class Site:

@@ -246,6 +246,8 @@ class Watch:
     def renew(self, stamp: Stamp, token: Token) -> None:
         observer: Observer
         stamp.renew(token, self.roster.next_tick())
+        if not self.exposes and stamp.role is not _STORE:
+            stamp.unindex()
         for observer in self.observers:
             observer.opened(stamp)
 
