@@ -16,11 +16,11 @@ class ExpressionFlow(FlowState):
             return self._name(node, use) | self.contents(node.id)
         if type(node) is ast.Attribute:
             return self._attribute(node, use)
+        if type(node) is ast.Call:
+            return self._call(node)
+        if node is None or type(node) is ast.Constant:
+            return 0
         match node:
-            case None | ast.Constant():
-                return 0
-            case ast.Call():
-                return self._call(node)
             case ast.Subscript():
                 return self._subscript(node, use)
             case ast.Compare():
@@ -121,12 +121,11 @@ class ExpressionFlow(FlowState):
         return self.value(node, plan.DEREFERENCED) | self.read(node, "iterate", "", syntax.spelling(inner), how)
 
     def may_be_shared(self, node: ast.expr) -> bool:
-        if isinstance(node, ast.Name):
+        if type(node) is ast.Name:
             return node.id not in self.scope.private and not node.id.startswith("@")
-        if isinstance(node, ast.Call):
+        if type(node) is ast.Call:
             return syntax.last_name(node) in ("get", "setdefault", "getattr")
-        is_slice = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
-        return isinstance(node, (ast.Attribute, ast.Subscript)) and not is_slice
+        return type(node) is ast.Attribute or (type(node) is ast.Subscript and type(node.slice) is not ast.Slice)
 
     def may_be_container(self, node: ast.expr) -> bool:
         return isinstance(node, (ast.Call, ast.Await)) or self.may_be_shared(node)
@@ -138,7 +137,7 @@ class ExpressionFlow(FlowState):
             self.facts.read_back.setdefault(id(stored[0].node), (stored[0], node.lineno))
         if not how & plan.DEREFERENCED:
             self.presence_tests |= site.bit
-        if how & plan.DEREFERENCED or role == "item":
+        if self.aged and (how & plan.DEREFERENCED or role == "item"):
             self.facts.wanted |= self.guards & self.aged
             self.note_stale(self.facts.acted_on, plan.state_name(text), self.guards & self.presence_tests)
         return site.bit
@@ -279,13 +278,13 @@ class ExpressionFlow(FlowState):
         contents = self.derived(self.contents(owner)) if owner else 0
         if contents:
             receiver = (receiver or 0) | contents
-        arguments = tuple(self._argument(item, name) for item in node.args)
-        keywords = tuple((item.arg or "**", self._argument(item.value, name)) for item in node.keywords)
+        arguments = tuple([self._argument(item, name) for item in node.args])
+        keywords = tuple([(item.arg or "**", self._argument(item.value, name)) for item in node.keywords])
         if name in ("min", "max") and not is_method and len(node.args) > 1:
             # Like a test, it picks by what it is given.
             pairs = zip(node.args, arguments, strict=True)
             self.facts.branched |= self.close(_union([found for item, found in pairs if self.may_be_shared(item)]))
-        given = _union([*arguments, *(item for _, item in keywords)])
+        given = _union([*arguments, *[item for _, item in keywords]])
         if name not in vocabulary.CONSUMERS and name not in vocabulary.INSPECTORS:
             self.used(given)
             self.act(given | (receiver or 0) | self.derived(sources))
@@ -323,6 +322,8 @@ class ExpressionFlow(FlowState):
 
     def _note_passed(self, call: ast.Call, sources: int) -> None:
         """A method of another object may only share its name with one here, so only reads of that object count."""
+        if not self.aged:
+            return
         if isinstance(call.func, ast.Attribute) and not _is_local_call(call):
             sources &= self.reads_through.get(syntax.spelling(call.func.value), 0)
         self.note_stale(self.facts.passed_to, syntax.last_name(call), sources)
@@ -357,6 +358,8 @@ class ExpressionFlow(FlowState):
         return sources
 
     def _builtin_function(self, node: ast.Call, name: str, arguments: tuple[int, ...]) -> int:
+        if name not in vocabulary.REFLECTORS and name not in vocabulary.MUTATING_FUNCTIONS:
+            return 0
         match node.args:
             case _ if any(isinstance(item, ast.Starred) for item in node.args):
                 pass

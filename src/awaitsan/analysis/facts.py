@@ -71,7 +71,7 @@ class FunctionFacts:
     written: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)
     # The rest are keyed by the id of a statement.
-    evaluated: dict[int, Sources] = field(default_factory=dict)
+    evaluated: dict[int, Sources] = field(default_factory=dict)  # by a statement that is repeated
     operands: dict[int, tuple[ast.AST, Sources]] = field(default_factory=dict)
     dropped: dict[int, Sources] = field(default_factory=dict)
     kept: dict[int, SiteFacts] = field(default_factory=dict)

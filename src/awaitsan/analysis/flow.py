@@ -61,10 +61,6 @@ class FunctionFlow(AssignmentFlow):
                 self.value(node.value)
             case ast.Assign():
                 self.assign_all(node.targets, node.value)
-            case ast.AnnAssign(value=ast.expr() as value):
-                self.assign_all([node.target], value)
-            case ast.AugAssign():
-                self.augment(node)
             case ast.If():
                 return self._if(node)
             case ast.Return():
@@ -76,6 +72,10 @@ class FunctionFlow(AssignmentFlow):
                 self.chosen |= self.choosers
                 self.exited |= self.enclosing
                 return False
+            case ast.AnnAssign(value=ast.expr() as value):
+                self.assign_all([node.target], value)
+            case ast.AugAssign():
+                self.augment(node)
             case ast.Raise():
                 self.used(self.value(node.exc) | self.value(node.cause))
                 self.exited |= self.enclosing

@@ -1,7 +1,7 @@
 """Finds a module's functions, and decides which of their names other tasks can reach."""
 
 import ast
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,12 +9,18 @@ from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionNode
 from awaitsan.plan import CELL, GLOBAL
 
+_BINDERS: tuple[type[ast.AST], ...] = (
+    *(ast.NamedExpr, ast.GeneratorExp, ast.Global, ast.Nonlocal, ast.alias, ast.ExceptHandler, *syntax.DEFINITIONS),
+    *(ast.MatchAs, ast.MatchStar, ast.MatchMapping),
+)
+
 
 @dataclass(slots=True)
 class ModuleNames:
     modules: set[str] = field(default_factory=set)  # bound by `import name`
     functions: set[str] = field(default_factory=set)
     rebound_globals: set[str] = field(default_factory=set)
+    rebound_cells: set[str] = field(default_factory=set)  # of any function
 
 
 @dataclass(eq=False)
@@ -45,7 +51,7 @@ class Scope:
     def body(self) -> list[ast.AST]:
         return [self.node.body] if isinstance(self.node, ast.Lambda) else list(self.node.body)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.qualname.rpartition(".")[2]
 
@@ -78,14 +84,16 @@ class Scope:
 
     def sharing(self, name: str) -> int:
         """GLOBAL or CELL for a variable that some other call can rebind, else 0."""
+        if name not in self.module.rebound_globals and name not in self.module.rebound_cells:
+            return 0
         owner = self.owner_of(name)
         if owner is None:
             return GLOBAL if name in self.module.rebound_globals else 0
         return CELL if name in owner.rebound_cells else 0
 
     def mangled(self, name: str) -> str:
-        prefix = self.class_name.lstrip("_")
-        return f"_{prefix}{name}" if prefix and name.startswith("__") and not name.endswith("__") else name
+        prefix = name.startswith("__") and not name.endswith("__") and self.class_name.lstrip("_")
+        return f"_{prefix}{name}" if prefix else name
 
 
 def find_scopes(tree: ast.Module) -> list[Scope]:
@@ -93,19 +101,19 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
     names = ModuleNames()
     scopes: list[Scope] = []
     pending: list[tuple[list[ast.AST], str, str, Scope | None, Scope | None]] = [(list(tree.body), "", "", None, None)]
-    uses: dict[Scope, list[ast.AST]] = {}
+    uses: dict[Scope, syntax.Nodes] = {}
     while pending:
         body, prefix, class_name, parent, scope = pending.pop()
-        nodes = syntax.own_nodes(body)
+        nodes = syntax.Nodes(body)
         if scope is not None:
             uses[scope] = nodes
             _note_bindings(scope, nodes)
-        for node in nodes:
-            if isinstance(node, ast.Import):
-                names.modules.update((item.asname or item.name).partition(".")[0] for item in node.names)
-            elif not isinstance(node, syntax.DEFINITIONS) or _is_compiled(node):
+        for statement in nodes.of(ast.Import):
+            names.modules.update((item.asname or item.name).partition(".")[0] for item in statement.names)
+        for node in nodes.in_order if nodes.of(*syntax.DEFINITIONS) else ():
+            if not isinstance(node, syntax.DEFINITIONS) or _is_compiled(node):
                 continue
-            elif isinstance(node, ast.ClassDef):
+            if isinstance(node, ast.ClassDef):
                 pending.append((list(node.body), f"{prefix}{node.name}.", node.name, parent, None))
             else:
                 name = getattr(node, "name", "<lambda>")
@@ -123,8 +131,9 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
     for scope in scopes:
         _share_with_owners(scope, uses[scope])
     for scope in scopes:
+        _find_mutations(scope, uses[scope])
         _find_private_containers(scope, uses[scope])
-        _find_suspensions(scope, uses[scope])
+        _find_suspensions(scope, uses[scope].in_order)
     return scopes
 
 
@@ -132,40 +141,38 @@ def _is_compiled(node: ast.AST) -> bool:
     return any(syntax.last_name(item) in vocabulary.JIT_DECORATORS for item in getattr(node, "decorator_list", ()))
 
 
-def _note_bindings(scope: Scope, nodes: list[ast.AST]) -> None:
-    scope.bound.update(name.lstrip("*") for name in scope.parameters)
-    loop_variables = {id(n) for c in nodes if isinstance(c, ast.comprehension) for n in ast.walk(c.target)}
-    for node in nodes:
-        if isinstance(node, ast.Name):
-            if not isinstance(node.ctx, ast.Load) and id(node) not in loop_variables:
-                scope.bound.add(node.id)
-        elif isinstance(node, (ast.Attribute, ast.Constant, ast.Call)):
-            continue
-        elif isinstance(node, ast.NamedExpr):
-            scope.unsteady.add(node.target.id)
-        elif isinstance(node, ast.GeneratorExp):  # it runs while its function goes on
-            scope.unsteady.update(part.id for part in syntax.own_nodes([node]) if isinstance(part, ast.Name))
-        elif isinstance(node, (ast.Yield, ast.YieldFrom)):
-            scope.is_generator = True
-        elif isinstance(node, ast.Global):
-            scope.declared_global.update(node.names)
-        elif isinstance(node, ast.Nonlocal):
-            scope.declared_nonlocal.update(node.names)
-        elif isinstance(node, ast.alias):
-            scope.bound.add((node.asname or node.name).partition(".")[0])
-        elif isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
-            scope.has_loops = True
-        elif isinstance(name := getattr(node, "name", None) or getattr(node, "rest", None), str):
-            scope.bound.add(name)
+def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
+    bound = scope.bound
+    bound.update([name.lstrip("*") for name in scope.parameters])
+    loop_variables = {id(part) for clause in nodes.of(ast.comprehension) for part in ast.walk(clause.target)}
+    targets = [name for name in nodes.of(ast.Name) if type(name.ctx) is not ast.Load]
+    bound.update([name.id for name in targets if id(name) not in loop_variables])
+    for node in nodes.of(*_BINDERS):
+        match node:
+            case ast.NamedExpr():
+                scope.unsteady.add(node.target.id)
+            case ast.GeneratorExp():  # it runs while its function goes on
+                scope.unsteady.update(part.id for part in syntax.Nodes([node]).of(ast.Name))
+            case ast.Global():
+                scope.declared_global.update(node.names)
+            case ast.Nonlocal():
+                scope.declared_nonlocal.update(node.names)
+            case ast.alias():
+                bound.add((node.asname or node.name).partition(".")[0])
+            case _ if name := getattr(node, "name", None) or getattr(node, "rest", None):
+                bound.add(name)
+    scope.is_generator = bool(nodes.of(ast.Yield, ast.YieldFrom))
+    scope.has_loops = bool(nodes.of(ast.For, ast.AsyncFor, ast.While))
 
 
-def _share_with_owners(scope: Scope, nodes: list[ast.AST]) -> None:
+def _share_with_owners(scope: Scope, nodes: syntax.Nodes) -> None:
     scope.module.rebound_globals |= scope.declared_global & scope.bound
     for name in scope.declared_nonlocal & scope.bound:
         if owner := scope.owner_of(name):
             owner.rebound_cells.add(name)
+            scope.module.rebound_cells.add(name)
     if scope.parent is not None:
-        for name in {node.id for node in nodes if isinstance(node, ast.Name)}:
+        for name in {node.id for node in nodes.of(ast.Name)}:
             if (owner := scope.owner_of(name)) and owner is not scope:
                 owner.captured.add(name)
                 user: Scope | None = scope
@@ -180,49 +187,46 @@ def is_new_container(node: ast.AST | None) -> bool:
     return isinstance(node, syntax.DISPLAYS)
 
 
-def _find_private_containers(scope: Scope, nodes: list[ast.AST]) -> None:
+def _find_mutations(scope: Scope, nodes: syntax.Nodes) -> None:
+    for node in nodes.of(ast.Subscript):
+        if type(node.ctx) is not ast.Load:
+            scope.mutated.add(syntax.spelling(node.value))
+    for call in nodes.of(ast.Call):
+        if type(call.func) is ast.Attribute and call.func.attr in vocabulary.MUTATORS:
+            scope.mutated.add(syntax.spelling(call.func.value))
+
+
+def _kept_by(node: ast.AST) -> Sequence[ast.AST | None]:
+    """The operands that do not leave the function by this use."""
+    match node:
+        case ast.Name() | ast.Attribute() | ast.Constant():
+            return ()
+        case ast.Call():
+            receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
+            return receiver + node.args if syntax.last_name(node) in vocabulary.CONSUMERS else receiver
+        case ast.Subscript() | ast.Return() | ast.Starred() | ast.keyword(arg=None):
+            return [node.value]
+        case ast.For() | ast.comprehension():
+            return [node.iter]
+        case ast.If() | ast.While() | ast.IfExp():
+            return [node.test]
+        case ast.UnaryOp():
+            return [node.operand]
+        case ast.Compare():
+            return [node.left, *node.comparators]
+    return ()
+
+
+def _find_private_containers(scope: Scope, nodes: syntax.Nodes) -> None:
     """A local is private if it only ever holds new containers, and each mention keeps them in the function."""
-    mentions: Counter[str] = Counter()
-    harmless: Counter[str] = Counter()
-    created = {name.lstrip("*") for name in scope.parameters if name.startswith("*")}
-    for node in nodes:
-        if type(node) is ast.Name:
-            mentions[node.id] += 1
-            continue
-        kept: list[ast.AST | None] = []
-        match node:
-            case ast.Attribute() | ast.Constant():
-                continue
-            case ast.Assign(targets=[ast.Name() as target]) | ast.AnnAssign(target=ast.Name() as target):
-                if is_new_container(node.value):
-                    created.add(target.id)
-                    kept = [target]
-            case ast.Subscript():
-                kept = [node.value]
-                if not isinstance(node.ctx, ast.Load):
-                    scope.mutated.add(syntax.spelling(node.value))
-            case ast.Call():
-                if isinstance(node.func, ast.Attribute):
-                    kept = [node.func.value]
-                    if node.func.attr in vocabulary.MUTATORS:
-                        scope.mutated.add(syntax.spelling(node.func.value))
-                if syntax.last_name(node) in vocabulary.CONSUMERS:
-                    kept += node.args
-            case ast.Return() | ast.Starred() | ast.keyword(arg=None):
-                kept = [node.value]
-            case ast.For() | ast.comprehension():
-                kept = [node.iter]
-            case ast.If() | ast.While() | ast.IfExp():
-                kept = [node.test]
-            case ast.UnaryOp():
-                kept = [node.operand]
-            case ast.Compare():
-                kept = [node.left, *node.comparators]
-        for item in kept:
-            if isinstance(item, ast.Name):
-                harmless[item.id] += 1
+    made = [node.targets[0] for node in nodes.of(ast.Assign) if len(node.targets) == 1 and is_new_container(node.value)]
+    made += [node.target for node in nodes.of(ast.AnnAssign) if is_new_container(node.value)]
+    created = {target.id for target in made if type(target) is ast.Name}
+    created.update([name.lstrip("*") for name in scope.parameters if name.startswith("*")])
+    mentions = [name for name in nodes.of(ast.Name) if name.id in created]
+    harmless = {*made, *(part for node in nodes.in_order for part in _kept_by(node))} if mentions else set()
     outside = scope.captured | scope.declared_global | scope.declared_nonlocal | set(scope.parameters)
-    scope.private = {name for name in created - outside if mentions[name] == harmless[name]}
+    scope.private = created - outside - {name.id for name in mentions if name not in harmless}
 
 
 def _find_suspensions(scope: Scope, nodes: list[ast.AST]) -> None:

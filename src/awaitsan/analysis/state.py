@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from awaitsan import plan
 from awaitsan.analysis import syntax
@@ -21,6 +22,11 @@ class Path:
     aged: int
     validated: int
     falls_through: bool
+
+
+@lru_cache(1024)
+def _owner_and_name(text: str) -> tuple[str, str]:
+    return text.partition("[")[0].rpartition(".")[0], plan.state_name(text)
 
 
 class FlowState:
@@ -70,19 +76,19 @@ class FlowState:
         return bit
 
     def source(self, node: ast.AST, role: str, text: str = "") -> int:
-        bit = self._bit_for((id(node), role))
+        bit, facts, key = self._bit_for((id(node), role)), self.facts, id(self.statement)
         self.seen |= bit
         self.aged &= ~bit
         self.interrupted &= ~bit
         self.steps[-1] |= bit
-        key = id(self.statement)
-        self.facts.evaluated[key] = self.facts.evaluated.get(key, 0) | bit
+        if key in facts.repeated:
+            facts.evaluated[key] = facts.evaluated.get(key, 0) | bit
         self.note_operands(bit)
         if text:
             self.reads_of[text] = self.reads_of.get(text, 0) | bit
-            owner = text.partition("[")[0].rpartition(".")[0]
+            owner, name = _owner_and_name(text)
             self.reads_through[owner] = self.reads_through.get(owner, 0) | bit
-            self.name_source(plan.state_name(text), bit)
+            self.name_source(name, bit)
             self.read_together[bit] = len(self.steps) - 1
         return bit
 
@@ -121,9 +127,8 @@ class FlowState:
         return (self.enclosing | self.exited) & ~self.validated
 
     def site(self, node: ast.expr, role: Role, name: str, text: str, flags: int = 0) -> SiteFacts:
-        site = self.facts.sites[id(node), role] = SiteFacts(node, self.statement, name, text)
-        site.flags = flags | self.context
-        site.guards, site.waits = self.guards, self.waits
+        site = SiteFacts(node, self.statement, name, text, 0, flags | self.context, 0, self.guards, self.waits)
+        self.facts.sites[id(node), role] = site
         return site
 
     def point(
@@ -137,19 +142,9 @@ class FlowState:
     ) -> None:
         if self.validated:
             arguments = tuple(item & ~self.validated for item in arguments)
-        header = isinstance(node, ast.stmt)
-        self.facts.points[id(node)] = PointFacts(
-            syntax.span(node),
-            bit,
-            self.guards,
-            self.waits,
-            receiver,
-            arguments,
-            keywords,
-            header,
-            through_class,
-            self.statement,
-        )
+        place, header = (syntax.span(node), bit, self.guards, self.waits), isinstance(node, ast.stmt)
+        point = PointFacts(*place, receiver, arguments, keywords, header, through_class, self.statement)
+        self.facts.points[id(node)] = point
 
     def act(self, data: int = 0) -> None:
         """Something happens here that stale sources could spoil."""

@@ -1,12 +1,17 @@
 """Small questions about syntax trees."""
 
 import ast
+from ast import AST
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any, TypeVar
+
+Node = TypeVar("Node", bound=AST)
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.SetComp, ast.DictComp)
-_NOT_ENTERED = (ast.Name, ast.Constant, *DEFINITIONS)
+_NOT_ENTERED = frozenset({ast.Name, ast.Constant, *DEFINITIONS})
 SUSPENSIONS = (ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Yield, ast.YieldFrom)
 
 
@@ -28,31 +33,51 @@ def child_fields(node: ast.AST) -> tuple[str, ...]:
 
 def children(node: ast.AST) -> list[ast.AST]:
     found: list[ast.AST] = []
-    for name in child_fields(node):
+    _add_children(node, found)
+    return found
+
+
+def _add_children(node: ast.AST, found: list[ast.AST]) -> None:
+    for name in _child_fields.get(type(node)) or child_fields(node):
         value = getattr(node, name, None)
         if type(value) is list:
-            found += [item for item in value if isinstance(item, ast.AST)]
-        elif isinstance(value, ast.AST):
+            for item in value:
+                if isinstance(item, AST):
+                    found.append(item)
+        elif isinstance(value, AST):
             found.append(value)
-    return found
 
 
 def own_nodes(roots: Iterable[ast.AST]) -> list[ast.AST]:
     """Every node below the roots, each before its children. A nested definition is listed, and not entered."""
     nodes = list(roots)
     for node in nodes:
-        if not isinstance(node, _NOT_ENTERED):
-            nodes += children(node)
+        if type(node) not in _NOT_ENTERED:
+            _add_children(node, nodes)
     return nodes
+
+
+class Nodes:
+    """The nodes of one body, by class. Most are of no interest to any one question."""
+
+    def __init__(self, roots: Iterable[ast.AST]) -> None:
+        self.in_order = own_nodes(roots)
+        self._by_class: defaultdict[type, list[Any]] = defaultdict(list)
+        for node in self.in_order:
+            self._by_class[type(node)].append(node)
+
+    def of(self, *classes: type[Node]) -> list[Node]:
+        by_class = self._by_class
+        return [node for kind in classes if kind in by_class for node in by_class[kind]]
 
 
 def last_name(node: ast.AST | None) -> str:
     """`c` for `c`, `a.b.c` and `a.b.c()`."""
-    if isinstance(node, ast.Call):
+    if type(node) is ast.Call:
         node = node.func
-    if isinstance(node, ast.Attribute):
+    if type(node) is ast.Attribute:
         return node.attr
-    return node.id if isinstance(node, ast.Name) else ""
+    return node.id if type(node) is ast.Name else ""
 
 
 def spelling(node: ast.AST) -> str:

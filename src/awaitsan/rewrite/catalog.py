@@ -9,12 +9,12 @@ import zlib
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
-from awaitsan.analysis.facts import FunctionFacts, SiteFacts
+from awaitsan.analysis.facts import FunctionFacts, PointFacts, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.plan import FunctionPlan, Point, SiteKind, SitePlan, Statement, WindowPlan
 
 PLACEHOLDER = b"\0awaitsan\0"
-_NOT_CODE = re.compile(rb"#[^\n]*|\s+|\\\n")
+_NOT_CODE = re.compile(rb"#[^\n]*|\\\n")
 _LOAD = ast.Load()
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -58,11 +58,10 @@ class Catalog:
         self._statements: dict[int, Statement] = {}
 
     def site(self, kind: SiteKind, site: SiteFacts, keeps: int = 0, keywords: tuple[str, ...] = ()) -> int:
-        sources = site.bit, site.data, site.guards, site.waits
-        statement = self._statement(site.statement)
+        place = site.label, site.text, site.node.lineno, site.node.end_lineno or 0
+        sources = site.flags, site.bit, site.data, site.guards, site.waits
         self.slots.append(Slot(kind, len(self.functions), len(self._sites)))
-        lines = site.node.lineno, site.node.end_lineno or 0
-        self._sites.append(SitePlan(site.label, site.text, *lines, site.flags, *sources, statement, keeps, keywords))
+        self._sites.append(SitePlan(*place, *sources, self._statement(site.statement), keeps, keywords))
         return len(self.slots) - 1
 
     def finish(self, scope: Scope, facts: FunctionFacts, writes: Iterable[str], windows: list[WindowPlan]) -> None:
@@ -96,11 +95,14 @@ class Catalog:
                 operands=tuple([(self._statement(item), sources) for item, sources in facts.operands.values()]),
                 handlers=tuple(facts.handlers.values()),
                 writes=tuple(sorted(writes)),
-                points=tuple([Point._make((*item[:-1], self._statement(item[-1]))) for item in facts.points.values()]),
+                points=tuple([self._point(item) for item in facts.points.values()]),
                 sites=tuple(self._sites),
             )
         )
         self._sites = []
+
+    def _point(self, point: PointFacts) -> Point:
+        return Point._make((*point[:-1], self._statement(point.statement)))
 
     def _statement(self, node: ast.AST) -> Statement:
         """Where the statement or its header stands, and a checksum that layout and comments do not change."""
@@ -115,7 +117,8 @@ class Catalog:
             lines = self._lines[node.lineno - 1 : end] or [b""]
             lines[-1] = lines[-1][: last.end_col_offset]
             lines[0] = lines[0][node.col_offset :]
-            self._statements[id(node)] = node.lineno, end, zlib.crc32(_NOT_CODE.sub(b"", b"\n".join(lines)))
+            code = _NOT_CODE.sub(b"", b"\n".join(lines))
+            self._statements[id(node)] = node.lineno, end, zlib.crc32(b"".join(code.split()))
         return self._statements[id(node)]
 
 
@@ -127,10 +130,9 @@ def slot_in(constant: object) -> int | None:
 
 def member(slot: int, name: str, place: ast.AST | None) -> ast.Attribute:
     constant = at(place, ast.Constant(PLACEHOLDER + b"%d" % slot))
-    node = at(place, ast.Attribute(constant, name, _LOAD))
-    if place is not None:
-        # The compiler puts a method call on the line where the method's name ends.
-        node.end_lineno, node.end_col_offset = node.lineno, node.col_offset
+    node, line, column = ast.Attribute(constant, name, _LOAD), constant.lineno, constant.col_offset
+    # The compiler puts a method call on the line where the method's name ends.
+    node.lineno, node.col_offset, node.end_lineno, node.end_col_offset = line, column, line, column
     return node
 
 

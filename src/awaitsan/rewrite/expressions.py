@@ -7,7 +7,7 @@ No node is changed: one with a probe below it is copied. So the original can sta
 """
 
 import ast
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
@@ -17,6 +17,8 @@ from awaitsan.plan import SiteKind
 from awaitsan.rewrite.catalog import Catalog, Node, at, call, copied
 
 _NO_SITES: dict[Role, SiteFacts] = {}
+_LEAVES = frozenset({ast.Name, ast.Constant, ast.Lambda})  # a lambda is a function of its own
+_CLAUSES = frozenset({ast.keyword, ast.comprehension})
 
 
 class ExpressionRewriter:
@@ -76,45 +78,56 @@ class ExpressionRewriter:
                 setattr(built, name, new)
         return built
 
-    def _part(self, value: object) -> object:
+    def _part(self, value: Any) -> object:
+        kind = type(value)
+        if kind in _LEAVES and id(value) not in self._sites:
+            return value
         if isinstance(value, ast.expr):
             return self.expression(value)
-        return self.descend(value) if isinstance(value, (ast.keyword, ast.comprehension)) else value
+        return self.descend(value) if kind in _CLAUSES else value
 
     def expression(self, node: ast.expr) -> ast.expr:
         sites = self._sites.get(id(node), _NO_SITES)
-        if isinstance(node, (ast.Constant, ast.Lambda)) or (isinstance(node, ast.Name) and not sites):
-            return node
-        built = self.descend(node)
-        if isinstance(node, ast.Call):
-            assert isinstance(built, ast.Call)
-            built = self.call(node, built, sites)
-        elif isinstance(node, ast.Attribute):
-            built = self._attribute(node, _own(built, node), sites)
-        elif isinstance(node, ast.Subscript) and sites:
-            built = self._subscript(node, _own(built, node), sites)
-        elif isinstance(node, ast.Compare) and "item" in sites:
-            built = self._membership(node, _own(built, node), sites["item"])
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and "variable" in sites:
-            built = self.after(self.variable_probe(node, sites["variable"], "read"), node)
-        elif isinstance(node, ast.NamedExpr) and (site := self.sites_of(node.target).get("variable")):
-            built = assignment = _own(built, node)
-            assignment.value = self.variable_probe(node.target, site, "store", assignment.value)
+        built = node
+        if type(node) is ast.Attribute:
+            built = self._attribute(node, sites)
+        elif type(node) is ast.Name:
+            if "variable" in sites and type(node.ctx) is ast.Load:
+                built = self.after(self.variable_probe(node, sites["variable"], "read"), node)
+        elif type(node) is ast.Call:
+            built = self.call(node, self.descend(node), sites)
+        elif type(node) not in _LEAVES:
+            built = self._operation(node, self.descend(node), sites)
         if "whole" in sites:
             built = call(self.catalog.site(SiteKind.CONTAINER, sites["whole"]), "whole", node, built)
         if "iterate" in sites:
             built = call(self.catalog.site(SiteKind.ITERATION, sites["iterate"]), "iterate", node, built)
         return built
 
-    def _attribute(self, node: ast.Attribute, built: ast.Attribute, sites: dict[Role, SiteFacts]) -> ast.expr:
+    def _operation(self, node: ast.expr, built: ast.expr, sites: dict[Role, SiteFacts]) -> ast.expr:
+        if type(node) is ast.Subscript and sites:
+            return self._subscript(node, _own(built, node), sites)
+        if type(node) is ast.Compare and "item" in sites:
+            return self._membership(node, _own(built, node), sites["item"])
+        if type(node) is ast.NamedExpr and (site := self.sites_of(node.target).get("variable")):
+            built = assignment = _own(built, node)
+            assignment.value = self.variable_probe(node.target, site, "store", assignment.value)
+        return built
+
+    def _attribute(self, node: ast.Attribute, sites: dict[Role, SiteFacts]) -> ast.expr:
+        owner = self.expression(node.value)
         if site := sites.get("attribute"):
             probe, value = self._probe_for(node, site, "read")
-            built.value = call(self.catalog.site(SiteKind.ATTRIBUTE, site), probe, node.value, built.value, *value)
+            owner = call(self.catalog.site(SiteKind.ATTRIBUTE, site), probe, node.value, owner, *value)
         elif site := sites.get("receiver"):
-            built.value = call(self.catalog.site(SiteKind.ATTRIBUTE, site), "receiver", node.value, built.value)
+            owner = call(self.catalog.site(SiteKind.ATTRIBUTE, site), "receiver", node.value, owner)
         elif node.attr == "__dict__" and isinstance(node.ctx, ast.Load):
-            built.value = call(self.step(node), "expose", node.value, built.value)
-        return node if built.value is node.value else built
+            owner = call(self.step(node), "expose", node.value, owner)
+        if owner is node.value:
+            return node
+        built = copied(node)
+        built.value = owner
+        return built
 
     def _probe_for(self, node: ast.Attribute | ast.Subscript, site: SiteFacts, read: str) -> tuple[str, list[ast.expr]]:
         if isinstance(node.ctx, ast.Load):

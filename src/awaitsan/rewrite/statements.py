@@ -78,9 +78,7 @@ class FunctionRewriter(ExpressionRewriter):
     def _repeat_probe(self, node: ast.stmt, place: ast.AST) -> ast.expr | None:
         """In a loop, what a statement reads takes the place of what it read in the last round."""
         sources = self.facts.evaluated.get(id(node), 0) & (self.facts.wanted | self.facts.threaded)
-        if not sources or id(node) not in self.facts.repeated:
-            return None
-        return call(self.step(node, bit=sources), "repeat", place)
+        return call(self.step(node, bit=sources), "repeat", place) if sources else None
 
     def _after(self, node: Store) -> list[ast.stmt]:
         probes: list[ast.expr] = []
