@@ -29,10 +29,10 @@ class Influence(NamedTuple):
 Influences = dict[int, Influence]  # by the address of the frame
 
 
-def influences_on(access: Access, waiter: Link | None) -> Influences:
+def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> Influences:
     """For the access's own task, and a parent that is waiting for it."""
-    site = access.site
-    inner = Influence(site.function, site.plan.data, site.plan.guards, site.plan.waits, site.function.plan.busy)
+    function, planned = access.site.function, access.site.plan
+    inner = Influence(function, planned.data & ~ignored, planned.guards, planned.waits, function.plan.busy)
     return influences_above(access.frame, inner, [*links(access.callers), *links(waiter)])
 
 

@@ -1,5 +1,6 @@
 """A task has come back to a location that another actor wrote meanwhile. Builds each case, and asks the rules."""
 
+import sys
 from collections.abc import Callable, Iterator
 
 from awaitsan import plan
@@ -20,6 +21,7 @@ from awaitsan.rules.case import (
     is_scalar,
 )
 from awaitsan.watching.influence import Influences, flow_between, influences_on, stores_what_it_read
+from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Stamp
 from awaitsan.watching.sites import Function, Site
@@ -58,8 +60,8 @@ class Encounter:
 
 
 class Judge:
-    def __init__(self, report: Callable[[Race], None]) -> None:
-        self.report = report
+    def __init__(self, locations: Locations, report: Callable[[Race], None]) -> None:
+        self._locations, self.report = locations, report
         self._blamed: set[tuple[Function, plan.Statement]] = set()
 
     def has_finding(self, site: Site) -> bool:
@@ -70,7 +72,7 @@ class Judge:
 
     def settle(self, then: Access, stamps: list[Stamp], replaced: list[Stamp], epoch: int) -> bool:
         """One access gives one finding: the earliest kind, with the latest first access that qualifies."""
-        influences = influences_on(then, then.actor.waiter)
+        influences = influences_on(then, then.actor.waiter, self._idle_owner(then, stamps))
         encounters = [
             Encounter(stamp, then, influences, replaces)
             for replaces, group in ((False, stamps), (True, replaced))
@@ -101,11 +103,27 @@ class Judge:
             return False  # with no weak reference, nothing else shows that this is the object that was read
         if any(own.actor is then.actor and not differ(own.token, then.before) for own in location.stamps()):
             return False  # it has read the new value too
-        if not flow_between(stamp, then, influences_on(then, None))[0].derived:
+        if not flow_between(stamp, then, influences_on(then, None, self._idle_owner(then, [stamp])))[0].derived:
             return False
         self._found(Race(Kind.LOST_UPDATE, stamp, None, then, Harm.LOST))
         stamp.close()
         return True
+
+    def _idle_owner(self, then: Access, stamps: list[Stamp]) -> plan.Sources:
+        """The parameter whose attribute is stored, unless the value takes a field of it that was set since the read.
+
+        A caller counts any object that it has shown a value as holding it. Here that guess can be checked.
+        """
+        planned, owner = then.site.function.plan, then.site.plan.text.rpartition(".")[0]
+        if owner not in planned.parameters:
+            return 0
+        for site in planned.sites:
+            if site.bit & then.site.plan.data and site.text.rpartition(".")[0] == owner and site.label != then.site.name:
+                for stamp in stamps:
+                    field = self._locations.at(stamp.location.address, sys.intern(site.label))
+                    if field is not None and field.last is not None and field.last.tick > stamp.tick:
+                        return 0
+        return 3 << 2 * planned.parameters.index(owner)
 
     def _found(self, race: Race) -> None:
         self._blamed.add((race.then.site.function, race.then.site.plan.statement))

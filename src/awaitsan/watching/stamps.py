@@ -54,7 +54,7 @@ class Watch:
         self.holders = Holders(self.calls, self.locations)
         self.layouts = Layouts()
         self._report = report
-        self.judge = Judge(self.found)
+        self.judge = Judge(self.locations, self.found)
         self.failures = Failures(self.calls, self.found, self.judge.has_finding)
         self.context = self.on_file = None
         self._effects = {}
