@@ -14,7 +14,7 @@ import declarations
 
 # Whatever a probe calls before it takes the stack has to be here: a Python frame would stand in for the program's.
 COMPILED = {
-    "watching": "native sites layouts values records actors calls locations observer holders stamps",
+    "watching": "native sites layouts values records actors calls locations observer holders stamps writes",
     "probes": "probe mutations attributes containers iteration steps",
     "ordering": "clocks tracker probes history",
 }

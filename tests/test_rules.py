@@ -18,6 +18,7 @@ from awaitsan.rules.case import ABSENT, UNKNOWN, Case, Excuse, Extent, Op, Role
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.rules.recheck import Effect, Reread, effect
 from awaitsan.rules.stores import Change, StoreCase
+from awaitsan.watching.stamps import has_a_shape
 
 E = Excuse
 OBJECT, ANOTHER = (1,), (2,)  # the tokens of two objects
@@ -190,29 +191,21 @@ def test_check_then_act(facts, expected):
     assert check_then_act.excuse(case(**facts)) is expected
 
 
-@pytest.mark.parametrize(
-    "shape",
-    [
-        {"first_role": Role.STORE, "then_op": Op.SET},
-        {"first_role": Role.STORE, "then_is_tolerant": True},
-        {"first_role": Role.READ, "flow_cuts": False, "then_is_tolerant": True},
-        *(
-            {"first_role": Role.READ, "flow_cuts": False, "first_extent": extent, "then_op": Op.REMOVE, "then_now": now}
-            for extent in (Extent.SHAPE, Extent.WHOLE)
-            for now in (UNKNOWN, 1)
-        ),
-    ],
-)
-def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge(shape):
+def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
     dice, tokens = random.Random(1), [ABSENT, UNKNOWN, None, 0, 1, OBJECT]
 
     def any_like(value):
         return dice.choice([True, False] if type(value) is bool else tokens if value is UNKNOWN else list(type(value)))
 
-    for _ in range(3000):
+    kept_from_it = 0
+    for _ in range(20_000):
         parts = Case()._asdict().items()
         facts = {f"{name}_{field}": any_like(value) for name, part in parts for field, value in part._asdict().items()}
-        assert verdict(case(**facts | shape)) is None, facts
+        first, _, then, _ = made = case(**facts | {"flow_cuts": False})
+        if not has_a_shape(first.role, first.extent, then.op, then.is_tolerant, then.now):
+            kept_from_it += 1
+            assert verdict(made) is None, facts
+    assert kept_from_it > 2000
 
 
 CLOBBERED = {

@@ -22,6 +22,7 @@ from awaitsan.watching.layouts import (
 from awaitsan.watching.native import address_of, class_with, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import base_of, token_of
+from awaitsan.watching.writes import note_write, overwrite
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
 _IN_DICT, _PER_THREAD, _NOT_KEPT = Layout.IN_DICT, Layout.PER_THREAD, Layout.NOT_KEPT
@@ -220,7 +221,7 @@ class AttributeProbe(Mutator):
         holder = _holder_of(owner) if self.is_variable else owner
         location: Location | None = self.locations.find(holder, self.name)
         if location is not None and location.last is not None and location.last.op is _UPDATE:
-            if self.watch.overwrite(self, self.roster.running(), location, _UPDATE, UNKNOWN):
+            if overwrite(self.watch, self, self.roster.running(), location, _UPDATE, UNKNOWN):
                 return
         value = self._visible(holder, self.name)
         base = base_of(value)
@@ -242,7 +243,7 @@ class AttributeProbe(Mutator):
                 location.token = token
                 watch.holders.load(watch.access(self, actor, op, ABSENT, token), location)
             return
-        if location is not None and not actor.revisits and watch.overwrite(self, actor, location, op, token):
+        if location is not None and not actor.revisits and overwrite(watch, self, actor, location, op, token):
             return
         old = self._visible(owner, name)
         if old is NOWHERE:
@@ -250,7 +251,7 @@ class AttributeProbe(Mutator):
         if location is None:
             location = self._new_location(owner, name)
         access = watch.access(self, actor, op, token_of(old), token)
-        watch.write(access, location, [location], self.displaced(access, old))
+        note_write(watch, access, location, [location], self.displaced(access, old))
 
 
 def _holder_of(variable: Any) -> object:

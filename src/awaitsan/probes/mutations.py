@@ -19,6 +19,7 @@ from awaitsan.watching.values import (
     size_of,
     token_of,
 )
+from awaitsan.watching.writes import note_attempt, note_write, overwrite, overwrite_item
 
 MISSING = Marker("no argument")
 MEMBER = Marker("member")  # of a sequence, wherever it stands
@@ -84,7 +85,7 @@ class Mutator(Probe):
         item: Location | None = box.items.get(key)
         if item is None or item.token is ABSENT or item.token is UNKNOWN or not _is_unread(box.shape):
             return False
-        return self.watch.overwrite_item(self, self.roster.running(), item, box, op, token)
+        return overwrite_item(self.watch, self, self.roster.running(), item, box, op, token)
 
     def extend_in_place(self, container: object, base: Any) -> None:
         self._apply(container, base, _APPEND, None, UNKNOWN, UNKNOWN, 0)
@@ -174,7 +175,7 @@ class Mutator(Probe):
 
     def _append(self, container: Any, base: Any, item: Any, how: int) -> None:
         box, actor = self.box_of(container, base), self.roster.running()
-        if box.items is None and _is_unread(box.shape) and self.watch.overwrite(self, actor, box, _APPEND, UNKNOWN):
+        if box.items is None and _is_unread(box.shape) and overwrite(self.watch, self, actor, box, _APPEND, UNKNOWN):
             return
         key = None if item is MISSING else (MEMBER, key_of(item))
         self._apply(container, base, _APPEND, key, UNKNOWN, UNKNOWN, how)
@@ -193,7 +194,7 @@ class Mutator(Probe):
         touched = self.touched(access, box, item, how & _SHIFTS != 0)
         if how & _IDLE:
             access.op = _READ if access.is_tolerant else op
-            watch.attempt(access, box if item is None else item, touched)
+            note_attempt(watch, access, box if item is None else item, touched)
             return
         if item is not None and item.last is not None:
             if base is OPAQUE:
@@ -202,7 +203,7 @@ class Mutator(Probe):
                 item.last.heard, access.heard = None, item.last
         is_displacing = op is _SET or (op is _REMOVE and not self.name)
         own = item if has_own and item is not None else box
-        watch.write(access, own, touched, self.displaced(access, old) if is_displacing else None)
+        note_write(watch, access, own, touched, self.displaced(access, old) if is_displacing else None)
 
     def touched(self, access: Access, box: Location, item: Location | None, shifts: bool) -> list[Location]:
         part: Location

@@ -13,6 +13,7 @@ from awaitsan.watching.layouts import namespace_of
 from awaitsan.watching.native import handled_error, is_unshared, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Call, Location, Stamp
 from awaitsan.watching.values import is_plain_key, takes_weak_references
+from awaitsan.watching.writes import note_write
 
 _ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
 _READ, _SET = Op.READ, Op.SET
@@ -87,7 +88,7 @@ class StepProbe(Mutator):
         box: Location | None = self.locations.at(location.address, None) if location.is_item else None
         if box is not None:
             access.key = location.key
-        self.watch.write(access, location, [location] if box is None else [location, box], None)
+        note_write(self.watch, access, location, [location] if box is None else [location, box], None)
 
     def _call(self) -> Call | None:
         return self.watch.calls.known(program_frame(), self.roster.running()) if self.is_on() else None

@@ -118,7 +118,11 @@ class Judge:
         if owner not in planned.parameters:
             return 0
         for site in planned.sites:
-            if site.bit & then.site.plan.data and site.text.rpartition(".")[0] == owner and site.label != then.site.name:
+            if (
+                site.bit & then.site.plan.data
+                and site.text.rpartition(".")[0] == owner
+                and site.label != then.site.name
+            ):
                 for stamp in stamps:
                     field = self._locations.at(stamp.location.address, sys.intern(site.label))
                     if field is not None and field.last is not None and field.last.tick > stamp.tick:

@@ -1,16 +1,13 @@
-"""Stamps each read that can matter, and notices when another actor's write meets a stamp.
-
-Nothing is judged here. That waits until the stamp's own task comes back to the location, which is rare.
-"""
+"""Notes each read, and takes a task's stamps to the judge when it comes back to their location, which is rare."""
 
 from collections.abc import Callable, Mapping
 from types import FrameType
-from typing import Final, final
+from typing import final
 
 from awaitsan.backends import tasks
 from awaitsan.plan import WindowPlan
 from awaitsan.rules import recheck
-from awaitsan.rules.case import ABSENT, CUMULATIVE, OVERWRITES, REMOVALS, UNKNOWN, Extent, Op, Role, Token, differ
+from awaitsan.rules.case import ABSENT, UNKNOWN, Extent, Op, Role, Token
 from awaitsan.watching.actors import Roster
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.failures import Failures
@@ -21,13 +18,12 @@ from awaitsan.watching.locations import Locations
 from awaitsan.watching.observer import ALL_READS, CHECKS, NO_READS, Observer
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
-from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, Window
+from awaitsan.watching.sites import CONTENDED, SUSPENDED, Site, Source, Window
 
 _READ, _STORE = Role.READ, Role.STORE
-_USE, _SET, _UPDATE, _REMOVE, _CLEAR = Op.USE, Op.SET, Op.UPDATE, Op.REMOVE, Op.CLEAR
+_USE, _SET, _REMOVE = Op.USE, Op.SET, Op.REMOVE
 _RECHECKS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FEEDS
 _ITEM = Extent.ITEM
-_ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
 
 
 @final
@@ -109,8 +105,6 @@ class Watch:
         if actor.heard is not None and error is not None:
             self.failures.judge(actor, catcher, error)
 
-    # Reads.
-
     def is_traced(self, site: Site) -> bool:
         return self.traces == ALL_READS or (self.traces == CHECKS and site.may_precede_store)
 
@@ -118,7 +112,7 @@ class Watch:
         """The usual read, which ends here. Returns whether there is more to it, for `read`."""
         location.read_in = actor.step
         if location.has_untried:
-            self._contend(actor, location)
+            self.contend(actor, location)
         last = location.last
         if last is not None:
             if last.actor is not actor:
@@ -186,7 +180,7 @@ class Watch:
             actor.heard = {}
         actor.heard[access.site] = access
 
-    def _contend(self, actor: Actor, location: Location) -> None:
+    def contend(self, actor: Actor, location: Location) -> None:
         stamp: Stamp | None = location.pending
         has_untried: bool = False
         while stamp is not None:
@@ -257,7 +251,7 @@ class Watch:
         observer: Observer
         self.describe(access)
         for stamp in stamps + (replaced or []):
-            if stamp.is_stale and self._may_bear_on(stamp, access) and (replaced or _has_a_shape(stamp, access)):
+            if stamp.is_stale and self._may_bear_on(stamp, access) and (replaced or _may_be_blamed(stamp, access)):
                 if self.judge.settle(access, stamps, replaced or [], self.roster.epoch):
                     return
                 break
@@ -285,196 +279,6 @@ class Watch:
             self.settle(access, [stamp], None)
             self.renew(stamp, UNKNOWN)
 
-    # Writes.
-
-    def attempt(self, access: Access, own: Location, touched: list[Location]) -> None:
-        """A write that finds nothing to change, as `pop` does with a key that is gone. It may be about to fail."""
-        location: Location
-        stamps: list[Stamp] | None = None
-        for location in touched:
-            stamps = self.revisits(access.actor, location, stamps)
-        own.read_in = access.step
-        if stamps is not None:
-            self.settle(access, stamps, None)
-            for stamp in stamps if access.is_tolerant else ():
-                if stamp.location is own:
-                    self.recheck(stamp, access.before)
-        for location in () if access.is_tolerant else touched:
-            last = location.last
-            if last is not None and (location is own or last.op is _CLEAR):
-                if last.actor is not access.actor:
-                    self.hear(access, own, last)
-                break
-
-    def overwrite(self, site: Site, actor: Actor, location: Location, op: Op, token: Token) -> bool:
-        """The usual write: nothing refers to the last one here, and nobody has a stamp here. False for any other."""
-        last = location.last
-        if last is None or last.is_kept or last.has_stack or not self._is_usual(site, actor, location, token):
-            return False
-        last.before, last.key = location.token, None
-        last.site, last.op, last.token, last.call = site, op, token, actor.call
-        last.tick, last.step = self.roster.next_tick(), actor.step
-        last.actor, last.era, last.request = actor, actor.era, actor.request
-        location.token = token
-        return True
-
-    def overwrite_item(self, site: Site, actor: Actor, item: Location, box: Location, op: Op, token: Token) -> bool:
-        """As `overwrite`. The last writes stay as they are, since two locations may share one."""
-        if item.last is None or item.last.is_blind or actor.revisits is not None or not box.is_quiet():
-            return False
-        if not self._is_usual(site, actor, item, token):
-            return False
-        access = self.access(site, actor, op, item.token, token)
-        access.key, access.call, access.is_kept = item.key, actor.call, True
-        item.last = box.last = access
-        item.token, box.token = token, UNKNOWN
-        return True
-
-    def _is_usual(self, site: Site, actor: Actor, location: Location, token: Token) -> bool:
-        if self.observers or actor.assigned is not None or not location.is_quiet():
-            return False
-        if token is None or token is ABSENT or site.carries:
-            return False
-        return not site.is_blind or location.read_in == actor.step
-
-    def write(self, access: Access, own: Location, touched: list[Location], displaced: Location | None) -> None:
-        """`own` is the location that the write is about. `displaced` is a container that it takes the place of."""
-        location: Location
-        observer: Observer
-        site, actor, op = access.site, access.actor, access.op
-        access.call, access.owner = actor.call, own.owner
-        access.is_cumulative = access.is_cumulative or site.is_fresh or op in CUMULATIVE
-        if own.extent is _ITEM and (
-            own.pending is not None or own.stale is not None or (own.last is not None and own.last.is_blind)
-        ):
-            self._check_continuity(access, own)
-        had_read = self._judge_write(access, touched, displaced) or own.read_in == actor.step
-        for location in touched:
-            if location.has_untried:
-                self._contend(actor, location)
-            last = location.last
-            if last is not None and last.is_blind and last.actor is not actor and location.extent is _ITEM:
-                self._clobber(access, location, last)
-            if location.pending is not None:
-                had_read = self._meet_stamps(access, location) or had_read
-            if location.stale:
-                self._log(access, location)
-            if location.carried is not None:
-                self.holders.drop_carried(location)
-            location.token = UNKNOWN
-            location.last = access
-        own.token = access.token
-        access.is_kept = access.is_kept or len(touched) > 1
-        if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
-            self._remember(access, own)
-        elif access.token is None or access.is_removal():
-            self.calls.note_stack(access)  # if it makes another task fail, the report needs it
-        if actor.assigned is not None and not own.is_item:
-            self.calls.note_stack(access)
-            access.is_kept, actor.assigned[own.key] = True, access
-        if site.carries and actor.is_task:
-            self.holders.load(access, own)
-        for observer in self.observers:
-            observer.wrote(access, own, touched)
-        self.locations.tidy()
-
-    def _remember(self, access: Access, location: Location) -> None:
-        """The location's last write stands for the stamp, until another actor replaces it."""
-        access.is_blind = access.actor.has_stored = True
-        self.calls.note_stack(access)
-        window = access.site.window
-        if window is not None and window.reached < CONTENDED:
-            window.reach(RAN)
-            location.has_untried = True
-        if self.observers:
-            self.holders.announce(self.holders.stamp_of_store(access, location, access.actor))
-
-    def _check_continuity(self, access: Access, location: Location) -> None:
-        """It should hold what was last seen in it. If not, unwatched code wrote it, or the address is reused."""
-        stamp: Stamp
-        if location.token is UNKNOWN and location.last is not None and location.last.is_blind:
-            location.last.token = access.before
-        if location.token is access.before or not differ(location.token, access.before):
-            return
-        location.last = None
-        for stamp in location.stamps():
-            if stamp.actor is access.actor and stamp.role is _READ and stamp.step != access.step:
-                if access.op is _SET and not location.writes and stamp.tick > self.roster.epoch:
-                    self.describe(access)
-                    if self.judge.settle_unseen(access, stamp):
-                        return
-            if stamp.role is _STORE or (location.ref is None and access.before is ABSENT):
-                stamp.close()
-
-    def _judge_write(self, access: Access, touched: list[Location], displaced: Location | None) -> bool:
-        """Returns whether the writer had read one of the locations."""
-        location: Location
-        stamp: Stamp
-        actor: Actor = access.actor
-        stamps: list[Stamp] | None = None
-        replaced: list[Stamp] | None = None
-        if actor.revisits:
-            for location in touched:
-                stamps = self.revisits(actor, location, stamps)
-            if displaced is not None:
-                for location in displaced.parts():
-                    replaced = self.revisits(actor, location, replaced)
-        if actor.parent is not None and actor.parent.revisits:
-            inherited: list[Stamp] | None = None
-            for location in touched:
-                inherited = self.revisits(actor.parent, location, inherited)
-            if inherited is not None and self.calls.waiter_of(actor) is not None:
-                stamps = inherited if stamps is None else stamps + inherited
-        if stamps is None and replaced is None:
-            return False
-        self.settle(access, stamps or [], replaced)
-        had_read = False
-        for stamp in stamps or ():
-            had_read = had_read or stamp.role is _READ
-            if stamp.role is _STORE and access.op is not _UPDATE:
-                stamp.close()
-            elif access.op in OVERWRITES or access.is_tolerant or stamp.role is _STORE:
-                self.renew(stamp, access.token)
-            stamp.is_claimed = True
-        return had_read
-
-    def _meet_stamps(self, access: Access, location: Location) -> bool:
-        actor = access.actor
-        had_read: bool = False
-        following: Stamp | None = location.pending
-        while following is not None:
-            stamp, following = following, following.next
-            if stamp.actor is actor or (stamp.actor is actor.parent and self.calls.waiter_of(actor) is not None):
-                had_read = had_read or stamp.role is _READ
-                self._claim(access, stamp)
-            elif stamp.role is _STORE or not self.holders.is_held(stamp):
-                stamp.close()
-            elif not location.is_per_thread or stamp.actor.thread == actor.thread:
-                stamp.suspended = self.calls.position_of(stamp.call or stamp.actor.call)
-                stamp.go_stale()
-                if actor.is_worker and stamp.actor is actor.parent and actor.born_in == stamp.actor.step:
-                    stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update
-                if stamp.window is not None and actor.is_task and not actor.is_kin_of(stamp.actor):
-                    stamp.window.reach(CONTENDED)
-        return had_read
-
-    def _claim(self, access: Access, stamp: Stamp) -> None:
-        observer: Observer
-        if stamp.role is _STORE:
-            if access.op is not _UPDATE:
-                stamp.close()
-            return
-        if stamp.role is _READ and not stamp.is_claimed:
-            if stamp.step == access.step:
-                stamp.is_reserved = stamp.is_reserved or access.is_cumulative
-            elif stamp.source.window is None and stamp.source.is_wanted and stamp.actor.is_task:
-                stamp.window = self.list_window(stamp, stamp.site.plan.text)
-            if stamp.era != stamp.actor.era:
-                for observer in self.observers:
-                    observer.crossed(stamp.site, access)
-        self.holders.note_progress(stamp)
-        stamp.is_claimed, stamp.token = True, access.token
-
     def list_window(self, stamp: Stamp, text: str) -> Window:
         """A window that the source of no one module shows: it spans several, or is in a store."""
         source = stamp.source
@@ -489,43 +293,19 @@ class Watch:
         source.window = window
         return window
 
-    def _clobber(self, access: Access, location: Location, store: Access) -> None:
-        """Another task's store is being replaced or deleted."""
-        is_twin = access.site.function is store.site.function and access.actor.is_task
-        if not is_twin and access.op not in REMOVALS:
-            return
-        if location.is_per_thread and store.actor.thread != access.actor.thread:
-            return
-        actor = store.actor.heir or store.actor
-        if actor is access.actor or actor.task_address == 0 or actor.epoch != self.roster.epoch:
-            return
-        if tasks.has_finished(actor.real_task()) or (
-            access.actor.parent is actor and self.calls.waiter_of(access.actor)
-        ):
-            return
-        stamp = self.holders.stamp_of_store(store, location, actor)
-        stamp.suspended = self.calls.position_of(store.call if actor is store.actor else actor.call)
-        stamp.is_handed = self.holders.was_handed(location, store)
-        stamp.go_stale()
 
-    def _log(self, access: Access, location: Location) -> None:
-        self.describe(access)
-        if location.writes is None:
-            location.writes = {}
-        sort = access.site, access.op, access.key is None
-        earlier = location.writes.get(sort, [])
-        by_others = [write for write in earlier if write.actor is not access.actor]
-        location.writes[sort] = [*by_others[1 - _ACTORS_LOGGED :], access]
-
-
-def _has_a_shape(stamp: Stamp, then: Access) -> bool:
-    """False for the commonest cases that every rule excuses. A test holds this to the rules."""
-    if stamp.role is _STORE:
-        return then.op is not _SET and not then.is_tolerant
-    if stamp.role is not _READ or stamp.source.is_measured:
+def _may_be_blamed(stamp: Stamp, then: Access) -> bool:
+    if stamp.role is _READ and stamp.source.is_measured:
         return True
-    takes_an_item = then.op is _REMOVE and stamp.location.extent is not _ITEM and then.before is not ABSENT
-    return not takes_an_item and not then.is_tolerant
+    return has_a_shape(stamp.role, stamp.location.extent, then.op, then.is_tolerant, then.before)
+
+
+def has_a_shape(role: Role, extent: Extent, op: Op, is_tolerant: bool, now: Token) -> bool:
+    """False for the commonest cases that every rule excuses, unless they cut a list. A test holds this to the rules."""
+    if role is _STORE:
+        return op is not _SET and not is_tolerant
+    takes_an_item = op is _REMOVE and extent is not _ITEM and now is not ABSENT
+    return role is not _READ or not (takes_an_item or is_tolerant)
 
 
 def _is_telling(site: Site, write: Access) -> bool:

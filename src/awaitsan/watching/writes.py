@@ -1,0 +1,243 @@
+"""Notes each write, and notices when it meets another actor's stamp."""
+
+from typing import Final
+
+from awaitsan.backends import tasks
+from awaitsan.rules.case import ABSENT, CUMULATIVE, OVERWRITES, REMOVALS, UNKNOWN, Extent, Op, Role, Token, differ
+from awaitsan.watching.observer import Observer
+from awaitsan.watching.records import Access, Actor, Location, Stamp
+from awaitsan.watching.sites import CONTENDED, RAN, Site
+from awaitsan.watching.stamps import Watch
+
+_READ, _STORE = Role.READ, Role.STORE
+_SET, _UPDATE, _CLEAR = Op.SET, Op.UPDATE, Op.CLEAR
+_ITEM = Extent.ITEM
+_ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
+
+
+def note_attempt(watch: Watch, access: Access, own: Location, touched: list[Location]) -> None:
+    """A write that finds nothing to change, as `pop` does with a key that is gone. It may be about to fail."""
+    location: Location
+    stamps: list[Stamp] | None = None
+    for location in touched:
+        stamps = watch.revisits(access.actor, location, stamps)
+    own.read_in = access.step
+    if stamps is not None:
+        watch.settle(access, stamps, None)
+        for stamp in stamps if access.is_tolerant else ():
+            if stamp.location is own:
+                watch.recheck(stamp, access.before)
+    for location in () if access.is_tolerant else touched:
+        last = location.last
+        if last is not None and (location is own or last.op is _CLEAR):
+            if last.actor is not access.actor:
+                watch.hear(access, own, last)
+            break
+
+
+def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op, token: Token) -> bool:
+    """The usual write: nothing refers to the last one here, and nobody has a stamp here. False for any other."""
+    last = location.last
+    if last is None or last.is_kept or last.has_stack or not _is_usual(watch, site, actor, location, token):
+        return False
+    last.before, last.key = location.token, None
+    last.site, last.op, last.token, last.call = site, op, token, actor.call
+    last.tick, last.step = watch.roster.next_tick(), actor.step
+    last.actor, last.era, last.request = actor, actor.era, actor.request
+    location.token = token
+    return True
+
+
+def overwrite_item(watch: Watch, site: Site, actor: Actor, item: Location, box: Location, op: Op, token: Token) -> bool:
+    """As `overwrite`. The last writes stay as they are, since two locations may share one."""
+    if item.last is None or item.last.is_blind or actor.revisits is not None or not box.is_quiet():
+        return False
+    if not _is_usual(watch, site, actor, item, token):
+        return False
+    access = watch.access(site, actor, op, item.token, token)
+    access.key, access.call, access.is_kept = item.key, actor.call, True
+    item.last = box.last = access
+    item.token, box.token = token, UNKNOWN
+    return True
+
+
+def _is_usual(watch: Watch, site: Site, actor: Actor, location: Location, token: Token) -> bool:
+    if watch.observers or actor.assigned is not None or not location.is_quiet():
+        return False
+    if token is None or token is ABSENT or site.carries:
+        return False
+    return not site.is_blind or location.read_in == actor.step
+
+
+def note_write(
+    watch: Watch, access: Access, own: Location, touched: list[Location], displaced: Location | None
+) -> None:
+    """`own` is the location that the write is about. `displaced` is a container that it takes the place of."""
+    location: Location
+    observer: Observer
+    site, actor, op = access.site, access.actor, access.op
+    access.call, access.owner = actor.call, own.owner
+    access.is_cumulative = access.is_cumulative or site.is_fresh or op in CUMULATIVE
+    if own.extent is _ITEM and (
+        own.pending is not None or own.stale is not None or (own.last is not None and own.last.is_blind)
+    ):
+        _check_continuity(watch, access, own)
+    had_read = _judge_write(watch, access, touched, displaced) or own.read_in == actor.step
+    for location in touched:
+        if location.has_untried:
+            watch.contend(actor, location)
+        last = location.last
+        if last is not None and last.is_blind and last.actor is not actor and location.extent is _ITEM:
+            _clobber(watch, access, location, last)
+        if location.pending is not None:
+            had_read = _meet_stamps(watch, access, location) or had_read
+        if location.stale:
+            _log(watch, access, location)
+        if location.carried is not None:
+            watch.holders.drop_carried(location)
+        location.token = UNKNOWN
+        location.last = access
+    own.token = access.token
+    access.is_kept = access.is_kept or len(touched) > 1
+    if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
+        _remember(watch, access, own)
+    elif access.token is None or access.is_removal():
+        watch.calls.note_stack(access)  # if it makes another task fail, the report needs it
+    if actor.assigned is not None and not own.is_item:
+        watch.calls.note_stack(access)
+        access.is_kept, actor.assigned[own.key] = True, access
+    if site.carries and actor.is_task:
+        watch.holders.load(access, own)
+    for observer in watch.observers:
+        observer.wrote(access, own, touched)
+    watch.locations.tidy()
+
+
+def _remember(watch: Watch, access: Access, location: Location) -> None:
+    """The location's last write stands for the stamp, until another actor replaces it."""
+    access.is_blind = access.actor.has_stored = True
+    watch.calls.note_stack(access)
+    window = access.site.window
+    if window is not None and window.reached < CONTENDED:
+        window.reach(RAN)
+        location.has_untried = True
+    if watch.observers:
+        watch.holders.announce(watch.holders.stamp_of_store(access, location, access.actor))
+
+
+def _check_continuity(watch: Watch, access: Access, location: Location) -> None:
+    """It should hold what was last seen in it. If not, unwatched code wrote it, or the address is reused."""
+    stamp: Stamp
+    if location.token is UNKNOWN and location.last is not None and location.last.is_blind:
+        location.last.token = access.before
+    if location.token is access.before or not differ(location.token, access.before):
+        return
+    location.last = None
+    for stamp in location.stamps():
+        if stamp.actor is access.actor and stamp.role is _READ and stamp.step != access.step:
+            if access.op is _SET and not location.writes and stamp.tick > watch.roster.epoch:
+                watch.describe(access)
+                if watch.judge.settle_unseen(access, stamp):
+                    return
+        if stamp.role is _STORE or (location.ref is None and access.before is ABSENT):
+            stamp.close()
+
+
+def _judge_write(watch: Watch, access: Access, touched: list[Location], displaced: Location | None) -> bool:
+    """Returns whether the writer had read one of the locations."""
+    location: Location
+    stamp: Stamp
+    actor: Actor = access.actor
+    stamps: list[Stamp] | None = None
+    replaced: list[Stamp] | None = None
+    if actor.revisits:
+        for location in touched:
+            stamps = watch.revisits(actor, location, stamps)
+        if displaced is not None:
+            for location in displaced.parts():
+                replaced = watch.revisits(actor, location, replaced)
+    if actor.parent is not None and actor.parent.revisits:
+        inherited: list[Stamp] | None = None
+        for location in touched:
+            inherited = watch.revisits(actor.parent, location, inherited)
+        if inherited is not None and watch.calls.waiter_of(actor) is not None:
+            stamps = inherited if stamps is None else stamps + inherited
+    if stamps is None and replaced is None:
+        return False
+    watch.settle(access, stamps or [], replaced)
+    had_read = False
+    for stamp in stamps or ():
+        had_read = had_read or stamp.role is _READ
+        if stamp.role is _STORE and access.op is not _UPDATE:
+            stamp.close()
+        elif access.op in OVERWRITES or access.is_tolerant or stamp.role is _STORE:
+            watch.renew(stamp, access.token)
+        stamp.is_claimed = True
+    return had_read
+
+
+def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
+    actor = access.actor
+    had_read: bool = False
+    following: Stamp | None = location.pending
+    while following is not None:
+        stamp, following = following, following.next
+        if stamp.actor is actor or (stamp.actor is actor.parent and watch.calls.waiter_of(actor) is not None):
+            had_read = had_read or stamp.role is _READ
+            _claim(watch, access, stamp)
+        elif stamp.role is _STORE or not watch.holders.is_held(stamp):
+            stamp.close()
+        elif not location.is_per_thread or stamp.actor.thread == actor.thread:
+            stamp.suspended = watch.calls.position_of(stamp.call or stamp.actor.call)
+            stamp.go_stale()
+            if actor.is_worker and stamp.actor is actor.parent and actor.born_in == stamp.actor.step:
+                stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update
+            if stamp.window is not None and actor.is_task and not actor.is_kin_of(stamp.actor):
+                stamp.window.reach(CONTENDED)
+    return had_read
+
+
+def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
+    observer: Observer
+    if stamp.role is _STORE:
+        if access.op is not _UPDATE:
+            stamp.close()
+        return
+    if stamp.role is _READ and not stamp.is_claimed:
+        if stamp.step == access.step:
+            stamp.is_reserved = stamp.is_reserved or access.is_cumulative
+        elif stamp.source.window is None and stamp.source.is_wanted and stamp.actor.is_task:
+            stamp.window = watch.list_window(stamp, stamp.site.plan.text)
+        if stamp.era != stamp.actor.era:
+            for observer in watch.observers:
+                observer.crossed(stamp.site, access)
+    watch.holders.note_progress(stamp)
+    stamp.is_claimed, stamp.token = True, access.token
+
+
+def _clobber(watch: Watch, access: Access, location: Location, store: Access) -> None:
+    """Another task's store is being replaced or deleted."""
+    is_twin = access.site.function is store.site.function and access.actor.is_task
+    if not is_twin and access.op not in REMOVALS:
+        return
+    if location.is_per_thread and store.actor.thread != access.actor.thread:
+        return
+    actor = store.actor.heir or store.actor
+    if actor is access.actor or actor.task_address == 0 or actor.epoch != watch.roster.epoch:
+        return
+    if tasks.has_finished(actor.real_task()) or (access.actor.parent is actor and watch.calls.waiter_of(access.actor)):
+        return
+    stamp = watch.holders.stamp_of_store(store, location, actor)
+    stamp.suspended = watch.calls.position_of(store.call if actor is store.actor else actor.call)
+    stamp.is_handed = watch.holders.was_handed(location, store)
+    stamp.go_stale()
+
+
+def _log(watch: Watch, access: Access, location: Location) -> None:
+    watch.describe(access)
+    if location.writes is None:
+        location.writes = {}
+    sort = access.site, access.op, access.key is None
+    earlier = location.writes.get(sort, [])
+    by_others = [write for write in earlier if write.actor is not access.actor]
+    location.writes[sort] = [*by_others[1 - _ACTORS_LOGGED :], access]
