@@ -193,6 +193,11 @@ CASES = {
         "to_thread_join": join("t = asyncio.create_task(asyncio.to_thread(early_sync))", "await t"),
         "executor_spawn": spawn(f"{LOOP}; f = loop.run_in_executor(None, late_sync)", "await f"),
         "executor_join": join(f"{POOL}; f = loop.run_in_executor(pool, early_sync)", "await f"),
+        "executor_join_of_ended_job": join(
+            f"{POOL}; job = pool.submit(early_sync)\nwhile not job.done(): time.sleep(0.001)\n"
+            "f = asyncio.wrap_future(job)",
+            "await f",
+        ),
         "executor_submit": spawn(f"{POOL}; f = pool.submit(late_sync)", "f.result()"),
         "executor_result": join(f"{POOL}; f = pool.submit(early_sync)", "f.result()"),
         "thread_start": spawn("t = threading.Thread(target=late_sync); t.start()", "t.join()"),

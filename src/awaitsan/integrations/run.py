@@ -6,7 +6,7 @@ import shutil
 import sys
 import sysconfig
 import threading
-import zipfile
+import zipimport
 from functools import partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -73,10 +73,19 @@ class Run:
         if self._module is not None:
             launch.set_first_path(os.getcwd())
             return launch.run_module(self._module)
-        if os.path.isdir(script) or zipfile.is_zipfile(script):
+        if os.path.isdir(script) or _is_archive(script):
             launch.set_first_path(os.path.join(os.getcwd(), script))
             return launch.run_module("__main__", sets_argv=False)
         return launch.run_script(script, self._session.process.instrumenter if self._session else None)
+
+
+def _is_archive(path: str) -> bool:
+    """The interpreter's own test, which needs no `zipfile` in the program's process."""
+    try:
+        zipimport.zipimporter(path)
+    except zipimport.ZipImportError:
+        return False
+    return True
 
 
 def _check_module(name: str) -> None:
@@ -104,7 +113,7 @@ def _find_script(word: str) -> str:
     for command in commands:
         with open(command, "rb") as file:
             opening = file.read(512)
-        if zipfile.is_zipfile(command):
+        if _is_archive(command):
             return command  # on Windows, a launcher with the script zipped onto its end
         if opening.startswith(b"#!") and (b"python" in opening.partition(b"\n")[0] or b"'''exec'" in opening):
             return command

@@ -114,15 +114,12 @@ class Judge:
 
         A caller counts any object that it has shown a value as holding it. Here that guess can be checked.
         """
-        planned, owner = then.site.function.plan, then.site.plan.text.rpartition(".")[0]
+        planned, store = then.site.function.plan, then.site.plan
+        owner = store.text.rpartition(".")[0]
         if owner not in planned.parameters:
             return 0
         for site in planned.sites:
-            if (
-                site.bit & then.site.plan.data
-                and site.text.rpartition(".")[0] == owner
-                and site.label != then.site.name
-            ):
+            if site.bit & store.data and site.text.rpartition(".")[0] == owner and site.label != store.label:
                 for stamp in stamps:
                     field = self._locations.at(stamp.location.address, sys.intern(site.label))
                     if field is not None and field.last is not None and field.last.tick > stamp.tick:
