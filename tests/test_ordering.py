@@ -194,7 +194,7 @@ CASES = {
         "executor_spawn": spawn(f"{LOOP}; f = loop.run_in_executor(None, late_sync)", "await f"),
         "executor_join": join(f"{POOL}; f = loop.run_in_executor(pool, early_sync)", "await f"),
         "executor_join_of_ended_job": join(
-            f"{POOL}; job = pool.submit(early_sync)\nwhile not job.done(): time.sleep(0.001)\n"
+            f"{POOL}; job = pool.submit(early_sync)\nwhile 'finished' not in repr(job): time.sleep(0.001)\n"
             "f = asyncio.wrap_future(job)",
             "await f",
         ),
