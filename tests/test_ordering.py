@@ -198,6 +198,11 @@ CASES = {
             "f = asyncio.wrap_future(job)",
             "await f",
         ),
+        "executor_join_in_unwatched_code": join(
+            f"{POOL}; job = pool.submit(early_sync)\nwhile 'finished' not in repr(job): time.sleep(0.001)\n"
+            "exec('async def wait(job): await asyncio.wrap_future(job)', globals())",
+            "await asyncio.create_task(wait(job))",
+        ),
         "executor_submit": spawn(f"{POOL}; f = pool.submit(late_sync)", "f.result()"),
         "executor_result": join(f"{POOL}; f = pool.submit(early_sync)", "f.result()"),
         "thread_start": spawn("t = threading.Thread(target=late_sync); t.start()", "t.join()"),

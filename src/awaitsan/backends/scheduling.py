@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import Context
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Protocol
 
 from awaitsan.backends import sockets, tasks
@@ -36,7 +36,7 @@ class Listener(Protocol):
     def data_received(self, route: sockets.Route) -> None: ...
     def result_set(self, future: object) -> None: ...
     def result_taken(self, future: object) -> None: ...
-    def result_copied(self, source: object, destination: object) -> None: ...
+    def result_copied(self, source: object, destination: object, awaiter: CodeType | None) -> None: ...
     def fork(self, frame: FrameType) -> object: ...
     def job_started(self, fork: object) -> None: ...
     def job_ended(self, fork: object) -> None: ...
@@ -149,7 +149,7 @@ class Scheduling:
         def chained(result: None, source: Any, destination: Any) -> None:
             """From 3.15, the result of a job that has already ended is copied at once, past both getters."""
             if destination.done():
-                tell(listener.result_copied, source, destination)
+                tell(listener.result_copied, source, destination, tasks.running_coroutine())
 
         after(asyncio.futures, "_chain_future", chained)
 

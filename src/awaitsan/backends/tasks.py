@@ -4,7 +4,8 @@ import asyncio
 import sys
 import threading
 from collections.abc import Callable
-from types import CoroutineType, FrameType, GeneratorType
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
+from types import CodeType, CoroutineType, FrameType, GeneratorType
 
 CALLBACK = "loop callback"
 
@@ -19,6 +20,14 @@ _MOST_GATHERED_SEARCHED = 64
 def coroutine_of(task: object) -> object:
     # Not `get_coro()`: on an eager task that has finished, that crashes early releases of 3.12.
     return getattr(task, "_coro", None) or getattr(task, "coro", None)
+
+
+def running_coroutine() -> CodeType | None:
+    """The innermost on the caller's stack."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not frame.f_code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR):
+        frame = frame.f_back
+    return None if frame is None else frame.f_code
 
 
 def name_of(task: object) -> str:

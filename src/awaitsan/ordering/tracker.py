@@ -8,7 +8,7 @@ from asyncio import Future, _get_running_loop
 from collections.abc import Callable
 from contextvars import Context, ContextVar
 from functools import partial
-from types import CoroutineType, FrameType
+from types import CodeType, CoroutineType, FrameType
 from typing import Any, Final, final
 
 from awaitsan.backends import scheduling
@@ -19,6 +19,7 @@ from awaitsan.watching.actors import Roster
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.native import address_of
 from awaitsan.watching.records import Actor, Link
+from awaitsan.watching.sites import function_in
 from awaitsan.watching.values import takes_weak_references
 
 _MOST_CHANNELS: Final = 50_000
@@ -269,11 +270,13 @@ class Tracker:
         if channel is not None and receiver is not None:
             clock_of(receiver).absorb(channel)
 
-    def result_copied(self, source: object, destination: object) -> None:
-        """It orders whoever awaits the copy, and not the task that made it."""
+    def result_copied(self, source: object, destination: object, awaiter: CodeType | None) -> None:
+        """It orders whoever awaits the copy. Unwatched code, such as `to_thread`, is taken to do that at once."""
         channel: Channel | None = self._channels.get(address_of(source))
         if channel is not None:
             self.channel(destination).absorb(channel)
+            if awaiter is None or function_in(awaiter) is None:
+                self.result_taken(source)
 
     def fork(self, frame: FrameType) -> object:
         actor = self.roster.running()
