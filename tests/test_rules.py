@@ -124,6 +124,8 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"flow_is_rechecked": True}, E.RECHECKED),
         ({"flow_has_suspended": False}, E.NO_SUSPENSION),
         ({"first_is_claimed": True}, E.CLAIMED),
+        ({"first_is_own_object": True}, E.OWN_OBJECT),
+        ({"first_is_own_object": True, "then_op": Op.UPDATE}, None),
         ({"then_is_tolerant": True}, E.TOLERANT),
         ({"flow_reserved": True}, None),
         ({"flow_is_restored": True}, E.STILL_HOLDS),

@@ -76,6 +76,7 @@ class First(NamedTuple):
     extent: Extent = Extent.ITEM
     seen: Token = UNKNOWN  # what was read or stored; of a whole container, its size
     is_claimed: bool = False  # the task has written the location since
+    is_own_object: bool = False  # it read back the object that it had stored in that step
     is_truth_test: bool = False
     is_membership_test: bool = False
     is_only_passed_on: bool = False  # the container went to a call, and was not tested
@@ -151,6 +152,7 @@ class Excuse(StrEnum):
     OTHER_KEY = "the other write was to another key"
     LAST_WRITER_WINS = "the value owes nothing to the read"
     CLAIMED = "it claimed the location"
+    OWN_OBJECT = "it only checked the object that it had just stored"
     RESERVED = "it counted itself in before it waited"
     NOT_GOVERNED = "the check does not govern the act"
     STILL_HOLDS = "what it checked is still so"

@@ -26,6 +26,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.NO_SUSPENSION
     if first.is_claimed:
         return Excuse.CLAIMED
+    if first.is_own_object and then.op is Op.SET:
+        return Excuse.OWN_OBJECT
     if then.is_tolerant:
         return Excuse.TOLERANT
     if flow.is_restored:

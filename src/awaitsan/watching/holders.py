@@ -86,6 +86,9 @@ class Holders:
             if location.last is not None and location.token is not token and differ(location.token, token):
                 location.last = None  # unwatched code has written since
             location.token = token
+        last = location.last
+        if last is not None and last.step == stamp.step and last.actor is stamp.actor:
+            stamp.is_own_object = location.extent is _ITEM and type(token) is tuple and last.token == token
         stamp.put_on(location, token)
         self._hold(stamp)
         self.announce(stamp)

@@ -149,6 +149,7 @@ def _first(stamp: Stamp) -> First:
         stamp.location.extent,
         stamp.seen,
         is_claimed=stamp.is_claimed,
+        is_own_object=stamp.is_own_object,
         is_truth_test=_is_truth_test(stamp),
         is_membership_test=site.is_membership_test,
         is_only_passed_on=site.is_passed_on and not site.source.is_branched,

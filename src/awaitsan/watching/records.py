@@ -318,6 +318,7 @@ class Stamp:
     is_indexed: bool  # it is among the actor's `revisits`
     is_claimed: bool  # the task wrote the location itself, which settles a check
     is_reserved: bool  # it added to the location in the step that read it, as in `opening += 1`
+    is_own_object: bool  # it read back the object that it had stored in that step
     is_dropped: bool  # the local that held the value was rebound
     is_handed: bool  # after its store, the task gave the owner away
     rechecked_at: int
@@ -337,7 +338,7 @@ class Stamp:
         self.previous = self.next = None
         self.frame = self.hops = self.rechecked_at = 0
         self.is_open = self.is_stale = self.is_indexed = False
-        self.is_claimed = self.is_reserved = self.is_dropped = self.is_handed = False
+        self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
 
     def twin(self) -> "Stamp":
         """The same access, on no location yet."""
@@ -351,6 +352,7 @@ class Stamp:
         twin = self.twin()
         twin.location, twin.seen, twin.token, twin.order = self.location, self.seen, self.token, self.order
         twin.is_claimed, twin.is_dropped, twin.rechecked_at = self.is_claimed, self.is_dropped, self.rechecked_at
+        twin.is_own_object = self.is_own_object
         twin.rereads = None if self.rereads is None else dict(self.rereads)
         twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
         return twin
