@@ -306,6 +306,14 @@ async def add(book):
 """
 
 
+def test_sampling_unpacks_no_function_that_never_runs(project):
+    project.write("library.py", "".join(f"def unused_{n}(box):\n    return box.value\n" for n in range(50)))
+    project.write("main.py", "import asyncio, library\nasyncio.run(asyncio.sleep(0.3))\n")
+    project.awaitsan("run", "--sample-rate", "0.05", "--report", "out.jsonl", "main.py")
+    summary = project.records("summary")[-1]
+    assert "library" in summary["modules"] and summary["functions_run"] == 0
+
+
 def test_plain_functions_run_their_own_code_between_bursts_and_are_watched_in_them(project):
     expected = [False, True] if sys.version_info < (3, 13) else [True]
     project.write("ledger.py", LEDGER)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 
 from awaitsan.watching.layouts import namespace_of_class
-from awaitsan.watching.sites import function_in
+from awaitsan.watching.sites import original_of
 
 # The function, a local and an argument. The main script, which is still running, holds its functions' code too.
 _USUAL_HOLDERS = 3
@@ -26,7 +26,7 @@ class Swapper:
             module = sys.modules.get(name)
             for function in _functions_in(vars(module).values(), name) if type(module) is ModuleType else ():
                 code = function.__code__
-                original = watched.original if (watched := function_in(code)) else None
+                original = original_of(code)
                 # Any further reference shows that something knows the function by its code, as trio does.
                 holders = sys.getrefcount(code) + weakref.getweakrefcount(code) - (name == "__main__")
                 if original and original.co_freevars == code.co_freevars and holders <= _USUAL_HOLDERS:

@@ -86,6 +86,12 @@ def function_in(code: CodeType) -> Function | None:
     return function
 
 
+def original_of(code: CodeType) -> CodeType | None:
+    """It leaves the function's plan packed: most functions of a library never run."""
+    last = last_constant(code)
+    return last.original if isinstance(last, Function) else None
+
+
 @final
 class Source:
     """One read or call, with what its function does with the value."""
