@@ -67,21 +67,22 @@ def _without_the_compiled_part() -> str:
     return SCRATCH.name
 
 
-def best(workload: str, modes: list[str], repeats: int, scale: float = 1) -> dict[str, Figures]:
-    """The modes take turns, so that a slow spell of the machine hits them all. Each figure is the least seen."""
-    rounds = [{mode: run(workload, mode, scale) for mode in modes} for _ in range(repeats)]
-    return {mode: {key: min(item[mode][key] for item in rounds) for key in rounds[0][mode]} for mode in modes}
+def rounds(workload: str, modes: list[str], repeats: int, scale: float = 1) -> list[dict[str, Figures]]:
+    """The modes take turns, so that a slow spell of the machine hits them all."""
+    return [{mode: run(workload, mode, scale) for mode in modes} for _ in range(repeats)]
 
 
-def show(label: str, results: dict[str, Figures], key: str) -> None:
-    ratios = (f"{mode} {item[key] / results['plain'][key]:.2f}x" for mode, item in results.items() if mode != "plain")
-    print(f"{label}: {', '.join(ratios)}", flush=True)
+def show(label: str, results: list[dict[str, Figures]], key: str) -> None:
+    """The median of each round's ratio. The least times would favour short runs, which fit into a quick spell."""
+    ratios = {mode: [item[mode][key] / item["plain"][key] for item in results] for mode in list(results[0])[1:]}
+    shown = (f"{mode} {statistics.median(each):.2f}x" for mode, each in ratios.items())
+    print(f"{label}: {', '.join(shown)}", flush=True)
 
 
 def slowdown(repeats: int) -> None:
     for workload in WORKLOADS:
         own_code = ["own code", "own code, sampled"] * (workload == "service")
-        results = best(workload, ["plain", "awaitsan", "sampled", *own_code], repeats)
+        results = rounds(workload, ["plain", "awaitsan", "sampled", *own_code], repeats)
         show(f"{workload}, time", results, "cpu")
         show(f"{workload}, peak memory", results, "memory")
         if workload == "service":
@@ -90,7 +91,7 @@ def slowdown(repeats: int) -> None:
 
 def alternatives(repeats: int) -> None:
     for workload in WORKLOADS:
-        show(f"{workload}, time", best(workload, ["plain", "not compiled", "asyncio debug"], 1, scale=0.25), "cpu")
+        show(f"{workload}, time", rounds(workload, ["plain", "not compiled", "asyncio debug"], 1, scale=0.25), "cpu")
 
 
 def stores(repeats: int) -> None:
@@ -100,12 +101,12 @@ def stores(repeats: int) -> None:
         try:
             while not os.path.exists(socket) and server.poll() is None:
                 time.sleep(0.01)
-            show("stores, time", best("stores", ["plain", "own code", "own code, sampled"], repeats), "cpu")
+            show("stores, time", rounds("stores", ["plain", "own code", "own code, sampled"], repeats), "cpu")
             small, large = run("stores", "own code"), run("stores", "own code", 10)
             print(f"stores, 10,000 requests against 1,000: memory {large['memory'] / small['memory']:.2f}x")
         finally:
             server.terminate()
-    show("rows, time", best("rows", ["plain", "own code"], repeats), "cpu")
+    show("rows, time", rounds("rows", ["plain", "own code"], repeats), "cpu")
 
 
 def start(repeats: int) -> None:
@@ -126,7 +127,7 @@ def start(repeats: int) -> None:
 
 
 def ordering(repeats: int) -> None:
-    show("service, time", best("service", ["plain", "predict", "strict"], repeats), "cpu")
+    show("service, time", rounds("service", ["plain", "predict", "strict"], repeats), "cpu")
 
 
 def growth(repeats: int) -> None:
