@@ -16,7 +16,7 @@ from awaitsan.watching.native import address_of
 from awaitsan.watching.sites import Function, Site, Source, Window
 
 _REMOVE, _CLEAR = Op.REMOVE, Op.CLEAR
-_LEAST_CARRIED: Final = 256
+_LEAST_CARRIED: Final = 32
 _NO_CODE = compile("", "", "exec")
 
 
