@@ -11,10 +11,10 @@ class Database:
         if self.table is None:  # first
             self.loads += 1
             await asyncio.sleep(0)
-            self.table = {"name": "rows"}  # other, then
+            self.table = {"name": "rows"}  # then
 
     async def reload(self):
-        self.table = None
+        self.table = None  # other
         await self.look_up()
 
 
