@@ -1,4 +1,4 @@
-"""The few things that the compiled build does through CPython's C interface. `native.pyx` is this file's twin."""
+"""The few things that the compiled build does through CPython's C interface. `native.pxi` is this file's twin."""
 
 import sys
 import weakref
