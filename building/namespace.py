@@ -58,7 +58,7 @@ class Namespace:
     def ancestry(self, struct: str) -> list[ast.ClassDef]:
         """Itself first."""
         node = self.structs[struct]
-        return [node, *(ancestor for base in node.bases for ancestor in self.ancestry(ast.unparse(base)))]
+        return [node, *(ancestor for base in node.bases if ast.unparse(base) in self.structs for ancestor in self.ancestry(ast.unparse(base)))]
 
     def sole_definer(self, struct: str, method: str) -> str | None:
         """The class whose method `self.method()` calls, unless a subclass has another."""

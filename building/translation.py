@@ -12,8 +12,9 @@ from namespace import Namespace, is_struct
 _C_TYPES = {"int": "Py_ssize_t", "bool": "bint", "float": "double", "list": "list", "dict": "dict", "set": "set"}
 _ERRORS = {"Py_ssize_t": " except? -1", "bint": " except -1", "double": " except? -1"}
 _CLOSURES = (ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
-_SHORT_LIVED = ("Access", "Call", "Link", "Location", "Stamp")  # made all the time, and hidden from the collector
+_SHORT_LIVED = ("Access", "Call", "Link", "Location", "Owner", "Stamp")  # made all the time, and hidden from the collector
 _IN_CODE = ("Function", "Site", "Source", "Window")  # and their subclasses. The collector never looks into code
+_MOST_NODES_INLINED = 120
 _INDENT = "    "
 _GUARD = ["except", "Exception", "as", "error:", "fault(error)"]
 
@@ -67,7 +68,7 @@ class Translation:
             case ast.ClassDef() if is_struct(node):
                 self._class(node)
             case ast.FunctionDef():
-                self._function(_Expressions(self._namespace, None).visit(node), 0)
+                self._function(_Expressions(self._namespace, None).visit(node), 0, True)
             case _:
                 self._put(0, ast.unparse(node), node.lineno)
 
@@ -75,15 +76,15 @@ class Translation:
         is_short_lived = node.name in _SHORT_LIVED
         is_in_code = any(item.name in _IN_CODE for item in self._namespace.ancestry(node.name))
         head = ["@cython.final"] * bool(node.decorator_list) + ["@cython.no_gc"] * (is_short_lived or is_in_code)
-        head += ["@cython.freelist(512)"] * is_short_lived
-        head.append(f"cdef class {node.name}{''.join(f'({ast.unparse(base)})' for base in node.bases)}:")
+        head += ["@cython.freelist(512)"] * (is_short_lived and not node.bases)
+        head.append(f"cdef class {node.name}{''.join(f'({self._type(base)})' for base in node.bases)}:")
         self._put(0, "\n".join(head), node.lineno + 1 - len(head))
         for item in _Expressions(self._namespace, node.name).visit(node).body:
             if isinstance(item, ast.AnnAssign):
                 kind = self._type(item.annotation).replace("bint", "flag")  # one byte
                 self._put(1, f"cdef public {kind} {ast.unparse(item.target)}", item.lineno)
             elif isinstance(item, ast.FunctionDef):
-                self._function(self._constructor(node, item) if is_short_lived and item.name == "__init__" else item, 1)
+                self._function(self._constructor(node, item) if is_short_lived and item.name == "__init__" else item, 1, bool(node.decorator_list))
 
     def _constructor(self, owner: ast.ClassDef, node: ast.FunctionDef) -> ast.FunctionDef:
         """Its body becomes a C function. Every field begins as None or 0 by itself."""
@@ -99,7 +100,7 @@ class Translation:
         begin.body.append(ast.Return(ast.Name("self"), lineno=0))
         return begin
 
-    def _function(self, node: ast.FunctionDef, depth: int) -> None:
+    def _function(self, node: ast.FunctionDef, depth: int, is_final: bool) -> None:
         defaults = [""] * len(node.args.args) + [f"={ast.unparse(value)}" for value in node.args.defaults]
         parameters = ", ".join(
             "self" if item.arg == "self" else f"{self._type(item.annotation)} {item.arg}{default}"
@@ -108,6 +109,7 @@ class Translation:
         head = f"def {node.name}({parameters}):"
         if _is_c_function(node):
             result, keyword = self._type(node.returns), "cdef" if node.name.startswith("_") else "cpdef"
+            keyword += " inline" * (is_final and sum(1 for _ in ast.walk(node)) <= _MOST_NODES_INLINED)
             head = f"{keyword} {result} {node.name}({parameters}){_ERRORS.get(result, '')}:"
         self._put(depth, head, node.lineno)
         variables = {

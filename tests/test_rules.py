@@ -21,7 +21,7 @@ from awaitsan.rules.stores import Change, StoreCase
 from awaitsan.watching.stamps import has_a_shape
 
 E = Excuse
-OBJECT, ANOTHER = (1,), (2,)  # the tokens of two objects
+OBJECT, ANOTHER = 1j, 2j  # the tokens of two objects
 
 
 def case(**facts):

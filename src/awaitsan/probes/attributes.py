@@ -21,7 +21,7 @@ from awaitsan.watching.layouts import (
 )
 from awaitsan.watching.native import address_of, class_with, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
-from awaitsan.watching.values import base_of, token_of
+from awaitsan.watching.values import base_of, token_again, token_of
 from awaitsan.watching.writes import note_write, overwrite
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
@@ -32,7 +32,8 @@ _IN_DICT, _PER_THREAD, _NOT_KEPT = Layout.IN_DICT, Layout.PER_THREAD, Layout.NOT
 class AttributeProbe(Mutator):
     _layout: Layout  # of the class that was met last
 
-    def read(self, owner: Any) -> Any:
+    def __getitem__(self, owner: Any) -> Any:
+        """A read."""
         try:
             if self.is_on():
                 self._read(_holder_of(owner) if self.is_variable else owner, self.name)
@@ -146,6 +147,10 @@ class AttributeProbe(Mutator):
         value = self._peek(owner, name)
         return inherited(owner, name) if value is ABSENT and not self.is_variable else value
 
+    def _location(self, owner: object, name: str) -> Location:
+        location: Location | None = self.locations.find(owner, name)
+        return self._new_location(owner, name) if location is None else location
+
     def _new_location(self, owner: object, name: str) -> Location:
         location = self.locations.add_attribute(owner, name)
         location.is_per_thread = self._layout_of(owner, name) is _PER_THREAD
@@ -182,7 +187,7 @@ class AttributeProbe(Mutator):
     def _look(self, owner: object, name: str, actor: Actor, location: Location) -> None:
         value = self._visible(owner, name)
         op = _USE if self.is_dereferenced or value is ABSENT else _READ
-        access = self.watch.access(self, actor, op, token_of(value), UNKNOWN)
+        access = self.watch.access(self, actor, op, token_again(value, location.token), UNKNOWN)
         access.owner, access.is_tolerant = location.owner, self.is_membership_test
         self.watch.read(access, location, self.watch.revisits(actor, location, None))
 
@@ -195,9 +200,9 @@ class AttributeProbe(Mutator):
             value = inherited(owner, name)
             if value is not ABSENT and value is not UNKNOWN:
                 holder = class_with(classes_of(owner)[0], name)
-        token = token_of(value)
-        location: Location | None = self.locations.find(owner, name)
-        holders.open(stamp, self._new_location(owner, name) if location is None else location, token)
+        location = self._location(owner, name)
+        token = token_again(value, location.token)
+        holders.open(stamp, location, token)
         if holder is not None:
             kind = classes_of(owner)[0]
             if kind is not owner:
@@ -250,7 +255,7 @@ class AttributeProbe(Mutator):
             return
         if location is None:
             location = self._new_location(owner, name)
-        access = watch.access(self, actor, op, token_of(old), token)
+        access = watch.access(self, actor, op, token_again(old, location.token), token)
         note_write(watch, access, location, [location], self.displaced(access, old))
 
 

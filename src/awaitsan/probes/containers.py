@@ -59,7 +59,8 @@ class ContainerProbe(Mutator):
             self.keep(container)
         return key
 
-    def whole(self, container: Any) -> Any:
+    def __getitem__(self, container: Any) -> Any:
+        """A read of the whole."""
         if is_immutable(container):
             return container
         try:

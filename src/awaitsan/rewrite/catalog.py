@@ -14,6 +14,7 @@ from awaitsan.analysis.scopes import Scope
 from awaitsan.plan import FunctionPlan, Point, SiteKind, SitePlan, Statement, WindowPlan
 
 PLACEHOLDER = b"\0awaitsan\0"
+READ = "__getitem__"  # the commonest probe is a subscript, which costs the interpreter half as much as a call
 _NOT_CODE = re.compile(rb"#[^\n]*|\\\n")
 _LOAD = ast.Load()
 
@@ -128,16 +129,31 @@ def slot_in(constant: object) -> int | None:
     return None
 
 
+def _placeholder(slot: int, place: ast.AST | None) -> ast.Constant:
+    return at(place, ast.Constant(PLACEHOLDER + b"%d" % slot))
+
+
 def member(slot: int, name: str, place: ast.AST | None) -> ast.Attribute:
-    constant = at(place, ast.Constant(PLACEHOLDER + b"%d" % slot))
+    constant = _placeholder(slot, place)
     node, line, column = ast.Attribute(constant, name, _LOAD), constant.lineno, constant.col_offset
     # The compiler puts a method call on the line where the method's name ends.
     node.lineno, node.col_offset, node.end_lineno, node.end_col_offset = line, column, line, column
     return node
 
 
-def call(slot: int, name: str, place: ast.AST | None, *arguments: ast.expr) -> ast.Call:
+def call(slot: int, name: str, place: ast.AST | None, *arguments: ast.expr) -> ast.expr:
+    if name == READ and _varies(arguments[0]):
+        return at(place, ast.Subscript(_placeholder(slot, place), arguments[0], _LOAD))
     return at(place, ast.Call(member(slot, name, place), list(arguments), []))
+
+
+def _varies(node: ast.expr) -> bool:
+    """False if the compiler might work out its value, and then index the placeholder itself."""
+    if type(node) is ast.Subscript:
+        return _varies(node.value) or _varies(node.slice)
+    if type(node) is ast.Name:
+        return node.id != "__debug__"
+    return type(node) in (ast.Attribute, ast.Call) or (type(node) is ast.Tuple and any(map(_varies, node.elts)))
 
 
 def is_switched_on(place: ast.AST | None) -> ast.expr:

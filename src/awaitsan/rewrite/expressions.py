@@ -1,6 +1,6 @@
 """Puts probes into expressions.
 
-A probe passes an operand through, as in `site.read(owner).name`, so that no temporary shows in `locals()`. When it
+A probe passes an operand through, as in `site[owner].name`, so that no temporary shows in `locals()`. When it
 needs several operands it returns the first, and the others are loaded again, or taken back from the probe.
 
 No node is changed: one with a probe below it is copied. So the original can stand beside it, to run between bursts.
@@ -14,7 +14,7 @@ from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionFacts, Role, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.plan import SiteKind
-from awaitsan.rewrite.catalog import Catalog, Node, at, call, copied
+from awaitsan.rewrite.catalog import READ, Catalog, Node, at, call, copied
 
 _NO_SITES: dict[Role, SiteFacts] = {}
 _LEAVES = frozenset({ast.Name, ast.Constant, ast.Lambda})  # a lambda is a function of its own
@@ -93,13 +93,13 @@ class ExpressionRewriter:
             built = self._attribute(node, sites)
         elif type(node) is ast.Name:
             if "variable" in sites and type(node.ctx) is ast.Load:
-                built = self.after(self.variable_probe(node, sites["variable"], "read"), node)
+                built = self.after(self.variable_probe(node, sites["variable"], READ), node)
         elif type(node) is ast.Call:
             built = self.call(node, self.descend(node), sites)
         elif type(node) not in _LEAVES:
             built = self._operation(node, self.descend(node), sites)
         if "whole" in sites:
-            built = call(self.catalog.site(SiteKind.CONTAINER, sites["whole"]), "whole", node, built)
+            built = call(self.catalog.site(SiteKind.CONTAINER, sites["whole"]), READ, node, built)
         if "iterate" in sites:
             built = call(self.catalog.site(SiteKind.ITERATION, sites["iterate"]), "iterate", node, built)
         return built
@@ -117,7 +117,7 @@ class ExpressionRewriter:
     def _attribute(self, node: ast.Attribute, sites: dict[Role, SiteFacts]) -> ast.expr:
         owner = self.expression(node.value)
         if site := sites.get("attribute"):
-            probe, value = self._probe_for(node, site, "read")
+            probe, value = self._probe_for(node, site, READ)
             owner = call(self.catalog.site(SiteKind.ATTRIBUTE, site), probe, node.value, owner, *value)
         elif site := sites.get("receiver"):
             owner = call(self.catalog.site(SiteKind.ATTRIBUTE, site), "receiver", node.value, owner)

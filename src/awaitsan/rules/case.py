@@ -15,7 +15,8 @@ class Marker:
 ABSENT: Final = Marker("absent")
 UNKNOWN: Final = Marker("unknown")
 
-# Compares equal for the same value, and keeps no object alive: a small scalar, an address in a tuple, or a marker.
+# Compares equal for the same value, and keeps no object alive: a small scalar, a marker, or an address. That is an
+# imaginary number, which equals no scalar and is the cheapest such thing to make.
 Token = object
 
 
@@ -30,7 +31,7 @@ def agree(old: Token, new: Token) -> bool:
 
 
 def is_scalar(token: Token) -> bool:
-    return type(token) is not tuple and type(token) is not Marker
+    return type(token) is not complex and type(token) is not Marker
 
 
 class Op(StrEnum):

@@ -26,17 +26,16 @@ _MOST_UNWATCHED_BETWEEN: Final = 3  # decorators, contextlib, wait_for
 class Calls:
     roster: Roster
     _running: Table[Call]  # by the address of the frame
-    _count: int
 
     def __init__(self, roster: Roster) -> None:
         self.roster = roster
-        self._running, self._count = Table(), 0
+        self._running = Table()
 
     def enter(self, function: Function, actor: Actor) -> None:
         call: Call
         if function.can_suspend:
             call = Call(function, program_frame(), actor, self.roster.next_tick())
-            self._add(call)
+            self._running.put(call.address, call)
             call.outer, actor.call = actor.call, call
             actor.generators += function.is_generator
         elif actor.plain_calls is not None:
@@ -44,22 +43,17 @@ class Calls:
                 if call.address == address_of(program_frame()):  # an earlier call, which has ended
                     self.empty(call)
 
-    def _add(self, call: Call) -> None:
-        self._count += self._running.get(call.address, 0) is None
-        self._running.put(call.address, 0, call)
-
     def has_any(self) -> bool:
-        return self._count != 0
+        return not self._running.is_empty()
 
     def running_in(self, frame: FrameType) -> Call | None:
-        return self._running.get(address_of(frame), 0)
+        return self._running.get(address_of(frame))
 
     def leave(self, frame: FrameType) -> None:
         """Takes the call out of its actor's chain. A generator need not be the innermost, nor end in its own task."""
-        call: Call | None = self._running.get(address_of(frame), 0)
+        call: Call | None = self._running.get(address_of(frame))
         if call is not None and call.actor is not None:
-            self._running.remove(call.address, 0, call)
-            self._count -= 1
+            self._running.remove(call.address, call)
             actor = call.actor
             call.frame = call.actor = call.link = None
             inner: Call | None = actor.call
@@ -92,14 +86,14 @@ class Calls:
             for plain in actor.plain_calls:
                 if plain.address == address_of(frame):
                     return plain
-        return self._running.get(address_of(frame), 0)
+        return self._running.get(address_of(frame))
 
     def of_frame(self, frame: FrameType, function: Function, actor: Actor) -> Call:
         """For a function that can suspend. It has no record yet if it began before watching did."""
         call = self.known(frame, actor)
         if call is None or call.frame is not frame:
             call = Call(function, frame, actor, self.roster.epoch)
-            self._add(call)
+            self._running.put(call.address, call)
         return call
 
     def of_plain_frame(self, stamp: Stamp, frame: int, function: Function) -> Call:

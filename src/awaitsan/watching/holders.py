@@ -88,7 +88,7 @@ class Holders:
             location.token = token
         last = location.last
         if last is not None and last.step == stamp.step and last.actor is stamp.actor:
-            stamp.is_own_object = location.extent is _ITEM and type(token) is tuple and last.token == token
+            stamp.is_own_object = location.extent is _ITEM and type(token) is complex and last.token == token
         stamp.put_on(location, token)
         self._hold(stamp)
         self.announce(stamp)

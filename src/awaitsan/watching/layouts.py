@@ -52,20 +52,21 @@ _IN_CLASS, _PER_THREAD, _BEHIND_HOOKS = Layout.IN_CLASS, Layout.PER_THREAD, Layo
 class Layouts:
     """What has been found out about each living class."""
 
-    _known: Table[Layout]  # by the addresses of the class and of the name
-    _references: dict[int, tuple["weakref.ref[type]", dict[str, Layout]]]
+    _known: Table[dict[str, Layout]]  # by the address of the class
+    _references: dict[int, "weakref.ref[type]"]
 
     def __init__(self) -> None:
         self._known, self._references = Table(), {}
 
     def of(self, kind: type, name: str) -> Layout:
-        """The name is interned."""
-        layout: Layout | None = self._known.get(address_of(kind), address_of(name))
+        known: dict[str, Layout] | None = self._known.get(address_of(kind))
+        if known is None:
+            known = {}
+            self._references[id(kind)] = weakref.ref(kind, partial(self.forget, id(kind)))
+            self._known.put(address_of(kind), known)
+        layout = known.get(name)
         if layout is None:
-            layout = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
-            entry = weakref.ref(kind, partial(self.forget, id(kind))), {name: layout}
-            layout = self._references.setdefault(id(kind), entry)[1].setdefault(name, layout)
-            self._known.put(address_of(kind), address_of(name), layout)
+            layout = known[name] = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
         return layout
 
     def may_be_mapping(self, kind: type) -> bool:
@@ -77,8 +78,10 @@ class Layouts:
         return layout is _IN_SLOT or (layout is _BEHIND_HOOKS and bool(_own_containers(candidate)))
 
     def forget(self, address: int, reference: object) -> None:
-        for name, layout in self._references.pop(address)[1].items():
-            self._known.remove(address, address_of(name), layout)
+        self._references.pop(address, None)
+        known = self._known.get(address)
+        if known is not None:
+            self._known.remove(address, known)
 
 
 def class_attribute(kind: type, name: str) -> tuple[object, type | None]:

@@ -5,16 +5,15 @@ a slotted object there is its class, the probes on new objects, and whether it h
 """
 
 import sys
+import weakref
 from typing import Final, final
-from weakref import ref
 
 from awaitsan.rules.case import Extent, Role
-from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to
+from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to, weak_reference
 from awaitsan.watching.records import Location, Stamp
 from awaitsan.watching.values import owner_label, takes_weak_references
 
 _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
-_BY_REFERENCE: Final = 1
 
 # Of the locations with no stamp, a sweep keeps those that were used last.
 MOST_IDLE: Final = 2048
@@ -25,50 +24,72 @@ MOST_ALIVE: Final = 65_536
 
 
 @final
+class Owner(Table[Location]):
+    """The locations of one object, by the addresses of their keys."""
+
+    address: int
+    ref: "weakref.ref[object] | None"
+    kind: int  # the address of its class, which is all that tells an object with no weak reference
+    label: str | None
+
+    def __init__(self, owner: object, on_death: object) -> None:
+        self.address, self.kind = address_of(owner), address_of(type(owner))
+        self.ref = weak_reference(owner, on_death) if takes_weak_references(owner) else None
+        self.label = None
+
+    def is_of(self, owner: object) -> bool:
+        return self.kind == address_of(type(owner)) if self.ref is None else refers_to(self.ref, owner)
+
+
+@final
 class Locations:
     forgotten: int  # how many were dropped that could have mattered
-    _table: Table[Location]
-    _heads: Table[Location]  # one location of each owner, which leads to the others; also by its weak reference
+    _owners: Table[Owner]
+    _by_reference: Table[Owner]
     _room: int  # how many more may be made before the next sweep
     _on_classes: Table[str]  # the attributes that have a location on some class
-    _dead: list["ref[object]"]  # the references to owners that have died
+    _dead: list[object]  # the references to owners that have died
     _note_death: object
 
     def __init__(self) -> None:
-        self.forgotten, self._table, self._dead = 0, Table(), []
+        self.forgotten, self._owners, self._dead = 0, Table(), []
         # No Python code runs when an owner dies: an error from a signal handler would be lost in it.
         self._note_death = self._dead.append
         self.clear()
 
     def clear(self) -> None:
         """A probe that is under way goes on with what it holds, which nothing leads to any more."""
+        known: Owner
         location: Location
-        old, self._table, self._room = self._table, Table(), MOST_IDLE
-        self._heads, self._on_classes = Table(), Table()
+        old, self._owners, self._room = self._owners, Table(), MOST_IDLE
+        self._by_reference, self._on_classes = Table(), Table()
         if is_compiled():  # there, the garbage collector does not see these records
-            for location in old.entries():
-                location.forget()
+            for known in old.entries():
+                for location in known.entries():
+                    location.forget()
 
     def find(self, owner: object, key: object) -> Location | None:
         """The key is an interned name, or a marker."""
-        location: Location | None = self._table.get(address_of(owner), address_of(key))
-        if location is None or _belongs_to(location, owner):
-            return location
-        self._remove(location)
+        known: Owner | None = self._owners.get(address_of(owner))
+        if known is None:
+            return None
+        if known.is_of(owner):
+            return known.get(address_of(key))
+        self._drop(known)
         return None
 
     def note_birth(self, owner: object) -> None:
         """Of an object with no weak reference, that is the only sign that the one at its address has died."""
-        location: Location | None = self._heads.get(address_of(owner), 0)
-        while location is not None:
-            location.forget()
-            location = location.sibling
+        known: Owner | None = self._owners.get(address_of(owner))
+        if known is not None:
+            self._drop(known)
 
     def is_on_a_class(self, name: str) -> bool:
-        return self._on_classes.get(address_of(name), 0) is not None
+        return self._on_classes.get(address_of(name)) is not None
 
     def at(self, address: int, key: object) -> Location | None:
-        return self._table.get(address, address_of(key))
+        known: Owner | None = self._owners.get(address)
+        return None if known is None else known.get(address_of(key))
 
     def attribute(self, owner: object, name: str) -> Location:
         location = self.find(owner, name)
@@ -76,7 +97,7 @@ class Locations:
 
     def add_attribute(self, owner: object, name: str) -> Location:
         if is_class(owner):
-            self._on_classes.put(address_of(name), 0, name)
+            self._on_classes.put(address_of(name), name)
         return self._add(owner, name, _ITEM)
 
     def aspect(self, owner: object, marker: object) -> Location:
@@ -114,39 +135,41 @@ class Locations:
         return location
 
     def _add(self, owner: object, key: object, extent: Extent) -> Location:
-        while self._dead:
-            self._bury(self._dead.pop())
-        location = Location(address_of(owner), key, extent)
-        location.is_item, location.kind = extent is _WHOLE, address_of(type(owner))
-        head: Location | None = self._heads.get(location.address, 0)
-        if head is not None and _belongs_to(head, owner):
-            location.ref, location.sibling, head.sibling = head.ref, head.sibling, location
-            self._table.put(location.address, address_of(key), location)
-        else:
-            head = None
-            if takes_weak_references(owner):
-                location.ref = ref(owner, self._note_death)  # type: ignore[arg-type]
-            _enter(location, self._table, self._heads)
+        """For a key that `find` has just missed."""
+        known: Owner | None = self._owners.get(address_of(owner))
+        if known is None or not known.is_of(owner):
+            known = self._add_owner(owner)
+        location = Location(known.address, key, extent)
+        location.is_item, location.ref = extent is _WHOLE, known.ref
         if not location.is_item:
-            is_named = head is not None and not head.is_item and head.ref is not None
-            location.owner = head.owner if head is not None and is_named else owner_label(owner)
+            if known.label is None or known.ref is None:
+                known.label = owner_label(owner)
+            location.owner = known.label
+        known.put(address_of(key), location)
         self._room -= 1
         return location
 
-    def _bury(self, reference: object) -> None:
-        location: Location | None = self._heads.get(address_of(reference), _BY_REFERENCE)
-        if location is not None:
-            self._heads.remove(address_of(reference), _BY_REFERENCE, location)
-            self._heads.remove(location.address, 0, location)
-        while location is not None:
-            self._remove(location)
-            sibling, location.sibling = location.sibling, None
-            location = sibling
+    def _add_owner(self, owner: object) -> Owner:
+        known: Owner | None
+        self.note_birth(owner)
+        while self._dead:
+            known = self._by_reference.get(address_of(self._dead.pop()))
+            if known is not None:
+                self._drop(known)
+        known = Owner(owner, self._note_death)
+        self._owners.put(known.address, known)
+        if known.ref is not None:
+            self._by_reference.put(address_of(known.ref), known)
+        return known
 
-    def _remove(self, location: Location) -> None:
-        if self._table.remove(location.address, address_of(location.key), location):
+    def _drop(self, known: Owner) -> None:
+        location: Location
+        self._owners.remove(known.address, known)
+        if known.ref is not None:
+            self._by_reference.remove(address_of(known.ref), known)
+        for location in known.entries():
             self._room += 1 if location.items is None else 1 + len(location.items)
-        location.forget()
+            location.forget()
 
     def tidy(self) -> None:
         """Called where no probe holds a location that it has yet to use."""
@@ -154,17 +177,16 @@ class Locations:
             self._sweep()
 
     def _sweep(self) -> None:
+        known: Owner
         location: Location
         part: Location
         self._room = MOST_IDLE  # another thread may come by
-        entries = self._table.entries()
         ticks: list[list[int]] = [[], [], []]
-        for location in entries:
-            if location.ref is not None and refers_to(location.ref, None):
-                location.forget()
-            elif location.items is None and location.shape is None:
-                _rank(location, ticks)
-            else:
+        for known in self._owners.entries():
+            if known.ref is not None and refers_to(known.ref, None):
+                self._drop(known)
+                continue
+            for location in known.entries():
                 for part in location.parts():
                     _rank(part, ticks)
         least = [
@@ -172,19 +194,16 @@ class Locations:
             _least_kept(ticks[1], MOST_OF_INTEREST),
             _least_kept(ticks[2], MOST_ALIVE),
         ]
-        table: Table[Location] = Table()
-        heads: Table[Location] = Table()
         kept: int = 0
-        for location in entries:
-            count: int = self._prune(location, least)
-            location.sibling = None
-            if count:
-                head: Location | None = heads.get(location.address, 0)
-                if head is not None and head.ref is location.ref and head.kind == location.kind:
-                    location.sibling = head
-                _enter(location, table, heads)
+        for known in self._owners.entries():
+            for location in known.entries():
+                count: int = self._prune(location, least)
+                if not count:
+                    known.remove(address_of(location.key), location)
                 kept += count
-        self._table, self._heads, self._room = table, heads, max(MOST_IDLE, kept)
+            if known.is_empty():
+                self._drop(known)
+        self._room = max(MOST_IDLE, kept)
 
     def _prune(self, location: Location, least: list[int]) -> int:
         """Returns how many locations remain of it."""
@@ -205,17 +224,6 @@ class Locations:
         self.forgotten += _could_have_mattered(location)
         location.forget()
         return 0
-
-
-def _enter(location: Location, table: Table[Location], heads: Table[Location]) -> None:
-    table.put(location.address, address_of(location.key), location)
-    heads.put(location.address, 0, location)
-    if location.ref is not None:
-        heads.put(address_of(location.ref), _BY_REFERENCE, location)
-
-
-def _belongs_to(location: Location, owner: object) -> bool:
-    return location.kind == address_of(type(owner)) if location.ref is None else refers_to(location.ref, owner)
 
 
 def _may_go(location: Location) -> bool:

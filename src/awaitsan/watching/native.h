@@ -63,24 +63,6 @@ static inline PyObject *awaitsan_slot_value(PyObject *owner, PyObject *name, PyO
     return value == NULL ? Py_NewRef(fallback) : value;
 }
 
-static inline PyObject *awaitsan_identity_of(PyObject *value) {
-    static struct { PyObject *address, *token; } recent[1024];
-    size_t index = ((size_t)value >> 4) & 1023;
-    if (recent[index].address != value) {
-        PyObject *number = PyLong_FromVoidPtr(value), *token = number == NULL ? NULL : PyTuple_Pack(1, number), *old;
-        Py_XDECREF(number);
-        if (token == NULL) {
-            return NULL;
-        }
-        PyObject_GC_UnTrack(token);
-        old = recent[index].token;
-        recent[index].address = value;
-        recent[index].token = token;
-        Py_XDECREF(old);
-    }
-    return Py_NewRef(recent[index].token);
-}
-
 static inline PyObject *awaitsan_handled_error(void) {
     PyObject *error = PyErr_GetHandledException();
     return error == NULL ? Py_NewRef(Py_None) : error;
@@ -142,6 +124,9 @@ static inline PyObject *awaitsan_class_with(PyObject *kind, PyObject *name) {
 #define awaitsan_code_in(frame) ((PyObject *)PyFrame_GetCode((PyFrameObject *)(frame)))
 #define awaitsan_flags_of(code) (((PyCodeObject *)(code))->co_flags)
 #define awaitsan_is_compiled() 1
+#define awaitsan_identity_of(value) PyComplex_FromDoubles(0, (double)(Py_ssize_t)(value))
+#define awaitsan_is_identity_of(token, value) \
+    (PyComplex_CheckExact(token) && ((PyComplexObject *)(token))->cval.imag == (double)(Py_ssize_t)(value))
 #define awaitsan_name_of_class(kind) PyType_GetName((PyTypeObject *)(kind))
 #define awaitsan_has_weak_list(kind) (((PyTypeObject *)(kind))->tp_weaklistoffset != 0)
 #define awaitsan_is_unshared(value) (Py_REFCNT(value) == 1)

@@ -28,6 +28,8 @@ cdef extern from "native.h":
     object own_value "awaitsan_own_value"(object owner, object name, object default)
     object slot_value "awaitsan_slot_value"(object owner, object name, object default)
     object identity_of "awaitsan_identity_of"(object value)
+    bint is_identity_of "awaitsan_is_identity_of"(object token, object value)
+    object weak_reference "PyWeakref_NewRef"(object target, object on_death)
     object handled_error "awaitsan_handled_error"()
     object value_in "awaitsan_value_in"(object variable)
     bint has_only_plain_keys "awaitsan_has_only_plain_keys"(object table)
@@ -35,75 +37,83 @@ cdef extern from "native.h":
 
 
 cdef struct Entry:
-    Py_ssize_t owner
-    Py_ssize_t part
+    Py_ssize_t key
     PyObject *value
 
 
-@cython.final
+cdef enum:
+    _INLINE_ENTRIES = 4
+
+
 cdef class Table:
-    """Open addressing."""
+    """Open addressing. Most tables are tiny, and need no memory beyond their own."""
 
     cdef Entry *_entries
     cdef size_t _mask
     cdef size_t _count
-
-    cdef inline size_t _home(self, Py_ssize_t owner, Py_ssize_t part) noexcept:
-        return <size_t>(((<unsigned long long>owner + 31 * part) * 0x9E3779B97F4A7C15ULL) >> 32) & self._mask
-
-    cdef inline Entry *_slot(self, Py_ssize_t owner, Py_ssize_t part) noexcept:
-        cdef size_t index = self._home(owner, part)
-        cdef Entry *entry = &self._entries[index & self._mask]
-        while entry.value != NULL and (entry.owner != owner or entry.part != part):
-            index += 1
-            entry = &self._entries[index & self._mask]
-        return entry
-
-    cdef inline object get(self, Py_ssize_t owner, Py_ssize_t part):
-        cdef PyObject *value = self._slot(owner, part).value
-        return None if value == NULL else <object>value
+    cdef Entry _inline[_INLINE_ENTRIES]
 
     def __cinit__(self):
-        self._resize(256)
+        self._entries, self._mask = self._inline, _INLINE_ENTRIES - 1
 
     def __dealloc__(self):
         cdef size_t index
-        if self._entries != NULL:
-            for index in range(self._mask + 1):
-                Py_XDECREF(self._entries[index].value)
+        for index in range(self._mask + 1):
+            Py_XDECREF(self._entries[index].value)
+        if self._entries != self._inline:
             PyMem_Free(self._entries)
 
+    cdef inline size_t _home(self, Py_ssize_t key) noexcept:
+        return <size_t>((<unsigned long long>key * 0x9E3779B97F4A7C15ULL) >> 32) & self._mask
+
+    cdef inline Entry *_slot(self, Py_ssize_t key) noexcept:
+        cdef size_t index = self._home(key)
+        while self._entries[index].key != key and self._entries[index].value != NULL:
+            index = (index + 1) & self._mask
+        return &self._entries[index]
+
+    cdef inline object get(self, Py_ssize_t key):
+        cdef PyObject *value = self._slot(key).value
+        return None if value == NULL else <object>value
+
+    cdef inline bint is_empty(self) noexcept:
+        return self._count == 0
+
+    @cython.final
     cdef _resize(self, size_t size):
         cdef Entry *old = self._entries
         cdef Entry *new = <Entry *>PyMem_Calloc(size, sizeof(Entry))
-        cdef size_t index, old_size = 0 if old == NULL else self._mask + 1
+        cdef size_t index, old_size = self._mask + 1
         if new == NULL:
             raise MemoryError
         self._entries, self._mask = new, size - 1
         for index in range(old_size):
             if old[index].value != NULL:
-                self._slot(old[index].owner, old[index].part)[0] = old[index]
-        PyMem_Free(old)
+                self._slot(old[index].key)[0] = old[index]
+        if old != self._inline:
+            PyMem_Free(old)
 
-    cdef put(self, Py_ssize_t owner, Py_ssize_t part, object entry):
-        if 2 * self._count > self._mask:
-            self._resize(2 * (self._mask + 1))
-        cdef Entry *slot = self._slot(owner, part)
+    @cython.final
+    cdef put(self, Py_ssize_t key, object entry):
+        if 2 * self._count > self._mask + 1:
+            self._resize(4 * (self._mask + 1) if self._mask < _INLINE_ENTRIES else 2 * (self._mask + 1))
+        cdef Entry *slot = self._slot(key)
         cdef PyObject *old = slot.value
         Py_INCREF(entry)
-        slot.owner, slot.part, slot.value = owner, part, <PyObject *>entry
+        slot.key, slot.value = key, <PyObject *>entry
         self._count += old == NULL
         Py_XDECREF(old)
 
-    cdef bint remove(self, Py_ssize_t owner, Py_ssize_t part, object entry) noexcept:
-        cdef size_t gap = self._slot(owner, part) - self._entries, index = gap, home
+    @cython.final
+    cdef bint remove(self, Py_ssize_t key, object entry) noexcept:
+        cdef size_t gap = self._slot(key) - self._entries, index = gap, home
         if self._entries[gap].value != <PyObject *>entry:
             return False
         while True:  # each later entry of the run moves into the gap, if it can still be found there
             index = (index + 1) & self._mask
             if self._entries[index].value == NULL:
                 break
-            home = self._home(self._entries[index].owner, self._entries[index].part)
+            home = self._home(self._entries[index].key)
             if (index - home) & self._mask >= (index - gap) & self._mask:
                 self._entries[gap], gap = self._entries[index], index
         self._entries[gap].value = NULL
@@ -111,9 +121,12 @@ cdef class Table:
         Py_XDECREF(<PyObject *>entry)
         return True
 
+    @cython.final
     cdef list entries(self):
         cdef size_t index
         cdef list found = []
+        while self._mask > 255 and 8 * self._count < self._mask:  # or each walk would take as long as the longest
+            self._resize((self._mask + 1) // 2)
         for index in range(self._mask + 1):
             if self._entries[index].value != NULL:
                 found.append(<object>self._entries[index].value)

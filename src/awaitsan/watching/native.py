@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import CodeType, FrameType
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 IS_COMPILED = False
 
@@ -133,26 +133,31 @@ def slot_value(owner: object, name: str, default: object) -> object:
         return default
 
 
-def identity_of(value: object) -> tuple[int]:
-    """The compiled build uses the same tuple again for an address that it has seen lately."""
-    return (id(value),)
+def identity_of(value: object) -> complex:
+    return complex(0, id(value))
 
 
-class Table(Generic[Entry]):
-    """A dict whose keys are pairs of addresses."""
+def is_identity_of(token: object, value: object) -> bool:
+    return type(token) is complex and token.imag == id(value)
 
-    def __init__(self) -> None:
-        self._entries: dict[tuple[int, int], Entry] = {}
 
-    def get(self, owner: int, part: int) -> Entry | None:
-        return self._entries.get((owner, part))
+weak_reference: Callable[[object, object], "weakref.ref[object]"] = weakref.ref  # type: ignore[assignment]
 
-    def put(self, owner: int, part: int, entry: Entry) -> None:
-        self._entries[owner, part] = entry
 
-    def remove(self, owner: int, part: int, entry: Entry) -> bool:
+class Table(dict[int, Entry]):
+    """A dict whose keys are addresses or other machine integers."""
+
+    __slots__ = ()
+
+    def put(self, key: int, entry: Entry) -> None:
+        self[key] = entry
+
+    def remove(self, key: int, entry: Entry) -> bool:
         """Unless another has taken its place."""
-        return self._entries.get((owner, part)) is entry and self._entries.pop((owner, part), None) is not None
+        return self.get(key) is entry and self.pop(key, None) is not None
 
     def entries(self) -> list[Entry]:
-        return list(self._entries.values())
+        return list(self.values())
+
+    def is_empty(self) -> bool:
+        return not self

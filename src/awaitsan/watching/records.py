@@ -222,7 +222,6 @@ class Location:
     key: object
     extent: Extent
     ref: "weakref.ref[object] | None"
-    kind: int  # the address of the owner's class, which is all that tells an owner with no weak reference
     owner: str  # its name in a report, for an attribute
     is_item: bool
     is_per_thread: bool
@@ -239,14 +238,13 @@ class Location:
     items: "dict[object, Location] | None"  # of a container
     shape: "Location | None"
     alias: "Location | None"  # for an object's `__dict__`, a location of the object
-    sibling: "Location | None"  # another of the same owner
     trace: object  # for `ordering`
 
     def __init__(self, address: int, key: object, extent: Extent) -> None:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
-        self.items = self.shape = self.alias = self.sibling = self.trace = None
-        self.kind = self.read_in = self.indexed = 0
+        self.items = self.shape = self.alias = self.trace = None
+        self.read_in = self.indexed = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_per_thread = self.is_opaque = self.has_untried = False
 

@@ -67,11 +67,11 @@ class Function:
 
     def source_at(self, code: CodeType, offset: int) -> "Source | None":
         """The call that a frame of this function is in the middle of."""
-        source = self._sources.get(offset, 0)
+        source = self._sources.get(offset)
         if source is None:
             point = self._points.at(code, offset)
             source = point is not None and Source(self, point.bit, point)
-            self._sources.put(offset, 0, source)
+            self._sources.put(offset, source)
         return source if isinstance(source, Source) else None
 
 

@@ -14,6 +14,7 @@ from awaitsan.watching.native import (
     has_weak_list,
     identity_of,
     is_class,
+    is_identity_of,
     is_subclass,
     name_of_class,
 )
@@ -33,6 +34,11 @@ def token_of(value: Any) -> Token:
     if value is None or kind is int or kind is float or kind is bool or kind is Marker:
         return value
     return value if kind is str and len(value) <= _LONGEST_KEPT else identity_of(value)
+
+
+def token_again(value: object, earlier: Token) -> Token:
+    """As `token_of`, with no new object where the value is still the same."""
+    return earlier if is_identity_of(earlier, value) else token_of(value)
 
 
 def is_plain_key(key: object) -> bool:
