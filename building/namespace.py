@@ -3,6 +3,7 @@
 import ast
 from pathlib import Path
 
+NATIVE = "awaitsan.watching.native"
 _PLAIN_BASES = ("Enum", "weakref.ref[object]")
 
 
@@ -58,7 +59,8 @@ class Namespace:
     def ancestry(self, struct: str) -> list[ast.ClassDef]:
         """Itself first."""
         node = self.structs[struct]
-        return [node, *(ancestor for base in node.bases if ast.unparse(base) in self.structs for ancestor in self.ancestry(ast.unparse(base)))]
+        bases = [name for name in map(ast.unparse, node.bases) if name in self.structs]
+        return [node, *(ancestor for base in bases for ancestor in self.ancestry(base))]
 
     def sole_definer(self, struct: str, method: str) -> str | None:
         """The class whose method `self.method()` calls, unless a subclass has another."""
@@ -70,9 +72,6 @@ class Namespace:
             if any(isinstance(item, ast.FunctionDef) and item.name == method for item in node.body)
         ]
         return definers[0] if len(definers) == 1 else None
-
-
-NATIVE = "awaitsan.watching.native"
 
 
 def path_of(root: Path, module: str) -> Path:

@@ -12,7 +12,8 @@ from namespace import Namespace, is_struct
 _C_TYPES = {"int": "Py_ssize_t", "bool": "bint", "float": "double", "list": "list", "dict": "dict", "set": "set"}
 _ERRORS = {"Py_ssize_t": " except? -1", "bint": " except -1", "double": " except? -1"}
 _CLOSURES = (ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
-_SHORT_LIVED = ("Access", "Call", "Link", "Location", "Owner", "Stamp")  # made all the time, and hidden from the collector
+# Made all the time, and hidden from the collector.
+_SHORT_LIVED = ("Access", "Call", "Link", "Location", "Owner", "Stamp")
 _IN_CODE = ("Function", "Site", "Source", "Window")  # and their subclasses. The collector never looks into code
 _MOST_NODES_INLINED = 120
 _INDENT = "    "
@@ -84,7 +85,9 @@ class Translation:
                 kind = self._type(item.annotation).replace("bint", "flag")  # one byte
                 self._put(1, f"cdef public {kind} {ast.unparse(item.target)}", item.lineno)
             elif isinstance(item, ast.FunctionDef):
-                self._function(self._constructor(node, item) if is_short_lived and item.name == "__init__" else item, 1, bool(node.decorator_list))
+                method = self._constructor(node, item) if is_short_lived and item.name == "__init__" else item
+                self._function(method, 1, bool(node.decorator_list))
+        self._put(0, f"make_no_sequence({node.name})")  # what `__iter__ = None` does for a plain class
 
     def _constructor(self, owner: ast.ClassDef, node: ast.FunctionDef) -> ast.FunctionDef:
         """Its body becomes a C function. Every field begins as None or 0 by itself."""

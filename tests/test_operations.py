@@ -260,5 +260,5 @@ def test_explain_lists_windows_and_runs_nothing(project):
     run = project.awaitsan("explain", ".")
     assert run.stdout == "bank.py:9-11  Account.deposit  self.balance\n1 window in 3 files\n"
     assert "broken.py is not valid Python" in run.stderr
-    assert ".read(self).balance" in project.awaitsan("explain", "--code", "bank.py").stdout
+    assert "[self].balance" in project.awaitsan("explain", "--code", "bank.py").stdout
     assert [project.awaitsan("explain", name).returncode for name in ("broken.py", "absent.py")] == [2, 2]

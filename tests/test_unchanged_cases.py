@@ -54,6 +54,30 @@ CASES["traces"] = """
     sys.settrace(None)
 """
 
+CASES["owners that the compiler works out"] = """
+    def work(a, b):
+        folded = (1).real, (-1).real, __debug__.real, "ab"[0].isalpha, (1, 2)[0].real, (1, 2).count, (1 + 2).real
+        built = (a, b).count, [a].pop, f"{a}".upper, (a or b).real, (a, b)[0].real, slice(a, b).start
+        return [item.__name__ if callable(item) else item for item in folded + built]
+
+    print(work(1, 2))
+"""
+
+CASES["a walk through a function's constants"] = """
+    import itertools
+
+    def work(owner, key):
+        for item in owner.items:
+            if owner.table:
+                owner.table[key] = item, "text"
+
+    for constant in work.__code__.co_consts:
+        try:
+            print(list(itertools.islice(constant, 3)))
+        except TypeError:
+            pass
+"""
+
 CASES["an __iter__ that hands out another iterator"] = """
     import sys
 

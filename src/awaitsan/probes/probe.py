@@ -20,6 +20,8 @@ class Probe(Site):
     locations: Locations
     met: "weakref.ref[object] | None"  # the class that it last had to look into
 
+    __iter__ = None  # a subscript is a probe, so code that walks constants would otherwise never reach the end
+
     def __init__(self, function: Function, number: int, watch: Watch) -> None:
         self.function, self.number, self.is_prepared, self.keeps = function, number, False, 0
         self.watch, self.roster, self.locations = watch, watch.roster, watch.locations

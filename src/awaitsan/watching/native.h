@@ -118,6 +118,12 @@ static inline PyObject *awaitsan_class_with(PyObject *kind, PyObject *name) {
     return Py_NewRef(Py_None);
 }
 
+static inline void awaitsan_make_no_sequence(PyObject *kind) {
+    if (((PyTypeObject *)kind)->tp_as_sequence != NULL) {
+        ((PyTypeObject *)kind)->tp_as_sequence->sq_item = NULL;
+    }
+}
+
 #define awaitsan_bases_of(kind) (((PyTypeObject *)(kind))->tp_mro ? Py_NewRef(((PyTypeObject *)(kind))->tp_mro) : PyTuple_New(0))
 #define awaitsan_is_subclass(kind, base) PyType_IsSubtype((PyTypeObject *)(kind), (PyTypeObject *)(base))
 #define awaitsan_is_descriptor(value) (Py_TYPE(value)->tp_descr_get != NULL)

@@ -34,6 +34,7 @@ cdef extern from "native.h":
     object value_in "awaitsan_value_in"(object variable)
     bint has_only_plain_keys "awaitsan_has_only_plain_keys"(object table)
     object program_frame "awaitsan_program_frame"()
+    void make_no_sequence "awaitsan_make_no_sequence"(object kind)
 
 
 cdef struct Entry:
