@@ -33,7 +33,7 @@ class StepProbe(Mutator):
                 fault(error)
 
     def leave(self) -> None:
-        if self.watch.calls.has_any():
+        if self.function.calls_known:  # between bursts, this spares making a frame object
             try:
                 self.watch.leave(program_frame(), handled_error())
             except Exception as error:

@@ -34,8 +34,7 @@ class Calls:
     def enter(self, function: Function, actor: Actor) -> None:
         call: Call
         if function.can_suspend:
-            call = Call(function, program_frame(), actor, self.roster.next_tick())
-            self._running.put(call.address, call)
+            call = self._add(function, program_frame(), actor, self.roster.next_tick())
             call.outer, actor.call = actor.call, call
             actor.generators += function.is_generator
         elif actor.plain_calls is not None:
@@ -43,8 +42,11 @@ class Calls:
                 if call.address == address_of(program_frame()):  # an earlier call, which has ended
                     self.empty(call)
 
-    def has_any(self) -> bool:
-        return not self._running.is_empty()
+    def _add(self, function: Function, frame: FrameType, actor: Actor, began: int) -> Call:
+        call = Call(function, frame, actor, began)
+        self._running.put(call.address, call)
+        function.calls_known += 1
+        return call
 
     def running_in(self, frame: FrameType) -> Call | None:
         return self._running.get(address_of(frame))
@@ -54,6 +56,7 @@ class Calls:
         call: Call | None = self._running.get(address_of(frame))
         if call is not None and call.actor is not None:
             self._running.remove(call.address, call)
+            call.function.calls_known -= 1
             actor = call.actor
             call.frame = call.actor = call.link = None
             inner: Call | None = actor.call
@@ -92,8 +95,7 @@ class Calls:
         """For a function that can suspend. It has no record yet if it began before watching did."""
         call = self.known(frame, actor)
         if call is None or call.frame is not frame:
-            call = Call(function, frame, actor, self.roster.epoch)
-            self._running.put(call.address, call)
+            return self._add(function, frame, actor, self.roster.epoch)
         return call
 
     def of_plain_frame(self, stamp: Stamp, frame: int, function: Function) -> Call:

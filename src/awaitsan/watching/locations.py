@@ -179,7 +179,6 @@ class Locations:
     def _sweep(self) -> None:
         known: Owner
         location: Location
-        part: Location
         self._room = MOST_IDLE  # another thread may come by
         ticks: list[list[int]] = [[], [], []]
         for known in self._owners.entries():
@@ -187,8 +186,7 @@ class Locations:
                 self._drop(known)
                 continue
             for location in known.entries():
-                for part in location.parts():
-                    _rank(part, ticks)
+                _rank(location, ticks)
         least = [
             _least_kept(ticks[0], MOST_IDLE),
             _least_kept(ticks[1], MOST_OF_INTEREST),
@@ -241,8 +239,14 @@ def _may_go(location: Location) -> bool:
 
 
 def _rank(location: Location, ticks: list[list[int]]) -> None:
+    part: Location
     if _may_go(location):
         ticks[_group_of(location)].append(_latest(location))
+    if location.shape is not None:
+        _rank(location.shape, ticks)
+    if location.items is not None:
+        for part in list(location.items.values()):
+            _rank(part, ticks)
 
 
 def _group_of(location: Location) -> int:

@@ -124,11 +124,14 @@ cdef class Table:
 
     @cython.final
     cdef list entries(self):
-        cdef size_t index
-        cdef list found = []
+        cdef size_t index, count = 0
+        cdef list found = [None] * self._count
+        while <size_t>len(found) != self._count:  # on 3.11, making a list can set off a collection
+            found = [None] * self._count
         while self._mask > 255 and 8 * self._count < self._mask:  # or each walk would take as long as the longest
             self._resize((self._mask + 1) // 2)
         for index in range(self._mask + 1):
             if self._entries[index].value != NULL:
-                found.append(<object>self._entries[index].value)
+                found[count] = <object>self._entries[index].value
+                count += 1
         return found

@@ -278,9 +278,17 @@ class Location:
         """Its owner has died, or it is too long since anything happened here."""
         stamp: Stamp
         part: Location
-        if self.pending is not None or self.stale is not None or self.carried is not None:
-            for stamp in self.stamps() + self.cargo():
+        following: Stamp | None = self.pending
+        while following is not None:
+            stamp, following = following, following.next
+            stamp.close()
+        if self.stale is not None:
+            for stamp in list(self.stale):
                 stamp.close()
+        if self.carried is not None:
+            for stamp in self.carried:
+                if stamp.carrier is self:
+                    stamp.close()
         if self.shape is not None:
             self.shape.forget()
         if self.items:

@@ -48,6 +48,7 @@ class Function:
     can_suspend: bool
     is_async: bool
     is_generator: bool
+    calls_known: int  # that are under way
     _packed: bytes
     _points: Points
     _sources: "Table[Source | bool]"  # by the offset of an instruction; False where that is no call
@@ -58,6 +59,7 @@ class Function:
         self.windows = []
         self.original = None
         self.is_prepared = False
+        self.calls_known = 0
 
     def prepare(self) -> None:
         planned = self.plan = FunctionPlan.unpack(self._packed)
