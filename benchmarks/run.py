@@ -91,7 +91,8 @@ def slowdown(repeats: int) -> None:
 
 def alternatives(repeats: int) -> None:
     for workload in WORKLOADS:
-        show(f"{workload}, time", rounds(workload, ["plain", "not compiled", "asyncio debug"], 1, scale=0.25), "cpu")
+        results = rounds(workload, ["plain", "not compiled", "asyncio debug"], repeats, scale=0.25)
+        show(f"{workload}, time", results, "cpu")
 
 
 def stores(repeats: int) -> None:
