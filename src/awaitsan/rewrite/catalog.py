@@ -7,18 +7,17 @@ import ast
 import re
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from awaitsan.analysis.facts import FunctionFacts, PointFacts, SiteFacts
 from awaitsan.analysis.scopes import Scope
+from awaitsan.analysis.syntax import Node
 from awaitsan.plan import FunctionPlan, Point, SiteKind, SitePlan, Statement, WindowPlan
 
 PLACEHOLDER = b"\0awaitsan\0"
 READ = "__getitem__"  # the commonest probe is a subscript, which costs the interpreter half as much as a call
 _NOT_CODE = re.compile(rb"#[^\n]*|\\\n")
 _LOAD = ast.Load()
-
-Node = TypeVar("Node", bound=ast.AST)
 
 
 class Slot(NamedTuple):

@@ -13,8 +13,9 @@ from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionFacts, Role, SiteFacts
 from awaitsan.analysis.scopes import Scope
+from awaitsan.analysis.syntax import Node
 from awaitsan.plan import SiteKind
-from awaitsan.rewrite.catalog import READ, Catalog, Node, at, call, copied
+from awaitsan.rewrite.catalog import READ, Catalog, at, call, copied
 
 _NO_SITES: dict[Role, SiteFacts] = {}
 _LEAVES = frozenset({ast.Name, ast.Constant, ast.Lambda})  # a lambda is a function of its own

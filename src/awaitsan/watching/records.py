@@ -278,6 +278,7 @@ class Location:
         """Its owner has died, or it is too long since anything happened here."""
         stamp: Stamp
         part: Location
+        # Every owner's death comes here, so it builds none of the lists that `stamps`, `cargo` and `parts` would.
         following: Stamp | None = self.pending
         while following is not None:
             stamp, following = following, following.next

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from awaitsan.analysis import syntax
-from awaitsan.rewrite.catalog import Node
+from awaitsan.analysis.syntax import Node
 
 CALLS = "@awaitsan"  # no name of the program's can be spelt so
 _SET_UP = frozenset({"asyncSetUp", "setUp", "setup_method", "setUpAsync"})
