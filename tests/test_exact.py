@@ -147,3 +147,66 @@ def test_a_recheck_that_was_never_needed_before_still_counts(project):
 def test_each_of_the_many_sites_of_a_framework_stays_watched(project):
     project.write("hot.py", FRAMEWORK.format(sites=20, rounds=3000, races=1))
     assert run_hot(project) == ["lost-update"]
+
+
+CHANGED_UNSEEN = """
+import asyncio
+
+class Hub:
+    def __init__(self):
+        self.jobs, self.is_busy, self.lock = {{}}, False, asyncio.Lock()
+
+    def claim(self):
+        if "job" not in self.jobs:
+            self.jobs["job"] = True
+
+    def mark(self):
+        if not self.is_busy:
+            self.is_busy = True
+
+    def drop_any(self):
+        self.jobs.popitem()
+
+    def unwatched(self, statement):
+        exec(statement)
+
+async def earlier(hub):
+    for _ in range({rounds}):
+        hub.{write}()
+        hub.{undo}
+
+async def rely(hub):
+    async with hub.lock:
+        await asyncio.sleep(0)
+        assert {assumption}
+
+async def disturb(hub):
+    async with {lock}:
+        hub.{write}()
+
+async def main():
+    hub = Hub()
+    await asyncio.create_task(earlier(hub))
+    await asyncio.gather(rely(hub), disturb(hub), return_exceptions=True)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("rounds", [0, 3])
+@pytest.mark.parametrize(("lock", "kinds"), [("asyncio.Lock()", ["failed-use"]), ("hub.lock", [])])
+@pytest.mark.parametrize(
+    ("write", "undo", "assumption"),
+    [
+        ("claim", "drop_any()", "'job' not in hub.jobs"),
+        ("claim", "drop_any()", "not hub.jobs"),
+        ("claim", "unwatched('self.jobs.clear()')", "'job' not in hub.jobs"),
+        ("mark", "unwatched('self.is_busy = False')", "not hub.is_busy"),
+    ],
+)
+def test_a_store_is_judged_by_what_it_replaces_and_not_by_the_last_one_seen(
+    project, write, undo, assumption, lock, kinds, rounds
+):
+    project.write("hot.py", CHANGED_UNSEEN.format(**locals()))
+    assert run_hot(project) == kinds
+    assert project.records("summary")[-1]["functions_run"] > 0

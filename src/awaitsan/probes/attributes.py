@@ -11,7 +11,6 @@ from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.layouts import (
     NOWHERE,
     Layout,
-    class_attribute,
     classes_of,
     has_place,
     inherited,
@@ -19,7 +18,7 @@ from awaitsan.watching.layouts import (
     parts_of,
     peek_attribute,
 )
-from awaitsan.watching.native import address_of, class_with, program_frame, refers_to
+from awaitsan.watching.native import address_of, class_value, class_with, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import base_of, token_again, token_of
 from awaitsan.watching.writes import note_write, overwrite
@@ -217,17 +216,13 @@ class AttributeProbe(Mutator):
         for location in list(actor.revisits or ()):
             if location.is_opaque and location.last is not None and location.key is not None:
                 is_its_own = location.address in [address_of(part) for part in parts_of(owner)]
-                if is_its_own and not is_watched(class_attribute(type(owner), method)[0]):
+                if is_its_own and not is_watched(class_value(type(owner), method, ABSENT)):
                     access: Access = self.watch.access(self, actor, _READ, UNKNOWN, UNKNOWN)
                     access.key = location.key
                     self.watch.read(access, location, self.watch.revisits(actor, location, None))
 
     def _update(self, owner: object) -> None:
         holder = _holder_of(owner) if self.is_variable else owner
-        location: Location | None = self.locations.find(holder, self.name)
-        if location is not None and location.last is not None and location.last.op is _UPDATE:
-            if overwrite(self.watch, self, self.roster.running(), location, _UPDATE, UNKNOWN):
-                return
         value = self._visible(holder, self.name)
         base = base_of(value)
         if base is None:
@@ -248,14 +243,15 @@ class AttributeProbe(Mutator):
                 location.token = token
                 watch.holders.load(watch.access(self, actor, op, ABSENT, token), location)
             return
-        if location is not None and not actor.revisits and overwrite(watch, self, actor, location, op, token):
-            return
         old = self._visible(owner, name)
         if old is NOWHERE:
             return
         if location is None:
             location = self._new_location(owner, name)
-        access = watch.access(self, actor, op, token_again(old, location.token), token)
+        before = token_again(old, location.token)
+        if not actor.revisits and overwrite(watch, self, actor, location, op, before, token):
+            return
+        access = watch.access(self, actor, op, before, token)
         note_write(watch, access, location, [location], self.displaced(access, old))
 
 

@@ -10,8 +10,9 @@ from typing import Any, Final, final
 from awaitsan.faults import fault
 from awaitsan.plan import FOR_STATEMENT
 from awaitsan.probes.containers import ContainerProbe
-from awaitsan.rules.case import UNKNOWN, Op, Role
-from awaitsan.watching.layouts import class_attribute, is_watched, iterates_plainly
+from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Role
+from awaitsan.watching.layouts import is_watched, iterates_plainly
+from awaitsan.watching.native import class_value
 from awaitsan.watching.records import Stamp
 from awaitsan.watching.values import base_of, size_of
 
@@ -48,7 +49,7 @@ def _container_behind(iterable: object) -> object:
 
 def _delegates(kind: type) -> bool:
     """Whether its `__iter__` is watched, and may be one like `return iter(self.items)`."""
-    method: Any = class_attribute(kind, "__iter__")[0]
+    method: Any = class_value(kind, "__iter__", ABSENT)
     return is_watched(method) and not method.__code__.co_flags & CO_GENERATOR
 
 

@@ -17,6 +17,7 @@ from awaitsan.watching.values import (
     peek_item,
     position,
     size_of,
+    token_again,
     token_of,
 )
 from awaitsan.watching.writes import note_attempt, note_write, overwrite, overwrite_item
@@ -67,9 +68,9 @@ class Mutator(Probe):
 
     def set_item(self, container: object, base: Any, key: object, token: Token, op: Op) -> None:
         is_mapping = base is dict or base is OPAQUE
-        if base is dict and op is not _REMOVE and self._overwrite_item(container, key, token, op):
-            return
         old = peek_item(container, base, key)
+        if base is dict and op is not _REMOVE and self._overwrite_item(container, key, old, token, op):
+            return
         if old is ABSENT and op is not _REMOVE:
             if not is_mapping:
                 return  # it is about to raise IndexError
@@ -77,15 +78,18 @@ class Mutator(Probe):
         how: int = 0 if op is not _REMOVE else _IDLE if old is ABSENT else 0 if is_mapping else _SHIFTS
         self._apply(container, base, op, position(container, base, key), old, token, how)
 
-    def _overwrite_item(self, container: object, key: object, token: Token, op: Op) -> bool:
-        """The usual store under a key that is known to be there, in a mapping that nobody has a stamp on."""
+    def _overwrite_item(self, container: object, key: object, old: object, token: Token, op: Op) -> bool:
+        """The usual store under a key that is there, in a mapping that nobody has a stamp on."""
+        if old is ABSENT or old is UNKNOWN:
+            return False
         box: Location | None = self.locations.find(container, None)
         if box is None or box.items is None or not is_plain_key(key):
             return False
         item: Location | None = box.items.get(key)
         if item is None or item.token is ABSENT or item.token is UNKNOWN or not _is_unread(box.shape):
             return False
-        return overwrite_item(self.watch, self, self.roster.running(), item, box, op, token)
+        before = token_again(old, item.token)
+        return overwrite_item(self.watch, self, self.roster.running(), item, box, op, before, token)
 
     def extend_in_place(self, container: object, base: Any) -> None:
         self._apply(container, base, _APPEND, None, UNKNOWN, UNKNOWN, 0)
@@ -175,7 +179,8 @@ class Mutator(Probe):
 
     def _append(self, container: Any, base: Any, item: Any, how: int) -> None:
         box, actor = self.box_of(container, base), self.roster.running()
-        if box.items is None and _is_unread(box.shape) and overwrite(self.watch, self, actor, box, _APPEND, UNKNOWN):
+        is_plain = box.items is None and _is_unread(box.shape)
+        if is_plain and overwrite(self.watch, self, actor, box, _APPEND, UNKNOWN, UNKNOWN):
             return
         key = None if item is MISSING else (MEMBER, key_of(item))
         self._apply(container, base, _APPEND, key, UNKNOWN, UNKNOWN, how)

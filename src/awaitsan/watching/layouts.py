@@ -84,10 +84,6 @@ class Layouts:
             self._known.remove(address, known)
 
 
-def class_attribute(kind: type, name: str) -> tuple[object, type | None]:
-    return class_value(kind, name, ABSENT), class_with(kind, name)
-
-
 def classes_of(owner: object) -> tuple[type, ...]:
     return bases_of(owner if is_class(owner) else type(owner))
 
@@ -102,8 +98,8 @@ def iterates_plainly(container: object) -> bool:
 
 
 def _find_mapping(kind: type) -> Layout:
-    setter = class_attribute(kind, "__setitem__")[0]
-    if setter is ABSENT or is_watched(setter) or class_attribute(kind, "keys")[0] is ABSENT:
+    setter = class_value(kind, "__setitem__", ABSENT)
+    if setter is ABSENT or is_watched(setter) or class_value(kind, "keys", ABSENT) is ABSENT:
         return _NOT_KEPT
     return _BEHIND_HOOKS if type(setter) is FunctionType else _IN_SLOT
 
@@ -113,10 +109,10 @@ def _find_layout(kind: type, name: str) -> Layout:
         return _IN_CLASS
     if issubclass(kind, _local):
         return _PER_THREAD
-    found = class_attribute(kind, name)[0]
+    found = class_value(kind, name, ABSENT)
     if type(found) is MemberDescriptorType:
         return _IN_SLOT
-    setter = class_attribute(type(found), "__set__")[0]
+    setter = class_value(type(found), "__set__", ABSENT)
     if issubclass(type(found), property):
         getter, setter = _get(found, "fget"), _get(found, "fset")
         return _NOT_KEPT if setter is None or is_watched(getter) or is_watched(setter) else Layout.BEHIND_DESCRIPTOR
@@ -124,11 +120,11 @@ def _find_layout(kind: type, name: str) -> Layout:
         return _NOT_KEPT if is_watched(setter) else Layout.BEHIND_DESCRIPTOR
     if type(found) in (FunctionType, MethodDescriptorType, classmethod, staticmethod):
         return _NOT_KEPT
-    if type(class_attribute(kind, "__setattr__")[0]) is FunctionType:
+    if type(class_value(kind, "__setattr__", ABSENT)) is FunctionType:
         return _BEHIND_HOOKS
-    if type(class_attribute(kind, "__dict__")[0]) not in (GetSetDescriptorType, MemberDescriptorType):
+    if type(class_value(kind, "__dict__", ABSENT)) not in (GetSetDescriptorType, MemberDescriptorType):
         return _NOT_KEPT
-    return _IN_DICT if class_attribute(type(found), "__get__")[1] is None else _CACHED
+    return _IN_DICT if class_with(type(found), "__get__") is None else _CACHED
 
 
 def peek_attribute(owner: object, name: str, layout: Layout) -> object:
@@ -163,7 +159,7 @@ def inherited(owner: object, name: str) -> object:
 
 
 def namespace_of(owner: object) -> dict[str, object] | None:
-    if type(class_attribute(type(owner), "__dict__")[0]) not in (GetSetDescriptorType, MemberDescriptorType):
+    if type(class_value(type(owner), "__dict__", ABSENT)) not in (GetSetDescriptorType, MemberDescriptorType):
         return None
     namespace = _get(owner, "__dict__")
     return namespace if type(namespace) is dict else None
@@ -189,5 +185,5 @@ def _peek_behind_hooks(owner: object, name: str) -> object:
     for part in parts_of(owner):
         if type(part) is dict and name in part:
             return part[name]
-    is_kept = class_attribute(type(owner), name)[1] is not None or _own_containers(owner)
+    is_kept = class_with(type(owner), name) is not None or _own_containers(owner)
     return ABSENT if is_kept else NOWHERE

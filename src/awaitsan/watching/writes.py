@@ -35,12 +35,12 @@ def note_attempt(watch: Watch, access: Access, own: Location, touched: list[Loca
             break
 
 
-def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op, token: Token) -> bool:
+def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op, before: Token, token: Token) -> bool:
     """The usual write: nothing refers to the last one here, and nobody has a stamp here. False for any other."""
     last = location.last
     if last is None or last.is_kept or last.has_stack or not _is_usual(watch, site, actor, location, token):
         return False
-    last.before, last.key = location.token, None
+    last.before, last.key = before, None
     last.site, last.op, last.token, last.call = site, op, token, actor.call
     last.tick, last.step = watch.roster.next_tick(), actor.step
     last.actor, last.era, last.request = actor, actor.era, actor.request
@@ -48,13 +48,15 @@ def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op
     return True
 
 
-def overwrite_item(watch: Watch, site: Site, actor: Actor, item: Location, box: Location, op: Op, token: Token) -> bool:
+def overwrite_item(
+    watch: Watch, site: Site, actor: Actor, item: Location, box: Location, op: Op, before: Token, token: Token
+) -> bool:
     """As `overwrite`. The last writes stay as they are, since two locations may share one."""
     if item.last is None or item.last.is_blind or actor.revisits is not None or not box.is_quiet():
         return False
     if not _is_usual(watch, site, actor, item, token):
         return False
-    access = watch.access(site, actor, op, item.token, token)
+    access = watch.access(site, actor, op, before, token)
     access.key, access.call, access.is_kept = item.key, actor.call, True
     item.last = box.last = access
     item.token, box.token = token, UNKNOWN
