@@ -20,15 +20,18 @@ PROGRAMS = {
         def expire(*_):
             raise TimeoutError
 
+        async def spin(account):  # apart, since CPython 3.13 lets the error escape a `with` around the loop itself
+            deadline = time.monotonic() + 1
+            while time.monotonic() < deadline:
+                account.balance = max(account.balance, 1)
+
         async def main():
             signal.signal(signal.SIGALRM, expire)
             account, overruns = bank.Account(), 0
             for _ in range(30):
                 with contextlib.suppress(TimeoutError):
                     signal.setitimer(signal.ITIMER_REAL, 0.002)
-                    deadline = time.monotonic() + 1
-                    while time.monotonic() < deadline:
-                        account.balance = max(account.balance, 1)
+                    await spin(account)
                     overruns += 1
             print(overruns)
 
