@@ -225,29 +225,35 @@ class AttributeProbe(Mutator):
         holder = _holder_of(owner) if self.is_variable else owner
         value = self._visible(holder, self.name)
         base = base_of(value)
-        if base is None:
-            self._write(owner, self.name, _UPDATE, UNKNOWN)
-        else:
+        if base is not None:
             self.extend_in_place(value, base)  # the attribute keeps the same object
+        elif self.constructs:
+            self._construct(holder, self.name, _UPDATE, UNKNOWN)
+        else:
+            self._replace(holder, self.name, _UPDATE, value, UNKNOWN)
 
     def _write(self, owner: object, name: str, op: Op, token: Token) -> None:
-        if self.is_variable:
-            owner = _holder_of(owner)
+        holder = _holder_of(owner) if self.is_variable else owner
+        if self.constructs:
+            self._construct(holder, name, op, token)
+        else:
+            self._replace(holder, name, op, self._visible(holder, name), token)
+
+    def _construct(self, owner: object, name: str, op: Op, token: Token) -> None:
         watch, actor = self.watch, self.roster.running()
         location: Location | None = self.locations.find(owner, name)
-        if self.constructs:
-            if location is not None:
-                location.forget()
-            if self.carries and actor.loose and has_place(owner, name, self._layout_of(owner, name)):
-                location = self._new_location(owner, name) if location is None else location
-                location.token = token
-                watch.holders.load(watch.access(self, actor, op, ABSENT, token), location)
-            return
-        old = self._visible(owner, name)
+        if location is not None:
+            location.forget()
+        if self.carries and actor.loose and has_place(owner, name, self._layout_of(owner, name)):
+            location = self._new_location(owner, name) if location is None else location
+            location.token = token
+            watch.holders.load(watch.access(self, actor, op, ABSENT, token), location)
+
+    def _replace(self, owner: object, name: str, op: Op, old: object, token: Token) -> None:
+        watch, actor = self.watch, self.roster.running()
         if old is NOWHERE:
             return
-        if location is None:
-            location = self._new_location(owner, name)
+        location = self._location(owner, name)
         before = token_again(old, location.token)
         if not actor.revisits and overwrite(watch, self, actor, location, op, before, token):
             return
