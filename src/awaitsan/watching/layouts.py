@@ -122,9 +122,14 @@ def _find_layout(kind: type, name: str) -> Layout:
         return _NOT_KEPT
     if type(class_value(kind, "__setattr__", ABSENT)) is FunctionType:
         return _BEHIND_HOOKS
-    if type(class_value(kind, "__dict__", ABSENT)) not in (GetSetDescriptorType, MemberDescriptorType):
+    if not _has_plain_dict(kind):
         return _NOT_KEPT
     return _IN_DICT if class_with(type(found), "__get__") is None else _CACHED
+
+
+def _has_plain_dict(kind: type) -> bool:
+    """Its instances have a `__dict__`, and getting it runs none of the program's code."""
+    return type(class_value(kind, "__dict__", ABSENT)) in (GetSetDescriptorType, MemberDescriptorType)
 
 
 def peek_attribute(owner: object, name: str, layout: Layout) -> object:
@@ -159,7 +164,7 @@ def inherited(owner: object, name: str) -> object:
 
 
 def namespace_of(owner: object) -> dict[str, object] | None:
-    if type(class_value(type(owner), "__dict__", ABSENT)) not in (GetSetDescriptorType, MemberDescriptorType):
+    if not _has_plain_dict(type(owner)):
         return None
     namespace = _get(owner, "__dict__")
     return namespace if type(namespace) is dict else None
