@@ -100,12 +100,7 @@ class ContainerProbe(Mutator):
     def update(self, container: Any, key: Any) -> Any:
         try:
             if self.is_on():
-                old = peek_item(container, self.kind_of(container), key)
-                base = base_of(old)
-                if base is None:
-                    self._write_item(container, key, UNKNOWN, _UPDATE)
-                else:
-                    self.extend_in_place(old, base)
+                self._update_item(container, key)
         except Exception as error:
             fault(error)
         if self.keeps:
@@ -174,6 +169,17 @@ class ContainerProbe(Mutator):
         base = self.kind_of(container)
         if base is not None and type(key) is not slice:
             self.set_item(container, base, key, token, op)
+
+    def _update_item(self, container: object, key: object) -> None:
+        base = self.kind_of(container)
+        if base is None or type(key) is slice:
+            return
+        old = peek_item(container, base, key)
+        inner = base_of(old)
+        if inner is None:
+            self.replace_item(container, base, key, old, UNKNOWN, _UPDATE)
+        else:
+            self.extend_in_place(old, inner)  # the item keeps the same object
 
     def _read_item(self, container: object, key: object) -> None:
         base = self.kind_of(container)

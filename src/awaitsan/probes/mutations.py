@@ -67,8 +67,10 @@ class Mutator(Probe):
         return self.locations.find(old, None)
 
     def set_item(self, container: object, base: Any, key: object, token: Token, op: Op) -> None:
+        self.replace_item(container, base, key, peek_item(container, base, key), token, op)
+
+    def replace_item(self, container: object, base: Any, key: object, old: object, token: Token, op: Op) -> None:
         is_mapping = base is dict or base is OPAQUE
-        old = peek_item(container, base, key)
         if base is dict and op is not _REMOVE and self._overwrite_item(container, key, old, token, op):
             return
         if old is ABSENT and op is not _REMOVE:
@@ -86,7 +88,7 @@ class Mutator(Probe):
         if box is None or box.items is None or not is_plain_key(key):
             return False
         item: Location | None = box.items.get(key)
-        if item is None or item.token is ABSENT or item.token is UNKNOWN or not _is_unread(box.shape):
+        if item is None or not _is_unread(box.shape):
             return False
         before = token_again(old, item.token)
         return overwrite_item(self.watch, self, self.roster.running(), item, box, op, before, token)
