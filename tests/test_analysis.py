@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from awaitsan import plan
+from awaitsan.analysis.scopes import find_scopes
 from awaitsan.plan import Variant
 from awaitsan.rewrite.compiler import rewrite
 
@@ -63,8 +64,6 @@ def test_how_a_read_bears_on_a_write(body, bearing):
         ("print(self.x); self.x = 0", plan.SAVED, False),
         ("print(self.x); self.x = True", plan.CONSTANT, True),
         ("print(self.x); self.x = other", plan.CONSTANT, False),
-        ("print(self.x); self.x = []", plan.MAKES, True),
-        ("print(self.x); self.x = other", plan.MAKES, False),
         ("self.y = self.x", plan.CARRIES, True),
         ("self.y = self.x + 1", plan.CARRIES, False),
     ],
@@ -102,3 +101,34 @@ def test_what_is_said_of_a_read(body, field, is_in):
 )
 def test_the_windows_that_are_listed(body, windows):
     assert [window.text for group in analysed(body)[3].windows for window in group] == windows
+
+
+@pytest.mark.parametrize(
+    ("statement", "births"),
+    [
+        ("v = {}", {"{}": "new"}),
+        ("g([k for k in other])", {"[k for k in other]": "new"}),
+        ("v = collections.deque()", {"collections.deque()": "new"}),
+        ("v = other.list()", {"other.list()": "result"}),
+        ("v = await g()", {"await g()": "result"}),
+        ("v = other[1:]", {"other[1:]": "result"}),
+        ("v = [0] * 8", {"[0] * 8": "result"}),
+        ("assert 'k' in g()", {"g()": "result"}),
+        ("return g()", {"g()": "result"}),
+        ("return other", {"other": "returning"}),
+        ("return other.data", {"other.data": "returning"}),
+        ("return other.pop()", {"other.pop()": "returning"}),
+        ("return self.data", {}),
+        ("[v, w] = other", {}),
+        ("other[1:] = v", {}),
+        ("v = other.pop(), await other.get(), await other, len(other), other + 1", {}),
+        ("await g()", {}),
+        ("if g(): raise h()", {}),
+        ("for v in g(): print(f'{h()}')", {}),
+        ("v = g() in [1, 2]", {}),
+        ("v = len(g())", {}),
+    ],
+)
+def test_where_a_new_container_can_come_into_use(statement, births):
+    (scope,) = find_scopes(ast.parse(f"async def f(self, other):\n    {statement}"))
+    assert {ast.unparse(node): birth for node, birth in scope.births.items()} == births

@@ -41,7 +41,6 @@ CUTS = 1 << 20  # a store or deletion by a slice whose bounds were worked out be
 CALLED = 1 << 21  # the attribute is a method that is called at once
 DELETES = 1 << 22
 FOR_STATEMENT = 1 << 23  # not `yield from`, which also sends and throws
-MAKES = 1 << 24  # a store of a container that is made on the spot
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 
@@ -68,6 +67,7 @@ class SiteKind(IntEnum):
     ITERATION = 3
     STEP = 4
     ORDER = 5
+    BIRTHS = 6
 
 
 class SitePlan(NamedTuple):

@@ -4,9 +4,9 @@ import ast
 
 from awaitsan import plan
 from awaitsan.analysis import syntax
+from awaitsan.analysis.births import is_new_container
 from awaitsan.analysis.expressions import ExpressionFlow, field_of
 from awaitsan.analysis.facts import SiteFacts
-from awaitsan.analysis.scopes import is_new_container
 
 # Finding out that no other local holds a source takes a look at each of them.
 MOST_LOCALS_SEARCHED = 200
@@ -36,7 +36,6 @@ class AssignmentFlow(ExpressionFlow):
         elif isinstance(target, ast.Name) and not self.sharing(target.id):
             self._rebind(target.id, sources)
         elif site := self.write(target, sources, is_constant=syntax.is_constant(value)):
-            site.flags |= plan.MAKES if is_new_container(value) else 0
             self._classify_store(site, value)
             self._note_kept(site, value)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from awaitsan.analysis import syntax, vocabulary
+from awaitsan.analysis.births import Birth, find_births, is_new_container
 from awaitsan.analysis.facts import FunctionNode
 from awaitsan.plan import CELL, GLOBAL
 
@@ -43,6 +44,7 @@ class Scope:
     private: set[str] = field(default_factory=set)  # containers that never leave the function
     mutated: set[str] = field(default_factory=set)  # names that are changed in place
     suspending: set[int] = field(default_factory=set)  # ids of nodes that hold an await or a yield
+    births: dict[ast.AST, Birth] = field(default_factory=dict)
     has_loops: bool = False
     is_generator: bool = False
     is_method: bool = False  # its first parameter is the object or class that it is called on
@@ -134,6 +136,8 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
         _find_mutations(scope, uses[scope])
         _find_private_containers(scope, uses[scope])
         _find_suspensions(scope, uses[scope].in_order)
+        if not isinstance(scope.node, ast.Lambda):  # one with no site keeps its own code
+            scope.births = find_births(uses[scope])
     return scopes
 
 
@@ -179,12 +183,6 @@ def _share_with_owners(scope: Scope, nodes: syntax.Nodes) -> None:
                 while user is not None and user is not owner:
                     user.free.add(name)
                     user = user.parent
-
-
-def is_new_container(node: ast.AST | None) -> bool:
-    if isinstance(node, ast.Call):
-        return syntax.last_name(node) in vocabulary.CONSTRUCTORS
-    return isinstance(node, syntax.DISPLAYS)
 
 
 def _find_mutations(scope: Scope, nodes: syntax.Nodes) -> None:

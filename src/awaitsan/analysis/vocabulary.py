@@ -25,6 +25,7 @@ CONSUMERS = {
     **dict.fromkeys(("dict", "str", "repr", "bytes", "copy", "deepcopy", "dumps"), 0),
 }
 INSPECTORS = frozenset({"isinstance", "issubclass", "type", "id", "callable", "cast", "super", "range"})
+MAKE_NO_CONTAINER = INSPECTORS | {"len", "bool", "int", "float", "str", "bytes", "repr", "hasattr", "any", "all"}
 SNAPSHOTS = frozenset({"list", "tuple", "set", "frozenset", "sorted", "dict", "range", "copy", "split", "splitlines"})
 CONSTRUCTORS = frozenset({"list", "dict", "set", "deque", "defaultdict", "OrderedDict", "Counter", "bytearray"})
 

@@ -74,6 +74,7 @@ class _SiteNames(ast.NodeTransformer):
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
         index = slot_in(node.value)
-        return (
-            node if index is None else ast.Name(f"{SiteKind(self._slots[index].kind).name.lower()}_{index}", ast.Load())
-        )
+        if index is None:
+            return node
+        kind = self._slots[index].kind
+        return ast.Name(kind.name.lower() + ("" if kind is SiteKind.BIRTHS else f"_{index}"), ast.Load())

@@ -5,6 +5,7 @@ from types import CodeType
 
 from awaitsan.plan import CodePlan, ModulePlan, SiteKind, WindowPlan
 from awaitsan.probes.attributes import AttributeProbe
+from awaitsan.probes.births import Births
 from awaitsan.probes.containers import ContainerProbe
 from awaitsan.probes.iteration import IterationProbe
 from awaitsan.probes.steps import StepProbe
@@ -34,6 +35,7 @@ class Linker:
             SiteKind.ITERATION: IterationProbe,
             SiteKind.STEP: StepProbe,
         }
+        self._shared: dict[int, object] = {SiteKind.SWITCH: self.switch, SiteKind.BIRTHS: Births(watch)}
         self._watch = watch
 
     def link(self, plan: ModulePlan) -> CodeType:
@@ -50,7 +52,7 @@ class Linker:
             return code
         constants, makers, watch = list(code.co_consts), self.makers, self._watch
         for position, kind, function, site in zip(*[iter(slots)] * 4, strict=True):
-            constants[position] = makers[kind](functions[function], site, watch) if kind else self.switch
+            constants[position] = self._shared.get(kind) or makers[kind](functions[function], site, watch)
         for position, inner_plan in inner:
             constants[position] = self._linked(constants[position], inner_plan, functions)
         if own >= 0:

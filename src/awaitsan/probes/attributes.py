@@ -73,8 +73,6 @@ class AttributeProbe(Mutator):
         """`owner.name = value`."""
         try:
             if self.is_on():
-                if self.stores_new_container:
-                    self.locations.note_birth(value)
                 self._write(owner, self.name, _SET, token_of(value))
         except Exception as error:
             fault(error)

@@ -75,8 +75,6 @@ class ContainerProbe(Mutator):
         """`container[key] = value`."""
         try:
             if self.is_on():
-                if self.stores_new_container:
-                    self.locations.note_birth(value)
                 self._write_item(container, key, token_of(value), _SET)
         except Exception as error:
             fault(error)

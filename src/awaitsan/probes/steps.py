@@ -10,7 +10,7 @@ from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import UNKNOWN, Marker, Op
 from awaitsan.watching.holders import HANDED
 from awaitsan.watching.layouts import namespace_of
-from awaitsan.watching.native import handled_error, is_unshared, program_frame, refers_to
+from awaitsan.watching.native import handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Call, Location, Stamp
 from awaitsan.watching.values import is_plain_key, takes_weak_references
 from awaitsan.watching.writes import note_write
@@ -92,22 +92,6 @@ class StepProbe(Mutator):
 
     def _call(self) -> Call | None:
         return self.watch.calls.known(program_frame(), self.roster.running()) if self.is_on() else None
-
-    def born(self, container: Any) -> None:
-        try:
-            if self.is_on():
-                self.locations.note_birth(container)
-        except Exception as error:
-            fault(error)
-
-    def made(self, value: Any) -> Any:
-        """An object that nothing else refers to is new, whatever was known about its address."""
-        try:
-            if not takes_weak_references(value) and is_unshared(value) and self.is_on():
-                self.locations.note_birth(value)
-        except Exception as error:
-            fault(error)
-        return value
 
     def expose(self, owner: Any) -> Any:
         """The items of `vars(owner)` are its attributes."""

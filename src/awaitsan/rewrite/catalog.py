@@ -50,7 +50,8 @@ def copied(node: Node) -> Node:
 class Catalog:
     def __init__(self, source: str) -> None:
         self._lines = source.encode("utf-8", "surrogatepass").split(b"\n")
-        self.slots = [Slot(SiteKind.SWITCH, 0, 0)]
+        self.slots = [Slot(SiteKind.SWITCH, 0, 0), Slot(SiteKind.BIRTHS, 0, 0)]  # all code shares these
+        self.placed = 0  # how often a slot has been asked for
         self.functions: list[FunctionPlan] = []
         self.windows: list[list[WindowPlan]] = []  # for each function
         self.by_definition: dict[tuple[int, str], int] = {}  # functions, by the first line and name of their code
@@ -62,7 +63,12 @@ class Catalog:
         sources = site.flags, site.bit, site.data, site.guards, site.waits
         self.slots.append(Slot(kind, len(self.functions), len(self._sites)))
         self._sites.append(SitePlan(*place, *sources, self._statement(site.statement), keeps, keywords))
+        self.placed += 1
         return len(self.slots) - 1
+
+    def births(self) -> int:
+        self.placed += 1
+        return 1
 
     def finish(self, scope: Scope, facts: FunctionFacts, writes: Iterable[str], windows: list[WindowPlan]) -> None:
         node = scope.node

@@ -81,7 +81,7 @@ class ExpressionRewriter:
 
     def _part(self, value: Any) -> object:
         kind = type(value)
-        if kind in _LEAVES and id(value) not in self._sites:
+        if kind in _LEAVES and id(value) not in self._sites and value not in self.scope.births:
             return value
         if isinstance(value, ast.expr):
             return self.expression(value)
@@ -98,14 +98,16 @@ class ExpressionRewriter:
         elif type(node) is ast.Call:
             built = self.call(node, self.descend(node), sites)
         elif type(node) not in _LEAVES:
-            built = self._operation(node, self.descend(node), sites)
+            built = self.operation(node, self.descend(node), sites)
+        if birth := self.scope.births.get(node):
+            built = call(self.catalog.births(), birth, node, built)
         if "whole" in sites:
             built = call(self.catalog.site(SiteKind.CONTAINER, sites["whole"]), READ, node, built)
         if "iterate" in sites:
             built = call(self.catalog.site(SiteKind.ITERATION, sites["iterate"]), "iterate", node, built)
         return built
 
-    def _operation(self, node: ast.expr, built: ast.expr, sites: dict[Role, SiteFacts]) -> ast.expr:
+    def operation(self, node: ast.expr, built: ast.expr, sites: dict[Role, SiteFacts]) -> ast.expr:
         if type(node) is ast.Subscript and sites:
             return self._subscript(node, _own(built, node), sites)
         if type(node) is ast.Compare and "item" in sites:

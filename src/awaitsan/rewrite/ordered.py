@@ -3,25 +3,12 @@
 import ast
 from typing import TypeGuard
 
-from awaitsan.analysis import syntax, vocabulary
+from awaitsan.analysis import syntax
 from awaitsan.analysis.facts import Role, SiteFacts
 from awaitsan.backends.primitives import METHOD_NAMES
 from awaitsan.plan import SiteKind
 from awaitsan.rewrite.catalog import at, call, copied
 from awaitsan.rewrite.statements import FunctionRewriter, unseen
-
-_NEVER_MUTABLE = vocabulary.INSPECTORS | {
-    "len",
-    "bool",
-    "int",
-    "float",
-    "str",
-    "bytes",
-    "repr",
-    "hasattr",
-    "any",
-    "all",
-}
 
 
 class OrderedRewriter(FunctionRewriter):
@@ -45,13 +32,10 @@ class OrderedRewriter(FunctionRewriter):
             built.args = [*built.args[:-1], call(slot, "sending", node.args[-1], built.args[-1])]
         return call(slot, "called", node, super().call(node, built, sites))
 
-    def expression(self, node: ast.expr) -> ast.expr:
-        built = super().expression(node)
+    def operation(self, node: ast.expr, built: ast.expr, sites: dict[Role, SiteFacts]) -> ast.expr:
         if isinstance(node, ast.Await) and isinstance(built, ast.Await):
             return self._await(node, copied(built))
-        if _makes_an_object(node) and not self._is_thrown_away(node) and "iterate" not in self.sites_of(node):
-            return call(self.step(node), "made", node, built)
-        return built
+        return super().operation(node, built, sites)
 
     def _await(self, node: ast.Await, built: ast.Await) -> ast.expr:
         slot = self._slot(node, "await")
@@ -60,14 +44,6 @@ class OrderedRewriter(FunctionRewriter):
         if _is_synchronising(node.value):
             result = call(self._slot(node.value, ""), "called", node, result)
         return at(node, ast.Await(call(slot, "linger", node, result))) if self.variant.lingers else result
-
-    def _is_thrown_away(self, node: ast.expr) -> bool:
-        """Or awaited or tested, which is all that is done with it."""
-        statement = self.statement
-        value = getattr(statement, "value", None)
-        if isinstance(value, ast.Await) and node is value.value:
-            return True
-        return node is (value if isinstance(statement, ast.Expr) else getattr(statement, "test", None))
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = super().header(node, header)
@@ -98,9 +74,3 @@ class OrderedRewriter(FunctionRewriter):
 
 def _is_synchronising(node: ast.expr) -> TypeGuard[ast.Call]:
     return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in METHOD_NAMES
-
-
-def _makes_an_object(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        return syntax.last_name(node) not in _NEVER_MUTABLE
-    return isinstance(node, syntax.DISPLAYS) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionFacts, SiteFacts
-from awaitsan.analysis.scopes import Scope, is_new_container
+from awaitsan.analysis.scopes import Scope
 from awaitsan.plan import SiteKind, Variant
 from awaitsan.rewrite.catalog import Catalog, at, call, copied, is_switched_on
 from awaitsan.rewrite.expressions import ExpressionRewriter
@@ -56,9 +56,9 @@ class FunctionRewriter(ExpressionRewriter):
         return result + self._twice(stretch)
 
     def _twice(self, stretch: list[ast.stmt]) -> list[ast.stmt]:
-        slots = len(self.catalog.slots)
+        placed = self.catalog.placed
         probed = self.block(stretch, False)
-        if len(self.catalog.slots) == slots:
+        if self.catalog.placed == placed:
             return stretch
         return [at(stretch[0], ast.If(is_switched_on(stretch[0]), probed, stretch))]
 
@@ -88,11 +88,6 @@ class FunctionRewriter(ExpressionRewriter):
             operands = [part for part in syntax.children(kept.node) if isinstance(part, ast.expr)]
             kind = SiteKind.ATTRIBUTE if len(operands) == 1 else SiteKind.CONTAINER
             probes.append(call(self.catalog.site(kind, kept), "kept", node, *operands))
-        match node:
-            case ast.Assign(targets=[ast.Name() as target]) | ast.AnnAssign(target=ast.Name() as target):
-                is_changed = target.id in self.scope.mutated and target.id not in self.scope.private
-                if is_changed and is_new_container(node.value) and self.is_steady(target):
-                    probes.append(call(self.step(node), "born", node, at(node, ast.Name(target.id, ast.Load()))))
         return [at(node, ast.Expr(probe)) for probe in probes]
 
     def compound(self, node: ast.stmt, switches: bool) -> ast.stmt:

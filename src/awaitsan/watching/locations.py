@@ -31,11 +31,13 @@ class Owner(Table[Location]):
     ref: "weakref.ref[object] | None"
     kind: int  # the address of its class, which is all that tells an object with no weak reference
     label: str | None
+    returned_in: int  # the latest step in which watched code returned it
 
     def __init__(self, owner: object, on_death: object) -> None:
         self.address, self.kind = address_of(owner), address_of(type(owner))
         self.ref = weak_reference(owner, on_death) if takes_weak_references(owner) else None
         self.label = None
+        self.returned_in = 0
 
     def is_of(self, owner: object) -> bool:
         return self.kind == address_of(type(owner)) if self.ref is None else refers_to(self.ref, owner)
@@ -83,6 +85,27 @@ class Locations:
         known: Owner | None = self._owners.get(address_of(owner))
         if known is not None:
             self._drop(known)
+
+    def has_address_of(self, owner: object) -> bool:
+        """Whether something with no weak reference is known to be there, or to have been."""
+        known: Owner | None = self._owners.get(address_of(owner))
+        return known is not None and known.ref is None
+
+    def note_return(self, owner: object, step: int) -> None:
+        known: Owner | None = self._owners.get(address_of(owner))
+        if known is not None:
+            known.returned_in = step
+
+    def note_likely_birth(self, owner: object, step: int) -> None:
+        """Unwatched code gave the only reference to it. It may come from a pool, so the stamps on it stay."""
+        location: Location
+        known: Owner | None = self._owners.get(address_of(owner))
+        if known is not None and known.returned_in != step:
+            is_read: bool = False
+            for location in known.entries():
+                is_read = _forget_writes(location) or is_read
+            if not is_read:
+                self._drop(known)
 
     def is_on_a_class(self, name: str) -> bool:
         return self._on_classes.get(address_of(name)) is not None
@@ -222,6 +245,20 @@ class Locations:
         self.forgotten += _could_have_mattered(location)
         location.forget()
         return 0
+
+
+def _forget_writes(location: Location) -> bool:
+    """Returns whether a stamp depends on it, or on a part of it."""
+    part: Location
+    is_read: bool = location.shape is not None and _forget_writes(location.shape)
+    if location.items is not None:
+        for part in list(location.items.values()):
+            if _forget_writes(part):
+                is_read = True
+            else:
+                location.items.pop(part.key, None)
+    location.last = location.trace = None
+    return is_read or location.pending is not None or location.stale is not None or location.carried is not None
 
 
 def _may_go(location: Location) -> bool:

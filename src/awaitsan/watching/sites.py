@@ -161,7 +161,6 @@ class Site:
     is_membership_test: bool
     is_passed_on: bool
     is_asserted: bool
-    stores_new_container: bool
     reads_shape: bool
     reads_keys: bool
     number: int  # in its function's plan
@@ -193,7 +192,6 @@ class Site:
         self.is_membership_test = bool(flags & plan.MEMBERSHIP)
         self.is_passed_on = bool(flags & plan.PASSED)
         self.is_asserted = bool(flags & plan.ASSERTED)
-        self.stores_new_container = bool(flags & plan.MAKES)
         self.reads_shape, self.reads_keys = bool(flags & plan.SHAPE), bool(flags & plan.KEYS)
         self.window = None
         for window in self.function.windows:

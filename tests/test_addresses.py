@@ -1,0 +1,188 @@
+"""A dict or a list is known by its address, which a later one may get. The two are never mixed up."""
+
+import pytest
+
+MAKERS = """
+import asyncio, collections, json
+
+def literal():
+    return {}
+
+def filled():
+    made = {}
+    made.clear()
+    return made
+
+def given(made):
+    return made
+
+async def parsed():
+    return json.loads("{}")
+
+unwatched = {"json": json}
+exec("async def parsed(): return json.loads('{}')", unwatched)
+"""
+
+FAILURE = """
+addresses, kept = set(), {make_shared}
+
+async def writer():
+    made = [{make} for _ in range(200)]
+    for mine in made:
+        addresses.add(id(mine))
+        {change}
+
+async def reader():
+    await asyncio.sleep(0)
+    spare = []
+    for _ in range(100_000):
+        mine = {make}
+        if id(mine) in addresses:
+            print(True)
+            return mine[{key}]
+        spare.append(mine)
+
+async def main():
+    await asyncio.gather(reader(), writer(), return_exceptions=True)
+
+asyncio.run(main())
+"""
+IN_DICT = {"change": "mine['k'] = 1; del mine['k']", "key": "'k'", "make_shared": "{}"}
+IN_LIST = {"change": "mine.append(1); mine.pop()", "key": "0", "make_shared": "[]"}
+
+
+def kinds_in(project, source, *options):
+    project.write("app.py", source)
+    run = project.awaitsan("run", "--exit-zero", "--report", "out.jsonl", *options, "app.py")
+    assert run.returncode == 0, run.stderr
+    assert project.records("summary")[-1]["functions_run"] > 0
+    return run.stdout.strip(), [item["kind"] for item in project.findings() if item["evidence"] == "observed"]
+
+
+@pytest.mark.parametrize("options", [(), ("--sample-rate", "1")])
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        ("literal()", IN_DICT),
+        ("filled()", IN_DICT),
+        ("given({})", IN_DICT),
+        ("given(collections.defaultdict())", IN_DICT),
+        ("json.loads('{}')", IN_DICT),
+        ("await parsed()", IN_DICT),
+        ("await unwatched['parsed']()", IN_DICT),
+        ("kept.copy()", IN_DICT),
+        ("''.split()", IN_LIST),
+        ("kept[1:]", IN_LIST),
+        ("kept + []", IN_LIST),
+    ],
+)
+def test_a_failure_is_not_blamed_on_a_write_to_an_earlier_object(project, make, shape, options):
+    assert kinds_in(project, MAKERS + FAILURE.format(make=make, **shape), *options) == ("True", [])
+
+
+@pytest.mark.parametrize("shape", [IN_DICT, IN_LIST])
+def test_the_same_failure_on_one_object_is_found(project, shape):
+    assert kinds_in(project, MAKERS + FAILURE.format(make="given(kept)", **shape)) == ("True", ["failed-use"])
+
+
+RELAY = """
+import asyncio
+
+shared, addresses = bytearray(1), []
+
+def make():
+    return {make}
+
+async def relay(number):
+    buffer = make()
+    addresses.append(id(buffer))
+    seen = buffer[0]
+    del buffer
+    await asyncio.sleep(0)
+    buffer = make()
+    addresses.append(id(buffer))
+    buffer[0] = seen + number
+
+async def main():
+    for _ in range(50):
+        await asyncio.gather(*[relay(number) for number in (1, 2)])
+    print(len(set(addresses)) < len(addresses))
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(("make", "kinds"), [("bytearray(1)", []), ("shared", ["lost-update"])])
+def test_a_read_of_an_earlier_object_loses_no_update(project, make, kinds):
+    assert kinds_in(project, RELAY.format(make=make)) == ("True", kinds)
+
+
+TAKEN = """
+import asyncio, contextlib
+
+class Store:
+    def __init__(self):
+        self.rows, self.lock = {{"a": {{"n": 0, "owner": 1}}}}, {lock}
+
+    def list(self):
+        return self.rows["a"]
+
+    def take(self):
+        return self.rows.pop("a")
+
+    def swap(self):
+        row, self.rows = self.rows["a"], {{}}
+        return row
+
+    async def take_later(self):
+        return self.take()
+
+    exec("def unwatched(self): return self.rows.pop('a')")
+
+store = Store()
+
+async def add():
+    async with store.lock:
+        n = store.rows["a"]["n"]
+        await asyncio.sleep(0)
+        store.rows["a"]["n"] = n + 1
+
+async def touch():
+    async with store.lock:
+        row = {fetch}
+        row["n"] += 1
+        {put_back}
+
+async def finish():
+    async with store.lock:
+        await asyncio.sleep(0)
+        row = {fetch}
+        row["owner"]
+
+async def disown():
+    async with store.lock:
+        store.rows.get("a", {{}}).pop("owner", None)
+
+async def main():
+    await asyncio.gather({calls}, return_exceptions=True)
+
+asyncio.run(main())
+"""
+FETCHES = ["store.list()", "store.rows.pop('a')", "store.take()", "store.swap()", "await store.take_later()"]
+LOCKS = {"contextlib.nullcontext()": True, "asyncio.Lock()": False}
+
+
+@pytest.mark.parametrize("options", [(), ("--predict",)])
+@pytest.mark.parametrize("lock", LOCKS)
+@pytest.mark.parametrize("fetch", [*FETCHES, "store.unwatched()"])
+def test_an_object_that_is_taken_out_and_put_back_keeps_its_stamps(project, fetch, lock, options):
+    put_back = "pass" if fetch == "store.list()" else "store.rows['a'] = row"
+    source = TAKEN.format(lock=lock, fetch=fetch, put_back=put_back, calls="add(), touch()")
+    assert kinds_in(project, source, *options)[1] == ["lost-update"] * LOCKS[lock]
+
+
+@pytest.mark.parametrize("lock", LOCKS)
+@pytest.mark.parametrize("fetch", FETCHES)
+def test_an_object_that_watched_code_takes_out_keeps_its_last_writes(project, fetch, lock):
+    source = TAKEN.format(lock=lock, fetch=fetch, put_back="pass", calls="finish(), disown()")
+    assert kinds_in(project, source)[1] == ["failed-use"] * LOCKS[lock]
