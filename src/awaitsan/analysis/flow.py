@@ -42,7 +42,7 @@ class FunctionFlow(AssignmentFlow):
 
     def walk(self) -> None:
         if isinstance(self.scope.node, ast.Lambda):
-            self.value(self.scope.node.body)
+            self.facts.returned |= self.value(self.scope.node.body)
         else:
             self.block(self.scope.node.body)
 
