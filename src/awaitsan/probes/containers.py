@@ -43,8 +43,10 @@ class ContainerProbe(Mutator):
             base = self.kind_of(container) if self.is_on() else None
             stamp: Stamp | None = None if base is None else self.watch.holders.begin(self, self.roster.running())
             if stamp is not None:
-                location = self.locations.item(self.box_of(container, base), position(container, base, key))
-                self.watch.holders.open(stamp, location, token_of(peek_item(container, base, key)))
+                box = self.box_of(container, base)
+                item = self.locations.item(box, position(container, base, key))
+                self.watch.holders.open(stamp, item, token_of(peek_item(container, base, key)))
+                box.note_stamps_on(item)
         except Exception as error:
             fault(error)
 
@@ -217,6 +219,8 @@ class ContainerProbe(Mutator):
                 watch.read(access, self.locations.item(box, place), stamps)
         if stamp is not None and item is not None:
             watch.holders.open(stamp, item, token)
+        if item is not None and (base is dict or base is set):
+            box.note_stamps_on(item)
 
     def _token_at(self, container: object, base: Any, key: object) -> Token:
         value = peek_item(container, base, key)

@@ -20,13 +20,13 @@ from awaitsan.watching.values import (
     token_again,
     token_of,
 )
-from awaitsan.watching.writes import note_attempt, note_write, overwrite, overwrite_item
+from awaitsan.watching.writes import note_attempt, note_unnamed, note_write, overwrite, overwrite_item
 
 MISSING = Marker("no argument")
 MEMBER = Marker("member")  # of a sequence, wherever it stands
 
 _READ, _SET, _UPDATE, _INSERT, _APPEND = Op.READ, Op.SET, Op.UPDATE, Op.INSERT, Op.APPEND
-_REMOVE, _CLEAR, _REORDER = Op.REMOVE, Op.CLEAR, Op.REORDER
+_REMOVE, _CLEAR, _REORDER, _USE = Op.REMOVE, Op.CLEAR, Op.REORDER, Op.USE
 _SLICES = {"clear": Op.CLEAR, "replace": Op.SET, "cut": Op.REMOVE, "splice": Op.APPEND}
 _REORDERERS = frozenset({"sort", "reverse", "rotate", "move_to_end"})
 _MOST_KEYS_UPDATED: Final = 256
@@ -111,6 +111,8 @@ class Mutator(Probe):
         elif self.name == "clear":
             if size_of(container, base):
                 self._apply(container, base, _CLEAR, None, UNKNOWN, ABSENT, _SHIFTS)
+        elif self.name == "move_to_end" and first is not MISSING and peek_item(container, base, first) is ABSENT:
+            self._apply(container, base, _USE, key_of(first), ABSENT, ABSENT, _IDLE)
         elif self.name in _REORDERERS:
             self._apply(container, base, _REORDER, None, UNKNOWN, UNKNOWN, 0 if is_mapping else _SHIFTS)
         elif is_mapping:
@@ -135,15 +137,13 @@ class Mutator(Probe):
                 how |= _IDLE
             token = token_of(None if second is MISSING else second) if adds else ABSENT
             self._apply(container, base, _INSERT if adds else _REMOVE, key_of(first), old, token, how)
-        elif sets_items and type(first) is dict and len(first) <= _MOST_KEYS_UPDATED:
-            for key, value in list(first.items()):
+        elif sets_items and (self.plan.keywords if first is MISSING else _is_small_dict(first)):
+            for key, value in () if first is MISSING else list(first.items()):
                 self.set_item(container, base, key, token_of(value), _SET)
-        elif sets_items and first is MISSING and self.plan.keywords:
             for key in self.plan.keywords:
                 self.set_item(container, base, key, UNKNOWN, _SET)
         else:
             self._apply(container, base, _UPDATE, None, UNKNOWN, UNKNOWN, 0)
-            self.watch.holders.blur(self.box_of(container, base))
 
     def _call_on_set(self, container: Any, first: Any) -> None:
         name = self.name
@@ -194,7 +194,9 @@ class Mutator(Probe):
         access.key, access.size, access.is_tolerant = key, size_of(container, base), how & _TOLERANT != 0
         access.moves_items = how & _SHIFTS != 0 and not how & _AT_END and op is not _CLEAR
         # Two tasks may each own a key. They cannot each own the end of a list.
-        has_own = key is not None and (base is dict or base is set or base is OPAQUE or not (how or op is _APPEND))
+        has_keys = base is dict or base is set or base is OPAQUE
+        has_own = key is not None and (has_keys or not (how or op is _APPEND))
+        access.is_unnamed = has_keys and key is None and op is not _CLEAR and op is not _REORDER and old is not ABSENT
         item: Location | None = None
         if key is not None:
             item = self.locations.item(box, key) if has_own else self.locations.find_item(box, key)
@@ -211,6 +213,10 @@ class Mutator(Probe):
         is_displacing = op is _SET or (op is _REMOVE and not self.name)
         own = item if has_own and item is not None else box
         note_write(watch, access, own, touched, self.displaced(access, old) if is_displacing else None)
+        if access.is_unnamed:
+            note_unnamed(watch, access, box, container)
+        elif has_keys and item is not None:
+            box.note_stamps_on(item)
 
     def touched(self, access: Access, box: Location, item: Location | None, shifts: bool) -> list[Location]:
         part: Location
@@ -225,8 +231,12 @@ class Mutator(Probe):
                     if not _is_unread(part) or part.trace is not None:
                         touched.append(part)
                     else:
-                        box.items.pop(part.key, None)  # or each shift would take as long as the list is
+                        box.drop_item(part)  # or each shift would take as long as the list is
         return touched
+
+
+def _is_small_dict(candidate: Any) -> bool:
+    return type(candidate) is dict and len(candidate) <= _MOST_KEYS_UPDATED
 
 
 def _is_unread(location: Location | None) -> bool:

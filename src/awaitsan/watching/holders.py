@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from awaitsan.rules.case import UNKNOWN, Extent, Marker, Role, Token, differ
+from awaitsan.rules.case import Extent, Marker, Role, Token, differ
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.native import address_of, caller_of, code_in
@@ -275,12 +275,6 @@ class Holders:
             stamp.carrier = None
             if not stamp.frame:
                 stamp.close()
-
-    def blur(self, box: Location) -> None:
-        """The task changed some keys itself. A changed value is no sign of another writer now."""
-        location: Location
-        for location in box.parts():
-            location.token = UNKNOWN
 
 
 def _keeps(source: Source, actor: Actor) -> bool:

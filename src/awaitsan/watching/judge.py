@@ -42,6 +42,11 @@ class Encounter:
         writes = [write for sort in list((stamp.location.writes or {}).values()) for write in sort]
         if then.heard is not None and stamp.location.extent is not Extent.ITEM:
             writes.append(then.heard)  # the last to the same key, which may have been followed by many to others
+        if stamp.location.extent is Extent.ITEM:
+            # A write that names no key is to blame only for a change that no other write explains.
+            named = [write for write in writes if not write.is_unnamed and write.tick > stamp.tick]
+            has_changed = then.key == stamp.location.key and differ(stamp.token, then.before)
+            writes = named or (writes if has_changed else [])
         for write in sorted(writes, key=lambda write: -write.tick):
             if write.tick > stamp.tick and write.actor is not stamp.actor and write.actor is not then.actor:
                 yield write

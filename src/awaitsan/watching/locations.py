@@ -235,7 +235,7 @@ class Locations:
                 if self._prune(part, least):
                     count += 1
                 else:
-                    location.items.pop(part.key, None)
+                    location.drop_item(part)
         if location.shape is not None:
             count += self._prune(location.shape, least)
         if count or not _may_go(location):
@@ -256,7 +256,7 @@ def _forget_writes(location: Location) -> bool:
             if _forget_writes(part):
                 is_read = True
             else:
-                location.items.pop(part.key, None)
+                location.drop_item(part)
     location.last = location.trace = None
     return is_read or location.pending is not None or location.stale is not None or location.carried is not None
 

@@ -197,6 +197,7 @@ class Access:
     is_tolerant: bool  # it works whatever another task did
     is_cumulative: bool
     moves_items: bool
+    is_unnamed: bool  # it changes some keys of a mapping or a set, and does not say which
     heard: "Access | None"  # the write that a read saw
     origin: "Access | None"  # the registration of the callback that made it
     order: object  # for `ordering`
@@ -208,7 +209,7 @@ class Access:
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
         self.size, self.frame, self.owner = -1, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
-        self.is_cumulative = self.moves_items = False
+        self.is_cumulative = self.moves_items = self.is_unnamed = False
 
     def is_removal(self) -> bool:
         return self.op is _REMOVE or self.op is _CLEAR
@@ -236,6 +237,7 @@ class Location:
     carried: "list[Stamp] | None"  # stamps on other locations, whose value was put here. Some may have left
     has_untried: bool  # a stamp here is of a window that has never been contended
     items: "dict[object, Location] | None"  # of a container
+    stamped: "dict[Location, None] | None"  # the items of a mapping or a set that may have pending stamps
     shape: "Location | None"
     alias: "Location | None"  # for an object's `__dict__`, a location of the object
     trace: object  # for `ordering`
@@ -243,7 +245,7 @@ class Location:
     def __init__(self, address: int, key: object, extent: Extent) -> None:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
-        self.items = self.shape = self.alias = self.trace = None
+        self.items = self.stamped = self.shape = self.alias = self.trace = None
         self.read_in = self.indexed = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_per_thread = self.is_opaque = self.has_untried = False
@@ -274,6 +276,18 @@ class Location:
         parts = [self] if self.shape is None else [self, self.shape]
         return parts if self.items is None else parts + list(self.items.values())
 
+    def note_stamps_on(self, item: "Location") -> None:
+        if item.pending is not None:
+            if self.stamped is None:
+                self.stamped = {}
+            self.stamped[item] = None
+
+    def drop_item(self, item: "Location") -> None:
+        if self.items is not None:
+            self.items.pop(item.key, None)
+        if self.stamped is not None:
+            self.stamped.pop(item, None)
+
     def forget(self) -> None:
         """Its owner has died, or it is too long since anything happened here."""
         stamp: Stamp
@@ -295,7 +309,7 @@ class Location:
         if self.items:
             for part in list(self.items.values()):
                 part.forget()
-        self.last = self.items = self.shape = self.alias = self.trace = self.carried = None
+        self.last = self.items = self.stamped = self.shape = self.alias = self.trace = self.carried = None
         self.token, self.read_in = UNKNOWN, 0
 
 

@@ -8,6 +8,7 @@ from awaitsan.watching.observer import Observer
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN, Site
 from awaitsan.watching.stamps import Watch
+from awaitsan.watching.values import base_of, is_plain_key, peek_item, token_of
 
 _READ, _STORE = Role.READ, Role.STORE
 _SET, _UPDATE, _CLEAR = Op.SET, Op.UPDATE, Op.CLEAR
@@ -27,12 +28,38 @@ def note_attempt(watch: Watch, access: Access, own: Location, touched: list[Loca
         for stamp in stamps if access.is_tolerant else ():
             if stamp.location is own:
                 watch.recheck(stamp, access.before)
+    cause: Access | None = None
     for location in () if access.is_tolerant else touched:
         last = location.last
-        if last is not None and (location is own or last.op is _CLEAR):
-            if last.actor is not access.actor:
-                watch.hear(access, own, last)
-            break
+        if last is not None and (location is own or last.op is _CLEAR or (last.is_unnamed and last.is_removal())):
+            if cause is None or last.tick > cause.tick:
+                cause = last
+    if cause is not None and cause.actor is not access.actor:
+        watch.hear(access, own, cause)
+
+
+def note_unnamed(watch: Watch, access: Access, box: Location, container: object) -> None:
+    """A write such as `update` or `popitem`. Whether it changed an item shows when that item's reader comes back.
+
+    Only the first in each window is logged, or each such write would take as long as there are readers.
+    """
+    item: Location
+    stamp: Stamp
+    stamped, box.stamped = box.stamped, None
+    for item in [*(stamped or ()), *access.actor.revisited_at(box.address)]:
+        if not item.is_item or item.extent is not _ITEM:
+            continue
+        item.token = UNKNOWN
+        for stamp in item.stamps():
+            if _works_for(watch, access.actor, stamp):
+                stamp.token = UNKNOWN  # another value there is no sign of another writer now
+            elif stamp.role is _READ and not stamp.is_stale:
+                if stamp.token is UNKNOWN and is_plain_key(item.key):  # as where a Counter made up a zero
+                    stamp.token = token_of(peek_item(container, base_of(container), item.key))
+                _overtake(watch, access.actor, stamp)
+        if item.stale:
+            _log(watch, access, item)
+        box.note_stamps_on(item)
 
 
 def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op, before: Token, token: Token) -> bool:
@@ -40,7 +67,7 @@ def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op
     last = location.last
     if last is None or last.is_kept or last.has_stack or not _is_usual(watch, site, actor, location, token):
         return False
-    last.before, last.key = before, None
+    last.before, last.key, last.is_unnamed = before, None, False
     last.site, last.op, last.token, last.call = site, op, token, actor.call
     last.tick, last.step = watch.roster.next_tick(), actor.step
     last.actor, last.era, last.request = actor, actor.era, actor.request
@@ -184,19 +211,27 @@ def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
     following: Stamp | None = location.pending
     while following is not None:
         stamp, following = following, following.next
-        if stamp.actor is actor or (stamp.actor is actor.parent and watch.calls.waiter_of(actor) is not None):
+        if _works_for(watch, actor, stamp):
             had_read = had_read or stamp.role is _READ
             _claim(watch, access, stamp)
         elif stamp.role is _STORE or not watch.holders.is_held(stamp):
             stamp.close()
         elif not location.is_per_thread or stamp.actor.thread == actor.thread:
-            stamp.suspended = watch.calls.position_of(stamp.call or stamp.actor.call)
-            stamp.go_stale()
-            if actor.is_worker and stamp.actor is actor.parent and actor.born_in == stamp.actor.step:
-                stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update
+            _overtake(watch, actor, stamp)
             if stamp.window is not None and actor.is_task and not actor.is_kin_of(stamp.actor):
                 stamp.window.reach(CONTENDED)
     return had_read
+
+
+def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
+    return stamp.actor is writer or (stamp.actor is writer.parent and watch.calls.waiter_of(writer) is not None)
+
+
+def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
+    stamp.suspended = watch.calls.position_of(stamp.call or stamp.actor.call)
+    stamp.go_stale()
+    if writer.is_worker and stamp.actor is writer.parent and writer.born_in == stamp.actor.step:
+        stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update
 
 
 def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
