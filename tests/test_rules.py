@@ -89,8 +89,9 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         ({"other_has_key_of_then": False}, E.OTHER_KEY),
         ({"other_has_key_of_then": False, "other_op": Op.REMOVE}, E.OTHER_KEY),
         (ANY_KEY | {"other_op": Op.APPEND}, E.OTHER_KEY),
-        (ANY_KEY | {"other_op": Op.REMOVE}, None),
-        (ANY_KEY | {"other_op": Op.REORDER}, None),
+        (ANY_KEY | {"other_op": Op.REMOVE}, E.OTHER_KEY),
+        (ANY_KEY | {"other_op": Op.REMOVE, "other_moves_items": True}, None),
+        ({"other_has_key_of_then": False, "other_moves_items": True}, E.OTHER_KEY),
     ),
 )
 def test_lost_update(facts, expected):
@@ -280,6 +281,7 @@ def test_mutated_during_iteration(facts, expected):
         ({"seen": 1}, E.UNRELATED),
         ({"seen": None}, E.UNRELATED),
         ({"op": Op.SET}, E.UNRELATED),
+        ({"op": Op.REPLACE, "seen": OBJECT}, None),
         ({"failure": Failure.NONE}, None),
         ({"failure": Failure.NONE, "op": Op.SET, "seen": None}, None),
         ({"failure": Failure.NONE, "op": Op.SET, "seen": 1}, E.UNRELATED),

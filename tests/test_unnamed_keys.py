@@ -111,3 +111,26 @@ def test_the_tasks_own_update_is_not_blamed_on_another(project, own, is_before_t
     wait = "await asyncio.sleep(0)"
     reader = INCREMENT.replace(wait, f"{own}; {wait}" if is_before_the_await else f"{wait}; {own}")
     assert kinds_of(project, "{'k': 1}", reader, writer) == []
+
+
+def test_to_put_back_what_was_taken_overwrites_no_other_eviction(project):
+    reader = """
+    key, value = shared.items.popitem() if shared.items else ("new", 0)
+    await asyncio.sleep(0)
+    shared.items[key] = value
+"""
+    assert kinds_of(project, TWO_KEYS, reader, "shared.items.popitem()") == []
+
+
+def test_a_caught_move_to_end_is_a_check_under_predict_too(project):
+    reader = """
+    shared.items["k"] = object()
+    await asyncio.sleep(0)
+    with contextlib.suppress(KeyError):
+        shared.items.move_to_end("k")
+"""
+    writer = "await asyncio.gather(reader(), reader(), evict())\n\nasync def evict():\n    shared.items.popitem()"
+    project.write("app.py", PROGRAM.format(items="OrderedDict()", reader=reader, writer=writer))
+    run = project.awaitsan("run", "--predict", "--report", "out.jsonl", "app.py")
+    assert (run.returncode, project.findings()) == (0, [])
+    assert project.records("summary")[-1]["functions_run"] > 0

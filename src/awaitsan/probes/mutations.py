@@ -4,6 +4,7 @@ import weakref
 from collections import Counter
 from typing import Any, Final
 
+from awaitsan.plan import CAUGHT
 from awaitsan.probes.probe import Probe
 from awaitsan.rules.case import ABSENT, STRUCTURAL, UNKNOWN, Marker, Op, Token
 from awaitsan.watching.native import refers_to
@@ -20,7 +21,14 @@ from awaitsan.watching.values import (
     token_again,
     token_of,
 )
-from awaitsan.watching.writes import note_attempt, note_unnamed, note_write, overwrite, overwrite_item
+from awaitsan.watching.writes import (
+    judge_second_insert,
+    note_attempt,
+    note_unnamed,
+    note_write,
+    overwrite,
+    overwrite_item,
+)
 
 MISSING = Marker("no argument")
 MEMBER = Marker("member")  # of a sequence, wherever it stands
@@ -112,7 +120,8 @@ class Mutator(Probe):
             if size_of(container, base):
                 self._apply(container, base, _CLEAR, None, UNKNOWN, ABSENT, _SHIFTS)
         elif self.name == "move_to_end" and first is not MISSING and peek_item(container, base, first) is ABSENT:
-            self._apply(container, base, _USE, key_of(first), ABSENT, ABSENT, _IDLE)
+            how: int = _IDLE | (_TOLERANT if self.plan.flags & CAUGHT else 0)  # to catch its error is to check
+            self._apply(container, base, _USE, key_of(first), ABSENT, ABSENT, how)
         elif self.name in _REORDERERS:
             self._apply(container, base, _REORDER, None, UNKNOWN, UNKNOWN, 0 if is_mapping else _SHIFTS)
         elif is_mapping:
@@ -210,6 +219,8 @@ class Mutator(Probe):
                 access.before = item.last.token
             if box.stale and item.last.has_stack:
                 item.last.heard, access.heard = None, item.last
+            if op is _SET and box.shape is not None and box.shape.stale is not None:
+                judge_second_insert(watch, access, item, box.shape)
         is_displacing = op is _SET or (op is _REMOVE and not self.name)
         own = item if has_own and item is not None else box
         note_write(watch, access, own, touched, self.displaced(access, old) if is_displacing else None)

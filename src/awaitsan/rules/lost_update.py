@@ -1,6 +1,6 @@
 """The task overwrites another actor's write, because of what it read before that write."""
 
-from awaitsan.rules.case import OVERWRITES, Case, Excuse, Extent, Op, Role
+from awaitsan.rules.case import OVERWRITES, Case, Excuse, Extent, Role
 
 
 def excuse(case: Case) -> Excuse | None:
@@ -19,7 +19,7 @@ def excuse(case: Case) -> Excuse | None:
     # What `pop` takes is not lost.
     if then.op not in OVERWRITES and (is_whole or not then.is_del):
         return Excuse.OTHER_SHAPE
-    moved_any_item = not other.is_keyed and other.op in (Op.REMOVE, Op.REORDER)
+    moved_any_item = not other.is_keyed and other.moves_items
     if is_whole and then.is_keyed and not other.has_key_of_then and not moved_any_item:
         return Excuse.OTHER_KEY
     if flow.is_reread:

@@ -11,7 +11,7 @@ from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import base_of, is_plain_key, peek_item, token_of
 
 _READ, _STORE = Role.READ, Role.STORE
-_SET, _UPDATE, _CLEAR = Op.SET, Op.UPDATE, Op.CLEAR
+_SET, _UPDATE, _CLEAR, _INSERT = Op.SET, Op.UPDATE, Op.CLEAR, Op.INSERT
 _ITEM = Extent.ITEM
 _ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
 
@@ -60,6 +60,20 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
         if item.stale:
             _log(watch, access, item)
         box.note_stamps_on(item)
+
+
+def judge_second_insert(watch: Watch, access: Access, item: Location, shape: Location) -> None:
+    """The store leaves the shape alone, but only because another actor has added that key since the task looked."""
+    stamp: Stamp
+    insert, actor = item.last, access.actor
+    has_looked = item.read_in == actor.step or actor.may_revisit(item)  # at that key, which is then judged by itself
+    if insert is not None and insert.op is _INSERT and insert.actor is not actor and not has_looked:
+        stamps = []
+        for stamp in watch.revisits(actor, shape, None) or ():
+            if stamp.role is _READ and stamp.tick < insert.tick:
+                stamps.append(stamp)
+        if stamps:
+            watch.settle(access, stamps, None)
 
 
 def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op, before: Token, token: Token) -> bool:
