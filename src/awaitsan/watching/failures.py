@@ -86,7 +86,7 @@ class Failures:
         return facts._replace(
             rests_on_it=rests_on_it and is_current and not agree(write.before, write.token),
             seen=read.before,
-            op=write.op,
+            op=Op.REPLACE if _was_replaced_meanwhile(read, write, places[-1]) else write.op,
             is_during_call=write.tick > began,
             is_by_awaited_child=write.actor.descends_from(actor, 0) and has_ended,
             is_half_done=is_current and is_trusted and _is_half_done(write, places[-1]),
@@ -157,6 +157,15 @@ def _earlier_access(read: Access, places: list[_Place]) -> Site | None:
             if is_certain and not may_be_cut_short and site.text == read.site.plan.text:
                 return _site_in(place, site)
     return None
+
+
+def _was_replaced_meanwhile(read: Access, write: Access, failing: _Place) -> bool:
+    """Whether the task fails on an item of another container than the one that it had found in the same place."""
+    if not read.is_overtaken or write.op is not Op.SET or type(write.token) is not complex:
+        return False
+    planned = read.site.plan
+    used = (site for site in failing.function.plan.sites if site.statement == failing.statement and site != planned)
+    return any(site.text.partition("[")[0] == planned.text for site in used)
 
 
 def _frames_above(frame: FrameType | None, actor: Actor) -> Iterator[tuple[FrameType, int]]:

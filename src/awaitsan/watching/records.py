@@ -199,6 +199,7 @@ class Access:
     moves_items: bool
     is_unnamed: bool  # it changes some keys of a mapping or a set, and does not say which
     heard: "Access | None"  # the write that a read saw
+    is_overtaken: bool  # its task still relies on a read from before that write
     origin: "Access | None"  # the registration of the callback that made it
     order: object  # for `ordering`
 
@@ -209,7 +210,7 @@ class Access:
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
         self.size, self.frame, self.owner = -1, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
-        self.is_cumulative = self.moves_items = self.is_unnamed = False
+        self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = False
 
     def is_removal(self) -> bool:
         return self.op is _REMOVE or self.op is _CLEAR

@@ -143,6 +143,7 @@ class Watch:
             self._revisit(access, location, stamps)
         if last is not None and last.actor is not actor and _is_telling(access.site, last):
             self.hear(access, location, last)
+            access.is_overtaken = stamps is not None and True in [stamp.is_stale for stamp in stamps]
         elif last is not None and last.actor is actor and last.is_blind and location.extent is _ITEM:
             if last.site.window is not None and last.step != actor.step:
                 last.site.window.reach(SUSPENDED)
