@@ -17,7 +17,8 @@ class AssignmentFlow(ExpressionFlow):
         if len(targets) == 1 and (pairs := syntax.side_by_side(targets[0], value)):
             results = [(target, self.value(item), item) for target, item in pairs]
         else:
-            sources = self.value(value)
+            is_unpacked = any(isinstance(target, (ast.Tuple, ast.List)) for target in targets)
+            sources = self.whole(value, plan.KEYS) if is_unpacked else self.value(value)
             results = [(target, sources, value) for target in targets]
         for target, _, item in results:
             if isinstance(target, ast.Name):
@@ -56,6 +57,8 @@ class AssignmentFlow(ExpressionFlow):
             return
         kind = site.flags & (plan.GLOBAL | plan.CELL)
         site.data = self.read(target, "augment", site.label, site.text, kind | plan.SUSPENDS)
+        if point := self.facts.points.get(id(target)):  # for a getter and a setter
+            self.facts.points[id(target)] = point._replace(bit=site.data, arguments=(*point.arguments[:-1], site.data))
         self.used(self.value(node.value))
         site.flags |= plan.SUSPENDS
         self.act(site.data)

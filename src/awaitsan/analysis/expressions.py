@@ -111,9 +111,10 @@ class ExpressionFlow(FlowState):
 
     def iterable(self, node: ast.expr, suspends: bool) -> int:
         is_snapshot = isinstance(node, ast.Call) and syntax.last_name(node) in vocabulary.SNAPSHOTS
-        if not suspends or is_snapshot or not (isinstance(node, ast.Call) or self.may_be_shared(node)):
+        may_be_live = isinstance(node, (ast.Call, ast.BoolOp, ast.IfExp)) or self.may_be_shared(node)
+        if not suspends or is_snapshot or not may_be_live:
             return self.whole(node, plan.KEYS, plan.DEREFERENCED)
-        inner = node
+        inner = node.values[0] if isinstance(node, ast.BoolOp) else node.body if isinstance(node, ast.IfExp) else node
         while isinstance(inner, ast.Call) and (inner.args or isinstance(inner.func, ast.Attribute)):
             inner = inner.args[0] if inner.args else inner.func.value  # type: ignore[attr-defined]
         how = 0 if syntax.last_name(node) in ("items", "values") else plan.KEYS
@@ -332,6 +333,10 @@ class ExpressionFlow(FlowState):
         return isinstance(node, ast.Name) and node.id in self.scope.module.modules and not self.scope.owner_of(node.id)
 
     def _argument(self, node: ast.expr, callee: str) -> int:
+        if type(node) is ast.Dict and None not in node.keys:
+            # What is in it goes to the call too, as in `post(json={"events": self.events})`.
+            pairs = zip(node.keys, node.values, strict=True)
+            return _union([self.value(key) | self._argument(item, callee) for key, item in pairs])
         if callee in vocabulary.CONSUMERS:
             return self.whole(node, vocabulary.CONSUMERS[callee])
         is_inert = callee in vocabulary.INSPECTORS or callee in vocabulary.BUILTIN_METHODS

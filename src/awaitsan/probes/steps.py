@@ -74,7 +74,7 @@ class StepProbe(Mutator):
             call = self._call()
             if call is not None and call.stamps is not None:
                 for stamp in call.stamps:
-                    if stamp.is_open and stamp.call is call and stamp.source.bit & self.plan.data:
+                    if stamp.is_open and stamp.call is call and not stamp.hops and stamp.source.bit & self.plan.data:
                         self._finish_increment(stamp.location)
                         break
         except Exception as error:

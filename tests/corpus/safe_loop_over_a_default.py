@@ -1,0 +1,24 @@
+"""The loop walks a copy."""
+
+import asyncio
+
+
+class Room:
+    def __init__(self):
+        self.members = {"ann", "bob"}
+
+    async def greet(self):
+        for _ in list(self.members) or ():
+            await asyncio.sleep(0)
+
+    async def join(self):
+        self.members.add("cy")
+
+
+async def main():
+    room = Room()
+    outcomes = await asyncio.gather(room.greet(), room.join(), return_exceptions=True)
+    print("SYMPTOM" if any(outcomes) else "CLEAN")
+
+
+asyncio.run(main())
