@@ -134,3 +134,14 @@ def test_a_caught_move_to_end_is_a_check_under_predict_too(project):
     run = project.awaitsan("run", "--predict", "--report", "out.jsonl", "app.py")
     assert (run.returncode, project.findings()) == (0, [])
     assert project.records("summary")[-1]["functions_run"] > 0
+
+
+@pytest.mark.parametrize("is_same_key", [True, False])
+def test_a_store_from_a_snapshot_brings_back_the_key_that_was_evicted(project, is_same_key):
+    reader = """
+    snapshot = dict(shared.items)
+    await asyncio.sleep(0)
+    shared.items["k"] = snapshot["k"] + 1
+"""
+    writer = f"shared.items.popitem(last={is_same_key})"
+    assert kinds_of(project, TWO_KEYS, reader, writer) == ["lost-update"] * is_same_key

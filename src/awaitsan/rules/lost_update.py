@@ -1,6 +1,6 @@
 """The task overwrites another actor's write, because of what it read before that write."""
 
-from awaitsan.rules.case import OVERWRITES, Case, Excuse, Extent, Role
+from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Case, Excuse, Extent, Op, Role
 
 
 def excuse(case: Case) -> Excuse | None:
@@ -19,8 +19,7 @@ def excuse(case: Case) -> Excuse | None:
     # What `pop` takes is not lost.
     if then.op not in OVERWRITES and (is_whole or not then.is_del):
         return Excuse.OTHER_SHAPE
-    moved_any_item = not other.is_keyed and other.moves_items
-    if is_whole and then.is_keyed and not other.has_key_of_then and not moved_any_item:
+    if is_whole and then.is_keyed and not _may_concern_the_key(case):
         return Excuse.OTHER_KEY
     if flow.is_reread:
         return Excuse.FRESH_READ
@@ -28,3 +27,12 @@ def excuse(case: Case) -> Excuse | None:
         return None
     reports_then_resets = flow.handed and other.is_cumulative and not first.is_claimed and not then.saves_old_value
     return None if reports_then_resets else Excuse.LAST_WRITER_WINS
+
+
+def _may_concern_the_key(case: Case) -> bool:
+    first, other, then, _ = case
+    if other.has_key_of_then or other.is_keyed:
+        return other.has_key_of_then
+    # A test for emptiness saw no key, so nothing that it saw is brought back.
+    may_bring_it_back = (then.now is ABSENT or then.now is UNKNOWN) and not first.is_truth_test
+    return other.moves_items or (other.op is Op.REMOVE and may_bring_it_back)
