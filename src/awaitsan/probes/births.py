@@ -4,7 +4,7 @@ from typing import Any, final
 
 from awaitsan.faults import fault
 from awaitsan.watching.actors import Roster
-from awaitsan.watching.locations import Locations
+from awaitsan.watching.locations import Locations, Owner
 from awaitsan.watching.native import is_unshared
 from awaitsan.watching.stamps import Watch
 
@@ -31,8 +31,10 @@ class Births:
     def result(self, value: Any) -> Any:
         """Of a call, which may have made it."""
         try:
-            if self.roster.is_on and is_unshared(value) and self.locations.has_address_of(value):
-                self.locations.note_likely_birth(value, self.roster.running().step)
+            if self.roster.is_on and is_unshared(value):
+                known: Owner | None = self.locations.known_by_address(value)
+                if known is not None and known.returned_in != self.roster.running().step:
+                    self.locations.note_likely_birth(known)
         except Exception as error:
             fault(error)
         return value
@@ -40,8 +42,9 @@ class Births:
     def returning(self, value: Any) -> Any:
         """An object that exists already, though the caller may get the only reference to it."""
         try:
-            if self.roster.is_on and self.locations.has_address_of(value):
-                self.locations.note_return(value, self.roster.running().step)
+            known: Owner | None = self.locations.known_by_address(value) if self.roster.is_on else None
+            if known is not None:
+                known.returned_in = self.roster.running().step
         except Exception as error:
             fault(error)
         return value

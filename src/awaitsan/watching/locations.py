@@ -86,26 +86,19 @@ class Locations:
         if known is not None:
             self._drop(known)
 
-    def has_address_of(self, owner: object) -> bool:
-        """Whether something with no weak reference is known to be there, or to have been."""
+    def known_by_address(self, owner: object) -> Owner | None:
+        """What has no weak reference and is at its address, or was."""
         known: Owner | None = self._owners.get(address_of(owner))
-        return known is not None and known.ref is None
+        return known if known is not None and known.ref is None else None
 
-    def note_return(self, owner: object, step: int) -> None:
-        known: Owner | None = self._owners.get(address_of(owner))
-        if known is not None:
-            known.returned_in = step
-
-    def note_likely_birth(self, owner: object, step: int) -> None:
+    def note_likely_birth(self, known: Owner) -> None:
         """Unwatched code gave the only reference to it. It may come from a pool, so the stamps on it stay."""
         location: Location
-        known: Owner | None = self._owners.get(address_of(owner))
-        if known is not None and known.returned_in != step:
-            is_read: bool = False
-            for location in known.entries():
-                is_read = _forget_writes(location) or is_read
-            if not is_read:
-                self._drop(known)
+        is_read: bool = False
+        for location in known.entries():
+            is_read = _forget_writes(location) or is_read
+        if not is_read:
+            self._drop(known)
 
     def is_on_a_class(self, name: str) -> bool:
         return self._on_classes.get(address_of(name)) is not None
