@@ -65,6 +65,14 @@ class Project:
     def awaitsan(self, *words, **options):
         return self.python("-m", "awaitsan", *words, **options)
 
+    def watch(self, source, *options):
+        """Runs a program, which has to end well and to have been watched. Returns what it prints."""
+        self.write("app.py", source)
+        run = self.awaitsan("run", "--exit-zero", "--report", "out.jsonl", *options, "app.py")
+        assert run.returncode == 0, run.stderr
+        assert self.records("summary")[-1]["functions_run"] > 0
+        return run.stdout
+
     def records(self, kind, name="out.jsonl"):
         path = self.root / name
         lines = path.read_text().splitlines() if path.exists() else []

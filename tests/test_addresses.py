@@ -52,11 +52,8 @@ IN_LIST = {"change": "mine.append(1); mine.pop()", "key": "0", "make_shared": "[
 
 
 def kinds_in(project, source, *options):
-    project.write("app.py", source)
-    run = project.awaitsan("run", "--exit-zero", "--report", "out.jsonl", *options, "app.py")
-    assert run.returncode == 0, run.stderr
-    assert project.records("summary")[-1]["functions_run"] > 0
-    return run.stdout.strip(), [item["kind"] for item in project.findings() if item["evidence"] == "observed"]
+    output = project.watch(source, *options)
+    return output.strip(), [item["kind"] for item in project.findings() if item["evidence"] == "observed"]
 
 
 @pytest.mark.parametrize("options", [(), ("--sample-rate", "1")])

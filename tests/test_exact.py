@@ -207,6 +207,5 @@ asyncio.run(main())
 def test_a_store_is_judged_by_what_it_replaces_and_not_by_the_last_one_seen(
     project, write, undo, assumption, lock, kinds, rounds
 ):
-    project.write("hot.py", CHANGED_UNSEEN.format(**locals()))
-    assert run_hot(project) == kinds
-    assert project.records("summary")[-1]["functions_run"] > 0
+    project.watch(CHANGED_UNSEEN.format(**locals()))
+    assert [finding["kind"] for finding in project.findings()] == kinds

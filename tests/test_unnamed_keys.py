@@ -43,11 +43,8 @@ TWO_KEYS = "OrderedDict(j=1, k=1)"
 USES = ["shared.items.move_to_end('k')", "del shared.items['k']", "shared.items.pop('k')", "shared.items['k']"]
 
 
-def findings_of(project, items, reader, writer):
-    project.write("app.py", PROGRAM.format(items=items, reader=reader, writer=writer))
-    run = project.awaitsan("run", "--exit-zero", "--report", "out.jsonl", "app.py")
-    assert run.returncode == 0, run.stderr
-    assert project.records("summary")[-1]["functions_run"] > 0
+def findings_of(project, items, reader, writer, *options):
+    project.watch(PROGRAM.format(items=items, reader=reader, writer=writer), *options)
     return project.findings()
 
 
@@ -130,10 +127,7 @@ def test_a_caught_move_to_end_is_a_check_under_predict_too(project):
         shared.items.move_to_end("k")
 """
     writer = "await asyncio.gather(reader(), reader(), evict())\n\nasync def evict():\n    shared.items.popitem()"
-    project.write("app.py", PROGRAM.format(items="OrderedDict()", reader=reader, writer=writer))
-    run = project.awaitsan("run", "--predict", "--report", "out.jsonl", "app.py")
-    assert (run.returncode, project.findings()) == (0, [])
-    assert project.records("summary")[-1]["functions_run"] > 0
+    assert findings_of(project, "OrderedDict()", reader, writer, "--predict") == []
 
 
 @pytest.mark.parametrize("is_same_key", [True, False])
