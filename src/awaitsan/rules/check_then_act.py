@@ -65,9 +65,10 @@ def _is_undone(case: Case) -> bool:
 
 
 def _changes_checked_container(case: Case) -> bool:
-    first, other, then, _ = case
+    first, other, then, flow = case
     if then.op is Op.REPLACE:
-        return True
+        # To start anew does not undo a removal. To keep a part, as with `queue[1:]`, may drop the wrong item.
+        return other.op not in REMOVALS or flow.is_reread
     if other.op in REMOVALS:
         # Fewer items are no reason not to add one, unless it was the items themselves that were checked.
         return first.extent is Extent.WHOLE and then.op is not Op.CLEAR
