@@ -144,6 +144,7 @@ class FunctionPlan(NamedTuple):
     busy: Sources  # tests whose branch does more than wait and store a constant
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]
+    suspensions: tuple[int, ...]  # their lines, in order
     operands: tuple[tuple[Statement, Sources], ...]  # what each statement works on
     handlers: tuple[
         tuple[int, int, tuple[str, ...]], ...

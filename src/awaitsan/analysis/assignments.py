@@ -43,7 +43,11 @@ class AssignmentFlow(ExpressionFlow):
     def augment(self, node: ast.AugAssign) -> None:
         target = node.target
         if isinstance(target, ast.Name) and not self.sharing(target.id):
-            self.bind(target.id, self.locals.get(target.id, 0) | self.value(node.value))
+            sources = self.value(node.value)
+            self.bind(target.id, self.locals.get(target.id, 0) | sources)
+            if self._may_change_in_place(node, target):
+                self.note_write(target.id, 0)
+                self.site(target, "mutate", "", target.id).data = sources & ~self.validated
             return
         site = self.write(target, 0)
         if site is not None:
@@ -63,6 +67,17 @@ class AssignmentFlow(ExpressionFlow):
         site.flags |= plan.SUSPENDS
         self.act(site.data)
         self.note_write(site.text, site.data)
+
+    def _may_change_in_place(self, node: ast.AugAssign, target: ast.Name) -> bool:
+        """The local may be another name for a shared container, as after `items = self.items`."""
+        is_number = isinstance(node.value, ast.Constant) and not isinstance(node.value.value, (str, bytes))
+        is_container_operator = isinstance(node.op, (ast.Add, ast.Sub, ast.BitOr, ast.BitAnd, ast.BitXor))
+        return (
+            is_container_operator
+            and not is_number
+            and self.may_be_shared(target)
+            and target.id not in self.scope.scalars
+        )
 
     def write(self, target: ast.expr, sources: int, is_constant: bool = False) -> SiteFacts | None:
         text = syntax.spelling(target)

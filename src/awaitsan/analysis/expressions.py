@@ -55,7 +55,7 @@ class ExpressionFlow(FlowState):
                 self.facts.returned |= (
                     self.iterable(node.value, True) if live and node.value else self.value(node.value)
                 )
-                self.suspend()
+                self.suspend(node)
                 return 0
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return self._comprehension(node)
@@ -252,7 +252,7 @@ class ExpressionFlow(FlowState):
             own = self.source(node, "call")
             self.point(node, own)
             self.facts.handed |= self.contents(syntax.spelling(node.value))
-        self.suspend()
+        self.suspend(node)
         self.act(sources & ~own)
         if isinstance(node.value, ast.Call):
             self._note_passed(node.value, sources & ~own | self.guards)
@@ -281,6 +281,8 @@ class ExpressionFlow(FlowState):
             receiver = (receiver or 0) | contents
         arguments = tuple([self._argument(item, name) for item in node.args])
         keywords = tuple([(item.arg or "**", self._argument(item.value, name)) for item in node.keywords])
+        if name in vocabulary.REGISTRARS:
+            self._note_callbacks(node)
         if name in ("min", "max") and not is_method and len(node.args) > 1:
             # Like a test, it picks by what it is given.
             pairs = zip(node.args, arguments, strict=True)
@@ -306,6 +308,15 @@ class ExpressionFlow(FlowState):
         if isinstance(callee, ast.Attribute) and is_method:
             return self._container_method(node, callee.value, sources, given, awaited)
         return sources | self._builtin_function(node, name, arguments)
+
+    def _note_callbacks(self, call: ast.Call) -> None:
+        """A container's own method has no code in which a probe could stand."""
+        for item in call.args:
+            if isinstance(item, ast.Call) and syntax.last_name(item) == "partial":
+                self._note_callbacks(item)
+            elif isinstance(item, ast.Attribute) and item.attr in vocabulary.RESIZERS:
+                how = 0 if item.attr in vocabulary.ADDERS else plan.DELETES
+                self.site(item, "defer", item.attr, syntax.spelling(item.value), how)
 
     def _note_work(self, node: ast.Call, owner: str, given: int) -> None:
         """The call may do anything with what it is given, and a thread can be interrupted in it."""
@@ -394,7 +405,7 @@ class ExpressionFlow(FlowState):
         for clause in node.generators:
             items = self.value(clause.iter) if clause.is_async else self.iterable(clause.iter, suspends)
             if clause.is_async:
-                self.suspend()
+                self.suspend(node)
             self.context |= plan.NESTED
             for target in ast.walk(clause.target):
                 if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store):

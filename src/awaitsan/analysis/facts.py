@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from awaitsan.plan import Sources, Span
 
 Role = Literal[
-    "attribute", "variable", "item", "method", "whole", "iterate", "augment", "reflect", "mutate", "receiver"
+    "attribute", "variable", "item", "method", "whole", "iterate", "augment", "reflect", "mutate", "receiver", "defer"
 ]
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -60,6 +60,7 @@ class FunctionFacts:
     busy: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
+    suspensions: set[int] = field(default_factory=set)
     handlers: dict[int, tuple[int, int, tuple[str, ...]]] = field(default_factory=dict)
     sites: dict[tuple[int, Role], SiteFacts] = field(default_factory=dict)
     points: dict[int, PointFacts] = field(default_factory=dict)

@@ -175,7 +175,7 @@ class FunctionFlow(AssignmentFlow):
         bit = self.source(node, "call")
         self.point(node, bit, sources)
         if isinstance(node, (ast.AsyncFor, ast.AsyncWith)):
-            self.suspend()
+            self.suspend(node)
         self.act(sources)
         return bit
 
@@ -196,7 +196,7 @@ class FunctionFlow(AssignmentFlow):
         falls_through = self.block(node.body) or may_swallow
         self.context = outer
         if isinstance(node, ast.AsyncWith):
-            self.suspend()
+            self.suspend(node)
         # What was given to the manager in the block, as to an exit stack or a pipeline, it may use on the way out.
         names = [syntax.spelling(item.optional_vars or item.context_expr) for item in node.items]
         if given := tuple(filter(None, map(self.contents, names))):

@@ -34,6 +34,7 @@ class Scope:
     parent: "Scope | None"
     module: ModuleNames
     bound: set[str] = field(default_factory=set)
+    given: set[str] = field(default_factory=set)  # those that are bound as a parameter, an import, a pattern or so
     declared_global: set[str] = field(default_factory=set)
     declared_nonlocal: set[str] = field(default_factory=set)
     rebound_cells: set[str] = field(default_factory=set)
@@ -42,6 +43,7 @@ class Scope:
     unsteady: set[str] = field(default_factory=set)  # locals that can change in the middle of an expression
     inner: "dict[int, Scope]" = field(default_factory=dict)  # by the id of the definition
     private: set[str] = field(default_factory=set)  # containers that never leave the function
+    scalars: set[str] = field(default_factory=set)  # augmented locals that only ever begin as a literal
     mutated: set[str] = field(default_factory=set)  # names that are changed in place
     suspending: set[int] = field(default_factory=set)  # ids of nodes that hold an await or a yield
     births: dict[ast.AST, Birth] = field(default_factory=dict)
@@ -135,6 +137,7 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
     for scope in scopes:
         _find_mutations(scope, uses[scope])
         _find_private_containers(scope, uses[scope])
+        _find_scalars(scope, uses[scope])
         _find_suspensions(scope, uses[scope].in_order)
         if not isinstance(scope.node, ast.Lambda):  # one with no site keeps its own code
             scope.births = find_births(uses[scope])
@@ -146,8 +149,9 @@ def _is_compiled(node: ast.AST) -> bool:
 
 
 def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
-    bound = scope.bound
+    bound, given = scope.bound, scope.given
     bound.update([name.lstrip("*") for name in scope.parameters])
+    given.update(scope.parameters)
     loop_variables = {id(part) for clause in nodes.of(ast.comprehension) for part in ast.walk(clause.target)}
     targets = [name for name in nodes.of(ast.Name) if type(name.ctx) is not ast.Load]
     bound.update([name.id for name in targets if id(name) not in loop_variables])
@@ -162,9 +166,10 @@ def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
             case ast.Nonlocal():
                 scope.declared_nonlocal.update(node.names)
             case ast.alias():
-                bound.add((node.asname or node.name).partition(".")[0])
+                given.add((node.asname or node.name).partition(".")[0])
             case _ if name := getattr(node, "name", None) or getattr(node, "rest", None):
-                bound.add(name)
+                given.add(name)
+    bound.update([name for name in given if not name.startswith("*")])
     scope.is_generator = bool(nodes.of(ast.Yield, ast.YieldFrom))
     scope.has_loops = bool(nodes.of(ast.For, ast.AsyncFor, ast.While))
 
@@ -210,6 +215,8 @@ def _kept_by(node: ast.AST) -> Sequence[ast.AST | None]:
             return [node.test]
         case ast.UnaryOp():
             return [node.operand]
+        case ast.AugAssign():
+            return [node.target]
         case ast.Compare():
             return [node.left, *node.comparators]
     return ()
@@ -223,8 +230,19 @@ def _find_private_containers(scope: Scope, nodes: syntax.Nodes) -> None:
     created.update([name.lstrip("*") for name in scope.parameters if name.startswith("*")])
     mentions = [name for name in nodes.of(ast.Name) if name.id in created]
     harmless = {*made, *(part for node in nodes.in_order for part in _kept_by(node))} if mentions else set()
-    outside = scope.captured | scope.declared_global | scope.declared_nonlocal | set(scope.parameters)
+    outside = scope.captured | scope.declared_global | scope.declared_nonlocal | scope.given
     scope.private = created - outside - {name.id for name in mentions if name not in harmless}
+
+
+def _find_scalars(scope: Scope, nodes: syntax.Nodes) -> None:
+    augmented = [node.target for node in nodes.of(ast.AugAssign) if type(node.target) is ast.Name]
+    if augmented:
+        literal = [
+            target for node in nodes.of(ast.Assign) if type(node.value) is ast.Constant for target in node.targets
+        ]
+        harmless = {*augmented, *literal}
+        others = {name.id for name in nodes.of(ast.Name) if type(name.ctx) is ast.Store and name not in harmless}
+        scope.scalars = {target.id for target in literal if type(target) is ast.Name} - others - scope.given
 
 
 def _find_suspensions(scope: Scope, nodes: list[ast.AST]) -> None:

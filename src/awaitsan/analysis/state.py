@@ -150,8 +150,9 @@ class FlowState:
         """Something happens here that stale sources could spoil."""
         self.facts.wanted |= (data | self.guards | self.waits) & self.aged
 
-    def suspend(self) -> None:
+    def suspend(self, node: ast.expr | ast.stmt) -> None:
         if self.scope.can_suspend:
+            self.facts.suspensions.add(node.lineno)
             self.aged = self.seen
             self.validated = 0
             self.steps.append(0)

@@ -8,7 +8,8 @@ ADDERS = frozenset({"append", "appendleft", "extend", "extendleft", "insert", "a
 TAKERS = frozenset({"pop", "popleft", "popitem"})
 REMOVERS = frozenset({"remove", "discard", "clear", "difference_update", "intersection_update"})
 REORDERERS = frozenset({"sort", "reverse", "rotate", "move_to_end"})
-MUTATORS = ADDERS | TAKERS | REMOVERS | REORDERERS | {"symmetric_difference_update", "subtract"}
+RESIZERS = ADDERS | TAKERS | REMOVERS
+MUTATORS = RESIZERS | REORDERERS | {"symmetric_difference_update", "subtract"}
 
 WHOLE_METHODS = {
     "keys": KEYS,

@@ -5,13 +5,15 @@ from types import BuiltinMethodType, MethodType
 from typing import Any
 
 from awaitsan.faults import fault
+from awaitsan.plan import DELETES
 from awaitsan.probes.mutations import MEMBER, MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
+from awaitsan.watching.deferred import catch_up, note_registration
 from awaitsan.watching.native import class_with
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import OPAQUE, base_of, is_immutable, key_of, peek_item, position, size_of, token_of
 
-_READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
+_READ, _USE, _SET, _UPDATE, _APPEND, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.APPEND, Op.REMOVE
 
 
 class ContainerProbe(Mutator):
@@ -44,6 +46,7 @@ class ContainerProbe(Mutator):
             stamp: Stamp | None = None if base is None else self.watch.holders.begin(self, self.roster.running())
             if stamp is not None:
                 box = self.box_of(container, base)
+                self._catch_up(box, container, base, stamp)
                 item = self.locations.item(box, position(container, base, key))
                 self.watch.holders.open(stamp, item, token_of(peek_item(container, base, key)))
                 box.note_stamps_on(item)
@@ -126,6 +129,18 @@ class ContainerProbe(Mutator):
             fault(error)
         return container
 
+    def augment(self, value: Any, local: Any) -> Any:
+        """`local += value`, which changes a container in place."""
+        if is_immutable(local):
+            return value
+        try:
+            base = base_of(local) if self.is_on() else None
+            if base is not None:
+                self.extend_in_place(local, base)
+        except Exception as error:
+            fault(error)
+        return value
+
     def mutate(self, container: Any) -> Any:
         """The first argument of a function such as `heappush`."""
         try:
@@ -156,6 +171,25 @@ class ContainerProbe(Mutator):
         except Exception as error:
             fault(error)
         return container
+
+    def defer(self, container: Any) -> Any:
+        """One of its methods is being registered as a callback."""
+        try:
+            base = base_of(container) if self.is_on() else None
+            if base is not None:
+                box, op = self.box_of(container, base), _REMOVE if self.plan.flags & DELETES else _APPEND
+                catch_up(self.watch, box, container, base)
+                registration = self.watch.access(self, self.roster.running(), op, UNKNOWN, UNKNOWN)
+                note_registration(self.watch, registration, box, container, base)
+        except Exception as error:
+            fault(error)
+        return container
+
+    def _catch_up(self, box: Location, container: object, base: Any, stamp: Stamp | None) -> None:
+        if box.deferred is not None:
+            catch_up(self.watch, box, container, base)
+            if stamp is not None:
+                stamp.tick = self.roster.next_tick()  # this read comes after what the callback did
 
     def _call(self, container: object, first: object, second: object) -> None:
         if self.name == "get":
@@ -196,6 +230,7 @@ class ContainerProbe(Mutator):
         box: Location | None = self.box_of(container, base) if is_needed else self.locations.find(container, None)
         if box is None:
             return
+        self._catch_up(box, container, base, stamp)
         place = (MEMBER, key_of(key)) if is_in_sequence else position(container, base, key)
         item: Location | None = self.locations.item(box, place) if is_needed else self.locations.find_item(box, place)
         is_more = item is not None and watch.glance(self, actor, item)
@@ -237,6 +272,7 @@ class ContainerProbe(Mutator):
         box: Location | None = self.box_of(container, base) if is_needed else self.locations.find(container, None)
         if box is None:
             return None
+        self._catch_up(box, container, base, stamp)
         reads_shape = self.reads_shape or (self.reads_keys and base is dict)
         stamps: list[Stamp] | None = None
         if actor.revisits:

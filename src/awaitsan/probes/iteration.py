@@ -11,9 +11,10 @@ from awaitsan.faults import fault
 from awaitsan.plan import FOR_STATEMENT
 from awaitsan.probes.containers import ContainerProbe
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Role
+from awaitsan.watching.deferred import catch_up
 from awaitsan.watching.layouts import is_watched, iterates_plainly
 from awaitsan.watching.native import class_value
-from awaitsan.watching.records import Stamp
+from awaitsan.watching.records import Location, Stamp
 from awaitsan.watching.values import base_of, size_of
 
 _MOST_ADAPTERS: Final = 16
@@ -76,10 +77,10 @@ class IterationProbe(ContainerProbe):
             read = self.read_whole(container, base)
             if not actor.is_task or not size_of(container, base):
                 return iterable
-            stamp = holders.stamp_here(self, actor, Role.ITERATION)
-            holders.open(stamp, self.locations.shape(self.box_of(container, base)), UNKNOWN)
+            box, stamp = self.box_of(container, base), holders.stamp_here(self, actor, Role.ITERATION)
+            holders.open(stamp, self.locations.shape(box), UNKNOWN)
             # Built from C parts, so that no frame of ours is on the stack when the real iterator raises.
-            return map(_second_argument, iter(_Walk(self, container, stamp, read), True), iterable)
+            return map(_second_argument, iter(_Walk(self, container, box, stamp, read), True), iterable)
         except Exception as error:
             fault(error)
             return iterable
@@ -91,11 +92,14 @@ class _Walk:
 
     probe: IterationProbe
     container: object  # the real iterator holds it just as long
+    box: Location
     stamp: Stamp
     read: Stamp | None
 
-    def __init__(self, probe: IterationProbe, container: object, stamp: Stamp, read: Stamp | None) -> None:
-        self.probe, self.container, self.stamp, self.read = probe, container, stamp, read
+    def __init__(
+        self, probe: IterationProbe, container: object, box: Location, stamp: Stamp, read: Stamp | None
+    ) -> None:
+        self.probe, self.container, self.box, self.stamp, self.read = probe, container, box, stamp, read
 
     def __call__(self) -> None:
         try:
@@ -106,6 +110,8 @@ class _Walk:
 
     def _advance(self) -> None:
         watch, stamp = self.probe.watch, self.stamp
+        if self.box.deferred is not None:
+            catch_up(watch, self.box, self.container, base_of(self.container))
         if (stamp.is_stale or watch.observers) and stamp.actor is watch.roster.running():
             access = watch.access(self.probe, stamp.actor, Op.ADVANCE, UNKNOWN, UNKNOWN)
             access.size = size_of(self.container, base_of(self.container))

@@ -7,6 +7,7 @@ from typing import Any, Final
 from awaitsan.plan import CAUGHT
 from awaitsan.probes.probe import Probe
 from awaitsan.rules.case import ABSENT, STRUCTURAL, UNKNOWN, Marker, Op, Token
+from awaitsan.watching.deferred import allow_for, catch_up
 from awaitsan.watching.native import refers_to
 from awaitsan.watching.records import Access, Actor, Location
 from awaitsan.watching.values import (
@@ -190,7 +191,7 @@ class Mutator(Probe):
 
     def _append(self, container: Any, base: Any, item: Any, how: int) -> None:
         box, actor = self.box_of(container, base), self.roster.running()
-        is_plain = box.items is None and _is_unread(box.shape)
+        is_plain = box.items is None and box.deferred is None and _is_unread(box.shape)
         if is_plain and overwrite(self.watch, self, actor, box, _APPEND, UNKNOWN, UNKNOWN):
             return
         key = None if item is MISSING else (MEMBER, key_of(item))
@@ -199,6 +200,7 @@ class Mutator(Probe):
     def _apply(self, container: object, base: Any, op: Op, key: object, old: object, token: Token, how: int) -> None:
         watch, box = self.watch, self.box_of(container, base)
         actor: Actor = self.roster.running()
+        catch_up(watch, box, container, base)
         access = watch.access(self, actor, op, token_of(old), token)
         access.key, access.size, access.is_tolerant = key, size_of(container, base), how & _TOLERANT != 0
         access.moves_items = how & _SHIFTS != 0 and not how & _AT_END and op is not _CLEAR
@@ -214,6 +216,8 @@ class Mutator(Probe):
             access.op = _READ if access.is_tolerant else op
             note_attempt(watch, access, box if item is None else item, touched)
             return
+        if box.deferred is not None:
+            allow_for(box.deferred, access, type(container))
         if item is not None and item.last is not None:
             if base is OPAQUE:
                 access.before = item.last.token

@@ -98,6 +98,7 @@ class Catalog:
                 busy=facts.busy,
                 captured=facts.captured,
                 wait_lines=facts.wait_lines,
+                suspensions=tuple(sorted(facts.suspensions)),
                 operands=tuple([(self._statement(item), sources) for item, sources in facts.operands.values()]),
                 handlers=tuple(facts.handlers.values()),
                 writes=tuple(sorted(writes)),

@@ -119,6 +119,8 @@ class ExpressionRewriter:
 
     def _attribute(self, node: ast.Attribute, sites: dict[Role, SiteFacts]) -> ast.expr:
         owner = self.expression(node.value)
+        if site := sites.get("defer"):
+            owner = call(self.catalog.site(SiteKind.CONTAINER, site), "defer", node.value, owner)
         if site := sites.get("attribute"):
             probe, value = self._probe_for(node, site, READ)
             owner = call(self.catalog.site(SiteKind.ATTRIBUTE, site), probe, node.value, owner, *value)

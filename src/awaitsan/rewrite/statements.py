@@ -178,6 +178,9 @@ class FunctionRewriter(ExpressionRewriter):
     def _single_store(self, node: Store, target: ast.expr, value: ast.expr) -> tuple[ast.expr, ast.expr] | None:
         """One probe sees the value and the target together. Returns both, rewritten."""
         sites = self.sites_of(target)
+        if isinstance(target, ast.Name) and "mutate" in sites:
+            local = at(target, ast.Name(target.id, ast.Load()))
+            return target, call(self.catalog.site(SiteKind.CONTAINER, sites["mutate"]), "augment", value, value, local)
         site = sites.get("attribute") or sites.get("item") or sites.get("variable")
         if site is None:
             return None

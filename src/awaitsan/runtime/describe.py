@@ -18,7 +18,7 @@ from awaitsan.rules.case import Extent, Op, Role, Token
 from awaitsan.watching.points import Module
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Actor, Link, Stamp
-from awaitsan.watching.sites import Site
+from awaitsan.watching.sites import Function, Site
 
 _IGNORE = re.compile(r"#.*\bawaitsan:\s*ignore\b(?:\[([^\]]*)\])?")
 _LONGEST_SOURCE = 200
@@ -100,7 +100,7 @@ class FindingBuilder:
         if link is not None and link.function is not None:
             function, line = link.function, _line_of(link)
         elif first.actor.is_task and kind is not Kind.FAILED_USE and first.site.plan.text:
-            function, line = first.site.function, first.site.plan.line
+            function, line = _next_suspension(first)
         else:
             return None
         place = self._place(function.module.path, line, function.plan.qualname)
@@ -169,6 +169,14 @@ def _serves(request: Request, actor: Actor, callers: Link | None) -> bool:
     folder = os.sep + request.framework + os.sep
     is_helper = actor.is_worker or (actor.parent is not None and actor.parent.request is request)
     return is_helper or any(folder in link.code.co_filename for link in (*links(callers), *links(actor.created)))
+
+
+def _next_suspension(first: Stamp) -> tuple[Function, int]:
+    """For a write that was noticed only once the task had gone on."""
+    holder, point = first.source.function, first.source.point
+    start = first.site.plan.line if point is None else point.span[0]
+    later = [line for line in holder.plan.suspensions if line >= start]
+    return (holder, later[0]) if later else (first.site.function, first.site.plan.line)
 
 
 def _line_of(link: Link) -> int:

@@ -250,7 +250,7 @@ def _forget_writes(location: Location) -> bool:
                 is_read = True
             else:
                 location.drop_item(part)
-    location.last = location.trace = None
+    location.last = location.deferred = location.trace = None
     return is_read or location.pending is not None or location.stale is not None or location.carried is not None
 
 
@@ -290,12 +290,16 @@ def _could_have_mattered(location: Location) -> bool:
     last = location.last
     if location.stale or (location.carried is not None and location.ref is not None and location.cargo()):
         return True
+    if location.deferred is not None:
+        return True
     if last is None or not last.is_blind or location.extent is not _ITEM or last.actor.task_address == 0:
         return False
     return location.ref is not None or (last.call is not None and last.call.frame is not None)
 
 
 def _latest(location: Location) -> int:
+    if location.deferred is not None:
+        return max(location.deferred.tick, location.deferred.step)
     if location.last is not None:
         return max(location.last.tick, location.read_in)
     stamp: Stamp

@@ -217,6 +217,22 @@ class Access:
 
 
 @final
+class Deferred:
+    """Methods of one container that were registered as callbacks."""
+
+    adds: Access | None  # the latest registration of one that adds items
+    removes: Access | None
+    tick: int  # of the later of the two
+    size: int  # what it should be, unless one of them has run
+    step: int  # in which that was last checked
+
+    def __init__(self, size: int, step: int) -> None:
+        self.size, self.step = size, step
+        self.adds = self.removes = None
+        self.tick = 0
+
+
+@final
 class Location:
     """An attribute, a variable, an item, a container as a whole or its shape, or something in a store."""
 
@@ -240,13 +256,14 @@ class Location:
     items: "dict[object, Location] | None"  # of a container
     stamped: "dict[Location, None] | None"  # the items of a mapping or a set that may have pending stamps
     shape: "Location | None"
+    deferred: Deferred | None
     alias: "Location | None"  # for an object's `__dict__`, a location of the object
     trace: object  # for `ordering`
 
     def __init__(self, address: int, key: object, extent: Extent) -> None:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
-        self.items = self.stamped = self.shape = self.alias = self.trace = None
+        self.items = self.stamped = self.shape = self.deferred = self.alias = self.trace = None
         self.read_in = self.indexed = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_per_thread = self.is_opaque = self.has_untried = False
@@ -310,7 +327,8 @@ class Location:
         if self.items:
             for part in list(self.items.values()):
                 part.forget()
-        self.last = self.items = self.stamped = self.shape = self.alias = self.trace = self.carried = None
+        self.items = self.stamped = self.shape = self.deferred = self.alias = None
+        self.last = self.trace = self.carried = None
         self.token, self.read_in = UNKNOWN, 0
 
 

@@ -62,6 +62,17 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
         box.note_stamps_on(item)
 
 
+def note_unseen(watch: Watch, access: Access, box: Location, container: object) -> None:
+    """A write that is known only by its effect, and too late to say what else came before it or after."""
+    location: Location
+    for location in [box] if box.shape is None else [box, box.shape]:
+        _meet_stamps(watch, access, location)
+        if location.stale:
+            _log(watch, access, location)
+    if access.is_unnamed:
+        note_unnamed(watch, access, box, container)
+
+
 def judge_second_insert(watch: Watch, access: Access, item: Location, shape: Location) -> None:
     """The store leaves the shape alone, but only because another actor has added that key since the task looked."""
     stamp: Stamp
@@ -242,7 +253,8 @@ def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
 
 
 def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
-    stamp.suspended = watch.calls.position_of(stamp.call or stamp.actor.call)
+    if stamp.actor is not watch.roster.running():
+        stamp.suspended = watch.calls.position_of(stamp.call or stamp.actor.call)
     stamp.go_stale()
     if writer.is_worker and stamp.actor is writer.parent and writer.born_in == stamp.actor.step:
         stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update
