@@ -180,6 +180,21 @@ def test_generated_files_run_unwatched_and_are_named(project):
     assert "deep" in run.stderr.replace("deeply", "")
 
 
+def test_a_deep_expression_does_not_overflow_the_small_stack_of_an_importing_thread(project):
+    project.write("deep.py", "def total(a):\n    return " + " + ".join(["a.real"] * 800))
+    printed = project.watch("""
+        import threading
+
+        def load():
+            import deep
+            print(deep.total(1))
+
+        threading.stack_size(256 * 1024)
+        threading.Thread(target=load).start()
+    """)
+    assert printed == "800\n"
+
+
 def test_the_cache_is_reused_refreshed_and_private(project):
     def cached():
         return {path: path.stat().st_mtime_ns for path in project.root.glob("__pycache__/bank*awaitsan*")}
