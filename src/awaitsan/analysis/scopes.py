@@ -34,7 +34,7 @@ class Scope:
     parent: "Scope | None"
     module: ModuleNames
     bound: set[str] = field(default_factory=set)
-    given: set[str] = field(default_factory=set)  # those that are bound as a parameter, an import, a pattern or so
+    given: set[str] = field(default_factory=set)  # bound as an import, a pattern or so, or a parameter with its stars
     declared_global: set[str] = field(default_factory=set)
     declared_nonlocal: set[str] = field(default_factory=set)
     rebound_cells: set[str] = field(default_factory=set)
@@ -150,7 +150,6 @@ def _is_compiled(node: ast.AST) -> bool:
 
 def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
     bound, given = scope.bound, scope.given
-    bound.update([name.lstrip("*") for name in scope.parameters])
     given.update(scope.parameters)
     loop_variables = {id(part) for clause in nodes.of(ast.comprehension) for part in ast.walk(clause.target)}
     targets = [name for name in nodes.of(ast.Name) if type(name.ctx) is not ast.Load]
@@ -169,7 +168,7 @@ def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
                 given.add((node.asname or node.name).partition(".")[0])
             case _ if name := getattr(node, "name", None) or getattr(node, "rest", None):
                 given.add(name)
-    bound.update([name for name in given if not name.startswith("*")])
+    bound.update([name.lstrip("*") for name in given])
     scope.is_generator = bool(nodes.of(ast.Yield, ast.YieldFrom))
     scope.has_loops = bool(nodes.of(ast.For, ast.AsyncFor, ast.While))
 

@@ -22,7 +22,6 @@ def note_registration(watch: Watch, registration: Access, box: Location, contain
     if deferred is None:
         deferred = box.deferred = Deferred(size_of(container, base), registration.step)
     watch.describe(registration)
-    deferred.tick = registration.tick
     if registration.op is _REMOVE:
         deferred.removes = registration
     else:

@@ -298,8 +298,10 @@ def _could_have_mattered(location: Location) -> bool:
 
 
 def _latest(location: Location) -> int:
-    if location.deferred is not None:
-        return max(location.deferred.tick, location.deferred.step)
+    deferred = location.deferred
+    if deferred is not None:
+        adds, removes = deferred.adds, deferred.removes
+        return max(deferred.step, 0 if adds is None else adds.tick, 0 if removes is None else removes.tick)
     if location.last is not None:
         return max(location.last.tick, location.read_in)
     stamp: Stamp

@@ -222,14 +222,12 @@ class Deferred:
 
     adds: Access | None  # the latest registration of one that adds items
     removes: Access | None
-    tick: int  # of the later of the two
     size: int  # what it should be, unless one of them has run
     step: int  # in which that was last checked
 
     def __init__(self, size: int, step: int) -> None:
         self.size, self.step = size, step
         self.adds = self.removes = None
-        self.tick = 0
 
 
 @final
