@@ -47,6 +47,7 @@ KEYED = LOST | {
     "other_has_key_of_then": True,
 }
 ANY_KEY = {"other_has_key_of_then": False, "other_is_keyed": False}
+PUT_BACK = {"first_seen": OBJECT, "then_now": OBJECT, "then_token": OBJECT}
 DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
 
 
@@ -67,6 +68,9 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         *(({"then_op": op}, None) for op in (Op.INSERT, Op.CLEAR, Op.REPLACE)),
         ({"then_is_keyed": True}, None),
         ({"first_extent": Extent.WHOLE}, None),
+        (PUT_BACK, E.SAME_OBJECT),
+        *((PUT_BACK | {fact: ANOTHER}, None) for fact in PUT_BACK),
+        (dict.fromkeys(PUT_BACK, 0), None),
         ({"flow_is_reread": True}, E.FRESH_READ),
         ({"flow_derived": False}, E.LAST_WRITER_WINS),
     )
@@ -140,6 +144,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_now": OBJECT, "flow_is_idle": True}, None),
         ({"then_now": OBJECT, "flow_is_idle": True, "then_is_constant": True}, E.SAME_CONSTANT),
         ({"first_seen": OBJECT}, None),
+        (PUT_BACK, E.SAME_OBJECT),
     )
     + table(
         FLAG,

@@ -41,13 +41,13 @@ class AssignmentFlow(ExpressionFlow):
             self._note_kept(site, value)
 
     def augment(self, node: ast.AugAssign) -> None:
-        target = node.target
+        target, merges = node.target, isinstance(node.op, ast.BitOr)
         if isinstance(target, ast.Name) and not self.sharing(target.id):
             sources = self.value(node.value)
             self.bind(target.id, self.locals.get(target.id, 0) | sources)
             if self._may_change_in_place(node, target):
                 self.note_write(target.id, 0)
-                self.site(target, "mutate", "", target.id).data = sources & ~self.validated
+                self._note_added(self.site(target, "mutate", "merge" if merges else "", target.id), sources, merges)
             return
         site = self.write(target, 0)
         if site is not None:
@@ -57,7 +57,9 @@ class AssignmentFlow(ExpressionFlow):
             or isinstance(getattr(target, "slice", None), ast.Slice)
             or id(node.value) not in self.scope.suspending
         ):
-            self.used(self.value(node.value))
+            sources = self.used(self.value(node.value))
+            if site is not None and merges:
+                self._note_added(site, sources, merges)
             return
         kind = site.flags & (plan.GLOBAL | plan.CELL)
         site.data = self.read(target, "augment", site.label, site.text, kind | plan.SUSPENDS)
@@ -67,6 +69,11 @@ class AssignmentFlow(ExpressionFlow):
         site.flags |= plan.SUSPENDS
         self.act(site.data)
         self.note_write(site.text, site.data)
+
+    def _note_added(self, site: SiteFacts, sources: int, merges: bool) -> None:
+        site.data = sources & ~self.validated
+        if merges:  # which, unlike `+=`, can overwrite items
+            self.act(sources)
 
     def _may_change_in_place(self, node: ast.AugAssign, target: ast.Name) -> bool:
         """The local may be another name for a shared container, as after `items = self.items`."""

@@ -45,7 +45,10 @@ class ExpressionFlow(FlowState):
                 pairs = zip(node.keys, node.values, strict=True)
                 return _union([self.value(key) | self.value(item) if key else self.whole(item) for key, item in pairs])
             case ast.FormattedValue():
-                return self.used(self.value(node.value)) | self.value(node.format_spec)
+                return self.used(self.whole(node.value)) | self.value(node.format_spec)
+            case ast.BinOp(left=ast.Constant(value=str()), op=ast.Mod()):
+                parts = node.right.elts if isinstance(node.right, ast.Tuple) else [node.right]
+                return _union([self.whole(part) for part in parts])
             case ast.NamedExpr():
                 sources = self.value(node.value, use)
                 self.assign(node.target, sources, node.value)
@@ -279,8 +282,9 @@ class ExpressionFlow(FlowState):
         contents = self.derived(self.contents(owner)) if owner else 0
         if contents:
             receiver = (receiver or 0) | contents
-        arguments = tuple([self._argument(item, name) for item in node.args])
-        keywords = tuple([(item.arg or "**", self._argument(item.value, name)) for item in node.keywords])
+        reader = "str" if name == "format" and isinstance(getattr(callee, "value", None), ast.Constant) else name
+        arguments = tuple([self._argument(item, reader) for item in node.args])
+        keywords = tuple([(item.arg or "**", self._argument(item.value, reader)) for item in node.keywords])
         if name in vocabulary.REGISTRARS:
             self._note_callbacks(node)
         if name in ("min", "max") and not is_method and len(node.args) > 1:
@@ -362,13 +366,16 @@ class ExpressionFlow(FlowState):
         if awaited or not self.may_be_container(base):
             return sources
         text = syntax.spelling(base)
-        if name == "get" and 1 <= len(node.args) <= 2 and not node.keywords:
-            if not any(isinstance(item, ast.Starred) for item in node.args):
-                return sources | self.read(node, "method", name, f"{text}[{syntax.spelling(node.args[0])}]")
-        elif name in vocabulary.MUTATORS:
+        if name == "get" and _names_a_key(node):
+            return sources | self.read(node, "method", name, f"{text}[{syntax.spelling(node.args[0])}]")
+        if name in vocabulary.MUTATORS:
             self.note_write(text, 0)
-            saved = plan.SAVED if text in self.saved else 0
-            self.site(node, "method", name, text, saved).data = given & ~self.validated
+            site = self.site(node, "method", name, text, plan.SAVED if text in self.saved else 0)
+            site.data = given & ~self.validated
+            if name == "setdefault" and _names_a_key(node):
+                site.text = f"{text}[{syntax.spelling(node.args[0])}]"
+                site.bit = self.source(node, "method", site.text)
+                return sources | site.bit
             if name in vocabulary.TAKERS:
                 return self.facts.points[id(node)].bit  # a popped item is the task's own
         return sources
@@ -412,7 +419,9 @@ class ExpressionFlow(FlowState):
                     hidden.setdefault(target.id, self.locals.get(target.id, 0))
                     self.shadowed |= {target.id}
                     self.locals[target.id] = items
+            earlier = self.seen
             tests = _union([self.test(condition) for condition in clause.ifs])
+            self.filters |= tests & ~earlier & ~items
             sources |= items | self.whole_bits(tests)
         sources |= _union([self.value(item) for item in results])
         self.locals.update(hidden)
@@ -423,6 +432,11 @@ class ExpressionFlow(FlowState):
 def field_of(node: ast.Attribute | ast.Subscript) -> str:
     """The spelling of an attribute or of an item with a constant key. Any other item could be any field."""
     return syntax.spelling(node) if isinstance(node, ast.Attribute) or isinstance(node.slice, ast.Constant) else ""
+
+
+def _names_a_key(call: ast.Call) -> bool:
+    """As in `get(key)` and `setdefault(key, default)`."""
+    return 1 <= len(call.args) <= 2 and not call.keywords and not any(type(item) is ast.Starred for item in call.args)
 
 
 def _is_local_call(node: ast.Call) -> bool:

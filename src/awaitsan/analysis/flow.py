@@ -149,6 +149,7 @@ class FunctionFlow(AssignmentFlow):
             test = self.test(node.test)
             self.facts.polled |= test
         else:
+            test = items & self.filters  # the filter chose the rounds, as an `if` in each would
             items |= self._header(node, items)
         self._loop_exits.append((self.enclosing, 0))
         self._jumps.append([])

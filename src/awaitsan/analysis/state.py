@@ -35,6 +35,7 @@ class FlowState:
         self.facts = FunctionFacts(parameters=(*scope.parameters, *sorted(f"^{name}" for name in scope.free)))
         self.derived_bits = 0  # the even bit of every source so far
         self.presence_tests = 0  # reads that could be asking whether something is there at all
+        self.filters = 0  # reads made by the condition of a comprehension
         self.reads_of: dict[str, int] = {}  # sources by the location that they read
         self.reads_through: dict[str, int] = {}  # sources by the object whose attribute they read
         self.read_together: dict[int, int] = {}  # for a read of an attribute, the number of its step

@@ -92,10 +92,19 @@ class AttributeProbe(Mutator):
     def update(self, owner: Any) -> Any:
         try:
             if self.is_on():
-                self._update(owner)
+                self._update(owner, UNKNOWN)
         except Exception as error:
             fault(error)
         return owner
+
+    def merge(self, value: Any, owner: Any) -> Any:
+        """`owner.name |= value`."""
+        try:
+            if self.is_on():
+                self._update(owner, value)
+        except Exception as error:
+            fault(error)
+        return value
 
     def delete(self, owner: Any) -> Any:
         try:
@@ -219,12 +228,13 @@ class AttributeProbe(Mutator):
                     access.key = location.key
                     self.watch.read(access, location, self.watch.revisits(actor, location, None))
 
-    def _update(self, owner: object) -> None:
+    def _update(self, owner: object, merged: object) -> None:
         holder = _holder_of(owner) if self.is_variable else owner
         value = self._visible(holder, self.name)
         base = base_of(value)
         if base is not None:
-            self.extend_in_place(value, base)  # the attribute keeps the same object
+            if not self.merge_keys(value, base, merged):
+                self.extend_in_place(value, base)  # the attribute keeps the same object
         elif self.constructs:
             self._construct(holder, self.name, _UPDATE, UNKNOWN)
         else:

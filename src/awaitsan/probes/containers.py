@@ -43,13 +43,8 @@ class ContainerProbe(Mutator):
         """The task has stored a value, and keeps it in a local too."""
         try:
             base = self.kind_of(container) if self.is_on() else None
-            stamp: Stamp | None = None if base is None else self.watch.holders.begin(self, self.roster.running())
-            if stamp is not None:
-                box = self.box_of(container, base)
-                self._catch_up(box, container, base, stamp)
-                item = self.locations.item(box, position(container, base, key))
-                self.watch.holders.open(stamp, item, token_of(peek_item(container, base, key)))
-                box.note_stamps_on(item)
+            if base is not None:
+                self._hold_item(container, base, key, token_of(peek_item(container, base, key)))
         except Exception as error:
             fault(error)
 
@@ -135,7 +130,7 @@ class ContainerProbe(Mutator):
             return value
         try:
             base = base_of(local) if self.is_on() else None
-            if base is not None:
+            if base is not None and not (self.name == "merge" and self.merge_keys(local, base, value)):
                 self.extend_in_place(local, base)
         except Exception as error:
             fault(error)
@@ -198,6 +193,26 @@ class ContainerProbe(Mutator):
         base = self.kind_of(container)
         if base is not None:
             self.call_method(container, base, first, second)
+            if self.opens and self.name == "setdefault":
+                self._read_default(container, base, first, None if second is MISSING else second)
+
+    def _read_default(self, container: object, base: Any, key: object, default: object) -> None:
+        """`setdefault` also reads the item. A task that may have added it has claimed it."""
+        old = peek_item(container, base, key)
+        stamp: Stamp | None = self._hold_item(container, base, key, token_of(default if old is ABSENT else old))
+        if stamp is not None:
+            stamp.is_claimed = old is ABSENT or old is UNKNOWN
+
+    def _hold_item(self, container: object, base: Any, key: object, token: Token) -> Stamp | None:
+        """Opens a window on an item that the task has only just written, or tried to."""
+        stamp: Stamp | None = self.watch.holders.begin(self, self.roster.running())
+        if stamp is not None:
+            box = self.box_of(container, base)
+            self._catch_up(box, container, base, stamp)
+            item = self.locations.item(box, position(container, base, key))
+            self.watch.holders.open(stamp, item, token)
+            box.note_stamps_on(item)
+        return stamp
 
     def _write_item(self, container: object, key: object, token: Token, op: Op) -> None:
         base = self.kind_of(container)

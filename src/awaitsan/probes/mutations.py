@@ -128,7 +128,7 @@ class Mutator(Probe):
         elif is_mapping:
             self._call_on_mapping(container, base, first, second)
         elif base is set:
-            self._call_on_set(container, first)
+            self._call_on_set(container, first, second)
         else:
             self._call_on_sequence(container, base, first, second)
 
@@ -137,7 +137,7 @@ class Mutator(Probe):
 
     def _call_on_mapping(self, container: Any, base: Any, first: Any, second: Any) -> None:
         name = self.name
-        sets_items = name == "update" and not issubclass(type(container), Counter)  # whose `update` adds
+        has_only_keywords = first is MISSING and len(self.plan.keywords) > 0 and _sets_items(container, base)
         if name == "popitem":
             self._take_any(container, base)
         elif (name == "pop" or name == "setdefault") and first is not MISSING:
@@ -147,29 +147,44 @@ class Mutator(Probe):
                 how |= _IDLE
             token = token_of(None if second is MISSING else second) if adds else ABSENT
             self._apply(container, base, _INSERT if adds else _REMOVE, key_of(first), old, token, how)
-        elif sets_items and (self.plan.keywords if first is MISSING else _is_small_dict(first)):
-            for key, value in () if first is MISSING else list(first.items()):
-                self.set_item(container, base, key, token_of(value), _SET)
+        elif name == "update" and (has_only_keywords or self.merge_keys(container, base, first)):
             for key in self.plan.keywords:
                 self.set_item(container, base, key, UNKNOWN, _SET)
         else:
             self._apply(container, base, _UPDATE, None, UNKNOWN, UNKNOWN, 0)
 
-    def _call_on_set(self, container: Any, first: Any) -> None:
+    def _call_on_set(self, container: Any, first: Any, second: Any) -> None:
         name = self.name
         if name == "pop":
             self._take_any(container, set)
         elif name == "add" and first is not MISSING:
-            old = peek_item(container, set, first)
-            self._apply(container, set, _UPDATE if old is True else _APPEND, key_of(first), old, True, 0)
+            self._add(container, first)
         elif (name == "remove" or name == "discard") and first is not MISSING:
             old = peek_item(container, set, first)
             how: int = (_TOLERANT if name == "discard" else 0) | (_IDLE if old is ABSENT else 0)
             self._apply(container, set, _REMOVE, key_of(first), old, ABSENT, how)
-        elif name == "update":
-            self._apply(container, set, _APPEND, None, UNKNOWN, UNKNOWN, 0)
-        else:
+        elif name != "update":
             self._apply(container, set, _REMOVE, None, UNKNOWN, UNKNOWN, _TOLERANT)
+        elif second is not MISSING or not self.merge_keys(container, set, first):
+            self._apply(container, set, _APPEND, None, UNKNOWN, UNKNOWN, 0)
+
+    def _add(self, container: object, member: object) -> None:
+        old = peek_item(container, set, member)
+        self._apply(container, set, _UPDATE if old is True else _APPEND, key_of(member), old, True, 0)
+
+    def merge_keys(self, container: object, base: Any, more: Any) -> bool:
+        """`update` and `|=` write each key by itself, where the keys can be listed. False for any other."""
+        kind = type(more)
+        if base is set and (kind is set or kind is list or kind is tuple or kind is frozenset):
+            if len(more) <= _MOST_KEYS_UPDATED:
+                for member in list(more):
+                    self._add(container, member)
+                return True
+        elif kind is dict and _sets_items(container, base) and len(more) <= _MOST_KEYS_UPDATED:
+            for key, value in list(more.items()):
+                self.set_item(container, base, key, token_of(value), _SET)
+            return True
+        return False
 
     def _call_on_sequence(self, container: Any, base: Any, first: Any, second: Any) -> None:
         name = self.name
@@ -250,8 +265,9 @@ class Mutator(Probe):
         return touched
 
 
-def _is_small_dict(candidate: Any) -> bool:
-    return type(candidate) is dict and len(candidate) <= _MOST_KEYS_UPDATED
+def _sets_items(container: object, base: Any) -> bool:
+    """Whether its `update` stores what it is given. A Counter's adds."""
+    return (base is dict or base is OPAQUE) and not issubclass(type(container), Counter)
 
 
 def _is_unread(location: Location | None) -> bool:

@@ -187,7 +187,7 @@ class FunctionRewriter(ExpressionRewriter):
         if "augment" in sites:
             return self._augment_across_await(target, value, sites["augment"], site)
         if isinstance(node, ast.AugAssign):
-            return None
+            return self._merge(target, value, site) if isinstance(node.op, ast.BitOr) else None
         if isinstance(target, ast.Name):
             return target, self.variable_probe(target, site, "store", value)
         assert isinstance(target, (ast.Attribute, ast.Subscript))
@@ -199,6 +199,14 @@ class FunctionRewriter(ExpressionRewriter):
         if isinstance(rewritten, ast.Subscript):
             rewritten.slice = self.again(slot, rewritten.slice)
         return rewritten, call(slot, "store", value, value, *map(self.expression, operands))
+
+    def _merge(self, target: ast.expr, value: ast.expr, site: SiteFacts) -> tuple[ast.expr, ast.expr] | None:
+        """The value of `|=` has the keys. It comes after the owner, which must be safe to load again."""
+        if isinstance(target, ast.Name):
+            return target, self.variable_probe(target, site, "merge", value)
+        if isinstance(target, ast.Attribute) and self.is_steady(target.value):
+            return target, call(self.catalog.site(SiteKind.ATTRIBUTE, site), "merge", value, value, target.value)
+        return None
 
     def _augment_across_await(
         self, target: ast.expr, value: ast.expr, read: SiteFacts, write: SiteFacts

@@ -141,6 +141,12 @@ class Case(NamedTuple):
     then: Then = Then()
     flow: Flow = Flow()
 
+    @property
+    def puts_back_its_object(self) -> bool:
+        """It stores the very object that it read, and that is still there. Changes inside it are judged apart."""
+        token = self.then.token
+        return type(token) is complex and token == self.first.seen == self.then.now
+
 
 class Excuse(StrEnum):
     """Why a case is not a finding of some kind."""
@@ -159,6 +165,7 @@ class Excuse(StrEnum):
     STILL_HOLDS = "what it checked is still so"
     SAME_CONSTANT = "both store one constant"
     AWAITED_CHANGE = "it puts back what it saw, so it was waiting for the change"
+    SAME_OBJECT = "it puts back the object that is still there"
     SAME_VALUE = "it finds the value that it stored"
     MESSAGE = "the other write was a message to it"
     CONSTRUCTION = "a constructor's store is nobody's working value"

@@ -30,6 +30,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.OWN_OBJECT
     if then.is_tolerant:
         return Excuse.TOLERANT
+    if case.puts_back_its_object:
+        return Excuse.SAME_OBJECT
     if flow.is_restored:
         return Excuse.STILL_HOLDS
     if flow.reserved and then.is_cumulative:

@@ -21,6 +21,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.OTHER_SHAPE
     if is_whole and then.is_keyed and not _may_concern_the_key(case):
         return Excuse.OTHER_KEY
+    if case.puts_back_its_object:
+        return Excuse.SAME_OBJECT
     if flow.is_reread:
         return Excuse.FRESH_READ
     if flow.derived and not then.is_del:

@@ -1,0 +1,160 @@
+"""A read or a write counts the same however it is spelt."""
+
+import textwrap
+
+import pytest
+
+PROGRAM = """
+import asyncio
+from collections import Counter
+
+items = {items}
+
+async def work(*arguments):
+    await asyncio.sleep(0)
+
+class Service:
+    async def handle(self, key):
+        global items
+{handle}
+
+    async def rival(self, key):
+        {rival}
+
+async def main():
+    service = Service()
+    service.items = items
+    await asyncio.gather(service.handle("k"), service.rival({key!r}))
+
+asyncio.run(main())
+"""
+LOST, CHECKED = "lost-update", "check-then-act"
+
+
+def kinds(project, items, handle, rival="await self.handle(key)", key="k", options=()):
+    body = textwrap.indent(textwrap.dedent(handle), " " * 8)
+    project.watch(PROGRAM.format(items=items, handle=body, rival=rival, key=key), *options)
+    return [finding["kind"] for finding in project.findings()]
+
+
+same_key_or_not = pytest.mark.parametrize("key", ["k", "z"])
+
+
+@same_key_or_not
+@pytest.mark.parametrize("items", ["{}", "{'k': 1, 'z': 1}"])
+@pytest.mark.parametrize(
+    ("handle", "kind"),
+    [
+        ("count = self.items.setdefault(key, 0); await work(); self.items[key] = count + 1", LOST),
+        ("if self.items.setdefault(key, 1) > 0: await work(); self.items[key] -= 1", CHECKED),
+    ],
+)
+def test_setdefault_reads_its_key(project, handle, kind, items, key):
+    assert kinds(project, items, handle, key=key) == [kind] * (key == "k")
+
+
+@pytest.mark.parametrize(("items", "expected"), [("{}", []), ("{'k': 0}", [CHECKED])])
+def test_setdefault_claims_the_key_only_if_it_adds_it(project, items, expected):
+    handle = "if not self.items.setdefault(key, 0): await work(); self.items[key] = object()"
+    assert kinds(project, items, handle, rival="self.items[key] = 1") == expected
+
+
+def test_a_single_flight_by_setdefault_is_quiet(project):
+    handle = """
+        mine = asyncio.Event()
+        flight = self.items.setdefault(key, mine)
+        if flight is not mine:
+            return await flight.wait()
+        await work()
+        del self.items[key]
+        mine.set()
+    """
+    assert kinds(project, "{}", handle, options=["--predict"]) == []
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize(
+    "text", ["f'{self.items}'", "'%s' % self.items", "'%s %s' % (key, self.items)", "'{}'.format(self.items)"]
+)
+def test_to_format_a_container_reads_all_of_it(project, text, is_racy):
+    rest = "await work(text); self.items.clear()" if is_racy else "self.items.clear(); await work(text)"
+    assert kinds(project, "[1]", f"text = {text}; {rest}", rival="self.items.append(2)") == [LOST] * is_racy
+
+
+FILTERED = """
+    missing = [name for name in [key, key * 2] if name not in self.items]
+    for name in missing:
+        await work()
+        {}
+"""
+
+
+@same_key_or_not
+def test_a_filter_governs_the_loop_over_its_result(project, key):
+    assert kinds(project, "{}", FILTERED.format("self.items[name] = object()"), key=key) == [CHECKED] * (key == "k")
+
+
+@pytest.mark.parametrize("act", ["self.items.setdefault(name, 1)", "if name not in self.items: self.items[name] = 1"])
+def test_a_filter_may_be_checked_again(project, act):
+    assert kinds(project, "{}", FILTERED.format(act)) == []
+
+
+def test_a_filter_on_the_keys_alone_is_no_check_of_other_keys(project):
+    handle = "for name in [name for name in self.items if name.islower()]: await work(); self.items[name] = 2"
+    assert kinds(project, "{'k': 1}", handle, rival="self.items['z'] = 1") == []
+
+
+@same_key_or_not
+@pytest.mark.parametrize(
+    "act",
+    [
+        "self.items.update([key])",
+        "self.items.update(('other', key))",
+        "self.items |= {key}",
+        "items |= frozenset([key])",
+        "alias = self.items; alias |= {key}",
+    ],
+)
+def test_a_set_update_writes_each_of_its_members(project, act, key):
+    handle = f"if key not in self.items: await work(); {act}"
+    assert kinds(project, "set()", handle, key=key) == [CHECKED] * (key == "k")
+
+
+@same_key_or_not
+@pytest.mark.parametrize("target", ["self.items", "items", "alias"])
+def test_a_merge_stores_each_of_its_items(project, target, key):
+    handle = f"alias = self.items; count = alias[key]; await work(); {target} |= {{key: count + 1}}"
+    assert kinds(project, "{'k': 1, 'z': 1}", handle, key=key) == [LOST] * (key == "k")
+
+
+@pytest.mark.parametrize(
+    ("items", "handle"),
+    [
+        ("Counter(k=1)", "count = self.items[key]; await work(); self.items |= Counter({key: count + 1})"),
+        ("{'k': 1}", "count = self.items[key]; await work(); self.items |= {key: max(count, self.items[key]) + 1}"),
+        ("1", "flags = self.items; await work(); self.items |= flags << 1"),
+    ],
+)
+def test_a_merge_that_allows_for_the_present_value_loses_nothing(project, items, handle):
+    assert kinds(project, items, handle) == []
+
+
+@pytest.mark.parametrize("options", [[], ["--predict"]])
+@pytest.mark.parametrize("is_same_object", [True, False])
+@pytest.mark.parametrize(
+    ("items", "handle"),
+    [
+        ("{'k': []}", "log = self.items[key]; await work(); log.append(1); self.items[key] = STORED"),
+        ("{}", "log = self.items.setdefault(key, []); await work(); log.append(1); self.items[key] = STORED"),
+        ("{'k': [0]}", "if log := self.items.get(key): await work(); log.append(1); self.items[key] = STORED"),
+        ("[]", "log = self.items; await work(); log.append(1); self.items = STORED"),
+    ],
+)
+def test_to_put_back_the_object_that_is_there_loses_nothing(project, items, handle, is_same_object, options):
+    handle = handle.replace("STORED", "log" if is_same_object else "[*log]")
+    assert set(kinds(project, items, handle, options=options)) == (set() if is_same_object else {LOST})
+
+
+def test_to_put_back_an_object_that_was_replaced_loses_the_new_one(project):
+    handle = "log = self.items[key]; await work(); self.items[key] = log"
+    assert kinds(project, "{'k': []}", handle, rival="self.items[key] = [1]") == [LOST]
