@@ -109,6 +109,7 @@ def test_lost_update(facts, expected):
 CHECKED = {"flow_governed": True, "first_seen": None, "then_token": OBJECT, "then_now": ANOTHER}
 FLAG = {"flow_governed": True, "first_seen": False, "then_token": True, "then_now": True}
 GONE = {"flow_governed": True, "first_seen": OBJECT, "then_op": Op.USE, "then_now": ABSENT, "other_op": Op.REMOVE}
+PRESENT = CHECKED | {"first_seen": 1}
 SWAPPED = GONE | {"then_op": Op.REMOVE, "then_now": ANOTHER, "other_op": Op.SET}
 EMPTIED = GONE | {"first_extent": Extent.SHAPE, "first_seen": 1}
 ROOM = {
@@ -164,6 +165,14 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_now": None}, E.STILL_HOLDS),
         ({"then_now": ANOTHER, "then_is_dereferenced": True}, E.STILL_HOLDS),
         ({"then_now": None, "then_is_dereferenced": True, "then_is_handled": True}, None),
+    )
+    + table(
+        PRESENT,
+        ({"first_is_membership_test": True}, E.STILL_HOLDS),
+        ({"first_is_membership_test": True, "other_op": Op.UPDATE}, E.STILL_HOLDS),
+        ({"first_is_membership_test": True, "other_op": Op.REMOVE}, None),
+        ({"first_is_membership_test": True, "first_seen": ABSENT}, None),
+        ({"first_is_membership_test": True, "first_seen": UNKNOWN}, None),
     )
     + table(SWAPPED, ({"first_is_membership_test": True}, E.STILL_HOLDS), ({"then_now": OBJECT}, E.STILL_HOLDS))
     + table(

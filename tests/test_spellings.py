@@ -99,9 +99,41 @@ def test_a_filter_may_be_checked_again(project, act):
     assert kinds(project, "{}", FILTERED.format(act)) == []
 
 
-def test_a_filter_on_the_keys_alone_is_no_check_of_other_keys(project):
-    handle = "for name in [name for name in self.items if name.islower()]: await work(); self.items[name] = 2"
-    assert kinds(project, "{'k': 1}", handle, rival="self.items['z'] = 1") == []
+@pytest.mark.parametrize("is_before_the_await", [True, False])
+def test_a_filter_governs_a_round_from_its_first_await(project, is_before_the_await):
+    steps = ["self.items[name] = self.items.get(name, 0) + 1", "await work()"]
+    body = "; ".join(steps if is_before_the_await else reversed(steps))
+    handle = f"for name in [name for name in 'jk' if name not in self.items]: {body}"
+    assert kinds(project, "{}", handle, rival="self.items[key] = 1") == [CHECKED] * (not is_before_the_await)
+
+
+@same_key_or_not
+@pytest.mark.parametrize(
+    "act", ["self.items.update(new)", "self.items |= new", "for name in new: self.items.add(name)"]
+)
+@pytest.mark.parametrize("is_worked_on", [True, False])
+def test_a_filter_governs_a_later_write_of_its_result(project, act, is_worked_on, key):
+    given = "new" if is_worked_on else ""
+    handle = f"new = {{name for name in [key] if name not in self.items}}\nawait work({given})\n{act}"
+    assert kinds(project, "set()", handle, key=key) == [CHECKED] * (is_worked_on and key == "k")
+
+
+@pytest.mark.parametrize("options", [[], ["--predict"]])
+@pytest.mark.parametrize(("rival", "expected"), [("await self.handle(key)", []), ("del self.items[key]", [CHECKED])])
+@pytest.mark.parametrize("act", ["self.items[key] = object()", "self.items[key] += 1"])
+def test_a_new_value_does_not_undo_a_check_that_the_key_is_there(project, act, rival, expected, options):
+    handle = f"if key in self.items: await work(); {act}"
+    assert kinds(project, "Counter(k=1)", handle, rival=rival, options=options) == expected
+
+
+def test_a_filter_on_values_only_picks_the_work(project):
+    handle = """
+        for name in [name for name in self.items if self.items[name] > 0]:
+            count = self.items[name]
+            await work(count)
+            self.items[name] -= count
+    """
+    assert kinds(project, "{'k': 1}", handle, rival="self.items[key] += 1") == []
 
 
 @same_key_or_not

@@ -47,7 +47,9 @@ class AssignmentFlow(ExpressionFlow):
             self.bind(target.id, self.locals.get(target.id, 0) | sources)
             if self._may_change_in_place(node, target):
                 self.note_write(target.id, 0)
-                self._note_added(self.site(target, "mutate", "merge" if merges else "", target.id), sources, merges)
+                self.note_added(self.site(target, "mutate", "merge" if merges else "", target.id), sources)
+                if merges:  # which, unlike `+=`, can overwrite items
+                    self.act(sources)
             return
         site = self.write(target, 0)
         if site is not None:
@@ -59,7 +61,8 @@ class AssignmentFlow(ExpressionFlow):
         ):
             sources = self.used(self.value(node.value))
             if site is not None and merges:
-                self._note_added(site, sources, merges)
+                self.note_added(site, sources)
+                self.act(sources)
             return
         kind = site.flags & (plan.GLOBAL | plan.CELL)
         site.data = self.read(target, "augment", site.label, site.text, kind | plan.SUSPENDS)
@@ -69,11 +72,6 @@ class AssignmentFlow(ExpressionFlow):
         site.flags |= plan.SUSPENDS
         self.act(site.data)
         self.note_write(site.text, site.data)
-
-    def _note_added(self, site: SiteFacts, sources: int, merges: bool) -> None:
-        site.data = sources & ~self.validated
-        if merges:  # which, unlike `+=`, can overwrite items
-            self.act(sources)
 
     def _may_change_in_place(self, node: ast.AugAssign, target: ast.Name) -> bool:
         """The local may be another name for a shared container, as after `items = self.items`."""

@@ -202,6 +202,7 @@ class ExpressionFlow(FlowState):
                 return key | base
             text = f"{syntax.spelling(right)}[{syntax.spelling(left)}]"
             bit = self.read(node, "item", "", text, plan.MEMBERSHIP)
+            self.membership_tests |= bit
             self.point(node, bit, base, (key,))
             return key | base | bit
         sides = []
@@ -328,7 +329,9 @@ class ExpressionFlow(FlowState):
         if name in vocabulary.CONSUMERS and not owner:
             return
         if name not in vocabulary.WAITS:
-            self.facts.busy |= self.guards
+            # To add what a filter chose to the container that it looked in is the act itself, and no further work.
+            looked_in = self.filters & self.facts.named.get(plan.state_name(owner), 0) if self.filters else 0
+            self.facts.busy |= (self.guards | given & self.filters) & ~looked_in
         if owner and name != "get" and name not in vocabulary.WHOLE_METHODS:
             self.fill(owner, "", given if name == "update" else self.derived(given))
         if name not in vocabulary.BUILTIN_METHODS:
@@ -371,7 +374,7 @@ class ExpressionFlow(FlowState):
         if name in vocabulary.MUTATORS:
             self.note_write(text, 0)
             site = self.site(node, "method", name, text, plan.SAVED if text in self.saved else 0)
-            site.data = given & ~self.validated
+            self.note_added(site, given)
             if name == "setdefault" and _names_a_key(node):
                 site.text = f"{text}[{syntax.spelling(node.args[0])}]"
                 site.bit = self.source(node, "method", site.text)
@@ -421,7 +424,7 @@ class ExpressionFlow(FlowState):
                     self.locals[target.id] = items
             earlier = self.seen
             tests = _union([self.test(condition) for condition in clause.ifs])
-            self.filters |= tests & ~earlier & ~items
+            self.filters |= tests & self.membership_tests & ~earlier
             sources |= items | self.whole_bits(tests)
         sources |= _union([self.value(item) for item in results])
         self.locals.update(hidden)

@@ -143,27 +143,32 @@ class FunctionFlow(AssignmentFlow):
             items = self.iterable(node.iter, any(id(item) in self.scope.suspending for item in node.body))
         elif isinstance(node, ast.AsyncFor):
             items = self.value(node.iter, plan.DEREFERENCED)
+        chosen = items & self.filters & ~self.guards
+        just_chosen = chosen & ~self.aged
         if earlier := self._rounds.get(id(node)):
             self.merge([self.stay(), earlier])
         if isinstance(node, ast.While):
             test = self.test(node.test)
             self.facts.polled |= test
         else:
-            test = items & self.filters  # the filter chose the rounds, as an `if` in each would
+            test = chosen
             items |= self._header(node, items)
         self._loop_exits.append((self.enclosing, 0))
         self._jumps.append([])
         self.loop_depth += 1
-        last = self.explore(partial(self._round, node, items), test)
+        last = self.explore(partial(self._round, node, items, just_chosen), test)
         self.loop_depth -= 1
         self.exited &= ~self._loop_exits.pop()[1] | self.choosers
         self.merge([self.stay(), last, *self._jumps.pop()])
+        self.validated &= ~just_chosen
         self._rounds[id(node)] = Path({name: self.locals.get(name, 0) for name in last.bindings}, self.aged, 0, True)
         if isinstance(node, ast.While) and all(_only_waits(item) for item in node.body):
             self.exited |= test  # what follows a loop that only waits relies on the awaited condition
         self.merge([self.stay(), self._branch(node.orelse, 0)])
 
-    def _round(self, node: ast.While | ast.For | ast.AsyncFor, items: int) -> bool:
+    def _round(self, node: ast.While | ast.For | ast.AsyncFor, items: int, just_chosen: int) -> bool:
+        # A filter counts as an `if` at the start of each round. So it governs only what follows an await.
+        self.validated |= just_chosen
         if not isinstance(node, ast.While):
             self.assign(node.target, items, None)
             match node.target:

@@ -35,7 +35,8 @@ class FlowState:
         self.facts = FunctionFacts(parameters=(*scope.parameters, *sorted(f"^{name}" for name in scope.free)))
         self.derived_bits = 0  # the even bit of every source so far
         self.presence_tests = 0  # reads that could be asking whether something is there at all
-        self.filters = 0  # reads made by the condition of a comprehension
+        self.membership_tests = 0
+        self.filters = 0  # those of them in the condition of a comprehension
         self.reads_of: dict[str, int] = {}  # sources by the location that they read
         self.reads_through: dict[str, int] = {}  # sources by the object whose attribute they read
         self.read_together: dict[int, int] = {}  # for a read of an attribute, the number of its step
@@ -150,6 +151,11 @@ class FlowState:
     def act(self, data: int = 0) -> None:
         """Something happens here that stale sources could spoil."""
         self.facts.wanted |= (data | self.guards | self.waits) & self.aged
+
+    def note_added(self, site: SiteFacts, sources: int) -> None:
+        """If a filter chose the items that are written, it governs the write."""
+        site.data = sources & ~self.validated
+        site.guards |= site.data & self.filters
 
     def suspend(self, node: ast.expr | ast.stmt) -> None:
         if self.scope.can_suspend:

@@ -46,10 +46,19 @@ def excuse(case: Case) -> Excuse | None:
         return None if _is_undone(case) else Excuse.STILL_HOLDS
     if first.extent is not Extent.ITEM:
         return None if _changes_checked_container(case) else Excuse.STILL_HOLDS
+    if _is_still_there(case):
+        return Excuse.STILL_HOLDS
     is_constant = then.is_constant or is_scalar(then.token)
     if is_constant and agree(then.now, then.token) and (flow.polled or flow.is_idle):
         return Excuse.SAME_CONSTANT
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None
+
+
+def _is_still_there(case: Case) -> bool:
+    """It only asked whether the key was there, and the other write changed only its value."""
+    first, other, _, _ = case
+    was_there = first.is_membership_test and first.seen is not ABSENT and first.seen is not UNKNOWN
+    return was_there and other.op in (Op.SET, Op.UPDATE)
 
 
 def _is_undone(case: Case) -> bool:
