@@ -233,8 +233,7 @@ class AttributeProbe(Mutator):
         value = self._visible(holder, self.name)
         base = base_of(value)
         if base is not None:
-            if not self.merge_keys(value, base, merged):
-                self.extend_in_place(value, base)  # the attribute keeps the same object
+            self.extend_in_place(value, base, merged)  # the attribute keeps the same object
         elif self.constructs:
             self._construct(holder, self.name, _UPDATE, UNKNOWN)
         else:

@@ -130,8 +130,8 @@ class ContainerProbe(Mutator):
             return value
         try:
             base = base_of(local) if self.is_on() else None
-            if base is not None and not (self.name == "merge" and self.merge_keys(local, base, value)):
-                self.extend_in_place(local, base)
+            if base is not None:
+                self.extend_in_place(local, base, value if self.name == "merge" else UNKNOWN)
         except Exception as error:
             fault(error)
         return value
@@ -228,7 +228,7 @@ class ContainerProbe(Mutator):
         if inner is None:
             self.replace_item(container, base, key, old, UNKNOWN, _UPDATE)
         else:
-            self.extend_in_place(old, inner)  # the item keeps the same object
+            self.extend_in_place(old, inner, UNKNOWN)  # the item keeps the same object
 
     def _read_item(self, container: object, key: object) -> None:
         base = self.kind_of(container)

@@ -102,8 +102,10 @@ class Mutator(Probe):
         before = token_again(old, item.token)
         return overwrite_item(self.watch, self, self.roster.running(), item, box, op, before, token)
 
-    def extend_in_place(self, container: object, base: Any) -> None:
-        self._apply(container, base, _APPEND, None, UNKNOWN, UNKNOWN, 0)
+    def extend_in_place(self, container: object, base: Any, merged: object) -> None:
+        """`merged` is the operand of `|=` or `update`, or UNKNOWN."""
+        if not self._merge_keys(container, base, merged):
+            self._apply(container, base, _APPEND, None, UNKNOWN, UNKNOWN, 0)
 
     def insert_default(self, container: object, key: object) -> None:
         """Indexing a defaultdict adds the key if it is missing, and so works whatever others did."""
@@ -137,7 +139,6 @@ class Mutator(Probe):
 
     def _call_on_mapping(self, container: Any, base: Any, first: Any, second: Any) -> None:
         name = self.name
-        has_only_keywords = first is MISSING and len(self.plan.keywords) > 0 and _sets_items(container, base)
         if name == "popitem":
             self._take_any(container, base)
         elif (name == "pop" or name == "setdefault") and first is not MISSING:
@@ -147,11 +148,16 @@ class Mutator(Probe):
                 how |= _IDLE
             token = token_of(None if second is MISSING else second) if adds else ABSENT
             self._apply(container, base, _INSERT if adds else _REMOVE, key_of(first), old, token, how)
-        elif name == "update" and (has_only_keywords or self.merge_keys(container, base, first)):
-            for key in self.plan.keywords:
-                self.set_item(container, base, key, UNKNOWN, _SET)
-        else:
+        elif name != "update" or not self._update_keys(container, base, first):
             self._apply(container, base, _UPDATE, None, UNKNOWN, UNKNOWN, 0)
+
+    def _update_keys(self, container: object, base: Any, more: object) -> bool:
+        """As `_merge_keys`, with the call's keywords too."""
+        if not self._merge_keys(container, base, {} if more is MISSING and self.plan.keywords else more):
+            return False
+        for key in self.plan.keywords:
+            self.set_item(container, base, key, UNKNOWN, _SET)
+        return True
 
     def _call_on_set(self, container: Any, first: Any, second: Any) -> None:
         name = self.name
@@ -163,16 +169,16 @@ class Mutator(Probe):
             old = peek_item(container, set, first)
             how: int = (_TOLERANT if name == "discard" else 0) | (_IDLE if old is ABSENT else 0)
             self._apply(container, set, _REMOVE, key_of(first), old, ABSENT, how)
-        elif name != "update":
+        elif name == "update":
+            self.extend_in_place(container, set, first if second is MISSING else UNKNOWN)
+        else:
             self._apply(container, set, _REMOVE, None, UNKNOWN, UNKNOWN, _TOLERANT)
-        elif second is not MISSING or not self.merge_keys(container, set, first):
-            self._apply(container, set, _APPEND, None, UNKNOWN, UNKNOWN, 0)
 
     def _add(self, container: object, member: object) -> None:
         old = peek_item(container, set, member)
         self._apply(container, set, _UPDATE if old is True else _APPEND, key_of(member), old, True, 0)
 
-    def merge_keys(self, container: object, base: Any, more: Any) -> bool:
+    def _merge_keys(self, container: object, base: Any, more: Any) -> bool:
         """`update` and `|=` write each key by itself, where the keys can be listed. False for any other."""
         kind = type(more)
         if base is set and (kind is set or kind is list or kind is tuple or kind is frozenset):
