@@ -5,14 +5,15 @@ import ast
 from awaitsan import plan
 from awaitsan.analysis import syntax
 from awaitsan.analysis.births import is_new_container
-from awaitsan.analysis.expressions import ExpressionFlow, field_of
+from awaitsan.analysis.calls import CallFlow
+from awaitsan.analysis.expressions import field_of
 from awaitsan.analysis.facts import SiteFacts
 
 # Finding out that no other local holds a source takes a look at each of them.
 MOST_LOCALS_SEARCHED = 200
 
 
-class AssignmentFlow(ExpressionFlow):
+class AssignmentFlow(CallFlow):
     def assign_all(self, targets: list[ast.expr], value: ast.expr) -> None:
         if len(targets) == 1 and (pairs := syntax.side_by_side(targets[0], value)):
             results = [(target, self.value(item), item) for target, item in pairs]

@@ -1,0 +1,190 @@
+"""Follows sources through calls and awaits, and notes what the built-in ones read and write."""
+
+import ast
+
+from awaitsan import plan
+from awaitsan.analysis import syntax, vocabulary
+from awaitsan.analysis.expressions import ExpressionFlow, union
+
+
+class CallFlow(ExpressionFlow):
+    def store_by_name(self, call: ast.Call, text: str, sources: int) -> None:
+        raise NotImplementedError
+
+    def awaited(self, node: ast.Await) -> int:
+        if isinstance(node.value, ast.Call):
+            sources = self.call(node.value, awaited=True)
+            if point := self.facts.points.get(id(node.value)):
+                self.facts.points[id(node)] = point._replace(span=syntax.span(node))
+            own = point.bit if point else 0
+            self.facts.acquired |= own if syntax.last_name(node.value) == "acquire" else 0
+        else:
+            sources = self.value(node.value, plan.DEREFERENCED)
+            own = self.source(node, "call")
+            self.point(node, own)
+            self.facts.handed |= self.contents(syntax.spelling(node.value))
+        self.suspend(node)
+        self.act(sources & ~own)
+        if isinstance(node.value, ast.Call):
+            self._note_passed(node.value, sources & ~own | self.guards)
+        self.facts.wanted |= self.facts.handed & self.aged
+        # What comes back is derived from the arguments, but a branch on it is no branch on them.
+        return self.derived(sources) | own
+
+    def call(self, node: ast.Call, awaited: bool = False) -> int:
+        callee, name = node.func, syntax.last_name(node)
+        receiver: int | None = None
+        sources = 0
+        is_method = isinstance(callee, ast.Attribute) and not self._is_module(callee.value)
+        if not isinstance(callee, ast.Attribute):
+            sources = self.value(callee, plan.DEREFERENCED)
+        elif is_method and name in vocabulary.WHOLE_METHODS:
+            receiver = self.whole(callee.value, vocabulary.WHOLE_METHODS[name], plan.DEREFERENCED)
+        elif not is_method or name in vocabulary.BUILTIN_METHODS or name in self.scope.module.functions:
+            receiver = self.value(callee.value, plan.DEREFERENCED)
+            if is_method and (awaited or (name not in vocabulary.BUILTIN_METHODS and not _is_local_call(node))):
+                self.site(callee, "receiver", name, syntax.spelling(callee.value))
+        else:
+            receiver = self.attribute(callee, plan.DEREFERENCED | plan.CALLED)
+        owner = syntax.spelling(callee.value) if isinstance(callee, ast.Attribute) and is_method else ""
+        contents = self.derived(self.contents(owner)) if owner else 0
+        if contents:
+            receiver = (receiver or 0) | contents
+        reader = "str" if name == "format" and isinstance(getattr(callee, "value", None), ast.Constant) else name
+        arguments = tuple([self._argument(item, reader) for item in node.args])
+        keywords = tuple([(item.arg or "**", self._argument(item.value, reader)) for item in node.keywords])
+        if name in vocabulary.REGISTRARS:
+            self._note_callbacks(node)
+        if name in ("min", "max") and not is_method and len(node.args) > 1:
+            # Like a test, it picks by what it is given.
+            pairs = zip(node.args, arguments, strict=True)
+            self.facts.branched |= self.close(union([found for item, found in pairs if self.may_be_shared(item)]))
+        given = union([*arguments, *[item for _, item in keywords]])
+        if name not in vocabulary.CONSUMERS and name not in vocabulary.INSPECTORS:
+            self.used(given)
+            self.act(given | (receiver or 0) | self.derived(sources))
+        if awaited:
+            self.facts.handed |= given | contents
+        if name in vocabulary.INSPECTORS and not is_method:
+            return given
+        if _is_local_call(node):
+            self.facts.called.add(name)
+        self._note_passed(node, given | self.guards)
+        self._note_work(node, owner, given)
+        bit = self.source(node, "call")
+        self.name_source(name, bit)
+        self.calls_on[owner] = self.calls_on.get(owner, 0) | bit
+        called = receiver if is_method else self.derived(sources) or None  # a closure holds what it captured
+        self.point(node, bit, called, arguments, keywords, _is_through_class(callee))
+        sources |= given | (receiver or 0) | bit
+        if isinstance(callee, ast.Attribute) and is_method:
+            return self._container_method(node, callee.value, sources, given, awaited)
+        return sources | self._builtin_function(node, name, arguments)
+
+    def _note_callbacks(self, call: ast.Call) -> None:
+        """A container's own method has no code in which a probe could stand."""
+        for item in call.args:
+            if isinstance(item, ast.Call) and syntax.last_name(item) == "partial":
+                self._note_callbacks(item)
+            elif isinstance(item, ast.Attribute) and item.attr in vocabulary.RESIZERS:
+                how = 0 if item.attr in vocabulary.ADDERS else plan.DELETES
+                self.site(item, "defer", item.attr, syntax.spelling(item.value), how)
+
+    def _note_work(self, node: ast.Call, owner: str, given: int) -> None:
+        """The call may do anything with what it is given, and a thread can be interrupted in it."""
+        name = syntax.last_name(node)
+        if name in vocabulary.CONSUMERS and not owner:
+            return
+        if name not in vocabulary.WAITS:
+            # To add what a filter chose to the container that it looked in is the act itself, and no further work.
+            looked_in = self.filters & self.facts.named.get(plan.state_name(owner), 0) if self.filters else 0
+            self.facts.busy |= (self.guards | given & self.filters) & ~looked_in
+        if owner and name != "get" and name not in vocabulary.WHOLE_METHODS:
+            self.fill(owner, "", given if name == "update" else self.derived(given))
+        if name not in vocabulary.BUILTIN_METHODS:
+            from_the_same_object = self.calls_on.get(owner, 0) | self.reads_through.get(owner, 0)
+            self.facts.threaded |= given & self.interrupted & from_the_same_object
+        self.interrupted = self.seen
+
+    def _note_passed(self, call: ast.Call, sources: int) -> None:
+        """A method of another object may only share its name with one here, so only reads of that object count."""
+        if not self.aged:
+            return
+        if isinstance(call.func, ast.Attribute) and not _is_local_call(call):
+            sources &= self.reads_through.get(syntax.spelling(call.func.value), 0)
+        self.note_stale(self.facts.passed_to, syntax.last_name(call), sources)
+
+    def _is_module(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Name) and node.id in self.scope.module.modules and not self.scope.owner_of(node.id)
+
+    def _argument(self, node: ast.expr, callee: str) -> int:
+        if type(node) is ast.Dict and None not in node.keys:
+            # What is in it goes to the call too, as in `post(json={"events": self.events})`.
+            pairs = zip(node.keys, node.values, strict=True)
+            return union([self.value(key) | self._argument(item, callee) for key, item in pairs])
+        if callee in vocabulary.CONSUMERS:
+            return self.whole(node, vocabulary.CONSUMERS[callee])
+        is_inert = callee in vocabulary.INSPECTORS or callee in vocabulary.BUILTIN_METHODS
+        if is_inert or (isinstance(node, ast.Name) and node.id not in self.scope.mutated):
+            return self.value(node)
+        return self.whole(node, plan.PASSED) if self.scope.can_suspend else self.value(node)
+
+    def _container_method(self, node: ast.Call, base: ast.expr, sources: int, given: int, awaited: bool) -> int:
+        name = syntax.last_name(node)
+        if name in vocabulary.ADDERS and isinstance(base, ast.Name) and base.id in self.built:
+            self.bind(base.id, self.locals.get(base.id, 0) | self.derived(given))
+        if awaited or not self.may_be_container(base):
+            return sources
+        text = syntax.spelling(base)
+        if name == "get" and _names_a_key(node):
+            return sources | self.read(node, "method", name, f"{text}[{syntax.spelling(node.args[0])}]")
+        if name in vocabulary.MUTATORS:
+            self.note_write(text, 0)
+            site = self.site(node, "method", name, text, plan.SAVED if text in self.saved else 0)
+            self.note_added(site, given)
+            if name == "setdefault" and _names_a_key(node):
+                site.text = f"{text}[{syntax.spelling(node.args[0])}]"
+                site.bit = self.source(node, "method", site.text)
+                return sources | site.bit
+            if name in vocabulary.TAKERS:
+                return self.facts.points[id(node)].bit  # a popped item is the task's own
+        return sources
+
+    def _builtin_function(self, node: ast.Call, name: str, arguments: tuple[int, ...]) -> int:
+        if name not in vocabulary.REFLECTORS and name not in vocabulary.MUTATING_FUNCTIONS:
+            return 0
+        match node.args:
+            case _ if any(isinstance(item, ast.Starred) for item in node.args):
+                pass
+            case [owner, attribute, *_] if name in vocabulary.REFLECTORS and self._is_builtin(node.func):
+                spelt = attribute.value if isinstance(attribute, ast.Constant) else f"<{syntax.spelling(attribute)}>"
+                text = f"{syntax.spelling(owner)}.{spelt!s}"
+                if name in ("setattr", "delattr"):
+                    self.store_by_name(node, text, union(list(arguments[2:])))
+                    return 0
+                how = plan.MEMBERSHIP if name == "hasattr" else plan.CAUGHT if len(node.args) > 2 else 0
+                return self.read(node, "reflect", name, text, how)
+            case [container, *_] if name in vocabulary.MUTATING_FUNCTIONS and self.may_be_shared(container):
+                self.site(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
+        return 0
+
+    def _is_builtin(self, node: ast.expr) -> bool:
+        if not isinstance(node, ast.Name):
+            return False
+        return node.id not in self.scope.module.functions and not self.scope.owner_of(node.id)
+
+
+def _names_a_key(call: ast.Call) -> bool:
+    """As in `get(key)` and `setdefault(key, default)`."""
+    return 1 <= len(call.args) <= 2 and not call.keywords and not any(type(item) is ast.Starred for item in call.args)
+
+
+def _is_local_call(node: ast.Call) -> bool:
+    """Whether the name is likely to mean a function of this module."""
+    return not isinstance(node.func, ast.Attribute) or syntax.spelling(node.func.value) in ("self", "cls", "super()")
+
+
+def _is_through_class(callee: ast.expr) -> bool:
+    """As in `Base.close(self)`."""
+    owner = syntax.spelling(callee.value).rpartition(".")[2].lstrip("_") if isinstance(callee, ast.Attribute) else ""
+    return owner.isidentifier() and owner[0].isupper() and not owner.isupper()
