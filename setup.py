@@ -16,7 +16,7 @@ import joining
 COMPILED = {
     "watching": "sites layouts values records actors calls locations observer holders stamps writes deferred",
     "probes": "probe mutations attributes containers iteration steps births",
-    "ordering": "clocks tracker probes history",
+    "ordering": "clocks tracker probes prediction history",
 }
 MODULES = [f"awaitsan.{package}.{name}" for package, names in COMPILED.items() for name in names.split()]
 HEADER = Path("src/awaitsan/watching/native.h")

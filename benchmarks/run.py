@@ -136,6 +136,9 @@ def growth(repeats: int) -> None:
         small, large = run(workload, mode), run(workload, mode, 10)
         each, memory = large["cpu"] / small["cpu"] / 10, large["memory"] / small["memory"]
         print(f"{workload}, {mode}, 100,000 tasks against 10,000: time for each {each:.2f}x, memory {memory:.2f}x")
+    for mode in ("awaitsan", "predict"):
+        each = run("batch", mode, 10)["cpu"] / run("batch", mode)["cpu"] / 10
+        print(f"batch, {mode}, 3,000 rows against 300: time for each {each:.2f}x")
     for shape, source in (("function", _long_function), ("module", _long_module)):
         small_time, large_time = (min(_time_to_rewrite(source(size)) for _ in range(repeats)) for size in (40, 400))
         print(f"rewriting a {shape} ten times the size: {large_time / small_time:.1f}x", flush=True)

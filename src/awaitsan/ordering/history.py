@@ -21,15 +21,16 @@ _TICK = attrgetter("tick")
 
 @final
 class Trace:
-    """The latest accesses to one location."""
+    """The latest accesses to one location. Most locations never need one of its lists."""
 
-    writes: list[Access]
-    reads: list[Access]
-    exposures: list[Exposure]
+    writes: list[Access] | None
+    reads: list[Access] | None
+    exposures: list[Exposure] | None
     token: object
 
     def __init__(self) -> None:
-        self.writes, self.reads, self.exposures, self.token = [], [], [], UNKNOWN
+        self.writes = self.reads = self.exposures = None
+        self.token = UNKNOWN
 
 
 class History(Observer):
@@ -46,22 +47,26 @@ class History(Observer):
         stamp.order = clock_of(stamp.actor).holds
 
     def read(self, access: Access, location: Location) -> None:
-        exposure: Exposure
-        trace, moment = _checked(location, access, access.before), self._moment(access)
-        if self.is_strict:
-            self._find_data_race(access, moment, trace.writes)
-            self._add(trace.reads, access)
-        for exposure in trace.exposures:
-            if exposure.first.site.plan.statement is access.site.plan.statement and _is_free(moment, exposure):
-                self.watch.describe(access)
-                self.predictor.consider_check(exposure, access, self.watch.calls.reached_by(access))
+        trace, clock = _checked(location, access, access.before), _clock_at(access)
+        if self.is_strict or trace.exposures is not None:
+            self._compare_read(access, trace, self._moment(access, clock))
         if access.site.may_precede_store:
             self._hear_from_writer(access, trace)
+
+    def _compare_read(self, access: Access, trace: Trace, moment: Clock) -> None:
+        exposure: Exposure
+        if self.is_strict:
+            self._find_data_race(access, moment, trace.writes)
+            trace.reads = self._add(trace.reads, access)
+        for exposure in trace.exposures or ():
+            if exposure.statement is access.site.plan.statement and _is_free(moment, exposure):
+                self.watch.describe(access)
+                self.predictor.consider_check(exposure, access, self.watch.calls.reached_by(access))
 
     def wrote(self, access: Access, own: Location, touched: list[Location]) -> None:
         location: Location
         exposure: Exposure
-        own_trace, moment = _checked(own, access, access.token), self._moment(access)
+        own_trace, moment = _checked(own, access, access.token), self._moment(access, _clock_at(access))
         if self.is_strict and not self._find_data_race(access, moment, own_trace.writes):
             for location in touched:
                 if self._find_data_race(access, moment, _trace_of(location).reads):
@@ -72,48 +77,43 @@ class History(Observer):
             trace = _trace_of(location)
             if location is not own:
                 trace.token = UNKNOWN
-            for exposure in trace.exposures:
+            for exposure in trace.exposures or ():
                 if _is_free(moment, exposure):
                     self.watch.describe(access)
                     self.predictor.consider_write(exposure, access)
-            self._add(trace.writes, access)
+            trace.writes = self._add(trace.writes, access)
 
     def exposed(self, stamps: list[Stamp], then: Access) -> None:
         """These windows were acted on with no write in between. Could there have been one?"""
         stamp: Stamp
         earlier: Access
-        moment = self._moment(then)
-        for stamp in sorted(stamps, key=_TICK, reverse=True):
+        moment = self._moment(then, _clock_at(then))
+        for stamp in stamps if len(stamps) < 2 else sorted(stamps, key=_TICK, reverse=True):
             held: tuple[Hold, ...] = stamp.order or ()  # type: ignore[assignment]
-            holds = tuple([hold for hold in held if hold in clock_of(stamp.actor).holds])
+            holds = held and tuple([hold for hold in held if hold in clock_of(stamp.actor).holds])
             stamp.suspended = stamp.suspended or self.predictor.suspension_of(stamp)
             exposure, trace = Exposure(stamp, then, moment, holds), _trace_of(stamp.location)
-            for earlier in reversed(trace.writes):
+            for earlier in reversed(trace.writes or ()):
                 theirs: Clock = earlier.order  # type: ignore[assignment]
                 if earlier.tick < stamp.tick and not moment.follows(theirs) and not share_a_mutex(theirs.holds, holds):
                     if self.predictor.consider_write(exposure, earlier):
                         break
-            others = [
-                item for item in trace.exposures if item.first.site is not stamp.site or item.then.site is not then.site
-            ]
-            alike = [item for item in trace.exposures if item not in others and item.then.actor is not then.actor]
-            trace.exposures = [*others[-2 * _MOST_ACCESSES :], *alike[-1:], exposure]
+            trace.exposures = [exposure] if trace.exposures is None else _with_exposure(trace.exposures, exposure)
             if not holds and stamp.role is not _STORE:
                 self.predictor.consider_lead(exposure)
 
-    def _moment(self, access: Access) -> Clock:
+    def _moment(self, access: Access, clock: ActorClock) -> Clock:
         actor: Actor = access.actor
-        clock: ActorClock = clock_of(actor)
-        clock.resume()
-        clock.tick = access.tick
         moment = clock.moment()
         if actor.parent is not None and clock_of(actor.parent).holds and self.watch.calls.waiter_of(actor) is not None:
             moment.holds += clock_of(actor.parent).holds
         access.order = moment
         return moment
 
-    def _find_data_race(self, access: Access, moment: Clock, rivals: list[Access]) -> bool:
+    def _find_data_race(self, access: Access, moment: Clock, rivals: list[Access] | None) -> bool:
         earlier: Access
+        if rivals is None:
+            return False
         for earlier in reversed(rivals):
             theirs: Clock = earlier.order  # type: ignore[assignment]
             if not moment.follows(theirs) and not share_a_mutex(theirs.holds, moment.holds):
@@ -141,11 +141,13 @@ class History(Observer):
                 if is_tested:
                     clock.absorb(theirs)
 
-    def _add(self, accesses: list[Access], access: Access) -> None:
+    def _add(self, accesses: list[Access] | None, access: Access) -> list[Access]:
         """An actor's newer access at a site stands for its older one."""
         earlier: Access
         oldest: int = -1
         self.watch.describe(access)
+        if accesses is None:
+            return [access]
         for index in range(len(accesses) - 1, -1, -1):
             earlier = accesses[index]
             if earlier.actor is access.actor:
@@ -157,6 +159,31 @@ class History(Observer):
             if len(accesses) >= _MOST_ACCESSES:
                 del accesses[max(oldest, 0)]
         accesses.append(access)
+        return accesses
+
+
+def _clock_at(access: Access) -> ActorClock:
+    clock: ActorClock = clock_of(access.actor)
+    clock.resume()
+    clock.tick = access.tick
+    return clock
+
+
+def _with_exposure(exposures: list[Exposure], new: Exposure) -> list[Exposure]:
+    """Of those between the same two sites, only the latest by another actor stays."""
+    old: Exposure
+    rival: Exposure | None = None
+    kept = []
+    for old in exposures:
+        if old.first.site is not new.first.site or old.then.site is not new.then.site:
+            kept.append(old)
+        elif old.then.actor is not new.then.actor:
+            rival = old
+    del kept[: -2 * _MOST_ACCESSES]
+    if rival is not None:
+        kept.append(rival)
+    kept.append(new)
+    return kept
 
 
 def _is_free(moment: Clock, exposure: Exposure) -> bool:
@@ -174,7 +201,8 @@ def _trace_of(location: Location) -> Trace:
 def _checked(location: Location, access: Access, token: object) -> Trace:
     """An object with no weak reference may be a new one at an old address. A value that nobody wrote shows that."""
     trace = _trace_of(location)
-    if location.is_per_thread or (location.ref is None and differ(trace.token, access.before)):
+    is_in_doubt = location.ref is None and trace.token is not access.before and trace.token is not UNKNOWN
+    if location.is_per_thread or (is_in_doubt and differ(trace.token, access.before)):
         trace = location.trace = Trace()
     trace.token = token if location.extent is _ITEM else UNKNOWN
     return trace

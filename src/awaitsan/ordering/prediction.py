@@ -1,6 +1,7 @@
 """Asks the rules about a write that only might have come inside a window."""
 
 from collections.abc import Callable
+from typing import Final, final
 
 from awaitsan.finding import Kind
 from awaitsan.ordering.clocks import Clock, Hold, clock_of
@@ -12,20 +13,27 @@ from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Link, Stamp, link_at
 from awaitsan.watching.sites import Site, Source
 
+_MOST_WINDOWS: Final = 4096
+_READ, _REPLACE = Role.READ, Op.REPLACE
 
+
+@final
 class Exposure:
     """A window that really suspended, and was then acted on."""
 
-    __slots__ = ("first", "then", "moment", "holds", "window", "_waiter", "_encounter")
+    first: Stamp
+    statement: object  # of the first access
+    then: Access
+    moment: Clock
+    holds: tuple[Hold, ...]  # from the first access to the last
+    _waiter: Link | None
+    _encounter: Encounter | None
 
     def __init__(self, first: Stamp, then: Access, moment: Clock, holds: tuple[Hold, ...]) -> None:
         self.first, self.then, self.moment = first.snapshot(), then, moment
-        self.holds = holds  # from the first access to the last
-        self.window = first.actor.number, first.tick
-        self._waiter = then.actor.waiter
-        self._encounter: Encounter | None = None
+        self.holds, self.statement = holds, first.site.plan.statement
+        self._waiter, self._encounter = then.actor.waiter, None
 
-    @property
     def encounter(self) -> Encounter:
         if self._encounter is None:
             self._encounter = Encounter(self.first, self.then, influences_on(self.then, self._waiter))
@@ -34,17 +42,20 @@ class Exposure:
     def kind_with(self, other: Access) -> Kind | None:
         then = self.then
         is_same_item = other.key is None or then.key is None or other.key == then.key
-        now = other.token if is_same_item or then.op is Op.REPLACE else then.before
-        return verdict(self.encounter.case(other, now, is_supposed=True))
+        now = other.token if is_same_item or then.op is _REPLACE else then.before
+        return verdict(self.encounter().case(other, now, is_supposed=True))
 
 
+@final
 class Predictor:
-    _MOST_WINDOWS = 4096
+    report: Callable[[Race], None]
+    _on_lead: Callable[[Race], None]
+    _acts: dict[tuple[int, int], Site]  # the first that was predicted to go wrong, in each window
+    _led: set[tuple[Site, Source, Site]]
 
     def __init__(self, report: Callable[[Race], None], on_lead: Callable[[Race], None]) -> None:
         self.report, self._on_lead = report, on_lead
-        self._acts: dict[tuple[int, int], Site] = {}  # the first that was predicted to go wrong, in each window
-        self._led: set[tuple[Site, Source, Site]] = set()
+        self._acts, self._led = {}, set()
 
     def suspension_of(self, stamp: Stamp) -> Link | None:
         site = clock_of(stamp.actor).paused_at
@@ -54,10 +65,11 @@ class Predictor:
         kind = exposure.kind_with(other)
         if kind is None:
             return False
-        if len(self._acts) > self._MOST_WINDOWS:
+        if len(self._acts) > _MOST_WINDOWS:
             self._acts.clear()
         # An observed finding closes its window. So too here: later acts in the same window are the same bug.
-        if self._acts.setdefault(exposure.window, exposure.then.site) is exposure.then.site:
+        window = exposure.first.actor.number, exposure.first.tick
+        if self._acts.setdefault(window, exposure.then.site) is exposure.then.site:
             self.report(Race(kind, exposure.first, other, exposure.then, is_predicted=True))
         return True
 
@@ -67,8 +79,8 @@ class Predictor:
         if then.op in READS or first.rechecked_at or read.site.function is not first.site.function:
             return
         # A getter has many callers, and only one of them goes on to the write.
-        is_same_check = any(source.function is first.source.function for source in reached)
-        if is_same_check and (exposure.encounter.flow.governed or exposure.encounter.flow.derived):
+        is_same_check = True in [source.function is first.source.function for source in reached]
+        if is_same_check and (exposure.encounter().flow.governed or exposure.encounter().flow.derived):
             twin = Access(then.site, read.actor, then.op, then.before, then.token, read.tick)
             twin.key, twin.size, twin.owner, twin.callers = then.key, then.size, then.owner, then.callers
             twin.is_cumulative, twin.moves_items, twin.context = then.is_cumulative, then.moves_items, read.context
@@ -78,7 +90,8 @@ class Predictor:
         """Would the call go wrong if it were made twice at once?"""
         first, then = exposure.first, exposure.then
         sites = first.site, first.source, then.site
-        if first.role is Role.READ and then.op not in READS and sites not in self._led:
+        if first.role is _READ and then.op not in READS and sites not in self._led:
             self._led.add(sites)
-            if kind := exposure.kind_with(then):
+            kind = exposure.kind_with(then)
+            if kind is not None:
                 self._on_lead(Race(kind, first, None, then))

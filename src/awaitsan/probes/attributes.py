@@ -20,7 +20,7 @@ from awaitsan.watching.layouts import (
 )
 from awaitsan.watching.native import address_of, class_value, class_with, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
-from awaitsan.watching.values import base_of, token_again, token_of
+from awaitsan.watching.values import base_of, is_immutable, token_again, token_of
 from awaitsan.watching.writes import note_write, overwrite
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
@@ -43,7 +43,7 @@ class AttributeProbe(Mutator):
     def receiver(self, owner: Any) -> Any:
         """`owner.method(...)`."""
         try:
-            if self.is_on() and self.roster.running().revisits:
+            if self.is_on() and self.roster.running().opaque_items:
                 self._read_through(owner, self.name)
         except Exception as error:
             fault(error)
@@ -165,10 +165,10 @@ class AttributeProbe(Mutator):
     def _read(self, owner: object, name: str) -> None:
         watch, actor = self.watch, self.roster.running()
         location: Location | None = self.locations.find(owner, name)
-        if location is None and (self.opens or self.may_precede_store or actor.revisits or watch.is_traced(self)):
+        if location is None and (self.opens or self.may_precede_store or actor.opaque_items or watch.is_traced(self)):
             layout = self._layout_of(owner, name)
             if layout is _NOT_KEPT:
-                if actor.revisits:
+                if actor.opaque_items:
                     self._read_through(owner, name)
                 return
             if (self.may_precede_store or watch.is_traced(self)) and has_place(owner, name, layout):
@@ -219,11 +219,15 @@ class AttributeProbe(Mutator):
     def _read_through(self, owner: object, method: str) -> None:
         """An unwatched method may read any mapping that its object has."""
         location: Location
-        actor = self.roster.running()
-        for location in list(actor.revisits or ()):
-            if location.is_opaque and location.last is not None and location.key is not None:
-                is_its_own = location.address in [address_of(part) for part in parts_of(owner)]
-                if is_its_own and not is_watched(class_value(type(owner), method, ABSENT)):
+        if is_immutable(owner) or type(owner) is base_of(owner) or is_watched(class_value(type(owner), method, ABSENT)):
+            return
+        actor, mappings = self.roster.running(), []
+        for part in parts_of(owner):
+            if actor.has_items_in(address_of(part)) and address_of(part) not in mappings:
+                mappings.append(address_of(part))
+        for address in mappings:
+            for location in actor.items_revisited_in(address):
+                if location.is_opaque and location.last is not None:
                     access: Access = self.watch.access(self, actor, _READ, UNKNOWN, UNKNOWN)
                     access.key = location.key
                     self.watch.read(access, location, self.watch.revisits(actor, location, None))

@@ -291,10 +291,10 @@ class ContainerProbe(Mutator):
         reads_shape = self.reads_shape or (self.reads_keys and base is dict)
         stamps: list[Stamp] | None = None
         if actor.revisits:
-            for part in actor.revisited_at(box.address):
-                # Which keys a mapping has says nothing about one value.
-                is_covered = part.key is None or not reads_shape or (base is not dict and base is not set)
-                if part.is_item and is_covered:
+            stamps = watch.revisits(actor, box.shape, watch.revisits(actor, box, None))
+            # Which keys a mapping has says nothing about one value, nor does a length that no branch tests.
+            if not reads_shape or (base is not dict and base is not set and self.may_precede_store):
+                for part in actor.items_revisited_in(box.address):
                     stamps = watch.revisits(actor, part, stamps)
         has_use = is_needed or stamps is not None or box.shape is not None
         location = self.locations.shape(box) if reads_shape and has_use else box

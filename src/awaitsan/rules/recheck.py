@@ -32,6 +32,8 @@ def effect(read: Reread) -> Effect:
         return Effect.RECHECKS if read.is_branched and read.second is not Extent.SHAPE else Effect.NONE
     if read.second is Extent.ITEM and read.first is Extent.SHAPE:
         return Effect.NONE
+    if read.first is Extent.ITEM and read.second is Extent.SHAPE and not read.is_branched:
+        return Effect.NONE  # a length can show that an index is still good, but has no item's value in it
     # One item says nothing about the rest of a container that was read whole.
     is_partial = read.second is Extent.ITEM and read.first is Extent.WHOLE
     return Effect.RECHECKS if (read.is_branched and not is_partial) or read.was_passed_on else Effect.FEEDS

@@ -1,5 +1,6 @@
 """Follows a stamp to whatever holds its value: a call, its callers, a waiting parent, or an attribute."""
 
+from itertools import islice
 from typing import Final, final
 
 from awaitsan.rules.case import Extent, Marker, Role, Token, differ
@@ -15,6 +16,8 @@ _READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM
 _MOST_FRAMES: Final = 100
 _MOST_LOOSE: Final = 16  # they wait only for the end of their statement
 _MOST_FOR_ONE_CALL: Final = 20_000
+_LEAST_MERGED: Final = 64  # of one call's stamps. Fewer cost less to visit than to compare
+_MOST_COMPARED: Final = 16  # a repeat is as far back as its statement has reads of that location
 
 
 @final
@@ -97,6 +100,7 @@ class Holders:
         observer: Observer
         if self.exposes or stamp.role is _STORE:
             stamp.index()
+            self.merge_repeats(stamp)
         for observer in self.observers:
             observer.opened(stamp)
 
@@ -121,19 +125,38 @@ class Holders:
                 actor.loose.pop(0).release()
             actor.loose.append(stamp)
             return
-        call.highest = max(call.highest, source.highest)
+        stamp.highest = source.highest
         if call.stamps is None:
             call.stamps = [stamp]
         elif not call.stamps:
             call.stamps.append(stamp)
         else:
             latest: Stamp = call.stamps[-1]
+            stamp.highest = max(latest.highest, source.highest)
             if latest.site is stamp.site and latest.location is stamp.location and latest.source is source:
                 call.stamps.pop().release()
             elif len(call.stamps) >= _MOST_FOR_ONE_CALL:
-                call.stamps.pop(0).release()
-                self.locations.forgotten += 1
+                oldest: Stamp = call.stamps.pop(0)
+                self.locations.forgotten += oldest.is_open
+                oldest.release()
             call.stamps.append(stamp)
+
+    def merge_repeats(self, stamp: Stamp) -> None:
+        """The latest run of a read stands for the earlier ones, or each later access would have to visit them all."""
+        other: Stamp
+        earlier: Stamp
+        call, revisits = stamp.call, stamp.actor.revisits
+        if call is None or call.stamps is None or len(call.stamps) < _LEAST_MERGED or stamp.role is not _READ:
+            return
+        beside: dict[Stamp, None] | None = None if revisits is None else revisits.get(stamp.location)
+        if beside is None or len(beside) < 2:
+            return
+        for other in list(islice(reversed(beside), _MOST_COMPARED)):
+            if other is not stamp and other.repeats(stamp) and other.is_stale == stamp.is_stale:
+                earlier = other if other.tick < stamp.tick else stamp
+                if earlier.carrier is None and earlier.copies is None:
+                    earlier.close()
+                return
 
     def is_held(self, stamp: Stamp) -> bool:
         """False if the value was only kept on an object that has died since."""
@@ -151,6 +174,8 @@ class Holders:
                     self.note_progress(stamp)
                     if stamp.source.is_returned and not stamp.is_dropped and self._pass_up(stamp, call.callers):
                         self._hold(stamp)
+                        if stamp.is_indexed:
+                            self.merge_repeats(stamp)
                     else:
                         stamp.release()
         if actor.has_stored and call.outer is None and self.calls.waiter_of(actor) is not None:
@@ -171,9 +196,16 @@ class Holders:
         """A statement runs again, so what it read in the last round governs nothing more."""
         stamp: Stamp
         stamps = call.stamps
-        if stamps is not None and call.highest >= source.lowest:
-            kept: int = 0
-            for stamp in stamps:
+        if stamps is not None:
+            kept: int = len(stamps)
+            while kept:  # what the call held before the loop is passed over
+                stamp = stamps[kept - 1]
+                if stamp.highest < source.lowest:
+                    break
+                kept -= 1
+            index: int
+            for index in range(kept, len(stamps)):
+                stamp = stamps[index]
                 if stamp.is_open and stamp.call is call:
                     if stamp.source.overlaps(source):
                         self.note_progress(stamp)

@@ -12,7 +12,7 @@ from typing import Final, final
 
 from awaitsan.backends.requests import Request
 from awaitsan.rules.case import UNKNOWN, Extent, Op, Role, Token
-from awaitsan.watching.native import address_of
+from awaitsan.watching.native import Table, address_of
 from awaitsan.watching.sites import Function, Site, Source, Window
 
 _REMOVE, _CLEAR = Op.REMOVE, Op.CLEAR
@@ -74,7 +74,9 @@ class Actor:
     waiter: Link | None  # where its parent is waiting for it
     waiter_step: int  # the parent's step when that was looked up
     has_stored: bool
-    revisits: "dict[Location, list[Stamp]] | None"  # the stamps that are judged if it comes back to their location
+    revisits: "dict[Location, dict[Stamp, None]] | None"  # the stamps that are judged if it comes back there
+    revisited_items: "Table[dict[Location, None]] | None"  # the items among those, by their container's address
+    opaque_items: int  # how many of those are of mappings that cannot be looked into
     loose: "list[Stamp] | None"  # read by a plain function, which is about to store the value
     carried: "list[Stamp] | None"  # some may have left their carrier
     most_carried: int  # before those are weeded out
@@ -99,7 +101,8 @@ class Actor:
         self.epoch = epoch
         self.call = self.waiter = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
-        self.generators = self.waiter_step = self.most_carried = 0
+        self.revisited_items = None
+        self.generators = self.waiter_step = self.most_carried = self.opaque_items = 0
 
     def real_task(self) -> object:
         return None if self.task is None else self.task()
@@ -107,13 +110,50 @@ class Actor:
     def may_revisit(self, location: "Location") -> bool:
         return location.indexed != 0 and self.revisits is not None and location in self.revisits
 
-    def revisited_at(self, address: int) -> "list[Location]":
-        location: Location
-        found = []
-        for location in list(self.revisits or ()):
-            if location.address == address:
-                found.append(location)
-        return found
+    def has_items_in(self, address: int) -> bool:
+        return self.revisited_items is not None and self.revisited_items.get(address) is not None
+
+    def items_revisited_in(self, address: int) -> "list[Location]":
+        items: dict[Location, None] | None = None if self.revisited_items is None else self.revisited_items.get(address)
+        return [] if items is None else list(items)
+
+    def add_revisit(self, stamp: "Stamp", location: "Location") -> None:
+        if self.revisits is None:
+            self.revisits = {}
+        beside: dict[Stamp, None] | None = self.revisits.get(location)
+        if beside is not None:
+            beside[stamp] = None
+            return
+        self.revisits[location] = {stamp: None}
+        if location.is_item and location.key is not None:
+            if self.revisited_items is None:
+                self.revisited_items = Table()
+            items: dict[Location, None] | None = self.revisited_items.get(location.address)
+            if items is None:
+                self.revisited_items.put(location.address, {location: None})
+            else:
+                items[location] = None
+            self.opaque_items += location.is_opaque
+
+    def remove_revisit(self, stamp: "Stamp", location: "Location") -> None:
+        """It is not there if an epoch has begun since."""
+        beside: dict[Stamp, None] | None = None if self.revisits is None else self.revisits.get(location)
+        if self.revisits is None or beside is None or stamp not in beside:
+            return
+        if len(beside) > 1:
+            del beside[stamp]
+            return
+        del self.revisits[location]
+        if not self.revisits:
+            self.revisits = self.revisited_items = None
+            self.opaque_items = 0
+        elif self.revisited_items is not None and location.is_item and location.key is not None:
+            items: dict[Location, None] | None = self.revisited_items.get(location.address)
+            if items is not None:
+                items.pop(location, None)
+                self.opaque_items -= location.is_opaque
+                if not items:
+                    self.revisited_items.remove(location.address, items)
 
     def cargo(self) -> "list[Stamp]":
         """Its stamps whose value is kept in an attribute or an item."""
@@ -156,7 +196,6 @@ class Call:
     callers: Link | None
     has_callers: bool
     stamps: "list[Stamp] | None"
-    highest: int  # no source of those stamps has a higher bit
     offset: int  # the latest that was looked up
     source: Source | None  # the call there
     link: Link | None  # the latest stack that ends in it
@@ -167,7 +206,6 @@ class Call:
         self.frame = frame if function.can_suspend else None
         self.outer = self.callers = self.stamps = self.source = self.link = None
         self.has_callers = False
-        self.highest = 0
         self.offset = -1
 
 
@@ -350,6 +388,7 @@ class Stamp:
     call: Call | None
     frame: int
     hops: int  # calls between the access and its holder
+    highest: int  # no source of the holder's stamps, up to this one, has a higher bit
     window: Window | None
     is_open: bool
     is_stale: bool
@@ -374,7 +413,7 @@ class Stamp:
         self.source, self.seen = site.source, UNKNOWN
         self.call = self.window = self.suspended = self.rereads = self.copies = self.carrier = self.order = None
         self.previous = self.next = None
-        self.frame = self.hops = self.rechecked_at = 0
+        self.frame = self.hops = self.highest = self.rechecked_at = 0
         self.is_open = self.is_stale = self.is_indexed = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
 
@@ -395,6 +434,11 @@ class Stamp:
         twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
         return twin
 
+    def repeats(self, other: "Stamp") -> bool:
+        """Whether it is another run of the same read, whose value went to the same place."""
+        is_same_read = self.site is other.site and self.location is other.location and self.source is other.source
+        return is_same_read and self.call is other.call
+
     def put_on(self, location: Location, token: Token) -> None:
         self.location, self.seen, self.token = location, token, token
         following, location.pending = location.pending, self
@@ -407,22 +451,13 @@ class Stamp:
         if not self.is_indexed:
             self.is_indexed = True
             self.location.indexed += 1
-            revisits = self.actor.revisits
-            if revisits is None:
-                revisits = self.actor.revisits = {}
-            revisits.setdefault(self.location, []).append(self)
+            self.actor.add_revisit(self, self.location)
 
     def unindex(self) -> None:
         if self.is_indexed:
             self.is_indexed = False
             self.location.indexed -= 1
-            revisits = self.actor.revisits or {}
-            beside = revisits.get(self.location, [])
-            if self in beside:
-                beside.remove(self)
-            if not beside:
-                revisits.pop(self.location, None)
-                self.actor.revisits = revisits or None
+            self.actor.remove_revisit(self, self.location)
 
     def go_stale(self) -> None:
         location = self.location

@@ -157,14 +157,16 @@ class Watch:
                 observer.read(access, location)
 
     def revisits(self, actor: Actor, location: Location | None, found: list[Stamp] | None) -> list[Stamp] | None:
-        """Adds the actor's stamps on this location that have something to be judged by."""
+        """Appends the actor's stamps on this location that have something to be judged by."""
         stamp: Stamp
         if location is not None and actor.revisits is not None and actor.may_revisit(location):
             for stamp in list(actor.revisits.get(location, ())):
                 if stamp.is_stale or (
                     self.exposes and (stamp.step != actor.step or actor is not self.roster.running())
                 ):
-                    found = [stamp] if found is None else [*found, stamp]
+                    if found is None:
+                        found = []
+                    found.append(stamp)
                 elif not self.exposes:
                     stamp.unindex()
         return found
