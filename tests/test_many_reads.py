@@ -19,6 +19,9 @@ class Ledger:
         await asyncio.sleep(0)
         return price
 
+    async def list_prices(self):
+        return [self.rate + self.fee for _ in ROWS]
+
     async def handle(self):
 {handle}
 
@@ -52,6 +55,11 @@ CASES = {
         "for _ in ROWS: await asyncio.sleep(0)\n        self.rate += 1",
         "prices = [await self.fetch_price() for _ in ROWS]; await asyncio.sleep(0); self.rate = max(prices)",
         "prices = [await self.fetch_price() for _ in ROWS]; await asyncio.sleep(0); self.rate += max(prices)",
+    ),
+    "and kept in an attribute": (
+        "self.rate += 1",
+        "self.prices = await self.list_prices(); await asyncio.sleep(0); self.rate = max(self.prices)",
+        "self.prices = await self.list_prices(); await asyncio.sleep(0); self.rate = max(self.prices) + self.rate",
     ),
     "a length is no fresh read of an item": (
         "self.amounts[0] += 1",

@@ -51,6 +51,11 @@ class Calls:
     def running_in(self, frame: FrameType) -> Call | None:
         return self._running.get(address_of(frame))
 
+    def is_running(self, function: Function, frame: int) -> bool:
+        """Known only of a function that can suspend."""
+        call: Call | None = self._running.get(frame)
+        return call is not None and call.function is function
+
     def leave(self, frame: FrameType) -> None:
         """Takes the call out of its actor's chain. A generator need not be the innermost, nor end in its own task."""
         call: Call | None = self._running.get(address_of(frame))

@@ -1,10 +1,10 @@
 """Follows a stamp to whatever holds its value: a call, its callers, a waiting parent, or an attribute."""
 
-from itertools import islice
 from typing import Final, final
 
 from awaitsan.rules.case import Extent, Marker, Role, Token, differ
 from awaitsan.watching.calls import Calls
+from awaitsan.watching.crowds import bring_back, note_arrival
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.native import address_of, caller_of, code_in
 from awaitsan.watching.observer import Observer
@@ -16,8 +16,7 @@ _READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM
 _MOST_FRAMES: Final = 100
 _MOST_LOOSE: Final = 16  # they wait only for the end of their statement
 _MOST_FOR_ONE_CALL: Final = 20_000
-_LEAST_MERGED: Final = 64  # of one call's stamps. Fewer cost less to visit than to compare
-_MOST_COMPARED: Final = 16  # a repeat is as far back as its statement has reads of that location
+_MANY_FOR_ONE_CALL: Final = 64
 
 
 @final
@@ -100,7 +99,6 @@ class Holders:
         observer: Observer
         if self.exposes or stamp.role is _STORE:
             stamp.index()
-            self.merge_repeats(stamp)
         for observer in self.observers:
             observer.opened(stamp)
 
@@ -140,28 +138,13 @@ class Holders:
                 self.locations.forgotten += oldest.is_open
                 oldest.release()
             call.stamps.append(stamp)
-
-    def merge_repeats(self, stamp: Stamp) -> None:
-        """The latest run of a read stands for the earlier ones, or each later access would have to visit them all."""
-        other: Stamp
-        earlier: Stamp
-        call, revisits = stamp.call, stamp.actor.revisits
-        if call is None or call.stamps is None or len(call.stamps) < _LEAST_MERGED or stamp.role is not _READ:
-            return
-        beside: dict[Stamp, None] | None = None if revisits is None else revisits.get(stamp.location)
-        if beside is None or len(beside) < 2:
-            return
-        for other in list(islice(reversed(beside), _MOST_COMPARED)):
-            if other is not stamp and other.repeats(stamp) and other.is_stale == stamp.is_stale:
-                earlier = other if other.tick < stamp.tick else stamp
-                if earlier.carrier is None and earlier.copies is None:
-                    earlier.close()
-                return
+            if len(call.stamps) > _MANY_FOR_ONE_CALL:
+                note_arrival(self.calls, stamp.location)
 
     def is_held(self, stamp: Stamp) -> bool:
         """False if the value was only kept on an object that has died since."""
         carrier = stamp.carrier
-        if stamp.frame or stamp.copies is not None or carrier is None or carrier.ref is None:
+        if stamp.frame or stamp.copies is not None or stamp.followers or carrier is None or carrier.ref is None:
             return True
         return carrier.ref() is not None
 
@@ -174,8 +157,6 @@ class Holders:
                     self.note_progress(stamp)
                     if stamp.source.is_returned and not stamp.is_dropped and self._pass_up(stamp, call.callers):
                         self._hold(stamp)
-                        if stamp.is_indexed:
-                            self.merge_repeats(stamp)
                     else:
                         stamp.release()
         if actor.has_stored and call.outer is None and self.calls.waiter_of(actor) is not None:
@@ -282,6 +263,7 @@ class Holders:
                 stamp.actor.carry(stamp)
                 if not stamp.source.is_wanted:
                     stamp.release()
+                note_arrival(self.calls, stamp.location)
 
     def unload(self, read: Access, carrier: Location) -> None:
         stamp: Stamp
@@ -290,7 +272,13 @@ class Holders:
         reached: dict[Source, int] | None = None
         before: dict[Source, int] | None = None
         after: dict[Source, int] | None = None
-        for stamp in carrier.cargo():
+        cargo = carrier.cargo()
+        returned = []
+        for stamp in cargo:
+            if stamp.actor is read.actor and stamp.leader is not None:
+                bring_back(stamp)
+                returned.append(stamp)
+        for stamp in cargo:
             if stamp.actor is read.actor:
                 if reached is None:
                     self.calls.note_stack(read)
@@ -299,6 +287,8 @@ class Holders:
                     before = stamp.copies
                     after = reached if before is None else before | reached
                 stamp.copies = after
+        for stamp in returned:
+            note_arrival(self.calls, stamp.location)
 
     def drop_carried(self, carrier: Location) -> None:
         stamp: Stamp
@@ -306,7 +296,7 @@ class Holders:
         for stamp in cargo:
             stamp.carrier = None
             if not stamp.frame:
-                stamp.close()
+                stamp.release()
 
 
 def _keeps(source: Source, actor: Actor) -> bool:

@@ -110,57 +110,57 @@ class Actor:
     def may_revisit(self, location: "Location") -> bool:
         return location.indexed != 0 and self.revisits is not None and location in self.revisits
 
-    def has_items_in(self, address: int) -> bool:
-        return self.revisited_items is not None and self.revisited_items.get(address) is not None
+    def items_revisited_in(self, address: int) -> "dict[Location, None] | None":
+        containers = self.revisited_items
+        return None if containers is None else containers.get(address)
 
-    def items_revisited_in(self, address: int) -> "list[Location]":
-        items: dict[Location, None] | None = None if self.revisited_items is None else self.revisited_items.get(address)
-        return [] if items is None else list(items)
+    # A writer on another thread comes to these two as well, so each takes a field once.
 
     def add_revisit(self, stamp: "Stamp", location: "Location") -> None:
-        if self.revisits is None:
-            self.revisits = {}
-        beside: dict[Stamp, None] | None = self.revisits.get(location)
+        revisits, containers = self.revisits, self.revisited_items
+        if revisits is None:
+            revisits = self.revisits = {}
+        beside: dict[Stamp, None] | None = revisits.get(location)
         if beside is not None:
             beside[stamp] = None
             return
-        self.revisits[location] = {stamp: None}
+        revisits[location] = {stamp: None}
         if location.is_item and location.key is not None:
-            if self.revisited_items is None:
-                self.revisited_items = Table()
-            items: dict[Location, None] | None = self.revisited_items.get(location.address)
+            if containers is None:
+                containers = self.revisited_items = Table()
+            items: dict[Location, None] | None = containers.get(location.address)
             if items is None:
-                self.revisited_items.put(location.address, {location: None})
+                containers.put(location.address, {location: None})
             else:
                 items[location] = None
             self.opaque_items += location.is_opaque
 
     def remove_revisit(self, stamp: "Stamp", location: "Location") -> None:
-        """It is not there if an epoch has begun since."""
-        beside: dict[Stamp, None] | None = None if self.revisits is None else self.revisits.get(location)
-        if self.revisits is None or beside is None or stamp not in beside:
+        revisits, containers = self.revisits, self.revisited_items
+        beside: dict[Stamp, None] | None = None if revisits is None else revisits.get(location)
+        if revisits is None or beside is None:
+            return  # an epoch has begun since
+        beside.pop(stamp, None)
+        if beside:
             return
-        if len(beside) > 1:
-            del beside[stamp]
-            return
-        del self.revisits[location]
-        if not self.revisits:
+        revisits.pop(location, None)
+        if not revisits:
             self.revisits = self.revisited_items = None
             self.opaque_items = 0
-        elif self.revisited_items is not None and location.is_item and location.key is not None:
-            items: dict[Location, None] | None = self.revisited_items.get(location.address)
+        elif containers is not None and location.is_item and location.key is not None:
+            items: dict[Location, None] | None = containers.get(location.address)
             if items is not None:
                 items.pop(location, None)
                 self.opaque_items -= location.is_opaque
                 if not items:
-                    self.revisited_items.remove(location.address, items)
+                    containers.remove(location.address, items)
 
     def cargo(self) -> "list[Stamp]":
         """Its stamps whose value is kept in an attribute or an item."""
         stamp: Stamp
         cargo: dict[Stamp, None] = {}
         for stamp in self.carried or ():
-            if stamp.carrier is not None and stamp.actor is self:
+            if (stamp.carrier is not None or stamp.followers) and stamp.actor is self:
                 cargo[stamp] = None
         return list(cargo)
 
@@ -286,6 +286,7 @@ class Location:
     pending: "Stamp | None"  # the first of a chain: the stamps that nobody else has written into
     stale: "dict[Stamp, None] | None"
     writes: "dict[tuple[object, ...], list[Access]] | None"  # while there are stale stamps: the latest of each sort
+    room: int  # counts down to the next thinning of its stamps
     indexed: int  # how many stamps here are among their actors' `revisits`
     carried: "list[Stamp] | None"  # stamps on other locations, whose value was put here. Some may have left
     has_untried: bool  # a stamp here is of a window that has never been contended
@@ -300,7 +301,7 @@ class Location:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
         self.items = self.stamped = self.shape = self.deferred = self.alias = self.trace = None
-        self.read_in = self.indexed = 0
+        self.read_in = self.indexed = self.room = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_per_thread = self.is_opaque = self.has_untried = False
 
@@ -357,7 +358,9 @@ class Location:
         if self.carried is not None:
             for stamp in self.carried:
                 if stamp.carrier is self:
-                    stamp.close()
+                    stamp.carrier = None
+                    if not stamp.followers:
+                        stamp.close()
         if self.shape is not None:
             self.shape.forget()
         if self.items:
@@ -403,6 +406,9 @@ class Stamp:
     rereads: dict[Source, tuple[int, int]] | None  # where the values of later reads went: each frame, and the tick
     copies: dict[Source, int] | None  # where the value went after it was kept in an attribute: each frame
     carrier: Location | None
+    leader: "Stamp | None"  # stands on the location in its stead
+    left_at: int  # the tick since which it does
+    followers: int
     previous: "Stamp | None"  # among the location's pending stamps
     next: "Stamp | None"
     order: object  # for `ordering`
@@ -412,8 +418,8 @@ class Stamp:
         self.tick, self.step, self.era, self.request = tick, actor.step, actor.era, actor.request
         self.source, self.seen = site.source, UNKNOWN
         self.call = self.window = self.suspended = self.rereads = self.copies = self.carrier = self.order = None
-        self.previous = self.next = None
-        self.frame = self.hops = self.highest = self.rechecked_at = 0
+        self.previous = self.next = self.leader = None
+        self.frame = self.hops = self.highest = self.rechecked_at = self.left_at = self.followers = 0
         self.is_open = self.is_stale = self.is_indexed = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
 
@@ -433,11 +439,6 @@ class Stamp:
         twin.rereads = None if self.rereads is None else dict(self.rereads)
         twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
         return twin
-
-    def repeats(self, other: "Stamp") -> bool:
-        """Whether it is another run of the same read, whose value went to the same place."""
-        is_same_read = self.site is other.site and self.location is other.location and self.source is other.source
-        return is_same_read and self.call is other.call
 
     def put_on(self, location: Location, token: Token) -> None:
         self.location, self.seen, self.token = location, token, token
@@ -495,9 +496,31 @@ class Stamp:
         elif location.pending is self:
             location.pending = following
 
+    def follow(self, leader: "Stamp", tick: int) -> None:
+        """It leaves the location, but keeps what it knew."""
+        self.unindex()
+        self._leave_location()
+        self.leader, self.left_at, self.is_stale = leader, tick, leader.is_stale
+        leader.followers += 1
+
+    def stand_beside(self, leader: "Stamp") -> None:
+        seen, self.is_stale = self.seen, False
+        self.put_on(self.location, self.token)
+        self.seen = seen
+        if leader.is_stale:
+            self.go_stale()
+        elif leader.is_indexed:
+            self.index()
+        self._leave_leader(leader)
+
+    def _leave_leader(self, leader: "Stamp") -> None:
+        self.leader = None
+        leader.followers -= 1
+        leader.release()
+
     def release(self) -> None:
         """The call that held it has no more use for it."""
-        if self.carrier is None:
+        if self.carrier is None and not self.followers:
             self.close()
         else:
             self.frame, self.call = 0, None
@@ -505,7 +528,11 @@ class Stamp:
     def close(self) -> None:
         if self.is_open:
             self.is_open = False
-            self._leave_location()
+            if self.leader is None:
+                self._leave_location()
+            else:
+                self.is_stale = False
+                self._leave_leader(self.leader)
             if self.is_indexed:
                 self.unindex()
             self.carrier = None

@@ -46,7 +46,7 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
     item: Location
     stamp: Stamp
     stamped, box.stamped = box.stamped, None
-    for item in [*(stamped or ()), *access.actor.items_revisited_in(box.address)]:
+    for item in [*(stamped or ()), *(access.actor.items_revisited_in(box.address) or ())]:
         if not item.is_item or item.extent is not _ITEM:
             continue
         item.token = UNKNOWN
@@ -209,7 +209,7 @@ def _judge_write(watch: Watch, access: Access, touched: list[Location], displace
             stamps = watch.revisits(actor, location, stamps)
         if displaced is not None:
             replaced = watch.revisits(actor, displaced.shape, watch.revisits(actor, displaced, None))
-            for location in actor.items_revisited_in(displaced.address):
+            for location in list(actor.items_revisited_in(displaced.address) or ()):
                 replaced = watch.revisits(actor, location, replaced)
     if actor.parent is not None and actor.parent.revisits:
         inherited: list[Stamp] | None = None
@@ -259,7 +259,6 @@ def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
     stamp.go_stale()
     if writer.is_worker and stamp.actor is writer.parent and writer.born_in == stamp.actor.step:
         stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update
-    watch.holders.merge_repeats(stamp)
 
 
 def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:

@@ -1,0 +1,94 @@
+"""Keeps the stamps on one location few, since an access may have to visit them all.
+
+A comprehension can read one location for each row, and so can the constructor of each of many objects. Such stamps fare
+alike, so one does for them all. Where each value lies in an object of its own, the others are set aside, and brought up
+to date when that object is read.
+"""
+
+from _thread import get_ident
+from types import FrameType
+from typing import Final
+
+from awaitsan.rules.case import UNKNOWN, Role
+from awaitsan.watching.calls import Calls
+from awaitsan.watching.native import address_of, caller_of, program_frame
+from awaitsan.watching.records import Location, Stamp
+from awaitsan.watching.sites import Source
+
+_READ = Role.READ
+_LEAST_ARRIVALS: Final = 8  # between two thinnings
+
+
+def note_arrival(calls: Calls, location: Location) -> None:
+    """Of a stamp that may repeat another. The wait grows with the crowd, so each arrival costs the same."""
+    location.room -= 1
+    if location.room < -_LEAST_ARRIVALS:
+        location.room = _thin(calls, location)
+
+
+def _thin(calls: Calls, location: Location) -> int:
+    """Returns how many stamps are left."""
+    stamp: Stamp
+    older: Stamp
+    newer: Stamp
+    stack: set[int] = set()
+    kept: dict[tuple[object, ...], Stamp] = {}
+    stamps = location.stamps()
+    left: int = len(stamps)
+    for stamp in stamps:
+        if stamp.role is not _READ or not stamp.is_open or (stamp.call is None and stamp.frame):
+            continue
+        holder = _running_copies(calls, stamp, stack) if stamp.call is None else (stamp.call, stamp.carrier)
+        sort = stamp.actor, stamp.site, stamp.source, holder, stamp.is_stale, stamp.is_claimed
+        older = kept.setdefault(sort, stamp)
+        if older is not stamp:
+            older, newer = (older, stamp) if older.tick < stamp.tick else (stamp, older)
+            left -= 1
+            if stamp.call is None:
+                newer.follow(older, calls.roster.next_tick())
+                kept[sort] = older
+            else:
+                older.close()  # the later read has gone to the same place, and excuses what came between
+                kept[sort] = newer
+    return left
+
+
+def _running_copies(calls: Calls, stamp: Stamp, stack: set[int]) -> object:
+    """The calls that have fetched the value from its object, and may still act on it."""
+    source: Source
+    if stamp.copies is None:
+        return None
+    if not stack:
+        frame: FrameType | None = program_frame()
+        while frame is not None:
+            stack.add(address_of(frame))
+            frame = caller_of(frame)
+    running = []
+    for source, address in list(stamp.copies.items()):
+        if calls.is_running(source.function, address) or address in stack or stamp.actor.thread != get_ident():
+            running.append((source, address))
+    return frozenset(running) or None
+
+
+def bring_back(stamp: Stamp) -> None:
+    """All that has happened to its leader since it was set aside would have happened to it."""
+    leader: Stamp | None = stamp.leader
+    if leader is None:
+        return
+    bring_back(leader)
+    if not leader.is_open:
+        stamp.close()
+        return
+    is_renewed = leader.tick > stamp.left_at
+    if is_renewed:
+        stamp.tick, stamp.step, stamp.order, stamp.rereads = leader.tick, leader.step, leader.order, None
+        stamp.rechecked_at = leader.rechecked_at
+    if is_renewed or not stamp.is_stale:
+        stamp.suspended = leader.suspended
+    if is_renewed or not stamp.is_stale or leader.token is UNKNOWN:
+        stamp.token = leader.token
+    if leader.rereads is not None:
+        later = {source: reread for source, reread in list(leader.rereads.items()) if reread[1] > stamp.left_at}
+        stamp.rereads = (stamp.rereads or {}) | later
+    stamp.is_claimed = leader.is_claimed
+    stamp.stand_beside(leader)

@@ -1,0 +1,90 @@
+"""A value that waits in an object gets the same verdict, however many other objects were made of the same location."""
+
+import random
+
+import pytest
+
+PRELUDE = """
+import asyncio
+
+class Shop:
+    def __init__(self):
+        self.rate = 1
+
+class Order:
+    def __init__(self, shop):
+        self.rate = shop.rate
+
+    async def send(self):
+        rate = self.rate
+        await asyncio.sleep(0)
+        print(end="" if rate else "?")
+
+async def raise_rate(shop):
+    shop.rate += 1
+
+async def rival(requests):
+    while True:
+        shop, done = await requests.get()
+        await raise_rate(shop)
+        done.set_result(None)
+
+async def interfere(shop):
+    done = asyncio.get_running_loop().create_future()
+    requests.put_nowait((shop, done))
+    await done
+
+def crowd(shop, others):
+    for _ in range({crowd}):
+        others.append(Order(shop))
+
+async def main():
+    global requests
+    requests = asyncio.Queue()
+    helper = asyncio.create_task(rival(requests))
+    for name, script in list(globals().items()):
+        if name.startswith("script"):
+            await asyncio.create_task(script(Shop(), []))
+    helper.cancel()
+"""
+STEPS = [
+    *["await interfere(shop)"] * 3,
+    *["crowd(shop, others)"] * 2,
+    "{order} = Order(shop)",
+    "await asyncio.sleep(0)",
+    "await {order}.send()",
+    "others.clear()",
+    "shop.rate += 1",
+    "shop.rate = 50",
+    "print(end='' if shop.rate else '?')",
+    "print(end='' * shop.rate)",
+]
+ACTS = [
+    "shop.rate = {order}.rate + 1",
+    "shop.rate = {order}.rate + shop.rate",
+    "if {order}.rate > 0: shop.rate -= 1",
+    "rate = {order}.rate; crowd(shop, others); await interfere(shop); shop.rate = rate + 1",
+]
+
+
+def script(number, chance):
+    steps = ["crowd(shop, others)", "first = Order(shop)", "second = Order(shop)", "crowd(shop, others)"]
+    steps += [*chance.choices(STEPS, k=chance.randrange(8)), chance.choice(ACTS)]
+    body = "".join(f"    {step.format(order=chance.choice(['first', 'second']))}\n" for step in steps)
+    return f"async def script{number}(shop, others):\n{body}\n"
+
+
+def verdicts(project, scripts, crowd, options):
+    project.write("out.jsonl", "")
+    project.watch(PRELUDE.format(crowd=crowd) + scripts + "asyncio.run(main())\n", *options)
+    return {(finding["then"]["function"], finding["kind"]) for finding in project.findings()}
+
+
+@pytest.mark.parametrize("options", [(), ("--predict",)], ids=["observed", "predicted"])
+@pytest.mark.parametrize("seed", [1, 2])
+def test_other_objects_change_no_verdict(project, seed, options):
+    chance, count = random.Random(seed), 150
+    scripts = "".join(script(number, chance) for number in range(count))
+    alone = verdicts(project, scripts, 0, options)
+    assert count / 5 < len(alone) < count * 4 / 5  # there are racy scripts and safe ones
+    assert verdicts(project, scripts, 25, options) == alone
