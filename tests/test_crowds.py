@@ -20,6 +20,11 @@ class Order:
         await asyncio.sleep(0)
         print(end="" if rate else "?")
 
+async def watch_rate(shop):
+    rate = shop.rate
+    await asyncio.sleep(60)
+    return rate
+
 async def raise_rate(shop):
     shop.rate += 1
 
@@ -47,28 +52,37 @@ async def main():
             await asyncio.create_task(script(Shop(), []))
     helper.cancel()
 """
+OPENINGS = ["pass", "await interfere(shop)", "shop.rate += 1", "watcher = asyncio.create_task(watch_rate(shop))"]
 STEPS = [
     *["await interfere(shop)"] * 3,
     *["crowd(shop, others)"] * 2,
-    "{order} = Order(shop)",
+    "{order} = Order(shop); crowd(shop, others)",
     "await asyncio.sleep(0)",
     "await {order}.send()",
     "others.clear()",
     "shop.rate += 1",
     "shop.rate = 50",
     "print(end='' if shop.rate else '?')",
-    "print(end='' * shop.rate)",
+    "latest = shop.rate",
 ]
 ACTS = [
     "shop.rate = {order}.rate + 1",
     "shop.rate = {order}.rate + shop.rate",
+    "shop.rate = {order}.rate + latest",
     "if {order}.rate > 0: shop.rate -= 1",
     "rate = {order}.rate; crowd(shop, others); await interfere(shop); shop.rate = rate + 1",
 ]
 
 
 def script(number, chance):
-    steps = ["crowd(shop, others)", "first = Order(shop)", "second = Order(shop)", "crowd(shop, others)"]
+    steps = [
+        "latest = 0",
+        "crowd(shop, others)",
+        *chance.choices(OPENINGS),
+        "first = Order(shop)",
+        "second = Order(shop)",
+        "crowd(shop, others)",
+    ]
     steps += [*chance.choices(STEPS, k=chance.randrange(8)), chance.choice(ACTS)]
     body = "".join(f"    {step.format(order=chance.choice(['first', 'second']))}\n" for step in steps)
     return f"async def script{number}(shop, others):\n{body}\n"
@@ -77,7 +91,11 @@ def script(number, chance):
 def verdicts(project, scripts, crowd, options):
     project.write("out.jsonl", "")
     project.watch(PRELUDE.format(crowd=crowd) + scripts + "asyncio.run(main())\n", *options)
-    return {(finding["then"]["function"], finding["kind"]) for finding in project.findings()}
+    return {summary_of(finding) for finding in project.findings()}
+
+
+def summary_of(finding):
+    return finding["then"]["function"], finding["kind"], finding["other"]["line"], finding["suspended"]["line"]
 
 
 @pytest.mark.parametrize("options", [(), ("--predict",)], ids=["observed", "predicted"])

@@ -190,3 +190,33 @@ def test_to_put_back_the_object_that_is_there_loses_nothing(project, items, hand
 def test_to_put_back_an_object_that_was_replaced_loses_the_new_one(project):
     handle = "log = self.items[key]; await work(); self.items[key] = log"
     assert kinds(project, "{'k': []}", handle, rival="self.items[key] = [1]") == [LOST]
+
+
+@pytest.mark.parametrize("options", [(), ("--predict",)], ids=["observed", "predicted"])
+@pytest.mark.parametrize(
+    ("rival", "moves_it"),
+    [
+        ("self.items.pop()", False),
+        ("self.items.pop(2)", False),
+        ("self.items.pop(1)", True),
+        ("self.items.pop(-2)", False),
+        ("self.items.pop(-3)", True),
+        ("del self.items[2]", False),
+        ("del self.items[-1]", False),
+        ("del self.items[0]", True),
+        ("self.items.insert(2, 0)", False),
+        ("self.items.insert(99, 0)", False),
+        ("self.items.insert(1, 0)", True),
+        ("self.items.insert(-99, 0)", True),
+        ("self.items.remove(5)", True),
+    ],
+)
+def test_a_shift_leaves_the_items_before_it_alone(project, rival, moves_it, options):
+    handle = "old = self.items[1]; await work(); self.items[1] = old + 1"
+    assert kinds(project, "[5, 6, 7, 8]", handle, rival, options=options) == [LOST] * moves_it
+
+
+@pytest.mark.parametrize("check", ["self.items[-1] == 8", "self.items[3] == 8"])
+def test_a_pop_takes_the_top_that_another_task_checked(project, check):
+    handle = f"if {check}: await work(); self.items.pop()"
+    assert kinds(project, "[5, 6, 7, 8]", handle, "self.items.pop()") == [CHECKED]

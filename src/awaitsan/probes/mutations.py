@@ -87,7 +87,8 @@ class Mutator(Probe):
                 return  # it is about to raise IndexError
             op = _INSERT if op is _SET else _APPEND
         how: int = 0 if op is not _REMOVE else _IDLE if old is ABSENT else 0 if is_mapping else _SHIFTS
-        self._apply(container, base, op, position(container, base, key), old, token, how)
+        start: int = _start_of(container, base, key) if how == _SHIFTS else 0
+        self._apply(container, base, op, position(container, base, key), old, token, how, start)
 
     def _overwrite_item(self, container: object, key: object, old: object, token: Token, op: Op) -> bool:
         """The usual store under a key that is there, in a mapping that nobody has a stamp on."""
@@ -118,7 +119,7 @@ class Mutator(Probe):
     def call_method(self, container: Any, base: Any, first: Any, second: Any) -> None:
         is_mapping = base is dict or base is OPAQUE
         if self.name == "append" and not is_mapping:
-            self._append(container, base, first, 0)
+            self._append(container, base, first, 0, 0)
         elif self.name == "clear":
             if size_of(container, base):
                 self._apply(container, base, _CLEAR, None, UNKNOWN, ABSENT, _SHIFTS)
@@ -202,23 +203,27 @@ class Mutator(Probe):
             else:
                 key = None if old is UNKNOWN else (MEMBER, key_of(old))
                 how: int = _SHIFTS | (_AT_END if type(index) is int and index == -1 else 0)
-                self._apply(container, base, _REMOVE, key, UNKNOWN, ABSENT, how)
+                self._apply(container, base, _REMOVE, key, UNKNOWN, ABSENT, how, _start_of(container, base, index))
         elif name == "remove":
             old = UNKNOWN if size_of(container, base) else ABSENT
             self._apply(container, base, _REMOVE, (MEMBER, key_of(first)), old, ABSENT, _SHIFTS)
         else:
             item = first if name == "appendleft" else second if name == "insert" else MISSING
-            self._append(container, base, item, 0 if name == "extend" else _SHIFTS)
+            start: int = _start_of(container, base, first) if name == "insert" else 0
+            self._append(container, base, item, 0 if name == "extend" else _SHIFTS, start)
 
-    def _append(self, container: Any, base: Any, item: Any, how: int) -> None:
+    def _append(self, container: Any, base: Any, item: Any, how: int, start: int) -> None:
         box, actor = self.box_of(container, base), self.roster.running()
         is_plain = box.items is None and box.deferred is None and _is_unread(box.shape)
         if is_plain and overwrite(self.watch, self, actor, box, _APPEND, UNKNOWN, UNKNOWN):
             return
         key = None if item is MISSING else (MEMBER, key_of(item))
-        self._apply(container, base, _APPEND, key, UNKNOWN, UNKNOWN, how)
+        self._apply(container, base, _APPEND, key, UNKNOWN, UNKNOWN, how, start)
 
-    def _apply(self, container: object, base: Any, op: Op, key: object, old: object, token: Token, how: int) -> None:
+    def _apply(
+        self, container: object, base: Any, op: Op, key: object, old: object, token: Token, how: int, start: int = 0
+    ) -> None:
+        """A shift leaves the items before `start` where they are."""
         watch, box = self.watch, self.box_of(container, base)
         actor: Actor = self.roster.running()
         catch_up(watch, box, container, base)
@@ -232,7 +237,7 @@ class Mutator(Probe):
         item: Location | None = None
         if key is not None:
             item = self.locations.item(box, key) if has_own else self.locations.find_item(box, key)
-        touched = self.touched(access, box, item, how & _SHIFTS != 0)
+        touched = self.touched(access, box, item, how & _SHIFTS != 0, start)
         if how & _IDLE:
             access.op = _READ if access.is_tolerant else op
             note_attempt(watch, access, box if item is None else item, touched)
@@ -254,7 +259,7 @@ class Mutator(Probe):
         elif has_keys and item is not None:
             box.note_stamps_on(item)
 
-    def touched(self, access: Access, box: Location, item: Location | None, shifts: bool) -> list[Location]:
+    def touched(self, access: Access, box: Location, item: Location | None, shifts: bool, start: int) -> list[Location]:
         part: Location
         if access.op is _CLEAR:
             return box.parts()
@@ -263,12 +268,21 @@ class Mutator(Probe):
             touched.append(box.shape)
         if shifts and box.items is not None:
             for part in list(box.items.values()):
-                if type(part.key) is int and part is not item:
-                    if not _is_unread(part) or part.trace is not None:
-                        touched.append(part)
-                    else:
+                index = part.key
+                if type(index) is int and part is not item:
+                    if _is_unread(part) and part.trace is None:
                         box.drop_item(part)  # or each shift would take as long as the list is
+                    elif part.is_from_end or index >= start:
+                        touched.append(part)
         return touched
+
+
+def _start_of(sequence: object, base: Any, index: object) -> int:
+    """The position that an index names, or the first if that cannot be told."""
+    size: int = size_of(sequence, base)
+    if type(index) is not int or index < -size:
+        return 0
+    return size if index > size else index + size if index < 0 else index
 
 
 def _sets_items(container: object, base: Any) -> bool:

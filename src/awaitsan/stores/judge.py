@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from awaitsan.finding import Harm, Kind, Store
@@ -27,7 +27,10 @@ class Read:
         self.is_spent = False
 
     def repeats(self, earlier: "Read") -> bool:
-        is_same_call = earlier.reached[-1][0] is self.reached[-1][0] and earlier.place.actor is self.place.actor
+        # Not by identity: the test of a `while` is compiled twice.
+        is_same_call = (
+            earlier.reached[-1][0].point is self.reached[-1][0].point and earlier.place.actor is self.place.actor
+        )
         return is_same_call and (earlier.selection.where, earlier.selection.columns) == (
             self.selection.where,
             self.selection.columns,
@@ -39,10 +42,11 @@ class Read:
 
 
 class Write:
-    __slots__ = ("place", "mutation", "reads", "assigned", "added", "tick", "not_before", "is_void")
+    __slots__ = ("place", "mutation", "fixed", "reads", "assigned", "added", "tick", "not_before", "is_void")
 
     def __init__(self, place: Place, mutation: Mutation, reads: list[Read]) -> None:
         self.place, self.mutation, self.reads = place, mutation, reads
+        self.fixed = fixed_by(mutation.where)
         self.assigned: dict[str, Access] = {}  # where the task set the attributes that have these columns' names
         self.added: Place | None = None
         self.tick = self.not_before = 0  # it took effect between these two
@@ -67,11 +71,14 @@ def bears_on(read: Read, write: Write) -> bool:
 
 
 def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
+    earliest, bearing_on = min(read.tick for read in reads), cache(lambda read, column: _bearing(read, write, column))
     for other in others:
+        if (other.not_before <= earliest and other is not others[0]) or _are_apart(write, other):
+            continue  # there may be thousands, if as many tasks run at once
         settled: set[str] = set()  # columns on which a later read bears
         for read in reversed(reads):
             for conflict in _conflicts(read.selection, write.mutation, other.mutation):
-                bearing = _bearing(read, write, conflict.column)
+                bearing = bearing_on(read, conflict.column)
                 if conflict.column in settled or not (bearing.derived or bearing.governed or _is_handed(read)):
                     continue
                 settled.add(conflict.column)
@@ -97,7 +104,7 @@ def _conflicts(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[_C
     if mine.change is Change.SET and theirs.change is Change.SET:
         rows = [fixed_by(mine.where)] if read.rows is None else read.rows
         for row in [{**fixed_by(read.where), **row} for row in rows]:
-            if mine.touches(row) and theirs.touches(row) and not _contradict(mine, theirs):
+            if mine.touches(row) and theirs.touches(row):
                 for column in mine.values:
                     if column in theirs.values and {column, ALL} & {*read.columns, *fixed_by(read.where)}:
                         yield _Conflict(
@@ -112,9 +119,17 @@ def _conflicts(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[_C
             )
 
 
-def _contradict(mine: Mutation, theirs: Mutation) -> bool:
-    ours, others = fixed_by(mine.where), fixed_by(theirs.where)
-    return any(differ(value, others.get(column, UNKNOWN)) for column, value in ours.items())
+def _are_apart(write: Write, other: Write) -> bool:
+    """Whether they set different rows, or different fields of a key."""
+    mine, theirs = write.mutation, other.mutation
+    if mine.table.store is not Store.SQL:
+        is_named = mine.change is not Change.INSERT and ALL not in mine.values and ALL not in theirs.values
+        return is_named and mine.values.keys().isdisjoint(theirs.values)
+    if mine.change is Change.SET and theirs.change is Change.SET:
+        for column, value in write.fixed.items():
+            if differ(value, other.fixed.get(column, UNKNOWN)):
+                return True
+    return False
 
 
 def _adds_to_selection(read: Selection, mine: Mutation, theirs: Mutation) -> bool:

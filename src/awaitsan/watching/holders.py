@@ -123,7 +123,7 @@ class Holders:
                 actor.loose.pop(0).release()
             actor.loose.append(stamp)
             return
-        stamp.highest = source.highest
+        stamp.highest, call.has_reserved = source.highest, call.has_reserved or stamp.is_reserved
         if call.stamps is None:
             call.stamps = [stamp]
         elif not call.stamps:

@@ -184,7 +184,7 @@ def _was_at_a_block(stamp: Stamp, holder: Source) -> bool:
 
 
 def _has_reserved(stamp: Stamp) -> bool:
-    beside = stamp.call.stamps if stamp.call is not None else None
+    beside = stamp.call.stamps if stamp.call is not None and stamp.call.has_reserved else None
     return any(other.is_reserved and _statement_of(other) == _statement_of(stamp) for other in beside or ())
 
 

@@ -198,6 +198,7 @@ class Call:
     stamps: "list[Stamp] | None"
     offset: int  # the latest that was looked up
     source: Source | None  # the call there
+    has_reserved: bool  # one of its stamps may have
     link: Link | None  # the latest stack that ends in it
 
     def __init__(self, function: Function, frame: FrameType, actor: Actor, began: int) -> None:
@@ -205,7 +206,7 @@ class Call:
         self.function, self.address, self.began = function, address_of(frame), began
         self.frame = frame if function.can_suspend else None
         self.outer = self.callers = self.stamps = self.source = self.link = None
-        self.has_callers = False
+        self.has_callers = self.has_reserved = False
         self.offset = -1
 
 
@@ -278,6 +279,7 @@ class Location:
     ref: "weakref.ref[object] | None"
     owner: str  # its name in a report, for an attribute
     is_item: bool
+    is_from_end: bool  # of a sequence, and has been read by a negative index
     is_per_thread: bool
     is_opaque: bool  # of a mapping whose items cannot be looked at
     token: Token  # what it should hold, if every write was seen
@@ -303,7 +305,7 @@ class Location:
         self.items = self.stamped = self.shape = self.deferred = self.alias = self.trace = None
         self.read_in = self.indexed = self.room = 0
         self.owner, self.token = "", UNKNOWN
-        self.is_item = self.is_per_thread = self.is_opaque = self.has_untried = False
+        self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
 
     def stamps(self) -> "list[Stamp]":
         found = [] if self.stale is None else list(self.stale)

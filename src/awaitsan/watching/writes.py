@@ -269,7 +269,10 @@ def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
         return
     if stamp.role is _READ and not stamp.is_claimed:
         if stamp.step == access.step:
-            stamp.is_reserved = stamp.is_reserved or access.is_cumulative
+            if access.is_cumulative:
+                stamp.is_reserved = True
+                if stamp.call is not None:
+                    stamp.call.has_reserved = True
         elif stamp.source.window is None and stamp.source.is_wanted and stamp.actor.is_task:
             stamp.window = watch.list_window(stamp, stamp.site.plan.text)
         if stamp.era != stamp.actor.era:
