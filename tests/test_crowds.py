@@ -28,6 +28,9 @@ async def watch_rate(shop):
 async def raise_rate(shop):
     shop.rate += 1
 
+async def visit(shop):
+    shop.rate += 1
+
 async def rival(requests):
     while True:
         shop, done = await requests.get()
@@ -49,7 +52,9 @@ async def main():
     helper = asyncio.create_task(rival(requests))
     for name, script in list(globals().items()):
         if name.startswith("script"):
-            await asyncio.create_task(script(Shop(), []))
+            shop = Shop()
+            # Nothing orders these two, so there is something to predict.
+            await asyncio.gather(visit(shop), script(shop, []))
     helper.cancel()
 """
 OPENINGS = ["pass", "await interfere(shop)", "shop.rate += 1", "watcher = asyncio.create_task(watch_rate(shop))"]
@@ -68,7 +73,8 @@ STEPS = [
 ACTS = [
     "shop.rate = {order}.rate + 1",
     "shop.rate = {order}.rate + shop.rate",
-    "shop.rate = {order}.rate + latest",
+    "await interfere(shop); latest = shop.rate; await asyncio.sleep(0); shop.rate = {order}.rate + latest",
+    "await interfere(shop); print(end='' if shop.rate else '?'); shop.rate = {order}.rate + 1",
     "if {order}.rate > 0: shop.rate -= 1",
     "rate = {order}.rate; crowd(shop, others); await interfere(shop); shop.rate = rate + 1",
 ]
@@ -95,7 +101,12 @@ def verdicts(project, scripts, crowd, options):
 
 
 def summary_of(finding):
-    return finding["then"]["function"], finding["kind"], finding["other"]["line"], finding["suspended"]["line"]
+    return (
+        finding["then"]["function"],
+        finding["kind"],
+        finding["other"]["line"],
+        (finding["suspended"] or {}).get("line"),
+    )
 
 
 @pytest.mark.parametrize("options", [(), ("--predict",)], ids=["observed", "predicted"])
@@ -104,5 +115,5 @@ def test_other_objects_change_no_verdict(project, seed, options):
     chance, count = random.Random(seed), 150
     scripts = "".join(script(number, chance) for number in range(count))
     alone = verdicts(project, scripts, 0, options)
-    assert count / 5 < len(alone) < count * 4 / 5  # there are racy scripts and safe ones
+    assert count / 10 < len(alone) < count * 4 / 5  # there are racy scripts and safe ones
     assert verdicts(project, scripts, 25, options) == alone

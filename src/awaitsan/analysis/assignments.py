@@ -194,6 +194,10 @@ class AssignmentFlow(CallFlow):
         if self.scope.name in ("__aenter__", "__enter__"):
             return not syntax.is_literal(value)
         value = _copied(value)
+        if isinstance(value, ast.BinOp) and syntax.is_literal(value.right):  # the next one, as in `self.serial + 1`
+            value = value.left
+            if syntax.spelling(value) == syntax.spelling(target):
+                return False
         if isinstance(value, ast.Await):
             return isinstance(value.value, ast.Call) and isinstance(value.value.func, ast.Attribute)
         is_lookup = isinstance(value, ast.Call) and syntax.last_name(value) == "get"
