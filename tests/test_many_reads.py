@@ -22,6 +22,9 @@ class Ledger:
     async def list_prices(self):
         return [self.rate + self.fee for _ in ROWS]
 
+    def size(self):
+        return len(self.amounts)
+
     async def handle(self):
 {handle}
 
@@ -93,6 +96,18 @@ def test_the_race_is_found_and_its_twin_is_quiet(project, name, size, options):
     assert kinds(project, size, racy, rival, options) == ["lost-update"]
     (project.root / "out.jsonl").unlink()
     assert kinds(project, size, safe, rival, options) == []
+
+
+@pytest.mark.parametrize("size", [2, 300])
+@pytest.mark.parametrize("length", ["len(self.amounts)", "self.size()"])
+def test_a_length_rechecks_an_index_only_if_a_branch_tests_it(project, length, size):
+    handle = "old = [self.amounts[row] for row in ROWS]\nif old[0]:\n    await asyncio.sleep(0)\n    "
+    untested = f"self.sent = {length}\n    self.amounts[0] = 0"
+    tested = f"if {length} > 0:\n        self.amounts[0] = 0"
+    rival = "self.amounts.pop(0)"
+    assert kinds(project, size, handle + untested, rival, ()) == ["check-then-act"]
+    (project.root / "out.jsonl").unlink()
+    assert kinds(project, size, handle + tested, rival, ()) == []
 
 
 def test_a_loop_drops_what_its_last_round_read_and_nothing_else(project):

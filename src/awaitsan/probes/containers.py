@@ -294,9 +294,10 @@ class ContainerProbe(Mutator):
         stamps: list[Stamp] | None = None
         if actor.revisits:
             stamps = watch.revisits(actor, box.shape, watch.revisits(actor, box, None))
+            items, is_sequence = actor.items_revisited_in(box.address), base is not dict and base is not set
             # Which keys a mapping has says nothing about one value, nor does a length that no branch tests.
-            if not reads_shape or (base is not dict and base is not set and self.may_precede_store):
-                for part in list(actor.items_revisited_in(box.address) or ()):
+            if items and (not reads_shape or (is_sequence and watch.is_tested(self, actor))):
+                for part in list(items):
                     stamps = watch.revisits(actor, part, stamps)
         has_use = is_needed or stamps is not None or box.shape is not None
         location = self.locations.shape(box) if reads_shape and has_use else box

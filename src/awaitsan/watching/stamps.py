@@ -202,14 +202,20 @@ class Watch:
                     has_untried = True
         location.has_untried = has_untried
 
+    def is_tested(self, site: Site, actor: Actor) -> bool:
+        """Whether the value being read feeds a branch, there or in a call that it is returned to."""
+        if not site.may_precede_store:
+            return False
+        access = self.access(site, actor, Op.READ, UNKNOWN, UNKNOWN)
+        self.calls.note_stack(access)
+        return _has_branch(self.calls.reached_by(access))
+
     def _revisit(self, access: Access, location: Location, stamps: list[Stamp]) -> None:
         stamp: Stamp
         source: Source
         self.calls.note_stack(access)
         reached = self.calls.reached_by(access)
-        is_branched = False
-        for source in reached:
-            is_branched = is_branched or source.is_branched
+        is_branched = _has_branch(reached)
         # Of a value that is there, no use can fail.
         may_fail = access.op is _USE and (self.exposes or access.before in (ABSENT, UNKNOWN, None))
         stamps = [stamp for stamp in stamps if stamp.role is not _STORE or stamp.location is location]
@@ -295,6 +301,14 @@ class Watch:
             source.function.windows.append(window)
         source.window = window
         return window
+
+
+def _has_branch(reached: dict[Source, int]) -> bool:
+    source: Source
+    is_branched: bool = False
+    for source in reached:
+        is_branched = is_branched or source.is_branched
+    return is_branched
 
 
 def _may_be_blamed(stamp: Stamp, then: Access) -> bool:
