@@ -65,7 +65,9 @@ def test_how_a_read_bears_on_a_write(body, bearing):
         ("print(self.x); self.x = True", plan.CONSTANT, True),
         ("print(self.x); self.x = other", plan.CONSTANT, False),
         ("self.y = self.x", plan.CARRIES, True),
-        ("self.y = self.x + 1", plan.CARRIES, False),
+        ("self.y = self.x + 1", plan.CARRIES, True),
+        ("self.x = self.x + 1", plan.CARRIES, False),
+        ("self.y = self.x + other", plan.CARRIES, False),
     ],
 )
 def test_what_is_said_of_a_store(body, flag, is_set):
