@@ -120,6 +120,14 @@ IN_REDIS = {
         None,
     ),
     "one field": ("v = int(await db.hget(key, 'f') or 0); await both(); await db.hset(key, 'f', v + 1)", LOST),
+    "in comprehensions": (
+        "v = [int(await db.get(k) or 0) for k in [key]]; await both(); [await db.set(key, old + 1) for old in v]",
+        LOST,
+    ),
+    "in comprehensions, unrelated": (
+        "v = [int(await db.get(k) or 0) for k in [key]]; await both(); [await db.set(key, new) for new in [n]]",
+        None,
+    ),
     "two fields": ("v = int(await db.hget(key, n) or 0); await both(); await db.hset(key, n, v + 1)", None),
     "exists then set": ("if not await db.exists(key):;     await both();     await db.set(key, 1)", CHECK),
     "set if absent": ("if not await db.exists(key):;     await both();     await db.set(key, n, nx=True)", None),

@@ -15,6 +15,7 @@ from awaitsan.faults import OWN_FOLDER, tell
 from awaitsan.finding import Evidence, Finding, Frame, Kind, Suspension, Task
 from awaitsan.report.text import printable
 from awaitsan.rules.case import Extent, Op, Role, Token
+from awaitsan.watching.comprehensions import is_comprehension
 from awaitsan.watching.points import Module
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Actor, Link, Stamp
@@ -139,7 +140,10 @@ class FindingBuilder:
             if link.code.co_qualname == "unrolled_run" or (file.startswith(OWN_FOLDER) and file.endswith("launch.py")):
                 break
             if not file.startswith(OWN_FOLDER):
-                frames.append(Frame(*self._place(file, _line_of(link), link.code.co_qualname)))
+                name = link.code.co_qualname
+                if link.function is not None and is_comprehension(link.code):
+                    name = link.function.plan.qualname
+                frames.append(Frame(*self._place(file, _line_of(link), name)))
         return tuple(frames)
 
     def _place(self, file: str, line: int, function: str) -> tuple[str, int, str, str]:

@@ -8,6 +8,7 @@ from types import FrameType
 from awaitsan.backends.positions import line_at
 from awaitsan.plan import SitePlan, Sources
 from awaitsan.rules.case import UNKNOWN, Op, Role, Token
+from awaitsan.watching.comprehensions import whole_of
 from awaitsan.watching.influence import Influence, Influences, influences_above, influences_on
 from awaitsan.watching.race import links
 from awaitsan.watching.records import Access, Actor, Call, Link, Stamp
@@ -135,7 +136,7 @@ class Places:
                 in_task = True
             elif in_task and not code.co_flags & CO_GENERATOR:
                 break  # the event loop
-            if function_in(code) is not None:
+            if function_in(whole_of(frame).f_code) is not None:
                 return self._watch.calls.stack_from(frame, in_task, actor, _MOST_FRAMES)
             frame = frame.f_back
         return None

@@ -4,11 +4,12 @@ The callers of a running coroutine stand still. So they are walked once, and eve
 """
 
 import asyncio
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Final, final
 
 from awaitsan.backends import tasks
 from awaitsan.watching.actors import Roster
+from awaitsan.watching.comprehensions import is_written_in, whole_of
 from awaitsan.watching.native import Table, address_of, caller_of, code_in, flags_of, offset_in, program_frame
 from awaitsan.watching.records import Access, Actor, Call, Link, Stamp
 from awaitsan.watching.sites import Function, Site, Source, function_in
@@ -167,7 +168,13 @@ class Calls:
         plain: int = 0
         while frame is not None and most > 0 and plain < _MOST_PLAIN_FRAMES:
             code = code_in(frame)
-            flags: int = flags_of(code)
+            offset: int = offset_in(frame)
+            function = function_in(code)
+            if function is None:
+                whole = whole_of(frame)
+                if whole is not frame and (function := function_in(code_in(whole))) is not None:
+                    frame = whole
+            flags: int = flags_of(code_in(frame))
             if flags & _ASYNC:
                 in_task, plain = True, 0
             elif code is _LOOP_ENTRY or (in_task and not flags & _GENERATOR):
@@ -175,11 +182,10 @@ class Calls:
             else:
                 plain += 1
             most -= 1
-            function = function_in(code)
             if function is not None and function.can_suspend:
-                link = self._link_to(self.of_frame(frame, function, actor), frame, actor, most)
+                link = self._link_to(self.of_frame(frame, function, actor), frame, code, offset, most, actor)
             else:
-                link = Link(code, offset_in(frame), address_of(frame), function)
+                link = Link(code, offset, address_of(frame), function)
             if last is None:
                 first = link
             else:
@@ -192,10 +198,10 @@ class Calls:
             first.depth = last.depth
         return first
 
-    def _link_to(self, call: Call, frame: FrameType, actor: Actor, most: int) -> Link:
+    def _link_to(self, call: Call, frame: FrameType, code: CodeType, offset: int, most: int, actor: Actor) -> Link:
         link: Link | None = call.link
-        if link is None or link.offset != offset_in(frame) or not call.has_callers:
-            link = call.link = Link(code_in(frame), offset_in(frame), call.address, call.function)
+        if link is None or link.offset != offset or link.code is not code or not call.has_callers:
+            link = call.link = Link(code, offset, call.address, call.function)
             link.call = call
             outer = self.callers_of_call(call, frame, actor, most)
             if outer is not None and outer.depth < _MOST_FRAMES:
@@ -209,9 +215,8 @@ class Calls:
             return True
         offset: int = offset_in(call.frame)
         if offset != call.offset:
-            call.source, call.offset = call.function.source_at(code_in(call.frame), offset), offset
-        source = call.source
-        return source is not None and (source.is_wanted or source.is_returned or source.is_carried)
+            call.may_use_result, call.offset = call.function.may_use_result_at(code_in(call.frame), offset), offset
+        return call.may_use_result
 
     def receiver_of(self, callee: Function, link: Link | None) -> Link | None:
         """The watched call that gets the result of a function with these callers."""
@@ -253,6 +258,11 @@ class Calls:
         innermost: Link | None = None
         for frame in tasks.suspended_frames(tasks.coroutine_of(actor.real_task())):
             function = function_in(code_in(frame))
+            if stack is not None and stack is innermost and is_written_in(code_in(frame), stack.code):
+                link = Link(code_in(frame), offset_in(frame), stack.frame, stack.function)
+                link.call, link.outer = stack.call, stack.outer
+                stack = innermost = link
+                continue
             link = Link(code_in(frame), offset_in(frame), address_of(frame), function)
             link.outer, stack = stack, link
             if function is not None:

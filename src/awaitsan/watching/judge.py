@@ -180,7 +180,7 @@ def _is_construction(stamp: Stamp) -> bool:
         point = link.source and link.source.point
         if not point or not (point.receiver or 0) & 3:  # the first parameter's bits
             return False
-        if link.code.co_name in plan.CONSTRUCTORS:
+        if link.function.plan.qualname.rpartition(".")[2] in plan.CONSTRUCTORS:
             return True
     return False
 

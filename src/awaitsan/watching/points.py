@@ -35,16 +35,18 @@ class Points:
 
     def __init__(self, points: Iterable[Point]) -> None:
         self._points = points
-        self._by_end: dict[object, list[Point]] = {}
-        self._positions: Positions | None = None
+        self._by_end: dict[object, list[Point]] | None = None
+        self._positions: dict[bytes, Positions] = {}  # the function's and its comprehensions', by line table
 
     def at(self, code: CodeType, offset: int) -> Point | None:
-        if self._positions is None:
+        if self._by_end is None:
             # Interpreters move the start of a method call that spans lines, but not its end.
             by_end: dict[object, list[Point]] = {}
             for point in self._points:
                 by_end.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
-            self._by_end, self._positions = by_end, Positions(code)
-        line, end_line, column, end_column = self._positions.at(code, offset, line_at(code, offset))
+            self._by_end = by_end
+        if code.co_linetable not in self._positions:
+            self._positions[code.co_linetable] = Positions(code)
+        line, end_line, column, end_column = self._positions[code.co_linetable].at(code, offset, line_at(code, offset))
         ending_here = [p for p in self._by_end.get((end_line, end_column), []) if p.span[:2] <= (line, column or 0)]
         return max(ending_here or self._by_end.get(line, []), key=lambda point: point.span[:2], default=None)

@@ -24,7 +24,7 @@ _NO_CODE = compile("", "", "exec")
 class Link:
     """One frame of a stack, which leads to its callers. Stacks share their outer parts."""
 
-    code: CodeType
+    code: CodeType  # the function's, or that of a comprehension in it
     offset: int
     line: int | None  # where it is not that of the instruction
     frame: int  # its address
@@ -197,7 +197,7 @@ class Call:
     has_callers: bool
     stamps: "list[Stamp] | None"
     offset: int  # the latest that was looked up
-    source: Source | None  # the call there
+    may_use_result: bool  # of the call there
     has_reserved: bool  # one of its stamps may have
     link: Link | None  # the latest stack that ends in it
 
@@ -205,8 +205,8 @@ class Call:
         self.actor = actor
         self.function, self.address, self.began = function, address_of(frame), began
         self.frame = frame if function.can_suspend else None
-        self.outer = self.callers = self.stamps = self.source = self.link = None
-        self.has_callers = self.has_reserved = False
+        self.outer = self.callers = self.stamps = self.link = None
+        self.has_callers = self.has_reserved = self.may_use_result = False
         self.offset = -1
 
 

@@ -10,7 +10,8 @@ from typing import Final, final
 
 from awaitsan import plan
 from awaitsan.plan import FunctionPlan, Point, SitePlan, Sources, WindowPlan
-from awaitsan.watching.native import Table, last_constant
+from awaitsan.watching.comprehensions import has_comprehension
+from awaitsan.watching.native import Table, address_of, last_constant
 from awaitsan.watching.points import Module, Points
 
 # How far a window in the source has been tried.
@@ -51,13 +52,15 @@ class Function:
     calls_known: int  # that are under way
     _packed: bytes
     _points: Points
-    _sources: "Table[Source | bool]"  # by the offset of an instruction; False where that is no call
+    # By the offset of an instruction, or its address if it is a comprehension's. False where that is no call.
+    _sources: "Table[Source | bool]"
+    _has_comprehension: bool | None
 
     def __init__(self, module: Module, packed: bytes) -> None:
         self.module = module
         self._packed = packed
         self.windows = []
-        self.original = None
+        self.original = self._has_comprehension = None
         self.is_prepared = False
         self.calls_known = 0
 
@@ -69,12 +72,22 @@ class Function:
 
     def source_at(self, code: CodeType, offset: int) -> "Source | None":
         """The call that a frame of this function is in the middle of."""
-        source = self._sources.get(offset)
+        key: int = offset if last_constant(code) is self else address_of(code) + offset
+        source = self._sources.get(key)
         if source is None:
             point = self._points.at(code, offset)
             source = point is not None and Source(self, point.bit, point)
-            self._sources.put(offset, source)
+            self._sources.put(key, source)
         return source if isinstance(source, Source) else None
+
+    def may_use_result_at(self, code: CodeType, offset: int) -> bool:
+        source: Source | None = self.source_at(code, offset)
+        if source is not None and (source.is_wanted or source.is_returned or source.is_carried):
+            return True
+        if self._has_comprehension is None:
+            self._has_comprehension = has_comprehension(code)
+        # A frame that stands at no call of its own may be running a comprehension, which could make any.
+        return self._has_comprehension and (source is None or source.point is None or source.point.header)
 
 
 def function_in(code: CodeType) -> Function | None:
