@@ -13,7 +13,7 @@ from awaitsan.rewrite.compiler import rewrite
 
 def analysed(body):
     source = "async def f(self, other):\n" + textwrap.indent(body.replace("; ", "\n"), "    ")
-    catalog = rewrite(ast.parse(source), source, Variant())
+    catalog = rewrite(ast.parse(source), Variant())
     function = next(item for item in catalog.functions if item.qualname == "f")
     sites = [site for site in function.sites if site.label in ("x", "y")]
     read = min((site for site in sites if site.bit), key=lambda site: site.bit)

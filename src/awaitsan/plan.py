@@ -13,7 +13,7 @@ from types import CodeType
 from typing import NamedTuple, Self
 
 Sources = int
-Statement = tuple[int, int, int]  # its first and last line, and a checksum of its text
+Statement = tuple[int, int, int, int | None]  # its first and last line, and the bytes of those where it starts and ends
 Span = tuple[int, int, int, int]
 
 # What can be said of one site. Plain integers, because an IntFlag would double the time to analyse a module.

@@ -1,6 +1,7 @@
 """Follows sources into assignments, and notes each write."""
 
 import ast
+from ast import Attribute, Call, Constant, Name, Subscript
 
 from awaitsan import plan
 from awaitsan.analysis import syntax
@@ -22,7 +23,7 @@ class AssignmentFlow(CallFlow):
             sources = self.whole(value, plan.KEYS) if is_unpacked else self.value(value)
             results = [(target, sources, value) for target in targets]
         for target, _, item in results:
-            if isinstance(target, ast.Name):
+            if type(target) is Name:
                 self.saved.add(syntax.spelling(_copied(item)))
                 if is_new_container(item) or _copied(item) is not item:
                     self.built.add(target.id)
@@ -35,7 +36,7 @@ class AssignmentFlow(CallFlow):
                 self.assign(item, sources, None)
         elif isinstance(target, ast.Starred):
             self.assign(target.value, sources, None)
-        elif isinstance(target, ast.Name) and not self.sharing(target.id):
+        elif type(target) is Name and not self.sharing(target.id):
             self._rebind(target.id, sources)
         elif site := self.write(target, sources, is_constant=syntax.is_constant(value)):
             self._classify_store(site, value)
@@ -43,7 +44,7 @@ class AssignmentFlow(CallFlow):
 
     def augment(self, node: ast.AugAssign) -> None:
         target, merges = node.target, isinstance(node.op, ast.BitOr)
-        if isinstance(target, ast.Name) and not self.sharing(target.id):
+        if type(target) is Name and not self.sharing(target.id):
             sources = self.value(node.value)
             self.bind(target.id, self.locals.get(target.id, 0) | sources)
             if self._may_change_in_place(node, target):
@@ -58,7 +59,7 @@ class AssignmentFlow(CallFlow):
         if (
             site is None
             or isinstance(getattr(target, "slice", None), ast.Slice)
-            or id(node.value) not in self.scope.suspending
+            or node.value not in self.scope.suspending
         ):
             sources = self.used(self.value(node.value))
             if site is not None and merges:
@@ -67,16 +68,16 @@ class AssignmentFlow(CallFlow):
             return
         kind = site.flags & (plan.GLOBAL | plan.CELL)
         site.data = self.read(target, "augment", site.label, site.text, kind | plan.SUSPENDS)
-        if point := self.facts.points.get(id(target)):  # for a getter and a setter
-            self.facts.points[id(target)] = point._replace(bit=site.data, arguments=(*point.arguments[:-1], site.data))
+        if point := self.facts.points.get(target):  # for a getter and a setter
+            self.facts.points[target] = point._replace(bit=site.data, arguments=(*point.arguments[:-1], site.data))
         self.used(self.value(node.value))
         site.flags |= plan.SUSPENDS
         self.act(site.data)
         self.note_write(site.text, site.data)
 
-    def _may_change_in_place(self, node: ast.AugAssign, target: ast.Name) -> bool:
+    def _may_change_in_place(self, node: ast.AugAssign, target: Name) -> bool:
         """The local may be another name for a shared container, as after `items = self.items`."""
-        is_number = isinstance(node.value, ast.Constant) and not isinstance(node.value.value, (str, bytes))
+        is_number = type(node.value) is Constant and not isinstance(node.value.value, (str, bytes))
         is_container_operator = isinstance(node.op, (ast.Add, ast.Sub, ast.BitOr, ast.BitAnd, ast.BitXor))
         return (
             is_container_operator
@@ -89,21 +90,21 @@ class AssignmentFlow(CallFlow):
         text = syntax.spelling(target)
         self.used(sources)
         site = None
-        if isinstance(target, ast.Name):
+        if type(target) is Name:
             if kind := self.sharing(target.id):
                 site = self.site(target, "variable", self.scope.mangled(target.id), text, kind)
-        elif isinstance(target, ast.Attribute):
+        elif type(target) is Attribute:
             self.point(target, 0, self.base(target, plan.DEREFERENCED), (sources,))
             self._fill_field(target, sources)
             site = self.site(target, "attribute", self.scope.mangled(target.attr), text)
             if self._is_self(target.value) and self.scope.name in plan.CONSTRUCTORS:
                 site.flags |= plan.CONSTRUCTS
-        elif isinstance(target, ast.Subscript):
+        elif type(target) is Subscript:
             base = self.base(target, plan.DEREFERENCED)
             self._fill_field(target, sources)
             key = self.bounds(target.slice) if isinstance(target.slice, ast.Slice) else self.value(target.slice)
             self.point(target, 0, base, (self.used(key), sources))
-            if isinstance(target.value, ast.Name) and target.value.id in self.built:
+            if type(target.value) is Name and target.value.id in self.built:
                 self.bind(target.value.id, base | self.derived(sources))
             if self.is_keyed(target):
                 site = self.site(target, "mutate" if isinstance(target.slice, ast.Slice) else "item", "", text)
@@ -120,20 +121,20 @@ class AssignmentFlow(CallFlow):
                 self.note_write(text, sources)
         return site
 
-    def _fill_field(self, target: ast.Attribute | ast.Subscript, sources: int) -> None:
+    def _fill_field(self, target: Attribute | Subscript, sources: int) -> None:
         if self._is_local(target.value) and not self._is_self(target.value):
             self.fill(syntax.spelling(target.value), field_of(target), sources)
 
     def _note_cut(self, store: SiteFacts, node: ast.expr) -> None:
         """As in `del items[:count]` and `items = items[count:]`, with a count from before an await."""
-        if isinstance(node, ast.Subscript) and (stale := self.stale_bounds.get(id(node.slice))):
+        if type(node) is Subscript and (stale := self.stale_bounds.get(node.slice)):
             store.flags |= plan.CUTS
             self.facts.measured |= self.whole_bits(stale)
             self.act(stale)
             self.note_write(store.text, stale)
 
     def _is_self(self, node: ast.expr) -> bool:
-        return isinstance(node, ast.Name) and node.id == self.facts.parameters[0] and self.scope.is_method
+        return type(node) is Name and node.id == self.facts.parameters[0] and self.scope.is_method
 
     def _classify_store(self, site: SiteFacts, value: ast.expr | None) -> None:
         target = site.node
@@ -142,7 +143,7 @@ class AssignmentFlow(CallFlow):
         reads = self.reads_of.get(site.text, 0) & self.seen
         if reads & site.data & ~self.aged:
             site.flags |= plan.FRESH
-        if isinstance(target, ast.Subscript):
+        if type(target) is Subscript:
             reads |= self._whole_reads(target.value)
         was_read = reads & (site.data | (self.steps[-1] | site.guards) & ~self.uncertain)
         if not was_read and not site.flags & plan.CONSTRUCTS:
@@ -150,11 +151,11 @@ class AssignmentFlow(CallFlow):
             self.stores[site.text] = site, len(self.steps)
         else:
             self.stores.pop(site.text, None)
-        if isinstance(target, (ast.Attribute, ast.Subscript)) and value is not None and self._carries(target, value):
+        if isinstance(target, (Attribute, Subscript)) and value is not None and self._carries(target, value):
             site.flags |= plan.CARRIES
             self.facts.carried |= site.data
 
-    def store_by_name(self, call: ast.Call, text: str, sources: int) -> None:
+    def store_by_name(self, call: Call, text: str, sources: int) -> None:
         site = self.site(call, "reflect", syntax.last_name(call), text)
         site.data = sources & ~self.validated
         site.flags |= plan.FRESH if self.reads_of.get(text, 0) & site.data & ~self.aged else plan.BLIND
@@ -163,32 +164,32 @@ class AssignmentFlow(CallFlow):
     def _note_kept(self, store: SiteFacts, value: ast.expr | None) -> None:
         """A value that the task stores, and keeps in a local too, is as good as read from there."""
         target = store.node
-        if not self.scope.can_suspend or not isinstance(value, ast.Name) or self.sharing(value.id):
+        if not self.scope.can_suspend or type(value) is not Name or self.sharing(value.id):
             return
-        if isinstance(self.statement, ast.Assign) and isinstance(target, (ast.Attribute, ast.Subscript)):
+        if isinstance(self.statement, ast.Assign) and isinstance(target, (Attribute, Subscript)):
             operands = syntax.children(target)
-            if all(isinstance(part, ast.Constant) or self._is_local(part) for part in operands):
+            if all(type(part) is Constant or self._is_local(part) for part in operands):
                 self.bind(value.id, self.locals.get(value.id, 0) | self.derived(self._kept_source(store)))
 
     def _kept_source(self, store: SiteFacts) -> int:
-        site = self.facts.kept[id(self.statement)] = SiteFacts(store.node, self.statement, store.label, store.text)
+        site = self.facts.kept[self.statement] = SiteFacts(store.node, self.statement, store.label, store.text)
         site.bit = self.source(store.node, "kept")
         self.name_source(plan.state_name(store.text), site.bit)
         return site.bit
 
     def _is_local(self, node: ast.AST) -> bool:
-        return isinstance(node, ast.Name) and not self.sharing(node.id)
+        return type(node) is Name and not self.sharing(node.id)
 
     def _whole_reads(self, container: ast.expr) -> int:
         # Loading a container in order to store into it is no read of its items.
         return self.reads_of.get(syntax.spelling(container), 0) & self.seen & self.facts.branched
 
-    def _carries(self, target: ast.Attribute | ast.Subscript, value: ast.expr) -> bool:
+    def _carries(self, target: Attribute | Subscript, value: ast.expr) -> bool:
         """Whether the store looks like a note of some other state, taken for later, on an object of the caller's."""
         owner = target.value
-        if isinstance(owner, ast.Attribute) and not self._is_self(owner.value):
+        if type(owner) is Attribute and not self._is_self(owner.value):
             owner = owner.value  # a part of it, as in `request.state.user`
-        is_callers = isinstance(owner, ast.Name) and owner.id in self.scope.parameters
+        is_callers = type(owner) is Name and owner.id in self.scope.parameters
         if not is_callers or not field_of(target) or not isinstance(self.statement, (ast.Assign, ast.AnnAssign)):
             return False
         if self.scope.name in ("__aenter__", "__enter__"):
@@ -199,9 +200,9 @@ class AssignmentFlow(CallFlow):
             if syntax.spelling(value) == syntax.spelling(target):
                 return False
         if isinstance(value, ast.Await):
-            return isinstance(value.value, ast.Call) and isinstance(value.value.func, ast.Attribute)
-        is_lookup = isinstance(value, ast.Call) and syntax.last_name(value) == "get"
-        return is_lookup or isinstance(value, (ast.Attribute, ast.Subscript))
+            return type(value.value) is Call and type(value.value.func) is Attribute
+        is_lookup = type(value) is Call and syntax.last_name(value) == "get"
+        return is_lookup or isinstance(value, (Attribute, Subscript))
 
     def _rebind(self, name: str, sources: int) -> None:
         """On a path that rebinds the only local that holds a read, nothing is derived from that read any more."""
@@ -210,7 +211,7 @@ class AssignmentFlow(CallFlow):
             for other, held in self.locals.items():
                 if other != name:
                     lost &= ~held
-            key = id(self.statement)
+            key = self.statement
             self.facts.dropped[key] = self.facts.dropped.get(key, 0) | lost
         self.bind(name, sources)
         if self.contents(name):
@@ -219,9 +220,9 @@ class AssignmentFlow(CallFlow):
 
 def _copied(node: ast.expr) -> ast.expr:
     """`x` for `list(x)`, `x.copy()` and `x` itself."""
-    if isinstance(node, ast.Call) and syntax.last_name(node) in ("list", "dict", "set", "tuple", "copy", "deepcopy"):
+    if type(node) is Call and syntax.last_name(node) in ("list", "dict", "set", "tuple", "copy", "deepcopy"):
         if node.args:
             return node.args[0]
-        if isinstance(node.func, ast.Attribute):
+        if type(node.func) is Attribute:
             return node.func.value
     return node

@@ -1,6 +1,7 @@
 """Finds the expressions of one function through which a new container can come into use."""
 
 import ast
+from ast import Attribute, Call, Load, Name, Subscript
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import Literal
@@ -18,11 +19,11 @@ _SPENT_FIELDS: tuple[tuple[tuple[type[ast.AST], ...], str], ...] = (
     ((ast.For, ast.AsyncFor, ast.comprehension), "iter"),
 )
 _ONLY_LOOK = (ast.BinOp, ast.UnaryOp, ast.FormattedValue, ast.Raise, ast.Starred, ast.withitem)
-_FETCHED = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.Await, ast.IfExp, ast.BoolOp, ast.NamedExpr)
+_FETCHED = (Name, Attribute, Subscript, Call, ast.Await, ast.IfExp, ast.BoolOp, ast.NamedExpr)
 
 
 def is_new_container(node: ast.AST | None) -> bool:
-    if type(node) is ast.Call:
+    if type(node) is Call:
         # Not a method, as in `room.list()`.
         return syntax.spelling(node.func).removeprefix("collections.") in vocabulary.CONSTRUCTORS
     return isinstance(node, syntax.DISPLAYS) and type(getattr(node, "ctx", None)) not in (ast.Store, ast.Del)
@@ -30,14 +31,14 @@ def is_new_container(node: ast.AST | None) -> bool:
 
 def find_births(nodes: syntax.Nodes) -> dict[ast.AST, Birth]:
     births: dict[ast.AST, Birth] = {}
-    for node in nodes.of(ast.Call, ast.Await, ast.Subscript, ast.BinOp, *syntax.DISPLAYS):
+    for node in nodes.of(Call, ast.Await, Subscript, ast.BinOp, *syntax.DISPLAYS):
         if is_new_container(node):
             births[node] = "new"
         elif _may_be_new(node):
             births[node] = "result"
     for spent in _spent(nodes) if births else ():
         births.pop(spent, None)
-    for statement in nodes.of(ast.Return):
+    for statement in nodes[ast.Return]:
         value = statement.value
         if isinstance(value, _FETCHED) and value not in births and _may_have_left_its_place(value):
             births[value] = "returning"
@@ -45,18 +46,18 @@ def find_births(nodes: syntax.Nodes) -> dict[ast.AST, Birth]:
 
 
 def _may_be_new(node: ast.AST) -> bool:
-    if type(node) is ast.Subscript:
-        return type(node.slice) is ast.Slice and type(node.ctx) is ast.Load
+    if type(node) is Subscript:
+        return type(node.slice) is ast.Slice and type(node.ctx) is Load
     if type(node) is ast.BinOp:
         return is_new_container(node.left) or is_new_container(node.right)
     call = node.value if type(node) is ast.Await else node
     name = syntax.last_name(call)
-    return type(call) is ast.Call and name not in _FETCHERS and name not in vocabulary.MAKE_NO_CONTAINER
+    return type(call) is Call and name not in _FETCHERS and name not in vocabulary.MAKE_NO_CONTAINER
 
 
 def _may_have_left_its_place(node: ast.expr) -> bool:
-    owner = node.value if type(node) is ast.Attribute else node
-    return type(owner) is not ast.Name or owner.id not in ("self", "cls")
+    owner = node.value if type(node) is Attribute else node
+    return type(owner) is not Name or owner.id not in ("self", "cls")
 
 
 def _spent(nodes: syntax.Nodes) -> Iterator[ast.AST]:
@@ -65,10 +66,10 @@ def _spent(nodes: syntax.Nodes) -> Iterator[ast.AST]:
         yield from map(attrgetter(field), nodes.of(*kinds))
     for operation in nodes.of(*_ONLY_LOOK):
         yield from syntax.children(operation)
-    for comparison in nodes.of(ast.Compare):
+    for comparison in nodes[ast.Compare]:
         is_lookup = isinstance(comparison.ops[0], (ast.In, ast.NotIn))
         yield comparison.left
         yield from (item for item in comparison.comparators if not is_lookup or is_new_container(item))
-    for call in nodes.of(ast.Call):
+    for call in nodes[Call]:
         if syntax.last_name(call) in vocabulary.CONSUMERS:
             yield from call.args

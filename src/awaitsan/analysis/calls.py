@@ -1,6 +1,7 @@
 """Follows sources through calls and awaits, and notes what the built-in ones read and write."""
 
 import ast
+from ast import Attribute, Call, Constant, Name
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
@@ -8,14 +9,14 @@ from awaitsan.analysis.expressions import ExpressionFlow, union
 
 
 class CallFlow(ExpressionFlow):
-    def store_by_name(self, call: ast.Call, text: str, sources: int) -> None:
+    def store_by_name(self, call: Call, text: str, sources: int) -> None:
         raise NotImplementedError
 
     def awaited(self, node: ast.Await) -> int:
-        if isinstance(node.value, ast.Call):
+        if type(node.value) is Call:
             sources = self.call(node.value, awaited=True)
-            if point := self.facts.points.get(id(node.value)):
-                self.facts.points[id(node)] = point._replace(span=syntax.span(node))
+            if point := self.facts.points.get(node.value):
+                self.facts.points[node] = point._replace(span=syntax.span(node))
             own = point.bit if point else 0
             self.facts.acquired |= own if syntax.last_name(node.value) == "acquire" else 0
         else:
@@ -25,18 +26,18 @@ class CallFlow(ExpressionFlow):
             self.facts.handed |= self.contents(syntax.spelling(node.value))
         self.suspend(node)
         self.act(sources & ~own)
-        if isinstance(node.value, ast.Call):
+        if type(node.value) is Call:
             self._note_passed(node.value, sources & ~own | self.guards)
         self.facts.wanted |= self.facts.handed & self.aged
         # What comes back is derived from the arguments, but a branch on it is no branch on them.
         return self.derived(sources) | own
 
-    def call(self, node: ast.Call, awaited: bool = False) -> int:
+    def call(self, node: Call, awaited: bool = False) -> int:
         callee, name = node.func, syntax.last_name(node)
         receiver: int | None = None
         sources = 0
-        is_method = isinstance(callee, ast.Attribute) and not self._is_module(callee.value)
-        if not isinstance(callee, ast.Attribute):
+        is_method = type(callee) is Attribute and not self._is_module(callee.value)
+        if type(callee) is not Attribute:
             sources = self.value(callee, plan.DEREFERENCED)
         elif is_method and name in vocabulary.WHOLE_METHODS:
             receiver = self.whole(callee.value, vocabulary.WHOLE_METHODS[name], plan.DEREFERENCED)
@@ -46,11 +47,11 @@ class CallFlow(ExpressionFlow):
                 self.site(callee, "receiver", name, syntax.spelling(callee.value))
         else:
             receiver = self.attribute(callee, plan.DEREFERENCED | plan.CALLED)
-        owner = syntax.spelling(callee.value) if isinstance(callee, ast.Attribute) and is_method else ""
+        owner = syntax.spelling(callee.value) if type(callee) is Attribute and is_method else ""
         contents = self.derived(self.contents(owner)) if owner else 0
         if contents:
             receiver = (receiver or 0) | contents
-        reader = "str" if name == "format" and isinstance(getattr(callee, "value", None), ast.Constant) else name
+        reader = "str" if name == "format" and isinstance(getattr(callee, "value", None), Constant) else name
         arguments = tuple([self._argument(item, reader) for item in node.args])
         keywords = tuple([(item.arg or "**", self._argument(item.value, reader)) for item in node.keywords])
         if name in vocabulary.REGISTRARS:
@@ -77,20 +78,20 @@ class CallFlow(ExpressionFlow):
         called = receiver if is_method else self.derived(sources) or None  # a closure holds what it captured
         self.point(node, bit, called, arguments, keywords, _is_through_class(callee))
         sources |= given | (receiver or 0) | bit
-        if isinstance(callee, ast.Attribute) and is_method:
+        if type(callee) is Attribute and is_method:
             return self._container_method(node, callee.value, sources, given, awaited)
         return sources | self._builtin_function(node, name, arguments)
 
-    def _note_callbacks(self, call: ast.Call) -> None:
+    def _note_callbacks(self, call: Call) -> None:
         """A container's own method has no code in which a probe could stand."""
         for item in call.args:
-            if isinstance(item, ast.Call) and syntax.last_name(item) == "partial":
+            if type(item) is Call and syntax.last_name(item) == "partial":
                 self._note_callbacks(item)
-            elif isinstance(item, ast.Attribute) and item.attr in vocabulary.RESIZERS:
+            elif type(item) is Attribute and item.attr in vocabulary.RESIZERS:
                 how = 0 if item.attr in vocabulary.ADDERS else plan.DELETES
                 self.site(item, "defer", item.attr, syntax.spelling(item.value), how)
 
-    def _note_work(self, node: ast.Call, owner: str, given: int) -> None:
+    def _note_work(self, node: Call, owner: str, given: int) -> None:
         """The call may do anything with what it is given, and a thread can be interrupted in it."""
         name = syntax.last_name(node)
         if name in vocabulary.CONSUMERS and not owner:
@@ -106,16 +107,16 @@ class CallFlow(ExpressionFlow):
             self.facts.threaded |= given & self.interrupted & from_the_same_object
         self.interrupted = self.seen
 
-    def _note_passed(self, call: ast.Call, sources: int) -> None:
+    def _note_passed(self, call: Call, sources: int) -> None:
         """A method of another object may only share its name with one here, so only reads of that object count."""
         if not self.aged:
             return
-        if isinstance(call.func, ast.Attribute) and not _is_local_call(call):
+        if type(call.func) is Attribute and not _is_local_call(call):
             sources &= self.reads_through.get(syntax.spelling(call.func.value), 0)
         self.note_stale(self.facts.passed_to, syntax.last_name(call), sources)
 
     def _is_module(self, node: ast.expr) -> bool:
-        return isinstance(node, ast.Name) and node.id in self.scope.module.modules and not self.scope.owner_of(node.id)
+        return type(node) is Name and node.id in self.scope.module.modules and not self.scope.owner_of(node.id)
 
     def _argument(self, node: ast.expr, callee: str) -> int:
         if type(node) is ast.Dict and None not in node.keys:
@@ -125,13 +126,13 @@ class CallFlow(ExpressionFlow):
         if callee in vocabulary.CONSUMERS:
             return self.whole(node, vocabulary.CONSUMERS[callee])
         is_inert = callee in vocabulary.INSPECTORS or callee in vocabulary.BUILTIN_METHODS
-        if is_inert or (isinstance(node, ast.Name) and node.id not in self.scope.mutated):
+        if is_inert or (type(node) is Name and node.id not in self.scope.mutated):
             return self.value(node)
         return self.whole(node, plan.PASSED) if self.scope.can_suspend else self.value(node)
 
-    def _container_method(self, node: ast.Call, base: ast.expr, sources: int, given: int, awaited: bool) -> int:
+    def _container_method(self, node: Call, base: ast.expr, sources: int, given: int, awaited: bool) -> int:
         name = syntax.last_name(node)
-        if name in vocabulary.ADDERS and isinstance(base, ast.Name) and base.id in self.built:
+        if name in vocabulary.ADDERS and type(base) is Name and base.id in self.built:
             self.bind(base.id, self.locals.get(base.id, 0) | self.derived(given))
         if awaited or not self.may_be_container(base):
             return sources
@@ -147,17 +148,17 @@ class CallFlow(ExpressionFlow):
                 site.bit = self.source(node, "method", site.text)
                 return sources | site.bit
             if name in vocabulary.TAKERS:
-                return self.facts.points[id(node)].bit  # a popped item is the task's own
+                return self.facts.points[node].bit  # a popped item is the task's own
         return sources
 
-    def _builtin_function(self, node: ast.Call, name: str, arguments: tuple[int, ...]) -> int:
+    def _builtin_function(self, node: Call, name: str, arguments: tuple[int, ...]) -> int:
         if name not in vocabulary.REFLECTORS and name not in vocabulary.MUTATING_FUNCTIONS:
             return 0
         match node.args:
             case _ if any(isinstance(item, ast.Starred) for item in node.args):
                 pass
             case [owner, attribute, *_] if name in vocabulary.REFLECTORS and self._is_builtin(node.func):
-                spelt = attribute.value if isinstance(attribute, ast.Constant) else f"<{syntax.spelling(attribute)}>"
+                spelt = attribute.value if type(attribute) is Constant else f"<{syntax.spelling(attribute)}>"
                 text = f"{syntax.spelling(owner)}.{spelt!s}"
                 if name in ("setattr", "delattr"):
                     self.store_by_name(node, text, union(list(arguments[2:])))
@@ -169,22 +170,22 @@ class CallFlow(ExpressionFlow):
         return 0
 
     def _is_builtin(self, node: ast.expr) -> bool:
-        if not isinstance(node, ast.Name):
+        if type(node) is not Name:
             return False
         return node.id not in self.scope.module.functions and not self.scope.owner_of(node.id)
 
 
-def _names_a_key(call: ast.Call) -> bool:
+def _names_a_key(call: Call) -> bool:
     """As in `get(key)` and `setdefault(key, default)`."""
     return 1 <= len(call.args) <= 2 and not call.keywords and not any(type(item) is ast.Starred for item in call.args)
 
 
-def _is_local_call(node: ast.Call) -> bool:
+def _is_local_call(node: Call) -> bool:
     """Whether the name is likely to mean a function of this module."""
-    return not isinstance(node.func, ast.Attribute) or syntax.spelling(node.func.value) in ("self", "cls", "super()")
+    return type(node.func) is not Attribute or syntax.spelling(node.func.value) in ("self", "cls", "super()")
 
 
 def _is_through_class(callee: ast.expr) -> bool:
     """As in `Base.close(self)`."""
-    owner = syntax.spelling(callee.value).rpartition(".")[2].lstrip("_") if isinstance(callee, ast.Attribute) else ""
+    owner = syntax.spelling(callee.value).rpartition(".")[2].lstrip("_") if type(callee) is Attribute else ""
     return owner.isidentifier() and owner[0].isupper() and not owner.isupper()

@@ -1,6 +1,7 @@
 """Follows sources through expressions, and notes each read on the way."""
 
 import ast
+from ast import Attribute, Call, Constant, Name, Subscript
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
@@ -12,16 +13,17 @@ class ExpressionFlow(FlowState):
     """Each method returns the sources that its expression's value comes from."""
 
     def value(self, node: ast.AST | None, use: int = 0) -> int:
-        if type(node) is ast.Name:
-            return self._name(node, use) | self.contents(node.id)
-        if type(node) is ast.Attribute:
+        if type(node) is Name:
+            sources = self._name(node, use)
+            return sources | self.contents(node.id) if node.id in self.filled else sources
+        if type(node) is Attribute:
             return self.attribute(node, use)
-        if type(node) is ast.Call:
+        if type(node) is Call:
             return self.call(node)
-        if node is None or type(node) is ast.Constant:
+        if node is None or type(node) is Constant:
             return 0
         match node:
-            case ast.Subscript():
+            case Subscript():
                 return self._subscript(node, use)
             case ast.Compare():
                 return self._compare(node)
@@ -46,7 +48,7 @@ class ExpressionFlow(FlowState):
                 return union([self.value(key) | self.value(item) if key else self.whole(item) for key, item in pairs])
             case ast.FormattedValue():
                 return self.used(self.whole(node.value)) | self.value(node.format_spec)
-            case ast.BinOp(left=ast.Constant(value=str()), op=ast.Mod()):
+            case ast.BinOp(left=Constant(value=str()), op=ast.Mod()):
                 parts = node.right.elts if isinstance(node.right, ast.Tuple) else [node.right]
                 return union([self.whole(part) for part in parts])
             case ast.NamedExpr():
@@ -64,7 +66,7 @@ class ExpressionFlow(FlowState):
                 return self._comprehension(node)
         return union([self.value(child) for child in syntax.children(node)])
 
-    def call(self, node: ast.Call) -> int:
+    def call(self, node: Call) -> int:
         raise NotImplementedError
 
     def awaited(self, node: ast.Await) -> int:
@@ -74,17 +76,16 @@ class ExpressionFlow(FlowState):
         raise NotImplementedError
 
     def closure(self, node: ast.AST) -> int:
-        inner = self.scope.inner.get(id(node))
-        return self.derived(union([self.locals.get(name, 0) for name in inner.free])) if inner else 0
+        return self.derived(union([self.locals.get(name, 0) for name in self.scope.free_inside.get(node, ())]))
 
-    def base(self, node: ast.Attribute | ast.Subscript, use: int) -> int:
+    def base(self, node: Attribute | Subscript, use: int) -> int:
         """The object that a field is selected from, without what the function has put into its other fields."""
-        if isinstance(node.value, ast.Name):
+        if type(node.value) is Name:
             return self._name(node.value, use)
         return self.value(node.value, use)
 
-    def _in_field(self, node: ast.Attribute | ast.Subscript) -> int:
-        if isinstance(node.value, ast.Name) and self.contents(node.value.id):
+    def _in_field(self, node: Attribute | Subscript) -> int:
+        if type(node.value) is Name and node.value.id in self.filled:
             return self.contents(node.value.id, field_of(node))
         return 0
 
@@ -107,7 +108,7 @@ class ExpressionFlow(FlowState):
         sources = self.value(node, use)
         if self.may_be_shared(node):
             bit = self.read(node, "whole", "", syntax.spelling(node), how)
-            if isinstance(node, ast.Name) and how & plan.TRUTH:
+            if type(node) is Name and how & plan.TRUTH:
                 self.point(node, bit, sources)  # for its `__bool__` or `__len__`
                 test = getattr(self.statement, "test", None)
                 if isinstance(self.statement, (ast.If, ast.While)) and node is getattr(test, "operand", test):
@@ -116,32 +117,32 @@ class ExpressionFlow(FlowState):
         return sources
 
     def iterable(self, node: ast.expr, suspends: bool) -> int:
-        is_snapshot = isinstance(node, ast.Call) and syntax.last_name(node) in vocabulary.SNAPSHOTS
-        may_be_live = isinstance(node, (ast.Call, ast.BoolOp, ast.IfExp)) or self.may_be_shared(node)
+        is_snapshot = type(node) is Call and syntax.last_name(node) in vocabulary.SNAPSHOTS
+        may_be_live = isinstance(node, (Call, ast.BoolOp, ast.IfExp)) or self.may_be_shared(node)
         if not suspends or is_snapshot or not may_be_live:
             return self.whole(node, plan.KEYS, plan.DEREFERENCED)
         inner = node.values[0] if isinstance(node, ast.BoolOp) else node.body if isinstance(node, ast.IfExp) else node
-        while isinstance(inner, ast.Call) and (inner.args or isinstance(inner.func, ast.Attribute)):
+        while type(inner) is Call and (inner.args or type(inner.func) is Attribute):
             inner = inner.args[0] if inner.args else inner.func.value  # type: ignore[attr-defined]
         how = 0 if syntax.last_name(node) in ("items", "values") else plan.KEYS
         how |= plan.FOR_STATEMENT if getattr(self.statement, "iter", None) is node else 0
         return self.value(node, plan.DEREFERENCED) | self.read(node, "iterate", "", syntax.spelling(inner), how)
 
     def may_be_shared(self, node: ast.expr) -> bool:
-        if type(node) is ast.Name:
+        if type(node) is Name:
             return node.id not in self.scope.private and not node.id.startswith("@")
-        if type(node) is ast.Call:
+        if type(node) is Call:
             return syntax.last_name(node) in ("get", "setdefault", "getattr")
-        return type(node) is ast.Attribute or (type(node) is ast.Subscript and type(node.slice) is not ast.Slice)
+        return type(node) is Attribute or (type(node) is Subscript and type(node.slice) is not ast.Slice)
 
     def may_be_container(self, node: ast.expr) -> bool:
-        return isinstance(node, (ast.Call, ast.Await)) or self.may_be_shared(node)
+        return isinstance(node, (Call, ast.Await)) or self.may_be_shared(node)
 
     def read(self, node: ast.expr, role: Role, name: str, text: str, how: int = 0) -> int:
         site = self.site(node, role, name, text, how)
         site.bit = self.source(node, role, text)
         if (stored := self.stores.get(text)) and stored[1] < len(self.steps) and not how & plan.COMPARED:
-            self.facts.read_back.setdefault(id(stored[0].node), (stored[0], node.lineno))
+            self.facts.read_back.setdefault(stored[0].node, (stored[0], node.lineno))
         if not how & plan.DEREFERENCED:
             self.presence_tests |= site.bit
         if self.aged and (how & plan.DEREFERENCED or role == "item"):
@@ -152,15 +153,16 @@ class ExpressionFlow(FlowState):
     def sharing(self, name: str) -> int:
         return 0 if name in self.shadowed else self.scope.sharing(name)
 
-    def _name(self, node: ast.Name, use: int) -> int:
+    def _name(self, node: Name, use: int) -> int:
         sources = self.locals.get(node.id, 0)
         if sources:
-            self.note_operands(sources)
-        if kind := self.sharing(node.id):
+            operands = self.facts.operands
+            operands[self.statement] = operands.get(self.statement, 0) | sources
+        if node.id in self.scope.module.rebound and (kind := self.sharing(node.id)):
             sources = self.read(node, "variable", self.scope.mangled(node.id), node.id, kind | use)
         return self.used(sources) if use & plan.DEREFERENCED else sources
 
-    def attribute(self, node: ast.Attribute, use: int) -> int:
+    def attribute(self, node: Attribute, use: int) -> int:
         base = self.base(node, plan.DEREFERENCED) | self._in_field(node)
         if node.attr.startswith("__") and node.attr.endswith("__"):
             return base
@@ -168,7 +170,7 @@ class ExpressionFlow(FlowState):
         self.point(node, bit, base)
         return base | (self.used(bit) if use & plan.DEREFERENCED else bit)
 
-    def _subscript(self, node: ast.Subscript, use: int) -> int:
+    def _subscript(self, node: Subscript, use: int) -> int:
         if isinstance(node.slice, ast.Slice):
             return self.whole(node.value, 0, plan.DEREFERENCED) | self.bounds(node.slice)
         base, key = self.base(node, plan.DEREFERENCED) | self._in_field(node), self.value(node.slice)
@@ -182,16 +184,16 @@ class ExpressionFlow(FlowState):
     def bounds(self, node: ast.Slice) -> int:
         sources = self.value(node)
         is_adjusted = sources & self.steps[-1]  # by something read since the last await
-        self.stale_bounds[id(node)] = 0 if is_adjusted else sources & self.aged & ~self.validated
+        self.stale_bounds[node] = 0 if is_adjusted else sources & self.aged & ~self.validated
         return sources
 
-    def is_keyed(self, node: ast.Subscript) -> bool:
+    def is_keyed(self, node: Subscript) -> bool:
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else []
         return self.may_be_container(node.value) and not any(isinstance(part, ast.Slice) for part in parts)
 
     def _operand(self, node: ast.expr, other: ast.expr) -> int:
-        is_collection = isinstance(other, (*syntax.DISPLAYS, ast.Name, ast.Attribute, ast.Call, ast.Await))
-        if is_collection and (isinstance(other, syntax.DISPLAYS) or not isinstance(node, ast.Name)):
+        is_collection = isinstance(other, (*syntax.DISPLAYS, Name, Attribute, Call, ast.Await))
+        if is_collection and (isinstance(other, syntax.DISPLAYS) or type(node) is not Name):
             return self.whole(node)
         return self.value(node)
 
@@ -210,7 +212,7 @@ class ExpressionFlow(FlowState):
             return key | base | bit
         sides = []
         for side, other in ((left, right), (right, left)):
-            use = 0 if isinstance(other, ast.Constant) or syntax.last_name(other).isupper() else plan.COMPARED
+            use = 0 if type(other) is Constant or syntax.last_name(other).isupper() else plan.COMPARED
             by_value = isinstance(node.ops[0], (ast.Eq, ast.NotEq)) and isinstance(other, syntax.DISPLAYS)
             sides.append(self.whole(side, 0, use) if by_value else self.value(side, use))
         self._validate(left, sides[1])
@@ -220,7 +222,7 @@ class ExpressionFlow(FlowState):
     def _validate(self, fresh: ast.expr, kept: int) -> None:
         """Comparing a version number with its earlier value vouches for everything read with it."""
         earlier = self.reads_of.get(syntax.spelling(fresh), 0) & self.close(kept) & self.aged
-        if earlier and not isinstance(fresh, ast.Call):
+        if earlier and type(fresh) is not Call:
             latest = 3 << (earlier.bit_length() - 1 & ~1)
             step = self.read_together.get(latest, len(self.steps))
             if step < len(self.steps) - 1:
@@ -252,14 +254,14 @@ class ExpressionFlow(FlowState):
         hidden: dict[str, int] = {}
         sources = 0
         results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
-        suspends = any(id(item) in self.scope.suspending for item in results)
+        suspends = any(item in self.scope.suspending for item in results)
         for clause in node.generators:
             items = self.value(clause.iter) if clause.is_async else self.iterable(clause.iter, suspends)
             if clause.is_async:
                 self.suspend(node)
             self.context |= plan.NESTED
             for target in ast.walk(clause.target):
-                if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store):
+                if type(target) is Name and isinstance(target.ctx, ast.Store):
                     hidden.setdefault(target.id, self.locals.get(target.id, 0))
                     self.shadowed |= {target.id}
                     self.locals[target.id] = items
@@ -273,9 +275,9 @@ class ExpressionFlow(FlowState):
         return sources
 
 
-def field_of(node: ast.Attribute | ast.Subscript) -> str:
+def field_of(node: Attribute | Subscript) -> str:
     """The spelling of an attribute or of an item with a constant key. Any other item could be any field."""
-    return syntax.spelling(node) if isinstance(node, ast.Attribute) or isinstance(node.slice, ast.Constant) else ""
+    return syntax.spelling(node) if isinstance(node, Attribute) or type(node.slice) is Constant else ""
 
 
 def union(sets: list[int]) -> int:

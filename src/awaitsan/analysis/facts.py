@@ -2,9 +2,10 @@
 
 import ast
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from awaitsan.plan import Sources, Span
+from awaitsan.analysis.syntax import Statements
+from awaitsan.plan import Point, Sources
 
 Role = Literal[
     "attribute", "variable", "item", "method", "whole", "iterate", "augment", "reflect", "mutate", "receiver", "defer"
@@ -27,21 +28,6 @@ class SiteFacts:
     waits: Sources = 0
 
 
-class PointFacts(NamedTuple):
-    """The fields are those of `Point`."""
-
-    span: Span
-    bit: Sources
-    guards: Sources
-    waits: Sources
-    receiver: Sources | None
-    arguments: tuple[Sources, ...]
-    keywords: tuple[tuple[str, Sources], ...]
-    header: bool
-    through_class: bool
-    statement: ast.AST
-
-
 @dataclass(slots=True)
 class FunctionFacts:
     """The first fields are those of `FunctionPlan`."""
@@ -61,19 +47,20 @@ class FunctionFacts:
     captured: dict[str, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)
-    handlers: dict[int, tuple[int, int, tuple[str, ...]]] = field(default_factory=dict)
-    sites: dict[tuple[int, Role], SiteFacts] = field(default_factory=dict)
-    points: dict[int, PointFacts] = field(default_factory=dict)
+    handlers: dict[ast.AST, tuple[int, int, tuple[str, ...]]] = field(default_factory=dict)
+    sites: dict[tuple[ast.AST, Role], SiteFacts] = field(default_factory=dict)
+    points: dict[ast.AST, Point] = field(default_factory=dict)
+    statements: Statements = field(default_factory=Statements)
     # By the name of an attribute, variable or function: what reads it, and what is stale at each line that acts on it.
     named: dict[str, Sources] = field(default_factory=dict)
     acted_on: dict[tuple[str, int], Sources] = field(default_factory=dict)
     passed_to: dict[tuple[str, int], Sources] = field(default_factory=dict)
-    read_back: dict[int, tuple[SiteFacts, int]] = field(default_factory=dict)  # stores, and the line that reads each
+    read_back: dict[ast.AST, tuple[SiteFacts, int]] = field(default_factory=dict)  # stores, and who reads each: a line
     written: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)
-    # The rest are keyed by the id of a statement.
-    evaluated: dict[int, Sources] = field(default_factory=dict)  # by a statement that is repeated
-    operands: dict[int, tuple[ast.AST, Sources]] = field(default_factory=dict)
-    dropped: dict[int, Sources] = field(default_factory=dict)
-    kept: dict[int, SiteFacts] = field(default_factory=dict)
-    repeated: set[int] = field(default_factory=set)
+    # The rest are by statement.
+    evaluated: dict[ast.AST, Sources] = field(default_factory=dict)  # by a statement that is repeated
+    operands: dict[ast.AST, Sources] = field(default_factory=dict)
+    dropped: dict[ast.AST, Sources] = field(default_factory=dict)
+    kept: dict[ast.AST, SiteFacts] = field(default_factory=dict)
+    repeated: set[ast.AST] = field(default_factory=set)

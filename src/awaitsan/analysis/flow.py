@@ -1,6 +1,7 @@
 """Follows sources through the statements of one function."""
 
 import ast
+from ast import Attribute, Call, Name, Subscript
 from collections.abc import Sequence
 from functools import partial, reduce
 from operator import or_
@@ -36,7 +37,7 @@ class FunctionFlow(AssignmentFlow):
         super().__init__(scope)
         self.chosen = 0  # tests that choose between return statements
         self.returns_values = False
-        self._rounds: dict[int, Path] = {}
+        self._rounds: dict[ast.AST, Path] = {}
         self._loop_exits: list[tuple[int, int]] = []  # for each open loop: tests outside it, tests that leave a round
         self._jumps: list[list[Path]] = []
 
@@ -51,7 +52,7 @@ class FunctionFlow(AssignmentFlow):
         for node in body:
             self.statement = node
             if self.loop_depth or isinstance(node, ast.While):
-                self.facts.repeated.add(id(node))
+                self.facts.repeated.add(node)
             falls_through = self._statement(node) and falls_through
         return falls_through
 
@@ -106,7 +107,7 @@ class FunctionFlow(AssignmentFlow):
         if isinstance(target, (ast.Tuple, ast.List)):
             for item in target.elts:
                 self._delete(item)
-        elif self.write(target, 0) is None and isinstance(target, ast.Name):
+        elif self.write(target, 0) is None and type(target) is Name:
             self.bind(target.id, 0)
 
     def _branch(self, body: Sequence[ast.stmt], test: int) -> Path:
@@ -120,9 +121,9 @@ class FunctionFlow(AssignmentFlow):
             for statement in (*node.body, *node.orelse):
                 match statement:
                     # A constant that a branch picks stands for the outcome of the test.
-                    case ast.Assign(targets=[ast.Name(id=name)]) if syntax.is_literal(statement.value):
+                    case ast.Assign(targets=[Name(id=name)]) if syntax.is_literal(statement.value):
                         self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
-            if test and not node.orelse and id(node) in self.scope.suspending:
+            if test and not node.orelse and node in self.scope.suspending:
                 self.waits |= test
                 self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
@@ -140,12 +141,12 @@ class FunctionFlow(AssignmentFlow):
     def _loop(self, node: ast.While | ast.For | ast.AsyncFor) -> None:
         items = test = 0
         if isinstance(node, ast.For):
-            items = self.iterable(node.iter, any(id(item) in self.scope.suspending for item in node.body))
+            items = self.iterable(node.iter, any(item in self.scope.suspending for item in node.body))
         elif isinstance(node, ast.AsyncFor):
             items = self.value(node.iter, plan.DEREFERENCED)
         chosen = items & self.filters & ~self.guards
         just_chosen = chosen & ~self.aged
-        if earlier := self._rounds.get(id(node)):
+        if earlier := self._rounds.get(node):
             self.merge([self.stay(), earlier])
         if isinstance(node, ast.While):
             test = self.test(node.test)
@@ -161,7 +162,7 @@ class FunctionFlow(AssignmentFlow):
         self.exited &= ~self._loop_exits.pop()[1] | self.choosers
         self.merge([self.stay(), last, *self._jumps.pop()])
         self.validated &= ~just_chosen
-        self._rounds[id(node)] = Path({name: self.locals.get(name, 0) for name in last.bindings}, self.aged, 0, True)
+        self._rounds[node] = Path({name: self.locals.get(name, 0) for name in last.bindings}, self.aged, 0, True)
         if isinstance(node, ast.While) and all(_only_waits(item) for item in node.body):
             self.exited |= test  # what follows a loop that only waits relies on the awaited condition
         self.merge([self.stay(), self._branch(node.orelse, 0)])
@@ -172,7 +173,7 @@ class FunctionFlow(AssignmentFlow):
         if not isinstance(node, ast.While):
             self.assign(node.target, items, None)
             match node.target:
-                case ast.Tuple(elts=[ast.Name(id=counter), _]) if syntax.last_name(node.iter) == "enumerate":
+                case ast.Tuple(elts=[Name(id=counter), _]) if syntax.last_name(node.iter) == "enumerate":
                     self.bind(counter, 0)
         return self.block(node.body)
 
@@ -191,11 +192,11 @@ class FunctionFlow(AssignmentFlow):
         entered = self._header(node, managers[-1])
         for item, sources in zip(node.items, managers, strict=True):
             if item.optional_vars:
-                own = self.facts.points.get(id(item.context_expr))
+                own = self.facts.points.get(item.context_expr)
                 self.assign(item.optional_vars, self.derived(sources) | entered | (own.bit if own else 0), None)
             given_names = map(syntax.last_name, getattr(item.context_expr, "args", ()))
             if named := tuple(name for name in given_names if name.endswith("Error")):
-                self.facts.handlers[id(item)] = node.lineno, node.end_lineno or 0, named
+                self.facts.handlers[item] = node.lineno, node.end_lineno or 0, named
             if syntax.last_name(item.context_expr) == "suppress":
                 self.context |= plan.CAUGHT
         may_swallow = self.context != outer
@@ -206,7 +207,7 @@ class FunctionFlow(AssignmentFlow):
         # What was given to the manager in the block, as to an exit stack or a pipeline, it may use on the way out.
         names = [syntax.spelling(item.optional_vars or item.context_expr) for item in node.items]
         if given := tuple(filter(None, map(self.contents, names))):
-            self.facts.points[id(node)] = self.facts.points[id(node)]._replace(arguments=given)
+            self.facts.points[node] = self.facts.points[node]._replace(arguments=given)
             self.facts.wanted |= reduce(or_, given) & self.aged
         return falls_through
 
@@ -216,7 +217,7 @@ class FunctionFlow(AssignmentFlow):
         goes_on = [handler for handler in node.handlers if not isinstance(handler.body[-1], ast.Raise)]
         takes_all = any(syntax.error_names(handler.type) & vocabulary.CATCH_ALL_ERRORS for handler in goes_on)
         if named := errors - vocabulary.CATCH_ALL_ERRORS | ({"*"} if takes_all else set()):
-            self.facts.handlers[id(node)] = node.lineno, node.body[-1].end_lineno or 0, tuple(sorted(named))
+            self.facts.handlers[node] = node.lineno, node.body[-1].end_lineno or 0, tuple(sorted(named))
         if errors & vocabulary.TOLERATED_ERRORS:
             self.context |= plan.CAUGHT
         before = self.seen
@@ -233,7 +234,7 @@ class FunctionFlow(AssignmentFlow):
             paths.append(self.explore(partial(self._resume, interrupted, handler.body), test))
             for statement in handler.body:
                 match statement:
-                    case ast.Assign(targets=[ast.Name(id=name)]) if syntax.is_literal(statement.value):
+                    case ast.Assign(targets=[Name(id=name)]) if syntax.is_literal(statement.value):
                         paths[-1].bindings[name] = paths[-1].bindings.get(name, 0) | self.whole_bits(test)
         falls_through = self.merge(paths)
         if node.finalbody:
@@ -251,15 +252,15 @@ class FunctionFlow(AssignmentFlow):
         """The reads whose failure the handlers catch: each of them is a check."""
         kinds: tuple[type[ast.AST], ...] = ()
         if errors & vocabulary.LOOKUP_ERRORS:
-            is_one_lookup = len(body) == 1 and id(body[0]) not in self.scope.suspending
-            kinds = (ast.Subscript, ast.Call) if is_one_lookup else (ast.Subscript,)
+            is_one_lookup = len(body) == 1 and body[0] not in self.scope.suspending
+            kinds = (Subscript, Call) if is_one_lookup else (Subscript,)
         if len(body) == 1 and any(map(vocabulary.means_absence, errors)):
-            kinds += (ast.Call,)
+            kinds += (Call,)
         if "AttributeError" in errors:
-            kinds += (ast.Attribute,)
+            kinds += (Attribute,)
         sources = 0
         for node in syntax.own_nodes(body) if kinds else ():
-            if isinstance(node, kinds) and (point := self.facts.points.get(id(node))):
+            if isinstance(node, kinds) and (point := self.facts.points.get(node)):
                 sources |= point.bit
         return self.close(sources & ~before)
 

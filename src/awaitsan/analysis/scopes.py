@@ -1,9 +1,10 @@
 """Finds a module's functions, and decides which of their names other tasks can reach."""
 
 import ast
-from collections.abc import Sequence
+from ast import Attribute, Call, Constant, Load, Name, Subscript
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from operator import attrgetter
 
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.births import Birth, find_births, is_new_container
@@ -14,6 +15,13 @@ _BINDERS: tuple[type[ast.AST], ...] = (
     *(ast.NamedExpr, ast.GeneratorExp, ast.Global, ast.Nonlocal, ast.alias, ast.ExceptHandler, *syntax.DEFINITIONS),
     *(ast.MatchAs, ast.MatchStar, ast.MatchMapping),
 )
+_KEEPING_FIELDS: tuple[tuple[tuple[type[ast.AST], ...], str], ...] = (
+    ((Subscript, ast.Return, ast.Starred), "value"),
+    ((ast.For, ast.comprehension), "iter"),
+    ((ast.If, ast.While, ast.IfExp), "test"),
+    ((ast.UnaryOp,), "operand"),
+    ((ast.AugAssign,), "target"),
+)
 
 
 @dataclass(slots=True)
@@ -21,18 +29,22 @@ class ModuleNames:
     modules: set[str] = field(default_factory=set)  # bound by `import name`
     functions: set[str] = field(default_factory=set)
     rebound_globals: set[str] = field(default_factory=set)
-    rebound_cells: set[str] = field(default_factory=set)  # of any function
+    rebound: set[str] = field(default_factory=set)  # those, and the cells of any function
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Scope:
     """One function, with what is known about its names."""
 
     node: FunctionNode
+    name: str
     qualname: str
     class_name: str
     parent: "Scope | None"
     module: ModuleNames
+    parameters: tuple[str, ...]
+    can_suspend: bool  # other tasks can run in the middle of it, other than inside a plain generator's loop
+    is_method: bool  # its first parameter is the object or class that it is called on
     bound: set[str] = field(default_factory=set)
     given: set[str] = field(default_factory=set)  # bound as an import, a pattern or so, or a parameter with its stars
     declared_global: set[str] = field(default_factory=set)
@@ -41,38 +53,18 @@ class Scope:
     captured: set[str] = field(default_factory=set)
     free: set[str] = field(default_factory=set)  # variables of enclosing functions that it, or one inside it, uses
     unsteady: set[str] = field(default_factory=set)  # locals that can change in the middle of an expression
-    inner: "dict[int, Scope]" = field(default_factory=dict)  # by the id of the definition
+    free_inside: dict[ast.AST, set[str]] = field(default_factory=dict)  # `free` of each function that it defines
     private: set[str] = field(default_factory=set)  # containers that never leave the function
     scalars: set[str] = field(default_factory=set)  # augmented locals that only ever begin as a literal
     mutated: set[str] = field(default_factory=set)  # names that are changed in place
-    suspending: set[int] = field(default_factory=set)  # ids of nodes that hold an await or a yield
+    suspending: set[ast.AST] = field(default_factory=set)  # the nodes that hold an await or a yield
     births: dict[ast.AST, Birth] = field(default_factory=dict)
     has_loops: bool = False
     is_generator: bool = False
-    is_method: bool = False  # its first parameter is the object or class that it is called on
 
     @property
     def body(self) -> list[ast.AST]:
         return [self.node.body] if isinstance(self.node, ast.Lambda) else list(self.node.body)
-
-    @cached_property
-    def name(self) -> str:
-        return self.qualname.rpartition(".")[2]
-
-    @cached_property
-    def can_suspend(self) -> bool:
-        """Whether other tasks can run in the middle of this function, other than inside a plain generator's loop."""
-        if isinstance(self.node, ast.FunctionDef):
-            return any(syntax.last_name(item) == "contextmanager" for item in self.node.decorator_list)
-        return isinstance(self.node, ast.AsyncFunctionDef)
-
-    @cached_property
-    def parameters(self) -> tuple[str, ...]:
-        given = self.node.args
-        starred = [f"*{given.vararg.arg}"] if given.vararg else ["*"]
-        mapped = [f"**{given.kwarg.arg}"] if given.kwarg else []
-        positional = [item.arg for item in (*given.posonlyargs, *given.args)]
-        return (*positional, *starred, *(item.arg for item in given.kwonlyargs), *mapped)
 
     def owner_of(self, name: str) -> "Scope | None":
         scope: Scope | None = self
@@ -84,11 +76,11 @@ class Scope:
 
     def is_steady(self, name: str) -> bool:
         """Whether it is a local that only a statement of this very call can rebind."""
-        return self.owner_of(name) is self and name not in self.rebound_cells and name not in self.unsteady
+        return name not in self.rebound_cells and name not in self.unsteady and self.owner_of(name) is self
 
     def sharing(self, name: str) -> int:
         """GLOBAL or CELL for a variable that some other call can rebind, else 0."""
-        if name not in self.module.rebound_globals and name not in self.module.rebound_cells:
+        if name not in self.module.rebound:
             return 0
         owner = self.owner_of(name)
         if owner is None:
@@ -112,25 +104,19 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
         if scope is not None:
             uses[scope] = nodes
             _note_bindings(scope, nodes)
-        for statement in nodes.of(ast.Import):
+        for statement in nodes[ast.Import]:
             names.modules.update((item.asname or item.name).partition(".")[0] for item in statement.names)
-        for node in nodes.in_order if nodes.of(*syntax.DEFINITIONS) else ():
-            if not isinstance(node, syntax.DEFINITIONS) or _is_compiled(node):
+        for node in nodes.definitions:
+            if not vocabulary.JIT_DECORATORS.isdisjoint(_decorators_of(node)):
                 continue
             if isinstance(node, ast.ClassDef):
                 pending.append((list(node.body), f"{prefix}{node.name}.", node.name, parent, None))
             else:
-                name = getattr(node, "name", "<lambda>")
-                names.functions.add(name)
-                inner = Scope(node, prefix + name, class_name, parent, names)
-                is_static = any(
-                    syntax.last_name(item) == "staticmethod" for item in getattr(node, "decorator_list", ())
-                )
-                is_in_class = scope is None and bool(class_name)
-                inner.is_method = inner.parameters[0] in ("self", "cls") or (is_in_class and not is_static)
+                inner = _scope_of(node, prefix, class_name, parent, names, scope is None and bool(class_name))
+                names.functions.add(inner.name)
                 scopes.append(inner)
                 if parent is not None:
-                    parent.inner[id(node)] = inner
+                    parent.free_inside[node] = inner.free
                 pending.append((inner.body, f"{inner.qualname}.<locals>.", class_name, inner, inner))
     for scope in scopes:
         _share_with_owners(scope, uses[scope])
@@ -138,28 +124,44 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
         _find_mutations(scope, uses[scope])
         _find_private_containers(scope, uses[scope])
         _find_scalars(scope, uses[scope])
-        _find_suspensions(scope, uses[scope].in_order)
+        if scope.can_suspend or scope.is_generator:
+            _find_suspensions(scope, uses[scope].in_order)
         if not isinstance(scope.node, ast.Lambda):  # one with no site keeps its own code
             scope.births = find_births(uses[scope])
     return scopes
 
 
-def _is_compiled(node: ast.AST) -> bool:
-    return any(syntax.last_name(item) in vocabulary.JIT_DECORATORS for item in getattr(node, "decorator_list", ()))
+def _scope_of(
+    node: FunctionNode, prefix: str, class_name: str, parent: Scope | None, module: ModuleNames, is_in_class: bool
+) -> Scope:
+    name, decorators, parameters = getattr(node, "name", "<lambda>"), _decorators_of(node), _parameters_in(node.args)
+    can_suspend = type(node) is ast.AsyncFunctionDef or "contextmanager" in decorators
+    is_method = parameters[0] in ("self", "cls") or (is_in_class and "staticmethod" not in decorators)
+    return Scope(node, name, prefix + name, class_name, parent, module, parameters, can_suspend, is_method)
+
+
+def _decorators_of(node: ast.AST) -> list[str]:
+    return [syntax.last_name(item) for item in getattr(node, "decorator_list", ())]
+
+
+def _parameters_in(given: ast.arguments) -> tuple[str, ...]:
+    names = [item.arg for item in given.posonlyargs + given.args]
+    names.append(f"*{given.vararg.arg}" if given.vararg else "*")
+    names += [item.arg for item in given.kwonlyargs]
+    return (*names, f"**{given.kwarg.arg}") if given.kwarg else tuple(names)
 
 
 def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
     bound, given = scope.bound, scope.given
     given.update(scope.parameters)
-    loop_variables = {id(part) for clause in nodes.of(ast.comprehension) for part in ast.walk(clause.target)}
-    targets = [name for name in nodes.of(ast.Name) if type(name.ctx) is not ast.Load]
-    bound.update([name.id for name in targets if id(name) not in loop_variables])
+    loop_variables = {part for clause in nodes[ast.comprehension] for part in ast.walk(clause.target)}
+    bound.update([name.id for name in nodes[Name] if type(name.ctx) is not Load and name not in loop_variables])
     for node in nodes.of(*_BINDERS):
         match node:
             case ast.NamedExpr():
                 scope.unsteady.add(node.target.id)
             case ast.GeneratorExp():  # it runs while its function goes on
-                scope.unsteady.update(part.id for part in syntax.Nodes([node]).of(ast.Name))
+                scope.unsteady.update(part.id for part in syntax.Nodes([node])[Name])
             case ast.Global():
                 scope.declared_global.update(node.names)
             case ast.Nonlocal():
@@ -174,13 +176,15 @@ def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
 
 
 def _share_with_owners(scope: Scope, nodes: syntax.Nodes) -> None:
-    scope.module.rebound_globals |= scope.declared_global & scope.bound
+    for name in scope.declared_global & scope.bound:
+        scope.module.rebound_globals.add(name)
+        scope.module.rebound.add(name)
     for name in scope.declared_nonlocal & scope.bound:
         if owner := scope.owner_of(name):
             owner.rebound_cells.add(name)
-            scope.module.rebound_cells.add(name)
+            scope.module.rebound.add(name)
     if scope.parent is not None:
-        for name in {node.id for node in nodes.of(ast.Name)}:
+        for name in {node.id for node in nodes[Name]}:
             if (owner := scope.owner_of(name)) and owner is not scope:
                 owner.captured.add(name)
                 user: Scope | None = scope
@@ -190,66 +194,53 @@ def _share_with_owners(scope: Scope, nodes: syntax.Nodes) -> None:
 
 
 def _find_mutations(scope: Scope, nodes: syntax.Nodes) -> None:
-    for node in nodes.of(ast.Subscript):
-        if type(node.ctx) is not ast.Load:
+    for node in nodes[Subscript]:
+        if type(node.ctx) is not Load:
             scope.mutated.add(syntax.spelling(node.value))
-    for call in nodes.of(ast.Call):
-        if type(call.func) is ast.Attribute and call.func.attr in vocabulary.MUTATORS:
+    for call in nodes[Call]:
+        if type(call.func) is Attribute and call.func.attr in vocabulary.MUTATORS:
             scope.mutated.add(syntax.spelling(call.func.value))
 
 
-def _kept_by(node: ast.AST) -> Sequence[ast.AST | None]:
-    """The operands that do not leave the function by this use."""
-    match node:
-        case ast.Name() | ast.Attribute() | ast.Constant():
-            return ()
-        case ast.Call():
-            receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
-            return receiver + node.args if syntax.last_name(node) in vocabulary.CONSUMERS else receiver
-        case ast.Subscript() | ast.Return() | ast.Starred() | ast.keyword(arg=None):
-            return [node.value]
-        case ast.For() | ast.comprehension():
-            return [node.iter]
-        case ast.If() | ast.While() | ast.IfExp():
-            return [node.test]
-        case ast.UnaryOp():
-            return [node.operand]
-        case ast.AugAssign():
-            return [node.target]
-        case ast.Compare():
-            return [node.left, *node.comparators]
-    return ()
+def _kept_inside(nodes: syntax.Nodes) -> Iterator[ast.AST | None]:
+    """The operands that do not leave the function by that use."""
+    for kinds, name in _KEEPING_FIELDS:
+        yield from map(attrgetter(name), nodes.of(*kinds))
+    for call in nodes[Call]:
+        if type(call.func) is Attribute:
+            yield call.func.value
+        if syntax.last_name(call) in vocabulary.CONSUMERS:
+            yield from call.args
+    yield from [keyword.value for keyword in nodes[ast.keyword] if keyword.arg is None]
+    for comparison in nodes[ast.Compare]:
+        yield from (comparison.left, *comparison.comparators)
 
 
 def _find_private_containers(scope: Scope, nodes: syntax.Nodes) -> None:
     """A local is private if it only ever holds new containers, and each mention keeps them in the function."""
-    made = [node.targets[0] for node in nodes.of(ast.Assign) if len(node.targets) == 1 and is_new_container(node.value)]
-    made += [node.target for node in nodes.of(ast.AnnAssign) if is_new_container(node.value)]
-    created = {target.id for target in made if type(target) is ast.Name}
-    created.update([name.lstrip("*") for name in scope.parameters if name.startswith("*")])
-    mentions = [name for name in nodes.of(ast.Name) if name.id in created]
-    harmless = {*made, *(part for node in nodes.in_order for part in _kept_by(node))} if mentions else set()
-    outside = scope.captured | scope.declared_global | scope.declared_nonlocal | scope.given
-    scope.private = created - outside - {name.id for name in mentions if name not in harmless}
+    made = [node.targets[0] for node in nodes[ast.Assign] if len(node.targets) == 1 and is_new_container(node.value)]
+    made += [node.target for node in nodes[ast.AnnAssign] if is_new_container(node.value)]
+    created = {target.id for target in made if type(target) is Name}
+    created.update([given.arg for given in (scope.node.args.vararg, scope.node.args.kwarg) if given])
+    if created:
+        harmless = {*made, *_kept_inside(nodes)}
+        created -= {name.id for name in nodes[Name] if name not in harmless}
+        scope.private = created.difference(scope.captured, scope.declared_global, scope.declared_nonlocal, scope.given)
 
 
 def _find_scalars(scope: Scope, nodes: syntax.Nodes) -> None:
-    augmented = [node.target for node in nodes.of(ast.AugAssign) if type(node.target) is ast.Name]
+    augmented = [node.target for node in nodes[ast.AugAssign] if type(node.target) is Name]
     if augmented:
-        literal = [
-            target for node in nodes.of(ast.Assign) if type(node.value) is ast.Constant for target in node.targets
-        ]
+        literal = [target for node in nodes[ast.Assign] if type(node.value) is Constant for target in node.targets]
         harmless = {*augmented, *literal}
-        others = {name.id for name in nodes.of(ast.Name) if type(name.ctx) is ast.Store and name not in harmless}
-        scope.scalars = {target.id for target in literal if type(target) is ast.Name} - others - scope.given
+        others = {name.id for name in nodes[Name] if type(name.ctx) is ast.Store and name not in harmless}
+        scope.scalars = {target.id for target in literal if type(target) is Name} - others - scope.given
 
 
 def _find_suspensions(scope: Scope, nodes: list[ast.AST]) -> None:
     def suspends(node: ast.AST) -> bool:
         return isinstance(node, syntax.SUSPENSIONS) or (isinstance(node, ast.comprehension) and bool(node.is_async))
 
-    if not scope.can_suspend and not scope.is_generator:
-        return
     for node in reversed(nodes):  # children come before their parents
-        if suspends(node) or any(id(child) in scope.suspending for child in syntax.children(node)):
-            scope.suspending.add(id(node))
+        if suspends(node) or any(child in scope.suspending for child in syntax.children(node)):
+            scope.suspending.add(node)

@@ -7,9 +7,10 @@ from functools import lru_cache
 
 from awaitsan import plan
 from awaitsan.analysis import syntax
-from awaitsan.analysis.facts import FunctionFacts, PointFacts, Role, SiteFacts
+from awaitsan.analysis.facts import FunctionFacts, Role, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.errors import TooLargeError
+from awaitsan.plan import Point
 
 MOST_SOURCES = 20_000
 
@@ -30,6 +31,14 @@ def _owner_and_name(text: str) -> tuple[str, str]:
 
 
 class FlowState:
+    # With this many attributes and no slots, the interpreter looks each method up afresh on every call.
+    __slots__ = (
+        *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
+        *("reads_through", "read_together", "calls_on", "stale_bounds", "_bits", "statement", "locals", "_undo"),
+        *("stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps", "saved", "filled", "built"),
+        *("enclosing", "exited", "choosers", "waits", "context", "shadowed", "loop_depth"),
+    )
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.facts = FunctionFacts(parameters=(*scope.parameters, *sorted(f"^{name}" for name in scope.free)))
@@ -41,8 +50,9 @@ class FlowState:
         self.reads_through: dict[str, int] = {}  # sources by the object whose attribute they read
         self.read_together: dict[int, int] = {}  # for a read of an attribute, the number of its step
         self.calls_on: dict[str, int] = {}  # sources by the object whose method they call
-        self.stale_bounds: dict[int, int] = {}  # by the id of a slice
-        self._bits: dict[tuple[int, str], int] = {}
+        self.stale_bounds: dict[ast.AST, int] = {}  # by slice
+        self.filled: set[str] = set()  # spellings of objects that may have `contents`
+        self._bits: dict[tuple[ast.AST | None, str], int] = {}
         self.statement: ast.AST = scope.node
         self.restart()
 
@@ -66,41 +76,37 @@ class FlowState:
         self.shadowed: frozenset[str] = frozenset()
         self.loop_depth = 0
         for name in self.facts.parameters:
-            self.locals[name.lstrip("*^")] = self._bit_for((0, name))
+            self.locals[name.lstrip("*^")] = self._bit_for((None, name))
 
-    def _bit_for(self, key: tuple[int, str]) -> int:
+    def _bit_for(self, key: tuple[ast.AST | None, str]) -> int:
         bit = self._bits.get(key)
         if bit is None:
-            if len(self._bits) > MOST_SOURCES:
+            count = len(self._bits)
+            if count > MOST_SOURCES:
                 raise TooLargeError(f"{self.scope.qualname} has more than {MOST_SOURCES} reads and calls")
-            bit = self._bits[key] = 3 << 2 * len(self._bits)
-            self.derived_bits |= bit & bit >> 1
+            bit = self._bits[key] = 3 << 2 * count
+            self.derived_bits |= 1 << 2 * count
         return bit
 
     def source(self, node: ast.AST, role: str, text: str = "") -> int:
-        bit, facts, key = self._bit_for((id(node), role)), self.facts, id(self.statement)
+        bit, facts, statement = self._bit_for((node, role)), self.facts, self.statement
         self.seen |= bit
         self.aged &= ~bit
         self.interrupted &= ~bit
         self.steps[-1] |= bit
-        if key in facts.repeated:
-            facts.evaluated[key] = facts.evaluated.get(key, 0) | bit
-        self.note_operands(bit)
+        if statement in facts.repeated:
+            facts.evaluated[statement] = facts.evaluated.get(statement, 0) | bit
+        facts.operands[statement] = facts.operands.get(statement, 0) | bit
         if text:
-            self.reads_of[text] = self.reads_of.get(text, 0) | bit
             owner, name = _owner_and_name(text)
+            self.reads_of[text] = self.reads_of.get(text, 0) | bit
             self.reads_through[owner] = self.reads_through.get(owner, 0) | bit
-            self.name_source(name, bit)
+            facts.named[name] = facts.named.get(name, 0) | bit
             self.read_together[bit] = len(self.steps) - 1
         return bit
 
     def name_source(self, name: str, bit: int) -> None:
         self.facts.named[name] = self.facts.named.get(name, 0) | bit
-
-    def note_operands(self, sources: int) -> None:
-        key = id(self.statement)
-        earlier = self.facts.operands.get(key)
-        self.facts.operands[key] = self.statement, sources if earlier is None else sources | earlier[1]
 
     def note_stale(self, table: dict[tuple[str, int], int], name: str, sources: int) -> None:
         if stale := sources & self.aged:
@@ -130,7 +136,7 @@ class FlowState:
 
     def site(self, node: ast.expr, role: Role, name: str, text: str, flags: int = 0) -> SiteFacts:
         site = SiteFacts(node, self.statement, name, text, 0, flags | self.context, 0, self.guards, self.waits)
-        self.facts.sites[id(node), role] = site
+        self.facts.sites[node, role] = site
         return site
 
     def point(
@@ -144,9 +150,10 @@ class FlowState:
     ) -> None:
         if self.validated:
             arguments = tuple(item & ~self.validated for item in arguments)
-        place, header = (syntax.span(node), bit, self.guards, self.waits), isinstance(node, ast.stmt)
-        point = PointFacts(*place, receiver, arguments, keywords, header, through_class, self.statement)
-        self.facts.points[id(node)] = point
+        span, statement, header = syntax.span(node), self.facts.statements[self.statement], node is self.statement
+        self.facts.points[node] = Point._make(
+            (span, bit, self.guards, self.waits, receiver, arguments, keywords, header, through_class, statement)
+        )
 
     def act(self, data: int = 0) -> None:
         """Something happens here that stale sources could spoil."""
@@ -178,6 +185,7 @@ class FlowState:
     def fill(self, text: str, field: str, sources: int) -> None:
         """The object that is spelt this way now holds these sources, in one field or somewhere."""
         if sources and text not in ("self", "cls", "super()") and "..." not in text:
+            self.filled.add(text)
             for name in (f"{text}.", field or f"{text}.?"):
                 self.bind(name, self.locals.get(name, 0) | sources)
             if text in self.scope.captured:

@@ -1,104 +1,135 @@
 """Small questions about syntax trees."""
 
 import ast
-from ast import AST
+from ast import AST, Attribute, Call, Constant, Name, Subscript
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any, TypeVar
+
+from awaitsan.plan import Span, Statement
 
 Node = TypeVar("Node", bound=AST)
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.SetComp, ast.DictComp)
-_NOT_ENTERED = frozenset({ast.Name, ast.Constant, *DEFINITIONS})
+_DEFINING = frozenset(DEFINITIONS)
 SUSPENSIONS = (ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Yield, ast.YieldFrom)
 
-
 # The text of an annotation may be kept, and evaluated where no probe exists. So none is ever looked into.
-_UNVISITED = frozenset({"ctx", "op", "ops", "annotation", "returns", "type_params", "type_comment", "kind"})
-_NO_CHILDREN = frozenset({"Name", "Constant", "TypeAlias"})
-_child_fields: dict[type, tuple[str, ...]] = {}
+_ANNOTATIONS = frozenset({"annotation", "returns", "type_params", "type_comment"})
+_UNVISITED = _ANNOTATIONS | {"ctx", "op", "ops", "attr", "kwd_attrs"}
+_NO_CHILDREN = frozenset({"Name", "Constant", "TypeAlias", "Global", "Nonlocal"})
 
 
-def child_fields(node: ast.AST) -> tuple[str, ...]:
-    try:
-        return _child_fields[type(node)]
-    except KeyError:
-        kind = type(node)
-        fields = () if kind.__name__ in _NO_CHILDREN else node._fields
-        _child_fields[kind] = tuple(name for name in fields if name not in _UNVISITED)
-        return _child_fields[kind]
+class _ChildFields(dict[type[AST], tuple[str, ...]]):
+    def __missing__(self, kind: type[AST]) -> tuple[str, ...]:
+        fields = () if kind.__name__ in _NO_CHILDREN else kind._fields
+        self[kind] = tuple(name for name in fields if name not in _UNVISITED)
+        return self[kind]
 
 
-def children(node: ast.AST) -> list[ast.AST]:
-    found: list[ast.AST] = []
+CHILD_FIELDS = _ChildFields()
+
+
+def children(node: AST) -> list[AST]:
+    found: list[AST] = []
     _add_children(node, found)
     return found
 
 
-def _add_children(node: ast.AST, found: list[ast.AST]) -> None:
-    for name in _child_fields.get(type(node)) or child_fields(node):
+def _add_children(node: AST, found: list[AST]) -> None:
+    for name in CHILD_FIELDS[type(node)]:
         value = getattr(node, name, None)
         if type(value) is list:
-            for item in value:
-                if isinstance(item, AST):
-                    found.append(item)
+            found += filter(None, value)
         elif isinstance(value, AST):
             found.append(value)
 
 
-def own_nodes(roots: Iterable[ast.AST]) -> list[ast.AST]:
-    """Every node below the roots, each before its children. A nested definition is listed, and not entered."""
-    nodes = list(roots)
-    for node in nodes:
-        if type(node) not in _NOT_ENTERED:
-            _add_children(node, nodes)
-    return nodes
-
-
 class Nodes:
-    """The nodes of one body, by class. Most are of no interest to any one question."""
+    """The nodes of one body, by class. A nested definition is listed, and not entered."""
 
-    def __init__(self, roots: Iterable[ast.AST]) -> None:
-        self.in_order = own_nodes(roots)
-        self._by_class: defaultdict[type, list[Any]] = defaultdict(list)
-        for node in self.in_order:
-            self._by_class[type(node)].append(node)
+    __slots__ = ("in_order", "definitions", "_by_class")
+
+    def __init__(self, roots: Iterable[AST]) -> None:
+        nodes: list[Any] = list(roots)
+        self.definitions: list[Any] = []
+        by_class: defaultdict[type, list[Any]] = defaultdict(list)
+        for node in nodes:
+            kind = type(node)
+            by_class[kind].append(node)
+            if kind in _DEFINING:
+                self.definitions.append(node)
+            elif kind is Attribute:
+                nodes.append(node.value)
+            elif kind is not Name and kind is not Constant:
+                _add_children(node, nodes)
+        self.in_order: list[AST] = nodes  # each before its children
+        self._by_class = by_class
+
+    def __getitem__(self, kind: type[Node]) -> list[Node]:
+        return self._by_class[kind]
 
     def of(self, *classes: type[Node]) -> list[Node]:
-        by_class = self._by_class
-        return [node for kind in classes if kind in by_class for node in by_class[kind]]
+        found: list[Node] = []
+        for kind in filter(self._by_class.__contains__, classes):
+            found += self._by_class[kind]
+        return found
+
+
+def own_nodes(roots: Iterable[AST]) -> list[AST]:
+    return Nodes(roots).in_order
+
+
+class Statements(dict[AST, Statement]):
+    """Where each statement stands, or its header. All that a plan says of one shares one tuple."""
+
+    def __missing__(self, node: Any) -> Statement:
+        last = node
+        if type(node) in _HEADER_ENDS:
+            last = _HEADER_ENDS[type(node)](node)
+        place = self[node] = node.lineno, last.end_lineno or node.lineno, node.col_offset, last.end_col_offset
+        return place
+
+
+_HEADER_ENDS: dict[type, Callable[[Any], ast.expr]] = {
+    **dict.fromkeys((ast.If, ast.While), attrgetter("test")),
+    **dict.fromkeys((ast.For, ast.AsyncFor), attrgetter("iter")),
+    **dict.fromkeys((ast.With, ast.AsyncWith), lambda node: node.items[-1].context_expr),
+    ast.Match: attrgetter("subject"),
+}
 
 
 def last_name(node: ast.AST | None) -> str:
     """`c` for `c`, `a.b.c` and `a.b.c()`."""
-    if type(node) is ast.Call:
+    if type(node) is Call:
         node = node.func
-    if type(node) is ast.Attribute:
+    if type(node) is Attribute:
         return node.attr
-    return node.id if type(node) is ast.Name else ""
+    return node.id if type(node) is Name else ""
 
 
 def spelling(node: ast.AST) -> str:
     """A location as the source spells it, with anything intricate left out."""
-    if type(node) is ast.Name:
+    if type(node) is Name:
         return node.id
-    if type(node) is ast.Attribute:
+    if type(node) is Attribute:
         return f"{spelling(node.value)}.{node.attr}"
     match node:
-        case ast.Subscript(slice=ast.Slice()):
+        case Subscript(slice=ast.Slice()):
             return spelling(node.value)
-        case ast.Subscript():
+        case Subscript():
             return f"{spelling(node.value)}[{spelling(node.slice)}]"
-        case ast.Constant():
+        case Constant():
             return repr(node.value)[:40]
-        case ast.Call():
+        case Call():
             return f"{spelling(node.func)}()"
     return "..."
 
 
-def span(node: ast.expr | ast.stmt) -> tuple[int, int, int, int]:
+def span(node: ast.expr | ast.stmt) -> Span:
     return node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0
 
 
@@ -107,16 +138,16 @@ def error_names(node: ast.expr | None) -> set[str]:
 
 
 def is_literal(node: ast.AST | None) -> bool:
-    return isinstance(node, ast.Constant) or (isinstance(node, DISPLAYS) and not children(node))
+    return type(node) is Constant or (isinstance(node, DISPLAYS) and not children(node))
 
 
 def is_constant(node: ast.AST | None) -> bool:
     """A literal, or a name in capitals, such as an enum's member."""
-    return isinstance(node, ast.Constant) or (not isinstance(node, ast.Call) and last_name(node).isupper())
+    return type(node) is Constant or (type(node) is not Call and last_name(node).isupper())
 
 
 def is_none(node: ast.AST | None) -> bool:
-    return node is None or (isinstance(node, ast.Constant) and node.value is None)
+    return node is None or (type(node) is Constant and node.value is None)
 
 
 def side_by_side(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]:

@@ -12,7 +12,7 @@ from awaitsan.plan import SiteKind, Variant
 from awaitsan.report.command import write_output
 from awaitsan.report.text import printable
 from awaitsan.report.wording import plural
-from awaitsan.rewrite.catalog import Catalog, slot_in
+from awaitsan.rewrite.catalog import PLACEHOLDER, Catalog
 from awaitsan.rewrite.compiler import rewrite
 from awaitsan.rewrite.quietly import without_warnings
 
@@ -55,9 +55,8 @@ def _files_in(path: str) -> Iterator[str]:
 def _rewritten(file: str) -> tuple[ast.Module, Catalog]:
     try:
         with tokenize.open(file) as stream, without_warnings():
-            source = stream.read()
-            tree = ast.parse(source, file)
-        return tree, rewrite(tree, source, Variant())
+            tree = ast.parse(stream.read(), file)
+        return tree, rewrite(tree, Variant())
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
     except (SyntaxError, ValueError) as error:
@@ -73,8 +72,7 @@ class _SiteNames(ast.NodeTransformer):
         self._slots = catalog.slots
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
-        index = slot_in(node.value)
-        if index is None:
+        if type(node.value) is not bytes or node.value not in self._slots:
             return node
-        kind = self._slots[index].kind
-        return ast.Name(kind.name.lower() + ("" if kind is SiteKind.BIRTHS else f"_{index}"), ast.Load())
+        kind, number = SiteKind(self._slots[node.value][0]), int(node.value.removeprefix(PLACEHOLDER))
+        return ast.Name(kind.name.lower() + ("" if kind is SiteKind.BIRTHS else f"_{number}"), ast.Load())

@@ -69,7 +69,8 @@ class Provoker(Observer):
             count = self._windows[site] = self._windows.get(site, 0) + 1
             if count <= CERTAIN_DELAYS + 20:
                 # Seeded for each decision, so that none depends on what other sites did.
-                dice = random.Random(f"{self._seed} {site.function.plan.qualname} {site.plan.statement[2]} {count}")
+                checksum = site.function.module.checksum(site.plan.statement)
+                dice = random.Random(f"{self._seed} {site.function.plan.qualname} {checksum} {count}")
                 if dice.random() < 0.5 ** (count - CERTAIN_DELAYS):
                     delay = max(delay, dice.uniform(SHORTEST, LONGEST))
         room = min(time_left * _SHARE_OF_A_TIMEOUT, MOST_IN_ALL - self.total, MOST_FOR_ONE_TASK - clock.provoked_for)

@@ -13,7 +13,7 @@ from awaitsan.analysis.scopes import find_scopes
 from awaitsan.analysis.windows import ModuleReach
 from awaitsan.errors import TooLargeError
 from awaitsan.plan import CodePlan, ModulePlan, Variant
-from awaitsan.rewrite.catalog import Catalog, slot_in
+from awaitsan.rewrite.catalog import Catalog
 from awaitsan.rewrite.ordered import OrderedRewriter
 from awaitsan.rewrite.quietly import without_collections, without_warnings
 from awaitsan.rewrite.statements import FunctionRewriter
@@ -37,20 +37,19 @@ def compile_watched(source: bytes, path: str, variant: Variant, passes: Sequence
             prepare(tree)
         swaps = variant.swaps and _SWAPPING_PAYS
         originals = dict(_swappable_in(compile(tree, path, "exec", dont_inherit=True))) if swaps else {}
-        text = decode_source(source)
-        catalog = rewrite(tree, text, variant)
+        catalog = rewrite(tree, variant)
         code = compile(tree, path, "exec", dont_inherit=True)
     return ModulePlan(
         code,
         _plan_code(code, catalog, originals),
         tuple([function.pack() for function in catalog.functions]),
         tuple([(index, tuple(window)) for index, windows in enumerate(catalog.windows) for window in windows]),
-        zlib.compress(text.encode("utf-8", "surrogatepass"), 1),
+        zlib.compress(decode_source(source).encode("utf-8", "surrogatepass"), 1),
     )
 
 
-def rewrite(tree: ast.Module, source: str, variant: Variant) -> Catalog:
-    catalog = Catalog(source)
+def rewrite(tree: ast.Module, variant: Variant) -> Catalog:
+    catalog = Catalog()
     rewriter = OrderedRewriter if variant.ordered else FunctionRewriter
     analysed = [(scope, analyse(scope)) for scope in find_scopes(tree)]
     reach = ModuleReach(analysed)
@@ -69,11 +68,11 @@ def _plan_code(code: CodeType, catalog: Catalog, originals: dict[tuple[int, str]
     for position, constant in enumerate(code.co_consts):
         if type(constant) is CodeType:
             inner.append((position, _plan_code(constant, catalog, originals)))
-        elif (index := slot_in(constant)) is not None:
-            slot = catalog.slots[index]
-            slots += position, int(slot.kind), slot.function, slot.site
+        elif type(constant) is bytes and constant in catalog.slots:
+            kind, owner, site = catalog.slots[constant]
+            slots += position, kind, owner, site
             if code.co_name == "<lambda>":
-                function = slot.function
+                function = owner
     return function, tuple(slots), tuple(inner), originals.get(key)
 
 

@@ -7,6 +7,7 @@ No node is changed: one with a probe below it is copied. So the original can sta
 """
 
 import ast
+from ast import Attribute, Call, Constant, Load, Name, Subscript
 from typing import Any, TypeGuard
 
 from awaitsan import plan
@@ -15,10 +16,10 @@ from awaitsan.analysis.facts import FunctionFacts, Role, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.syntax import Node
 from awaitsan.plan import SiteKind
-from awaitsan.rewrite.catalog import READ, Catalog, at, call, copied
+from awaitsan.rewrite.catalog import READ, Catalog, Slot, at, call, copied
 
 _NO_SITES: dict[Role, SiteFacts] = {}
-_LEAVES = frozenset({ast.Name, ast.Constant, ast.Lambda})  # a lambda is a function of its own
+_LEAVES = frozenset({Name, Constant, ast.Lambda})  # a lambda is a function of its own
 _CLAUSES = frozenset({ast.keyword, ast.comprehension})
 
 
@@ -26,50 +27,50 @@ class ExpressionRewriter:
     def __init__(self, scope: Scope, facts: FunctionFacts, catalog: Catalog) -> None:
         self.scope, self.facts, self.catalog = scope, facts, catalog
         self.statement: ast.AST = scope.node
-        self.known_values: dict[int, ast.expr] = {}  # for targets, what will be stored in them
-        self._sites: dict[int, dict[Role, SiteFacts]] = {}
-        for (address, role), site in facts.sites.items():
-            self._sites.setdefault(address, {})[role] = site
+        self.known_values: dict[ast.AST, ast.expr] = {}  # for targets, what will be stored in them
+        self._sites: dict[ast.AST, dict[Role, SiteFacts]] = {}
+        for (node, role), site in facts.sites.items():
+            self._sites.setdefault(node, {})[role] = site
 
     def sites_of(self, node: ast.AST) -> dict[Role, SiteFacts]:
-        return self._sites.get(id(node), _NO_SITES)
+        return self._sites.get(node, _NO_SITES)
 
-    def step(self, node: ast.expr | ast.stmt, label: str = "", bit: int = 0, kind: SiteKind = SiteKind.STEP) -> int:
+    def step(self, node: ast.expr | ast.stmt, label: str = "", bit: int = 0, kind: SiteKind = SiteKind.STEP) -> Slot:
         """A site that reads and writes nothing."""
         return self.catalog.site(kind, SiteFacts(node, self.statement, label, "", bit))
 
     def is_steady(self, node: ast.AST | None) -> bool:
         """Whether it gives the same value when it is loaded again, whatever has run meanwhile."""
-        if isinstance(node, ast.Name):
+        if type(node) is Name:
             return self.scope.is_steady(node.id) and not self.sites_of(node)
-        return isinstance(node, ast.Constant)
+        return type(node) is Constant
 
     def keeps(self, *operands: ast.expr) -> int:
         return sum(1 << index for index, operand in enumerate(operands) if not self.is_steady(operand))
 
-    def again(self, slot: int, node: ast.expr) -> ast.expr:
+    def again(self, slot: Slot, node: ast.expr) -> ast.expr:
         """An operand that a probe has just seen."""
         return node if self.is_steady(node) else call(slot, "operand", node)
 
-    def variable_probe(self, node: ast.Name, site: SiteFacts, probe: str, *value: ast.expr) -> ast.expr:
+    def variable_probe(self, node: Name, site: SiteFacts, probe: str, *value: ast.expr) -> ast.expr:
         """Its last operand is the module's namespace, or the cell, that the variable lives in."""
         slot = self.catalog.site(SiteKind.ATTRIBUTE, site)
         if site.flags & plan.GLOBAL:
             return call(slot, probe, node, *value, call(slot, "namespace", node))
         nothing = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
-        reader = at(node, ast.Lambda(nothing, at(node, ast.Name(node.id, ast.Load()))))
-        return call(slot, probe, node, *value, _index(at(node, ast.Attribute(reader, "__closure__", ast.Load())), 0))
+        reader = at(node, ast.Lambda(nothing, at(node, Name(node.id, Load()))))
+        return call(slot, probe, node, *value, _index(at(node, Attribute(reader, "__closure__", Load())), 0))
 
     def then(self, value: ast.expr, probe: ast.expr) -> ast.expr:
-        return _index(at(value, ast.Tuple([value, probe], ast.Load())), 0)
+        return _index(at(value, ast.Tuple([value, probe], Load())), 0)
 
     def after(self, probe: ast.expr, value: ast.expr) -> ast.expr:
-        return _index(at(value, ast.Tuple([probe, value], ast.Load())), 1)
+        return _index(at(value, ast.Tuple([probe, value], Load())), 1)
 
     def descend(self, node: Node) -> Node:
         """The node with its parts rewritten: a copy, unless none of them has a probe."""
         built = node
-        for name in syntax.child_fields(node):
+        for name in syntax.CHILD_FIELDS[type(node)]:
             old = getattr(node, name, None)
             if not old or type(old) is str:
                 continue
@@ -81,21 +82,21 @@ class ExpressionRewriter:
 
     def _part(self, value: Any) -> object:
         kind = type(value)
-        if kind in _LEAVES and id(value) not in self._sites and value not in self.scope.births:
+        if kind in _LEAVES and value not in self._sites and value not in self.scope.births:
             return value
-        if isinstance(value, ast.expr):
-            return self.expression(value)
-        return self.descend(value) if kind in _CLAUSES else value
+        if kind in _CLAUSES:
+            return self.descend(value)
+        return self.expression(value) if isinstance(value, ast.expr) else value
 
     def expression(self, node: ast.expr) -> ast.expr:
-        sites = self._sites.get(id(node), _NO_SITES)
+        sites = self._sites.get(node, _NO_SITES)
         built = node
-        if type(node) is ast.Attribute:
+        if type(node) is Attribute:
             built = self._attribute(node, sites)
-        elif type(node) is ast.Name:
-            if "variable" in sites and type(node.ctx) is ast.Load:
+        elif type(node) is Name:
+            if "variable" in sites and type(node.ctx) is Load:
                 built = self.after(self.variable_probe(node, sites["variable"], READ), node)
-        elif type(node) is ast.Call:
+        elif type(node) is Call:
             built = self.call(node, self.descend(node), sites)
         elif type(node) not in _LEAVES:
             built = self.operation(node, self.descend(node), sites)
@@ -108,7 +109,7 @@ class ExpressionRewriter:
         return built
 
     def operation(self, node: ast.expr, built: ast.expr, sites: dict[Role, SiteFacts]) -> ast.expr:
-        if type(node) is ast.Subscript and sites:
+        if type(node) is Subscript and sites:
             return self._subscript(node, _own(built, node), sites)
         if type(node) is ast.Compare and "item" in sites:
             return self._membership(node, _own(built, node), sites["item"])
@@ -117,7 +118,7 @@ class ExpressionRewriter:
             assignment.value = self.variable_probe(node.target, site, "store", assignment.value)
         return built
 
-    def _attribute(self, node: ast.Attribute, sites: dict[Role, SiteFacts]) -> ast.expr:
+    def _attribute(self, node: Attribute, sites: dict[Role, SiteFacts]) -> ast.expr:
         owner = self.expression(node.value)
         if site := sites.get("defer"):
             owner = call(self.catalog.site(SiteKind.CONTAINER, site), "defer", node.value, owner)
@@ -126,7 +127,7 @@ class ExpressionRewriter:
             owner = call(self.catalog.site(SiteKind.ATTRIBUTE, site), probe, node.value, owner, *value)
         elif site := sites.get("receiver"):
             owner = call(self.catalog.site(SiteKind.ATTRIBUTE, site), "receiver", node.value, owner)
-        elif node.attr == "__dict__" and isinstance(node.ctx, ast.Load):
+        elif node.attr == "__dict__" and type(node.ctx) is Load:
             owner = call(self.step(node), "expose", node.value, owner)
         if owner is node.value:
             return node
@@ -134,14 +135,14 @@ class ExpressionRewriter:
         built.value = owner
         return built
 
-    def _probe_for(self, node: ast.Attribute | ast.Subscript, site: SiteFacts, read: str) -> tuple[str, list[ast.expr]]:
-        if isinstance(node.ctx, ast.Load):
+    def _probe_for(self, node: Attribute | Subscript, site: SiteFacts, read: str) -> tuple[str, list[ast.expr]]:
+        if type(node.ctx) is Load:
             return read, []
         if isinstance(node.ctx, ast.Del) or site.flags & plan.AUGMENTED:
             return "delete" if isinstance(node.ctx, ast.Del) else "update", []
-        return "write", [value] if (value := self.known_values.get(id(node))) else []
+        return "write", [value] if (value := self.known_values.get(node)) else []
 
-    def _subscript(self, node: ast.Subscript, built: ast.Subscript, sites: dict[Role, SiteFacts]) -> ast.expr:
+    def _subscript(self, node: Subscript, built: Subscript, sites: dict[Role, SiteFacts]) -> ast.expr:
         if site := sites.get("mutate"):
             site.label = _slice_label(node)
             built.value = call(self.catalog.site(SiteKind.CONTAINER, site), "splice", node.value, built.value)
@@ -158,7 +159,7 @@ class ExpressionRewriter:
         built.comparators = [self.again(slot, node.comparators[0])]
         return built
 
-    def call(self, node: ast.Call, built: ast.Call, sites: dict[Role, SiteFacts]) -> ast.expr:
+    def call(self, node: Call, built: Call, sites: dict[Role, SiteFacts]) -> ast.expr:
         name = syntax.last_name(node)
         if not sites and name not in _PROBED_NAMES:
             return built
@@ -177,31 +178,31 @@ class ExpressionRewriter:
             self._opening(node, built, vocabulary.OPENERS[name])
         return self._between_tasks(node, built, name)
 
-    def _opening(self, node: ast.Call, built: ast.Call, mode: str) -> None:
+    def _opening(self, node: Call, built: Call, mode: str) -> None:
         """`open(path, mode)`, `module.open(path, mode)`, `path.open(mode)` or `path.read_text()`."""
-        owner = node.func.value if isinstance(node.func, ast.Attribute) else None
+        owner = node.func.value if type(node.func) is Attribute else None
         is_method = owner is not None and syntax.spelling(owner) not in self.scope.module.modules
         path = owner if is_method else next(iter(node.args), None)
         mode = mode or _mode_among(node.args if is_method else node.args[1:], node.keywords)
         if not mode or path is None or isinstance(path, ast.Starred):
             return
         slot = self.catalog.site(SiteKind.STEP, SiteFacts(node, self.statement, mode, syntax.spelling(path)))
-        if is_method and isinstance(built.func, ast.Attribute):
+        if is_method and type(built.func) is Attribute:
             built.func = method = copied(built.func)
             method.value = call(slot, "opening", node, method.value)
         else:
             built.args[0] = call(slot, "opening", node, built.args[0])
 
-    def _between_tasks(self, node: ast.Call, built: ast.Call, name: str) -> ast.expr:
+    def _between_tasks(self, node: Call, built: Call, name: str) -> ast.expr:
         """Calls through which one task starts another, or hands it an object, a result or a callback."""
         has_argument = bool(node.args) and not isinstance(node.args[0], ast.Starred)
-        if isinstance(node.func, ast.Attribute) and isinstance(built.func, ast.Attribute):
+        if type(node.func) is Attribute and type(built.func) is Attribute:
             if name in vocabulary.SETTLERS or name in vocabulary.REGISTRARS:
                 site = SiteFacts(node, self.statement, name, syntax.spelling(node.func.value))
                 probe = "settle" if name in vocabulary.SETTLERS else "register"
                 built.func = method = copied(built.func)
                 method.value = call(self.catalog.site(SiteKind.STEP, site), probe, node.func.value, method.value)
-            if name in vocabulary.SENDERS and has_argument and not isinstance(node.args[0], ast.Constant):
+            if name in vocabulary.SENDERS and has_argument and type(node.args[0]) is not Constant:
                 built.args[0] = call(self.step(node), "send", node.args[0], built.args[0])
         if name == "vars" and has_argument:
             built.args[0] = call(self.step(node), "expose", node.args[0], built.args[0])
@@ -211,8 +212,8 @@ class ExpressionRewriter:
             return call(slot, "spawned", node, built)
         return built
 
-    def _method(self, node: ast.Call, built: ast.Call, site: SiteFacts) -> None:
-        assert isinstance(node.func, ast.Attribute) and isinstance(built.func, ast.Attribute)
+    def _method(self, node: Call, built: Call, site: SiteFacts) -> None:
+        assert type(node.func) is Attribute and type(built.func) is Attribute
         is_simple = len(node.args) <= 2 and not any(isinstance(item, ast.Starred) for item in node.args)
         seen = node.args if is_simple else []
         keys = tuple(item.arg for item in node.keywords if item.arg)
@@ -238,7 +239,7 @@ def _mode_among(arguments: list[ast.expr], keywords: list[ast.keyword]) -> str:
     match [*arguments[:1], *(item.value for item in keywords if item.arg in ("mode", None))]:
         case []:
             return "r"
-        case [ast.Constant(value=str(mode)), *_] if mode.strip("bt") in ("r", "w", "a"):
+        case [Constant(value=str(mode)), *_] if mode.strip("bt") in ("r", "w", "a"):
             return mode.strip("bt")
     return ""
 
@@ -254,10 +255,10 @@ def _is_like(built: ast.AST, node: Node) -> TypeGuard[Node]:
 
 
 def _index(node: ast.expr, index: int) -> ast.expr:
-    return at(node, ast.Subscript(node, at(node, ast.Constant(index)), ast.Load()))
+    return at(node, Subscript(node, at(node, Constant(index)), Load()))
 
 
-def _slice_label(node: ast.Subscript) -> str:
+def _slice_label(node: Subscript) -> str:
     is_whole = not syntax.children(node.slice)
     if isinstance(node.ctx, ast.Del):
         return "clear" if is_whole else "cut"

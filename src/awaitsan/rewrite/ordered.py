@@ -7,16 +7,16 @@ from awaitsan.analysis import syntax
 from awaitsan.analysis.facts import Role, SiteFacts
 from awaitsan.backends.primitives import METHOD_NAMES
 from awaitsan.plan import SiteKind
-from awaitsan.rewrite.catalog import at, call, copied
+from awaitsan.rewrite.catalog import Slot, at, call, copied
 from awaitsan.rewrite.statements import FunctionRewriter, unseen
 
 
 class OrderedRewriter(FunctionRewriter):
     def rewrite(self) -> None:
-        self._slots: dict[int, int] = {}  # by the id of a call or a header
+        self._slots: dict[int, Slot] = {}  # by the id of a call or a header
         super().rewrite()
 
-    def _slot(self, node: ast.expr, label: str) -> int:
+    def _slot(self, node: ast.expr, label: str) -> Slot:
         if id(node) not in self._slots:
             self._slots[id(node)] = self.step(node, label, kind=SiteKind.ORDER)
         return self._slots[id(node)]
@@ -65,7 +65,7 @@ class OrderedRewriter(FunctionRewriter):
                 built.body = [unseen(slot, "entered"), at(None, ast.Try(built.body, [], [], [exiting]))]
         return built
 
-    def _block_slot(self, node: ast.stmt, header: ast.expr) -> int:
+    def _block_slot(self, node: ast.stmt, header: ast.expr) -> Slot:
         if -id(header) not in self._slots:  # the header may be a call with a slot of its own
             label = "__anext__" if isinstance(node, ast.AsyncFor) else "__enter__"
             self._slots[-id(header)] = self.step(header, label, kind=SiteKind.ORDER)

@@ -1,17 +1,19 @@
 """Puts probes into the statements of one function."""
 
 import ast
+from ast import Attribute, Load, Name, Subscript
 from collections.abc import Sequence
 
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionFacts, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.plan import SiteKind, Variant
-from awaitsan.rewrite.catalog import Catalog, at, call, copied, is_switched_on
+from awaitsan.rewrite.catalog import Catalog, Slot, at, call, copied, is_switched_on
 from awaitsan.rewrite.expressions import ExpressionRewriter
 
 Store = ast.Assign | ast.AnnAssign | ast.AugAssign
-_UNTOUCHED = (*syntax.DEFINITIONS, ast.Global, ast.Nonlocal)
+_UNTOUCHED = frozenset({*syntax.DEFINITIONS, ast.Global, ast.Nonlocal})
+_COMPOUND = frozenset({ast.Match, *(kind for kind in ast.stmt.__subclasses__() if "body" in kind._fields)})
 
 
 class FunctionRewriter(ExpressionRewriter):
@@ -44,8 +46,8 @@ class FunctionRewriter(ExpressionRewriter):
         result: list[ast.stmt] = []
         stretch: list[ast.stmt] = []
         for node in body:
-            suspends = id(node) in self.scope.suspending
-            stands_once = _defines_names(node) or (suspends and _is_compound(node))
+            suspends = node in self.scope.suspending
+            stands_once = _defines_names(node) or (suspends and type(node) in _COMPOUND)
             if not stands_once:
                 stretch.append(node)
             if stands_once or suspends:
@@ -63,10 +65,10 @@ class FunctionRewriter(ExpressionRewriter):
         return [at(stretch[0], ast.If(is_switched_on(stretch[0]), probed, stretch))]
 
     def _probed(self, node: ast.stmt, switches: bool) -> list[ast.stmt]:
-        if isinstance(node, _UNTOUCHED):
+        if type(node) in _UNTOUCHED:
             return [node]
         self.statement = node
-        if _is_compound(node):
+        if type(node) in _COMPOUND:
             return [self.compound(node, switches)]
         before: list[ast.stmt] = [at(node, ast.Expr(probe))] if (probe := self._repeat_probe(node, node)) else []
         if isinstance(node, Store):
@@ -77,14 +79,14 @@ class FunctionRewriter(ExpressionRewriter):
 
     def _repeat_probe(self, node: ast.stmt, place: ast.AST) -> ast.expr | None:
         """In a loop, what a statement reads takes the place of what it read in the last round."""
-        sources = self.facts.evaluated.get(id(node), 0) & (self.facts.wanted | self.facts.threaded)
+        sources = self.facts.evaluated.get(node, 0) & (self.facts.wanted | self.facts.threaded)
         return call(self.step(node, bit=sources), "repeat", place) if sources else None
 
     def _after(self, node: Store) -> list[ast.stmt]:
         probes: list[ast.expr] = []
-        if dropped := self.facts.dropped.get(id(node), 0) & (self.facts.wanted | self.facts.threaded):
+        if dropped := self.facts.dropped.get(node, 0) & (self.facts.wanted | self.facts.threaded):
             probes.append(call(self.step(node, bit=dropped), "drop", node))
-        if (kept := self.facts.kept.get(id(node))) and kept.bit & self.facts.wanted:
+        if (kept := self.facts.kept.get(node)) and kept.bit & self.facts.wanted:
             operands = [part for part in syntax.children(kept.node) if isinstance(part, ast.expr)]
             kind = SiteKind.ATTRIBUTE if len(operands) == 1 else SiteKind.CONTAINER
             probes.append(call(self.catalog.site(kind, kept), "kept", node, *operands))
@@ -92,26 +94,23 @@ class FunctionRewriter(ExpressionRewriter):
 
     def compound(self, node: ast.stmt, switches: bool) -> ast.stmt:
         built = copied(node)
-        for name in ("test", "iter", "subject"):
-            if (header := getattr(node, name, None)) is not None:
-                setattr(built, name, self._switched(node, header, switches))
-        if isinstance(built, (ast.For, ast.AsyncFor)):
-            built.target = self.expression(built.target)
-        if isinstance(built, (ast.With, ast.AsyncWith)):
-            built.items = [
-                ast.withitem(
-                    self._switched(node, item.context_expr, switches),
-                    item.optional_vars and self.expression(item.optional_vars),
-                )
-                for item in built.items
-            ]
-        if isinstance(built, (ast.Try, ast.TryStar)):
-            built.handlers = [self._handler(node, handler, switches) for handler in built.handlers]
-        if isinstance(built, ast.Match):
-            built.cases = [self._case(node, case, switches) for case in built.cases]
+        match built:
+            case ast.If() | ast.While():
+                built.test = self._switched(node, built.test, switches)
+            case ast.For() | ast.AsyncFor():
+                built.iter = self._switched(node, built.iter, switches)
+                built.target = self.expression(built.target)
+            case ast.With() | ast.AsyncWith():
+                built.items = [self._item(node, item, switches) for item in built.items]
+            case ast.Try() | ast.TryStar():
+                built.handlers = [self._handler(node, handler, switches) for handler in built.handlers]
+            case ast.Match():
+                built.subject = self._switched(node, built.subject, switches)
+                built.cases = [self._case(node, case, switches) for case in built.cases]
+        fields = vars(built)
         for name in ("body", "orelse", "finalbody"):
-            if hasattr(node, name):
-                setattr(built, name, self.block(getattr(node, name), switches))
+            if fields.get(name):
+                fields[name] = self.block(fields[name], switches)
         return built
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
@@ -129,6 +128,10 @@ class FunctionRewriter(ExpressionRewriter):
         if switches and built is not header:
             return at(header, ast.IfExp(is_switched_on(header), built, header))
         return built
+
+    def _item(self, node: ast.stmt, item: ast.withitem, switches: bool) -> ast.withitem:
+        manager = self._switched(node, item.context_expr, switches)
+        return ast.withitem(manager, item.optional_vars and self.expression(item.optional_vars))
 
     def _handler(self, statement: ast.stmt, handler: ast.ExceptHandler, switches: bool) -> ast.ExceptHandler:
         built, self.statement = copied(handler), statement
@@ -161,7 +164,7 @@ class FunctionRewriter(ExpressionRewriter):
         return built
 
     def _variable_probes(self, targets: Sequence[ast.expr], probe: str) -> list[ast.expr]:
-        names = [leaf for target in targets for leaf in _leaves(target) if isinstance(leaf, ast.Name)]
+        names = [leaf for target in targets for leaf in _leaves(target) if type(leaf) is Name]
         sites = [(name, self.sites_of(name).get("variable")) for name in names]
         return [self.variable_probe(name, site, probe) for name, site in sites if site]
 
@@ -169,17 +172,17 @@ class FunctionRewriter(ExpressionRewriter):
         """Where one statement has several targets, a constant or an unchanged local can be loaded once more."""
         if not isinstance(node, ast.Assign):
             return
-        bound = {leaf.id for target in node.targets for leaf in _leaves(target) if isinstance(leaf, ast.Name)}
+        bound = {leaf.id for target in node.targets for leaf in _leaves(target) if type(leaf) is Name}
         for target in node.targets:
             for part, value in syntax.side_by_side(target, node.value) or [(target, node.value)]:
                 if self.is_steady(value) and getattr(value, "id", None) not in bound:
-                    self.known_values[id(part)] = value
+                    self.known_values[part] = value
 
     def _single_store(self, node: Store, target: ast.expr, value: ast.expr) -> tuple[ast.expr, ast.expr] | None:
         """One probe sees the value and the target together. Returns both, rewritten."""
         sites = self.sites_of(target)
-        if isinstance(target, ast.Name) and "mutate" in sites:
-            local = at(target, ast.Name(target.id, ast.Load()))
+        if type(target) is Name and "mutate" in sites:
+            local = at(target, Name(target.id, Load()))
             return target, call(self.catalog.site(SiteKind.CONTAINER, sites["mutate"]), "augment", value, value, local)
         site = sites.get("attribute") or sites.get("item") or sites.get("variable")
         if site is None:
@@ -188,23 +191,23 @@ class FunctionRewriter(ExpressionRewriter):
             return self._augment_across_await(target, value, sites["augment"], site)
         if isinstance(node, ast.AugAssign):
             return self._merge(target, value, site) if isinstance(node.op, ast.BitOr) else None
-        if isinstance(target, ast.Name):
+        if type(target) is Name:
             return target, self.variable_probe(target, site, "store", value)
-        assert isinstance(target, (ast.Attribute, ast.Subscript))
-        operands = [target.value] if isinstance(target, ast.Attribute) else [target.value, target.slice]
-        kind = SiteKind.ATTRIBUTE if isinstance(target, ast.Attribute) else SiteKind.CONTAINER
+        assert isinstance(target, (Attribute, Subscript))
+        operands = [target.value] if isinstance(target, Attribute) else [target.value, target.slice]
+        kind = SiteKind.ATTRIBUTE if type(target) is Attribute else SiteKind.CONTAINER
         slot = self.catalog.site(kind, site, self.keeps(*operands))
         rewritten = copied(target)
         rewritten.value = self.again(slot, target.value)
-        if isinstance(rewritten, ast.Subscript):
+        if type(rewritten) is Subscript:
             rewritten.slice = self.again(slot, rewritten.slice)
         return rewritten, call(slot, "store", value, value, *map(self.expression, operands))
 
     def _merge(self, target: ast.expr, value: ast.expr, site: SiteFacts) -> tuple[ast.expr, ast.expr] | None:
         """The value of `|=` has the keys. It comes after the owner, which must be safe to load again."""
-        if isinstance(target, ast.Name):
+        if type(target) is Name:
             return target, self.variable_probe(target, site, "merge", value)
-        if isinstance(target, ast.Attribute) and self.is_steady(target.value):
+        if type(target) is Attribute and self.is_steady(target.value):
             return target, call(self.catalog.site(SiteKind.ATTRIBUTE, site), "merge", value, value, target.value)
         return None
 
@@ -212,28 +215,24 @@ class FunctionRewriter(ExpressionRewriter):
         self, target: ast.expr, value: ast.expr, read: SiteFacts, write: SiteFacts
     ) -> tuple[ast.expr, ast.expr]:
         rewritten = copied(self.descend(target))
-        if isinstance(rewritten, ast.Name):
+        if type(rewritten) is Name:
             value = self.after(self.variable_probe(rewritten, read, "begin"), value)
-        elif isinstance(rewritten, ast.Attribute):
+        elif type(rewritten) is Attribute:
             rewritten.value = call(self.catalog.site(SiteKind.ATTRIBUTE, read), "begin", target, rewritten.value)
-        elif isinstance(rewritten, ast.Subscript) and isinstance(target, ast.Subscript):
+        elif type(rewritten) is Subscript and type(target) is Subscript:
             slot = self.catalog.site(SiteKind.CONTAINER, read, self.keeps(target.slice))
             rewritten.value = call(slot, "begin", target, rewritten.value, rewritten.slice)
             rewritten.slice = self.again(slot, target.slice)
         return rewritten, call(self.catalog.site(SiteKind.STEP, write), "finish", value, value)
 
 
-def unseen(slot: int, probe: str) -> ast.stmt:
+def unseen(slot: Slot, probe: str) -> ast.stmt:
     """A probe on no line, which no tracer stops at."""
     return at(None, ast.Expr(call(slot, probe, None)))
 
 
 def _is_declaration(node: ast.stmt) -> bool:
     return isinstance(node, (ast.Global, ast.Nonlocal)) or (isinstance(node, ast.AnnAssign) and node.value is None)
-
-
-def _is_compound(node: ast.stmt) -> bool:
-    return hasattr(node, "body") or isinstance(node, ast.Match)
 
 
 def _leaves(target: ast.expr) -> list[ast.expr]:
@@ -247,7 +246,7 @@ def _defines_names(node: ast.stmt) -> bool:
     pending: list[ast.AST] = [node]
     while pending:
         item = pending.pop()
-        if isinstance(item, _UNTOUCHED):
+        if type(item) in _UNTOUCHED:
             return True
         pending += [child for child in syntax.children(item) if not isinstance(child, ast.expr)]
     return False

@@ -40,8 +40,8 @@ def fingerprint(race: Race) -> str:
 
 
 def _statement_key(site: Site) -> str:
-    function = site.function
-    return f"{os.path.basename(function.module.path)} {function.plan.qualname} {site.plan.statement[2]}"
+    module = site.function.module
+    return f"{os.path.basename(module.path)} {site.function.plan.qualname} {module.checksum(site.plan.statement)}"
 
 
 def own_places(race: Race) -> list[tuple[Module, int]]:

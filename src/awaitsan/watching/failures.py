@@ -111,10 +111,8 @@ class Failures:
         elif (earlier := _earlier_access(read, places)) is not None:
             first = Stamp(earlier, actor, Role.READ if earlier.plan.bit else Role.STORE, None, 0)
         else:
-            code = places[0].frame.f_code
-            start = places[0]._replace(
-                line=code.co_firstlineno, statement=(code.co_firstlineno, code.co_firstlineno, 0)
-            )
+            line = places[0].frame.f_code.co_firstlineno
+            start = places[0]._replace(line=line, statement=(line, line, 0, 0))  # a fingerprint has no text of it
             first = Stamp(_site_at(start, ""), actor, Role.BEGINNING, None, 0)
         cure = "future" if case.failure is Failure.SETTLED else "" if read.origin is None else "callback"
         cure = "half-done" if case.is_half_done else cure

@@ -1,12 +1,15 @@
 """Leads from running code back to its source: the text of a line, and the call at an instruction."""
 
+import re
 import zlib
 from collections.abc import Iterable
 from functools import lru_cache
 from types import CodeType
 
 from awaitsan.backends.positions import Positions, line_at
-from awaitsan.plan import Point
+from awaitsan.plan import Point, Statement
+
+_NOT_CODE = re.compile(rb"#[^\n]*|\\\n")
 
 
 class Module:
@@ -23,6 +26,14 @@ class Module:
     def line(self, number: int) -> str:
         lines = self.lines()
         return lines[number - 1] if 0 < number <= len(lines) else ""
+
+    def checksum(self, statement: Statement) -> int:
+        """Layout and comments do not change it. It is part of a fingerprint, so nor may a later release."""
+        first, last, start, end = statement
+        lines = [line.encode("utf-8", "surrogatepass") for line in self.lines()[first - 1 : last]] or [b""]
+        lines[-1] = lines[-1][:end]
+        lines[0] = lines[0][start:]
+        return zlib.crc32(b"".join(_NOT_CODE.sub(b"", b"\n".join(lines)).split()))
 
 
 @lru_cache(maxsize=16)
