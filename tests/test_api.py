@@ -1,5 +1,7 @@
 """The library: `install()`, `watch()` and the types."""
 
+import pytest
+
 import awaitsan
 
 
@@ -114,3 +116,28 @@ def test_swapped_code_keeps_its_protection_from_keyboard_interrupt(project):
     )
     run = project.python("main.py")
     assert run.stdout == "True\nFalse\n", run.stderr
+
+
+@pytest.mark.parametrize("preparation", ["pass", "gc.freeze()"])
+def test_watch_finds_the_functions_of_a_process_whose_loop_has_run(project, preparation):
+    project.write(
+        "main.py",
+        f"""
+        import asyncio, awaitsan, bank, gc
+        from asyncio import Future
+
+        async def wait():
+            await asyncio.gather(*(asyncio.sleep(0.001) for _ in range(5)))
+
+        ask = gc.get_referents
+        gc.get_referents = lambda item: print(item) if type(item) is type(gc) else ask(item)  # some crash on it
+        for _ in range(3):
+            asyncio.run(wait())
+            {preparation}
+            with awaitsan.watch() as findings:
+                asyncio.run(bank.race())
+            print(len(findings))
+        """,
+    )
+    run = project.python("main.py")
+    assert (run.returncode, run.stdout, run.stderr) == (0, "1\n1\n1\n", "")

@@ -10,6 +10,7 @@ from typing import Any
 from awaitsan import system
 from awaitsan.backends.patching import copy_marks
 from awaitsan.loading.hook import Instrumenter, assertion_pass, is_pytest_loader
+from awaitsan.watching.layouts import referents_of
 from awaitsan.watching.sites import function_in
 
 Key = tuple[str, int]
@@ -66,8 +67,9 @@ class Upgrader:
         """Swap the code of every function that still is what its source compiles to."""
         if not self._replacements:
             return
-        hidden = _reachable_from(list(self._namespaces.values())) if gc.get_freeze_count() else []
-        for function in (*gc.get_objects(), *hidden):
+        listed = gc.get_objects()
+        frozen = self._namespaces.keys() - map(id, listed) if gc.get_freeze_count() else set()
+        for function in (*listed, *_reachable_from([self._namespaces[address] for address in frozen])):
             if type(function) is FunctionType and (new := self._replacement(function.__code__)):
                 copy_marks(function.__code__, new)
                 function.__code__ = new
@@ -121,7 +123,7 @@ def _reachable_from(namespaces: list[dict[str, Any]]) -> list[object]:
     seen = set(map(id, found))
     seen.update(id(vars(module)) for module in list(sys.modules.values()) if type(module) is ModuleType)
     for item in found:
-        for part in gc.get_referents(item):
+        for part in referents_of(item):
             if id(part) not in seen and gc.is_tracked(part):
                 seen.add(id(part))
                 found.append(part)

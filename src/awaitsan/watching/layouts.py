@@ -7,7 +7,7 @@ from collections import OrderedDict, deque
 from contextvars import ContextVar
 from enum import Enum, auto
 from functools import partial
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, ModuleType
 from typing import final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker
@@ -170,9 +170,14 @@ def namespace_of(owner: object) -> dict[str, object] | None:
     return namespace if type(namespace) is dict else None
 
 
+def referents_of(owner: object) -> list[object]:
+    """A module is not asked. On early 3.12, `_asyncio` lists freed memory, and to touch that crashes the process."""
+    return [] if issubclass(type(owner), ModuleType) else gc.get_referents(owner)
+
+
 def parts_of(owner: object) -> list[object]:
     """Its slots and its dict, and the values of its attributes."""
-    parts, namespace = gc.get_referents(owner), namespace_of(owner)
+    parts, namespace = referents_of(owner), namespace_of(owner)
     return parts if namespace is None else [namespace, *parts, *namespace.values()]
 
 
