@@ -361,6 +361,46 @@ CASES["fork inside a window"] = """
     print(asyncio.run(bump(types.SimpleNamespace(count=0, forks=True))))
 """
 
+CASES["watched code that runs as a coroutine returns"] = """
+    import gc, sys, weakref
+
+    class Part:
+        pass
+
+    class Litter:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            self.handle = None
+
+    alive, log = weakref.WeakSet(), Part()
+
+    def profile(frame, event, argument):
+        log.latest = None
+
+    async def handle(number):
+        part = Part()
+        alive.add(part)
+        await asyncio.sleep(0)
+        Litter(), [[] for _ in range(number % 7)]
+
+    async def main(count):
+        for number in range(count):
+            await handle(number)
+
+    sys.setprofile(profile)
+    asyncio.run(main(20))
+    sys.setprofile(None)
+    gc.collect()
+    print(len(alive))
+
+    gc.set_threshold(3)
+    asyncio.run(main(1000))
+    gc.collect()
+    print(len(alive))
+"""
+
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_output_is_the_same(project, case):

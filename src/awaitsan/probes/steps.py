@@ -33,9 +33,9 @@ class StepProbe(Mutator):
                 fault(error)
 
     def leave(self) -> None:
-        if self.function.calls_known:  # between bursts, this spares making a frame object
+        if self.function.calls_known or self.roster.is_on:  # between bursts, this spares making a frame object
             try:
-                self.watch.leave(program_frame(), handled_error())
+                self.watch.leave(self.function, program_frame(), handled_error())
             except Exception as error:
                 fault(error)
 

@@ -116,7 +116,7 @@ class Roster:
         elif actor.task_address != address_of(task):
             actor = self._in_context(task)
         if actor is not lane.actor or actor.is_woken or version != lane.version:
-            actor.step, actor.is_woken = self.next_tick(), False
+            actor.step, actor.is_woken, actor.left = self.next_tick(), False, None
             lane.actor, lane.version = actor, version
             actor.request = value_in(serving) or (actor.request if actor.is_task else None)
         if actor.epoch != self.epoch:

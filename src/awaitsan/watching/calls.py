@@ -182,7 +182,7 @@ class Calls:
             else:
                 plain += 1
             most -= 1
-            if function is not None and function.can_suspend:
+            if function is not None and function.can_suspend and not self._has_left(frame, function, actor):
                 link = self._link_to(self.of_frame(frame, function, actor), frame, code, offset, most, actor)
             else:
                 link = Link(code, offset, address_of(frame), function)
@@ -197,6 +197,10 @@ class Calls:
         if first is not None and last is not None:
             first.depth = last.depth
         return first
+
+    def _has_left(self, frame: FrameType, function: Function, actor: Actor) -> bool:
+        """A finalizer, a signal handler or a tracer can run after the last probe. Nothing would drop a record then."""
+        return actor.left is function and actor.left_frame == address_of(frame) and self.running_in(frame) is None
 
     def _link_to(self, call: Call, frame: FrameType, code: CodeType, offset: int, most: int, actor: Actor) -> Link:
         link: Link | None = call.link

@@ -70,6 +70,8 @@ class Actor:
     is_woken: bool
     epoch: int
     call: "Call | None"  # the innermost one that can suspend
+    left: Function | None  # of the latest call that ended in this step
+    left_frame: int
     generators: int  # how many of its calls are generators, which leave `call` in doubt
     waiter: Link | None  # where its parent is waiting for it
     waiter_step: int  # the parent's step when that was looked up
@@ -101,8 +103,8 @@ class Actor:
         self.epoch = epoch
         self.call = self.waiter = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
-        self.revisited_items = None
-        self.generators = self.waiter_step = self.most_carried = self.opaque_items = 0
+        self.revisited_items = self.left = None
+        self.generators = self.waiter_step = self.most_carried = self.opaque_items = self.left_frame = 0
 
     def real_task(self) -> object:
         return None if self.task is None else self.task()

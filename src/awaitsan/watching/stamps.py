@@ -15,10 +15,11 @@ from awaitsan.watching.holders import Holders
 from awaitsan.watching.judge import Judge
 from awaitsan.watching.layouts import Layouts
 from awaitsan.watching.locations import Locations
+from awaitsan.watching.native import address_of
 from awaitsan.watching.observer import ALL_READS, CHECKS, NO_READS, Observer
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
-from awaitsan.watching.sites import CONTENDED, SUSPENDED, Site, Source, Window
+from awaitsan.watching.sites import CONTENDED, SUSPENDED, Function, Site, Source, Window
 
 _READ, _STORE = Role.READ, Role.STORE
 _USE, _SET, _REMOVE = Op.USE, Op.SET, Op.REMOVE
@@ -90,16 +91,20 @@ class Watch:
         if access.actor.name == "task":
             access.actor.name = tasks.name_of(access.actor.real_task())
 
-    def leave(self, frame: FrameType, error: BaseException | None) -> None:
+    def leave(self, function: Function, frame: FrameType, error: BaseException | None) -> None:
         call: Call | None = self.calls.running_in(frame)
+        if call is None and not self.roster.is_on:
+            return
+        actor: Actor = self.roster.running()
+        actor.left, actor.left_frame = function, address_of(frame)
         if call is not None:
             try:
                 if self.roster.is_on and error is not None:
-                    self.fail(self.roster.running(), frame, error)
+                    self.fail(actor, frame, error)
             finally:
                 self.calls.leave(frame)
             if call.stamps is not None or call.outer is None:
-                self.holders.leave(call, self.roster.running())
+                self.holders.leave(call, actor)
 
     def fail(self, actor: Actor, catcher: FrameType | None, error: BaseException | None) -> None:
         if actor.heard is not None and error is not None:
