@@ -181,7 +181,8 @@ def test_generated_files_run_unwatched_and_are_named(project):
 
 
 def test_a_deep_expression_does_not_overflow_the_small_stack_of_an_importing_thread(project):
-    project.write("deep.py", "def total(a):\n    return " + " + ".join(["a.real"] * 800))
+    terms = 800 if sys.version_info < (3, 14) else 400  # later compilers refuse more on such a stack
+    project.write("deep.py", "def total(a):\n    return " + " + ".join(["a.real"] * terms))
     printed = project.watch("""
         import threading
 
@@ -192,7 +193,7 @@ def test_a_deep_expression_does_not_overflow_the_small_stack_of_an_importing_thr
         threading.stack_size(256 * 1024)
         threading.Thread(target=load).start()
     """)
-    assert printed == "800\n"
+    assert printed == f"{terms}\n"
 
 
 def test_the_cache_is_reused_refreshed_and_private(project):

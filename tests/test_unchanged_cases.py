@@ -361,7 +361,7 @@ CASES["fork inside a window"] = """
     print(asyncio.run(bump(types.SimpleNamespace(count=0, forks=True))))
 """
 
-CASES["watched code that runs as a coroutine returns"] = """
+CASES["watched code that runs as a coroutine begins or ends"] = """
     import gc, sys, weakref
 
     class Part:
@@ -385,9 +385,17 @@ CASES["watched code that runs as a coroutine returns"] = """
         await asyncio.sleep(0)
         Litter(), [[] for _ in range(number % 7)]
 
+    async def guarded(lock, part):
+        async with lock:
+            alive.add(part)
+            return await handle(0)
+
     async def main(count):
         for number in range(count):
             await handle(number)
+            await guarded(asyncio.Lock(), Part())
+            alive.add(part := Part())
+            asyncio.create_task(guarded(None, part)).cancel()
 
     sys.setprofile(profile)
     asyncio.run(main(20))
@@ -396,7 +404,7 @@ CASES["watched code that runs as a coroutine returns"] = """
     print(len(alive))
 
     gc.set_threshold(3)
-    asyncio.run(main(1000))
+    asyncio.run(main(500))
     gc.collect()
     print(len(alive))
 """

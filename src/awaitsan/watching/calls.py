@@ -35,7 +35,9 @@ class Calls:
     def enter(self, function: Function, actor: Actor) -> None:
         call: Call
         if function.can_suspend:
-            call = self._add(function, program_frame(), actor, self.roster.next_tick())
+            frame = program_frame()
+            self.leave(frame)  # a tracer's stack may have given it a record already
+            call = self._add(function, frame, actor, self.roster.next_tick())
             call.outer, actor.call = actor.call, call
             actor.generators += function.is_generator
         elif actor.plain_calls is not None:
@@ -182,8 +184,11 @@ class Calls:
             else:
                 plain += 1
             most -= 1
-            if function is not None and function.can_suspend and not self._has_left(frame, function, actor):
-                link = self._link_to(self.of_frame(frame, function, actor), frame, code, offset, most, actor)
+            call: Call | None = None
+            if function is not None and function.can_suspend:
+                call = self._of_caller(frame, function, code, offset, actor)
+            if call is not None:
+                link = self._link_to(call, frame, code, offset, most, actor)
             else:
                 link = Link(code, offset, address_of(frame), function)
             if last is None:
@@ -198,9 +203,21 @@ class Calls:
             first.depth = last.depth
         return first
 
-    def _has_left(self, frame: FrameType, function: Function, actor: Actor) -> bool:
-        """A finalizer, a signal handler or a tracer can run after the last probe. Nothing would drop a record then."""
-        return actor.left is function and actor.left_frame == address_of(frame) and self.running_in(frame) is None
+    def _of_caller(
+        self, frame: FrameType, function: Function, code: CodeType, offset: int, actor: Actor
+    ) -> Call | None:
+        """A finalizer, a signal handler or a tracer can run before its first probe, or after its last.
+
+        Nothing would drop a record that was made then, and it would keep the call's locals alive.
+        """
+        call = self.known(frame, actor)
+        if call is not None and call.frame is frame:
+            return call
+        if actor.left is function and actor.left_frame == address_of(frame):
+            return None
+        if function.source_at(code, offset) is None:
+            return None
+        return self._add(function, frame, actor, self.roster.epoch)
 
     def _link_to(self, call: Call, frame: FrameType, code: CodeType, offset: int, most: int, actor: Actor) -> Link:
         link: Link | None = call.link
