@@ -67,6 +67,33 @@ PROGRAMS = {
             import other
         print(opened.call_count, raw.call_count)
         """,
+    "a task with a name of its own making": """
+        class Job(asyncio.Task):
+            def get_name(self):
+                print("asked")
+
+        async def main():
+            account = bank.Account()
+            await Job(account.deposit(1))
+            print(account.balance)
+
+        asyncio.run(main())
+        """,
+    "an error that watches its attributes": """
+        class Odd(Exception):
+            def __getattribute__(self, name):
+                print(name)
+                return super().__getattribute__(name)
+
+        async def fail(account):
+            await asyncio.create_task(account.deposit(1))
+            try:
+                raise Odd(account.balance.real)
+            except Exception:
+                print("caught")
+
+        asyncio.run(fail(bank.Account()))
+        """,
     "a warning from a library that is hooked": """
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -151,6 +178,51 @@ def test_the_cache_is_as_private_as_the_source(project):
     (project.root / "bank.py").chmod(0o600)
     project.awaitsan("run", "main.py")
     assert {stat.S_IMODE(path.stat().st_mode) for path in project.root.glob("__pycache__/bank.*awaitsan*")} == {0o600}
+
+
+MOCKED = "os.getcwd os.stat os.lstat os.path.exists os.path.isfile os.path.realpath os.path.abspath os.path.join"
+
+
+@pytest.mark.parametrize("target", [*MOCKED.split(), "hashlib.sha256", "json.dumps", "builtins.open"])
+def test_a_mock_is_not_called_and_hides_no_race(project, target):
+    project.write("pyproject.toml", "[tool.awaitsan]\nexclude = ['nothing']\n")
+    project.write("shop/bank.py", (project.root / "bank.py").read_text())
+    project.write(
+        "main.py",
+        f"""
+        import asyncio, awaitsan
+        from unittest import mock
+
+        awaitsan.install(report="out.jsonl")
+        with mock.patch("{target}") as fake:
+            import shop.bank
+            asyncio.run(shop.bank.race())
+            with awaitsan.watch() as findings:
+                asyncio.run(shop.bank.race())
+        print(fake.mock_calls, [finding.fingerprint for finding in findings])
+        """,
+    )
+    run = project.python("main.py")
+    assert run.stdout == "[] ['83e29eeb2f1d5bf6']\n", run.stderr
+    assert [finding["fingerprint"] for finding in project.findings()] == ["83e29eeb2f1d5bf6"]
+
+
+@posix
+@pytest.mark.parametrize("options", ["", "sample_rate=1"])
+def test_a_deleted_working_directory_stops_nothing(project, options):
+    project.write(
+        "main.py",
+        f"""
+        import asyncio, awaitsan, os
+        os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
+        awaitsan.install(on_finding=lambda finding: print(finding.state), {options})
+        import bank
+        asyncio.run(bank.race())
+        """,
+    )
+    run = project.python("main.py")
+    assert run.returncode == 0, run.stderr
+    assert "Account.balance" in run.stdout.splitlines()
 
 
 def test_a_fake_file_system_loses_no_finding(project):

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypedDict, Unpack
 
+from awaitsan import system
 from awaitsan.errors import UsageError
 from awaitsan.faults import tell
 from awaitsan.finding import Finding
@@ -59,7 +60,7 @@ def install(**options: Unpack[InstallOptions]) -> None:
     if session is None:
         session = Session(settings, scope)
         session.start(caller)
-        close = partial(_close, session, os.getpid())
+        close = partial(_close, session, system.process_id())
         atexit.register(close)
         session.end_with(close)
     elif not session.settings.only_in_debug:
@@ -80,7 +81,7 @@ def _hand_to(on_finding: Callable[[Finding], object], finding: Finding) -> None:
 
 def _close(session: Session, installer: int) -> None:
     session.close()
-    if os.getpid() == installer:
+    if system.process_id() == installer:
         session.print_closing(session.totals())
 
 
@@ -119,13 +120,13 @@ def _watching(caller: dict[str, Any], settings: Settings) -> Iterator[list[Findi
 
 def _scope_around(caller: dict[str, Any], settings: Settings) -> Scope:
     """The working directory, the main script's folder, and the caller's own package, wherever that is installed."""
-    scope = Scope([os.getcwd()], settings.include, settings.exclude)
+    scope = Scope([system.current_folder()], settings.include, settings.exclude)
     if isinstance(file := caller.get("__file__"), str):
-        file = os.path.realpath(file)
+        file = system.real_path(file)
         scope.files.add(file)
-        folder = os.path.dirname(file)
+        folder = system.parent_of(file)
         for _ in range(str(caller.get("__package__") or "").count(".")):
-            folder = os.path.dirname(folder)
+            folder = system.parent_of(folder)
         if caller.get("__package__") or caller.get("__name__") == "__main__":
             scope.folders.append(folder)
     return scope

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from awaitsan import system
 from awaitsan.errors import UsageError
 from awaitsan.faults import tell
 
@@ -28,7 +29,7 @@ class Settings:
     only_in_debug: bool = False
     no_stores: bool = False
     all_frames: bool = False
-    root: str = field(default_factory=os.getcwd)  # what the paths in reports are relative to
+    root: str = field(default_factory=system.current_folder)  # what the paths in reports are relative to
 
 
 def _names(value: object, as_text: bool) -> tuple[str, ...]:
@@ -113,7 +114,7 @@ def resolve(
     flag_prefix: str = "--",
 ) -> Settings:
     """A flag beats a variable, which beats a keyword, which beats the file."""
-    here = os.getcwd()
+    here = system.current_folder()
     problems: list[tuple[str, UsageError]] = []  # each with the name of its setting
     try:
         project, table = _project_table(folder or here)
@@ -125,7 +126,7 @@ def resolve(
         for name, value in os.environ.items()
         if name.startswith(_PREFIX) and value.strip()
     }
-    beside = os.path.dirname(project or "")
+    beside = system.parent_of(project or "")
     values = _layer(table, lambda key: f"{project}: [tool.awaitsan] {key}", False, beside, problems)
     values |= _layer(keywords or {}, lambda key: f"keyword {key}", False, here, None)
     values |= _layer(variables, lambda key: _PREFIX + key.upper(), True, here, problems)
@@ -138,11 +139,11 @@ def resolve(
             tell(f"ignored: {problem}")
     if rate is not None and not any((given or {}).get("provoke") for given in (flags, keywords)):
         values.pop("provoke", None)  # meant for the tests
-    settings = Settings(**values, root=_repository(folder or here) or os.path.dirname(project or "") or folder or here)
+    settings = Settings(**values, root=_repository(folder or here) or system.parent_of(project or "") or folder or here)
     if settings.provoke and settings.sample_rate:
         raise UsageError("provoke delays the program on purpose, so it cannot be combined with sample-rate")
     if settings.provoke and settings.seed is None:
-        return replace(settings, seed=int.from_bytes(os.urandom(2)))
+        return replace(settings, seed=int.from_bytes(system.random_bytes(2)))
     return settings
 
 
@@ -172,9 +173,9 @@ def _layer(
             problems.append((name, problem))
             continue
         if OPTIONS[name].parse is _path:
-            parsed = os.path.join(base, parsed)  # the program may change its directory
+            parsed = system.joined(base, parsed)  # the program may change its directory
         elif name in ("include", "exclude"):
-            parsed = tuple(os.path.normpath(os.path.join(base, item)) if is_path(item) else item for item in parsed)
+            parsed = tuple(system.normal_path(system.joined(base, item)) if is_path(item) else item for item in parsed)
         values[name] = parsed
     return values
 
@@ -191,27 +192,26 @@ def _suggestion(name: str) -> str:
 
 
 def _upwards(folder: str) -> list[str]:
-    folders = [os.path.abspath(folder)]
-    while (parent := os.path.dirname(folders[-1])) != folders[-1]:
+    folders = [system.absolute_path(folder)]
+    while (parent := system.parent_of(folders[-1])) != folders[-1]:
         folders.append(parent)
     return folders
 
 
 def _repository(folder: str) -> str | None:
-    return next((item for item in _upwards(folder) if os.path.exists(os.path.join(item, ".git"))), None)
+    return next((item for item in _upwards(folder) if system.exists(system.joined(item, ".git"))), None)
 
 
 def _project_table(folder: str) -> tuple[str | None, Mapping[str, object]]:
     """The nearest `pyproject.toml`, and its table."""
-    candidates = (os.path.join(item, "pyproject.toml") for item in _upwards(folder))
-    path = next(filter(os.path.isfile, candidates), None)
+    candidates = (system.joined(item, "pyproject.toml") for item in _upwards(folder))
+    path = next(filter(system.is_file, candidates), None)
     if path is None:
         return None, {}
     import tomllib
 
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            tools = tomllib.loads(file.read()).get("tool", {})
+        tools = tomllib.loads(system.read_file(path).decode("utf-8-sig")).get("tool", {})
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:

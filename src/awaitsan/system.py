@@ -1,4 +1,4 @@
-"""Files, clocks and forks, past the program's mocks.
+"""Files, paths, clocks and forks, past the program's mocks.
 
 Tools such as pyfakefs and freezegun search every module for the real functions and replace them. They do not look
 inside a `partial`, nor does a patch on `builtins` or `os` reach one.
@@ -10,7 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from importlib.util import module_from_spec
 from stat import S_ISREG
+from types import SimpleNamespace
+from typing import Any
 
 _open, _close, _read, _write = partial(os.open), partial(os.close), partial(os.read), partial(os.write)
 _seek, _status_of, _replace, _unlink = partial(os.lseek), partial(os.fstat), partial(os.replace), partial(os.unlink)
@@ -19,10 +22,52 @@ _msvcrt = import_module("msvcrt") if os.name == "nt" else None
 _BINARY = getattr(os, "O_BINARY", 0)
 _TO_READ, _TO_CREATE = os.O_RDONLY | _BINARY, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
 _TO_APPEND = os.O_RDWR | os.O_APPEND | os.O_CREAT | _BINARY
-_parent_of, _random = partial(os.path.dirname), partial(os.urandom)
+_get_folder = partial(os.getcwd)
 
 now, monotonic, sleep, utc = partial(time.time), partial(time.monotonic), partial(time.sleep), partial(time.gmtime)
-process_id = partial(os.getpid)
+process_id, random_bytes = partial(os.getpid), partial(os.urandom)
+
+
+def current_folder() -> str:
+    """One that has been deleted gets a name under which there is nothing."""
+    try:
+        return _get_folder()
+    except FileNotFoundError:
+        return os.sep + "deleted working directory"
+
+
+def _own_path_module() -> Any:
+    """The functions of `os.path` call each other and those of `os`, so only a second copy is out of a patch's reach."""
+    spec = os.path.__spec__
+    assert spec is not None and spec.loader is not None
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    vars(module)["os"] = SimpleNamespace(**vars(os) | {"getcwd": current_folder})
+    return SimpleNamespace(**vars(module))
+
+
+_path = _own_path_module()
+real_path: Callable[[str], str] = partial(_path.realpath)
+normal_path: Callable[[str], str] = partial(_path.normpath)
+absolute_path: Callable[[str], str] = partial(_path.abspath)
+parent_of: Callable[[str], str] = partial(_path.dirname)
+name_of: Callable[[str], str] = partial(_path.basename)
+joined: Callable[[str, str], str] = partial(_path.join)
+
+
+def exists(path: str) -> bool:
+    return _mode_at(path) != 0
+
+
+def is_file(path: str) -> bool:
+    return S_ISREG(_mode_at(path))
+
+
+def _mode_at(path: str) -> int:
+    try:
+        return _status_at(path).st_mode
+    except (OSError, ValueError):
+        return 0
 
 
 def read_file(path: str) -> bytes:
@@ -39,8 +84,8 @@ def permissions_of(path: str) -> int:
 
 def replace_file(path: str, content: bytes, mode: int) -> None:
     """No reader ever sees half of it."""
-    draft = f"{path}.{_random(4).hex()}"
-    _make_folders(_parent_of(path))
+    draft = f"{path}.{random_bytes(4).hex()}"
+    _make_folders(parent_of(path))
     descriptor = _open(draft, _TO_CREATE, mode)
     try:
         with memoryview(content) as rest:
@@ -62,9 +107,9 @@ def _make_folders(folder: str) -> None:
     try:
         _make_folder(folder)
     except FileNotFoundError:
-        if _parent_of(folder) == folder:
+        if parent_of(folder) == folder:
             raise
-        _make_folders(_parent_of(folder))
+        _make_folders(parent_of(folder))
         _make_folders(folder)
     except FileExistsError:
         pass

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
 from types import CodeType, CoroutineType, FrameType, GeneratorType
+from typing import Any
 
 CALLBACK = "loop callback"
 
@@ -13,6 +14,7 @@ CALLBACK = "loop callback"
 task_of_loop: Callable[[asyncio.AbstractEventLoop], object] = (
     vars(asyncio.tasks)["_current_tasks"].get if sys.version_info < (3, 12) else asyncio.current_task
 )
+_TASK_CLASSES: tuple[Any, ...] = asyncio.Task, vars(asyncio.tasks)["_PyTask"]
 _JOINING = ("wait_for", "_wait", "TaskGroup.__aexit__", "NurseryManager.__aexit__")
 _MOST_GATHERED_SEARCHED = 64
 
@@ -31,7 +33,11 @@ def running_coroutine() -> CodeType | None:
 
 
 def name_of(task: object) -> str:
-    return str(task.get_name() if isinstance(task, asyncio.Task) else getattr(task, "name", "task"))
+    """A subclass's own `get_name` is the program's code, and is not run."""
+    for kind in _TASK_CLASSES:
+        if issubclass(type(task), kind):
+            return str(kind.get_name(task))
+    return str(getattr(task, "name", "task"))
 
 
 def has_finished(task: object) -> bool:

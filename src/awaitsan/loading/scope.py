@@ -5,9 +5,11 @@ import sys
 import sysconfig
 from collections.abc import Iterable
 
+from awaitsan import system
 from awaitsan.settings import is_path
 
-_OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_OWN_FOLDER = system.parent_of(system.parent_of(system.real_path(__file__)))
+_LIBRARY = system.real_path(sysconfig.get_path("stdlib"))
 _INSTALLED = ("site-packages", "dist-packages", "__pypackages__")
 # The probes and reports run on these, so watching them would have the sanitizer watch itself.
 _NEVER = frozenset({"awaitsan", "importlib", "threading", "weakref", "_weakrefset", "linecache", "enum", "structlog"})
@@ -25,12 +27,11 @@ def is_test_code(relative_path: str) -> bool:
 
 class Scope:
     def __init__(self, folders: Iterable[str], include: Iterable[str], exclude: Iterable[str]) -> None:
-        self.folders = [os.path.realpath(folder) for folder in folders]
+        self.folders = [system.real_path(folder) for folder in folders]
         self.files: set[str] = set()
-        self._include = {entry: os.path.realpath(entry) for entry in include}
-        self._exclude = {entry: os.path.realpath(entry) for entry in exclude}
+        self._include = {entry: system.real_path(entry) for entry in include}
+        self._exclude = {entry: system.real_path(entry) for entry in exclude}
         self.matched: set[str] = set()
-        self._library = os.path.realpath(sysconfig.get_path("stdlib"))
         self._environments: dict[str, bool] = {}
 
     def widen(self, other: "Scope") -> None:
@@ -39,7 +40,7 @@ class Scope:
         self._include |= other._include
 
     def contains(self, name: str, file: str) -> bool:
-        path = os.path.realpath(file)
+        path = system.real_path(file)
         if name.partition(".")[0] in _NEVER or _is_within(path, _OWN_FOLDER):
             return False
         included = _matching(self._include, name, path)
@@ -51,20 +52,20 @@ class Scope:
         return any(_is_within(path, folder) and not self._is_third_party(path, folder) for folder in self.folders)
 
     def _is_third_party(self, path: str, folder: str) -> bool:
-        if _is_within(path, self._library):
+        if _is_within(path, _LIBRARY):
             return True
-        parent = os.path.dirname(path)
+        parent = system.parent_of(path)
         while parent != folder and _is_within(parent, folder):
             if self._is_environment(parent):
                 return True
-            parent = os.path.dirname(parent)
+            parent = system.parent_of(parent)
         return False
 
     def _is_environment(self, folder: str) -> bool:
         if folder not in self._environments:
-            is_marked = any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
-            is_running = folder == os.path.realpath(sys.prefix) != os.path.realpath(sys.base_prefix)
-            self._environments[folder] = is_marked or is_running or os.path.basename(folder) in _INSTALLED
+            is_marked = any(system.exists(system.joined(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+            is_running = folder == system.real_path(sys.prefix) != system.real_path(sys.base_prefix)
+            self._environments[folder] = is_marked or is_running or system.name_of(folder) in _INSTALLED
         return self._environments[folder]
 
 

@@ -1,6 +1,6 @@
 """Cuts a record down to the size that log stores take."""
 
-import json
+from json import dumps
 from typing import Any
 
 from awaitsan.finding import Record
@@ -10,7 +10,7 @@ LONGEST_TEXT = 200
 
 
 def _size(record: Record) -> int:
-    return len(json.dumps(record))
+    return len(dumps(record))
 
 
 def fit_finding(record: Record, root: str) -> Record:

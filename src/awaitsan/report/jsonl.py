@@ -1,6 +1,6 @@
 """Appends records to a JSON Lines file that several processes may share."""
 
-import json
+from json import dumps
 
 from awaitsan.faults import tell
 from awaitsan.finding import Record
@@ -21,7 +21,7 @@ class RecordFile:
 
     def append(self, record: Record) -> None:
         try:
-            append_line(self.path, json.dumps(record).encode() + b"\n", self._mode)
+            append_line(self.path, dumps(record).encode() + b"\n", self._mode)
         except OSError as error:
             if not self._has_failed:
                 self._has_failed = True

@@ -1,12 +1,12 @@
 """Sends records where the application's own logs go."""
 
-import json
 import logging
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import Context
 from inspect import iscoroutinefunction
+from json import dumps
 from typing import Any
 
 from awaitsan.faults import tell, write_error
@@ -38,7 +38,7 @@ class EventLog:
                 self._has_failed = True
                 tell(f"the application's logger raised {type(error).__name__}; records go to standard error")
         if not is_logged or self.is_exiting:
-            write_error(json.dumps({"event": name, **event}) + "\n")
+            write_error(dumps({"event": name, **event}) + "\n")
 
 
 def _to_structlog(level: int, name: str, event: Record) -> bool:
@@ -63,7 +63,7 @@ def _to_logging(level: int, name: str, event: Record) -> bool:
     logger = logging.getLogger("awaitsan")
     if not _takes(logger, level):
         return False
-    logger.log(level, "%s %s", name, json.dumps(event))
+    logger.log(level, "%s %s", name, dumps(event))
     return True
 
 

@@ -1,7 +1,6 @@
 """Production mode: watches all tasks at once in short bursts, because both sides of a race must be seen."""
 
 import _thread
-import os
 import random
 import signal
 from asyncio import _get_running_loop
@@ -35,7 +34,7 @@ class _Thread:
         self.told_to_stop.release()
         until = monotonic() + _SECONDS_TO_STOP
         self.ended.acquire(timeout=_SECONDS_TO_STOP)
-        while os.path.exists(f"/proc/self/task/{self.native_id}") and monotonic() < until:
+        while system.exists(f"/proc/self/task/{self.native_id}") and monotonic() < until:
             system.sleep(0)
 
 

@@ -1,6 +1,5 @@
 """Counts one process's races, and passes each new one on, once."""
 
-import os
 import socket
 import threading
 from collections.abc import Callable, Mapping
@@ -50,7 +49,7 @@ class Collector:
         self.left_out = 0  # occurrences of findings beyond the cap
         self._last_seen: dict[str, float] = {}
         self._leads: dict[str, Record] = {}
-        self._origin = {"process": os.urandom(8).hex(), "pid": system.process_id(), "host": _HOST}
+        self._origin = {"process": system.random_bytes(8).hex(), "pid": system.process_id(), "host": _HOST}
         self._next_summary, self._gap = system.monotonic(), _SECONDS_BETWEEN_SUMMARIES
         self._coverage_written: object = None
         self._known.clear()

@@ -1,13 +1,14 @@
 """Turns the detector's verdict into a finding."""
 
-import hashlib
 import os
 import re
 import sys
 from collections.abc import Mapping
 from functools import lru_cache
+from hashlib import sha256
 
 from awaitsan import finding as public
+from awaitsan import system
 from awaitsan.backends import tasks
 from awaitsan.backends.positions import line_at
 from awaitsan.backends.requests import Request
@@ -26,7 +27,7 @@ _LONGEST_SOURCE = 200
 _OPS = {Op.USE: "read", Op.ADVANCE: "iterate", Op.INSERT: "write", Op.APPEND: "add", Op.REMOVE: "delete"}
 _ROLES = {Role.READ: "read", Role.STORE: "write", Role.ITERATION: "iterate", Role.BEGINNING: "begin"}
 _REFLECTORS = ("getattr", "hasattr", "setattr", "delattr")
-_LIBRARY = os.path.dirname(os.path.realpath(os.__file__))
+_LIBRARY = system.parent_of(system.real_path(os.__file__))
 
 
 def fingerprint(race: Race) -> str:
@@ -36,12 +37,12 @@ def fingerprint(race: Race) -> str:
     statements = [_statement_key(earlier.site), _statement_key(race.then.site)]
     if race.first is None:
         statements.sort()
-    return hashlib.sha256("\n".join([race.kind, *statements]).encode("utf-8", "replace")).hexdigest()[:16]
+    return sha256("\n".join([race.kind, *statements]).encode("utf-8", "replace")).hexdigest()[:16]
 
 
 def _statement_key(site: Site) -> str:
     module = site.function.module
-    return f"{os.path.basename(module.path)} {site.function.plan.qualname} {module.checksum(site.plan.statement)}"
+    return f"{system.name_of(module.path)} {site.function.plan.qualname} {module.checksum(site.plan.statement)}"
 
 
 def own_places(race: Race) -> list[tuple[Module, int]]:
@@ -73,7 +74,7 @@ def is_ignored(race: Race) -> bool:
 
 class FindingBuilder:
     def __init__(self, root: str) -> None:
-        self._root = os.path.realpath(root)
+        self._root = system.real_path(root)
         self._paths_of = lru_cache(maxsize=4096)(self._find_paths)
 
     def relative_path(self, file: str) -> str:
@@ -151,7 +152,7 @@ class FindingBuilder:
         return real, line, function, relative
 
     def _find_paths(self, file: str) -> tuple[str, str]:
-        real = file if file.startswith("<") else os.path.realpath(file)
+        real = file if file.startswith("<") else system.real_path(file)
         return real, self._relative(real)
 
     def _relative(self, file: str) -> str:
@@ -161,11 +162,11 @@ class FindingBuilder:
                 return inside.replace(os.sep, "/")
         if file.startswith(prefix := self._root.rstrip(os.sep) + os.sep) and not file.startswith(_LIBRARY):
             return file.removeprefix(prefix).replace(os.sep, "/")
-        searched = sorted((os.path.realpath(entry) for entry in sys.path if isinstance(entry, str)), key=len)
+        searched = sorted((system.real_path(entry) for entry in sys.path if isinstance(entry, str)), key=len)
         for folder in (_LIBRARY, *reversed(searched)):
             if file.startswith(prefix := folder.rstrip(os.sep) + os.sep):
                 return file.removeprefix(prefix).replace(os.sep, "/")
-        return os.path.basename(file)
+        return system.name_of(file)
 
 
 def _serves(request: Request, actor: Actor, callers: Link | None) -> bool:

@@ -52,7 +52,8 @@ class Failures:
 
     def judge(self, actor: Actor, catcher: FrameType | None, error: BaseException) -> None:
         """`catcher` is the frame that the error has reached."""
-        failure, traceback = failure_of(error), error.__traceback__
+        failure = failure_of(error)
+        traceback = None if failure is None else error.__traceback__  # of any other class, that could run its code
         if failure is None or traceback is None or (catcher is not None and traceback.tb_frame is not catcher):
             return
         entries = list(_entries(traceback))

@@ -1,10 +1,10 @@
 """Leads from running code back to its source: the text of a line, and the call at an instruction."""
 
 import re
-import zlib
 from collections.abc import Iterable
 from functools import lru_cache
 from types import CodeType
+from zlib import crc32, decompress
 
 from awaitsan.backends.positions import Positions, line_at
 from awaitsan.plan import Point, Statement
@@ -33,12 +33,12 @@ class Module:
         lines = [line.encode("utf-8", "surrogatepass") for line in self.lines()[first - 1 : last]] or [b""]
         lines[-1] = lines[-1][:end]
         lines[0] = lines[0][start:]
-        return zlib.crc32(b"".join(_NOT_CODE.sub(b"", b"\n".join(lines)).split()))
+        return crc32(b"".join(_NOT_CODE.sub(b"", b"\n".join(lines)).split()))
 
 
 @lru_cache(maxsize=16)
 def _unpack(packed: bytes) -> list[str]:
-    return zlib.decompress(packed).decode("utf-8", "surrogatepass").split("\n")
+    return decompress(packed).decode("utf-8", "surrogatepass").split("\n")
 
 
 class Points:
