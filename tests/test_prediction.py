@@ -209,3 +209,9 @@ trio.run(main, instruments=[Timer()])
 
 def test_nothing_can_come_between_the_hooks_around_one_step(project):
     assert predicted(project, INSTRUMENT) == []
+
+
+@pytest.mark.parametrize("options", [[], ["--predict"], ["--strict"]])
+def test_a_window_that_suspended_is_counted_in_each_mode(project, options):
+    project.write("main.py", "import asyncio, bank\nasyncio.run(bank.Account().deposit(1))\n")
+    assert "1 ran, 1 suspended" in project.awaitsan("run", *options, "main.py").stderr

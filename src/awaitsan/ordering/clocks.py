@@ -6,7 +6,7 @@ floor, below which it takes everything as ordered. That can hide a race, and can
 
 from typing import Final, final
 
-from awaitsan.watching.records import Actor, Stamp
+from awaitsan.watching.records import Actor
 from awaitsan.watching.sites import Site
 
 WIDEST: Final = 48
@@ -106,12 +106,11 @@ class ActorClock(Clock):
     may_join: bool  # its latest await is of a kind that can wait for children
     paused_at: Site | None
     woken_in: int  # the era of its latest real suspension
-    unprovoked: list[Stamp]
     provoked_for: float
 
     def __init__(self, number: int) -> None:
         Clock.__init__(self, number)
-        self.using, self.jobs, self.unprovoked = {}, [], []
+        self.using, self.jobs = {}, []
         self.finished = self.paused_at = None
         self.may_join, self.woken_in, self.provoked_for = False, -1, 0
 

@@ -35,7 +35,7 @@ class Provoker(Observer):
     def opened(self, stamp: Stamp) -> None:
         # A trio instrument runs in a task's name, but outside its coroutine, where nothing can suspend.
         if stamp.era < 0 or getattr(tasks.coroutine_of(stamp.actor.real_task()), "cr_running", True):
-            waiting = clock_of(stamp.actor).unprovoked
+            waiting = stamp.actor.unprovoked = stamp.actor.unprovoked or []
             if len(waiting) > _MOST_WAITING:
                 waiting[:] = [item for item in waiting if item.is_open][-_MOST_WAITING // 2 :]
             waiting.append(stamp)
@@ -49,7 +49,7 @@ class Provoker(Observer):
         return [item for item in self._timeouts if (handle := item()) is not None and not handle.cancelled()]
 
     def hold_on_asyncio(self, actor: Actor, task: Any) -> IsOver | None:
-        if task.cancelling() or not clock_of(actor).unprovoked:
+        if task.cancelling() or not actor.unprovoked:
             return None
         time = task.get_loop().time
         deadlines = [handle.when() - time() for item in self._live_timeouts() if (handle := item()) is not None]
@@ -64,7 +64,7 @@ class Provoker(Observer):
     def _delay(self, actor: Actor, time_left: float) -> float:
         clock = clock_of(actor)
         delay = 0.0
-        stamps, clock.unprovoked = clock.unprovoked, []
+        stamps, actor.unprovoked = actor.unprovoked or [], None
         for site in dict.fromkeys(stamp.site for stamp in stamps if _is_waiting(stamp)):
             count = self._windows[site] = self._windows.get(site, 0) + 1
             if count <= CERTAIN_DELAYS + 20:

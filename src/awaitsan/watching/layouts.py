@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from enum import Enum, auto
 from functools import partial
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, ModuleType
-from typing import final
+from typing import Final, final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker
 from awaitsan.watching.native import (
@@ -29,6 +29,7 @@ NOWHERE = Marker("no location")  # such as a property whose body is watched
 namespace_of_class = vars(type)["__dict__"].__get__
 _get = object.__getattribute__
 _MAPPING = "the items"  # stands among a class's attributes, and is none
+_MOST_NAMES: Final = 1024  # of one class
 
 
 class Layout(Enum):
@@ -66,6 +67,8 @@ class Layouts:
             self._known.put(address_of(kind), known)
         layout = known.get(name)
         if layout is None:
+            if len(known) >= _MOST_NAMES:  # as where `setattr` makes them up
+                known.clear()
             layout = known[name] = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
         return layout
 

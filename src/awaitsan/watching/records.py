@@ -87,6 +87,7 @@ class Actor:
     lock: "Location | None"  # the latest that it has asked for
     lock_access: "Access | None"
     clock: object  # for `ordering`
+    unprovoked: "list[Stamp] | None"  # opened since its last suspension, under `provoke`
     stores: object  # for `stores`
     assigned: "dict[object, Access] | None"  # once it has read from a store: its latest write to each attribute name
 
@@ -103,7 +104,7 @@ class Actor:
         self.epoch = epoch
         self.call = self.waiter = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
-        self.revisited_items = self.left = None
+        self.revisited_items = self.left = self.unprovoked = None
         self.generators = self.waiter_step = self.most_carried = self.opaque_items = self.left_frame = 0
 
     def real_task(self) -> object:

@@ -253,6 +253,7 @@ class Watch:
 
     def renew(self, stamp: Stamp, token: Token) -> None:
         observer: Observer
+        self.holders.note_progress(stamp)
         stamp.renew(token, self.roster.next_tick())
         if not self.exposes and stamp.role is not _STORE:
             stamp.unindex()

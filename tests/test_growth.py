@@ -1,0 +1,81 @@
+"""Memory stays flat. The compiled records are hidden from the collector, so a cycle among them would stay for good."""
+
+import sys
+
+import pytest
+
+PROGRAM = """
+import asyncio, contextlib, gc, sys
+
+class Thing:
+    def __init__(self):
+        self.count = 0
+
+    def peek(self):
+        return self.count
+
+    async def bump(self, pause):
+        count = self.peek()
+        if pause:
+            await asyncio.sleep(0)
+        self.count = count + 1
+
+    async def stream(self):
+        for _ in range(2):
+            seen = self.count
+            yield seen
+            self.count = seen + 1
+
+async def windows(number):
+    await asyncio.gather(Thing().bump(True), Thing().bump(False))
+
+async def cancelled(number):
+    task = asyncio.create_task(Thing().bump(True))
+    if number % 2:
+        await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task])
+
+async def generators(number):
+    async with contextlib.aclosing(Thing().stream()) as items:
+        async for _ in items:
+            await asyncio.sleep(0)
+            break
+
+async def main():
+    for _ in range(3):
+        for number in range({rounds}):
+            await asyncio.create_task({work}(number))
+        gc.collect()
+        print(sys.getallocatedblocks())
+
+asyncio.run(main())
+"""
+ROUNDS = 600
+
+
+@pytest.mark.parametrize("options", ["", "--predict --strict", "--provoke"])
+@pytest.mark.parametrize("work", ["windows", "cancelled", "generators"])
+def test_a_task_that_has_ended_leaves_nothing_behind(project, work, options):
+    _, before, after = map(int, project.watch(PROGRAM.format(work=work, rounds=ROUNDS), *options.split()).split())
+    assert after - before < ROUNDS
+
+
+@pytest.mark.skipif(sys.version_info[:2] == (3, 12), reason="there, the interpreter itself keeps each name")
+def test_names_that_are_made_up_are_not_all_kept(project):
+    printed = project.watch("""
+        import asyncio, sys
+
+        class Service:
+            pass
+
+        async def main():
+            before = sys.getallocatedblocks()
+            for number in range(30_000):
+                if hasattr(Service(), f"on_{number}"):
+                    break
+            print(sys.getallocatedblocks() - before)
+
+        asyncio.run(main())
+    """)
+    assert int(printed) < 20_000
