@@ -4,6 +4,7 @@ import asyncio
 import functools
 import sys
 import threading
+from _thread import get_ident
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import Context
@@ -51,6 +52,7 @@ class Scheduling:
         for_each_loop_class(self._patch_loop)
         spawns.add_trio_instrument(_TrioScheduling(self))
         self._patch_threads()
+        self._patch_results()
         sockets.patch(self._listener.data_sent, self._listener.data_received)
 
     def tell(self, event: Callable[..., object], *arguments: object) -> object:
@@ -135,23 +137,32 @@ class Scheduling:
 
             return original(executor, job, *arguments, **options)
 
+    def _patch_results(self) -> None:
+        listener, tell = self._listener, self.tell
+        chaining: set[int] = set()  # threads
+
         def take(original: Any, future: Any, /, *arguments: Any, **options: Any) -> Any:
             try:
                 return original(future, *arguments, **options)
             finally:
-                tell(listener.result_taken, future)
+                if get_ident() not in chaining:
+                    tell(listener.result_taken, future)
                 del future
 
         for setter, getter in (("set_result", "result"), ("set_exception", "exception")):
             before(Future, setter, lambda future, *_: tell(listener.result_set, future))
             around(Future, getter)(take)
 
-        def chained(result: None, source: Any, destination: Any) -> None:
-            """From 3.15, the result of a job that has already ended is copied at once, past both getters."""
+        @around(asyncio.futures, "_chain_future")
+        def chain(original: Any, source: Any, destination: Any) -> None:
+            """Newer releases copy an ended job's result at once. That orders nobody until it is awaited."""
+            chaining.add(get_ident())
+            try:
+                original(source, destination)
+            finally:
+                chaining.discard(get_ident())
             if destination.done():
                 tell(listener.result_copied, source, destination, tasks.running_coroutine())
-
-        after(asyncio.futures, "_chain_future", chained)
 
 
 def _hold_back(loop: Any, task: Any, is_over: IsOver, resume: Callable[[], object], rounds: int = 0) -> Any:
