@@ -55,7 +55,7 @@ class FunctionFacts:
     named: dict[str, Sources] = field(default_factory=dict)
     acted_on: dict[tuple[str, int], Sources] = field(default_factory=dict)
     passed_to: dict[tuple[str, int], Sources] = field(default_factory=dict)
-    read_back: dict[ast.AST, tuple[SiteFacts, int]] = field(default_factory=dict)  # stores, and who reads each: a line
+    read_back: dict[ast.AST, tuple[SiteFacts, int]] = field(default_factory=dict)  # stores, each with a line that reads
     written: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)
     # The rest are by statement.

@@ -12,7 +12,8 @@ from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.syntax import Node
 from awaitsan.plan import FunctionPlan, SiteKind, SitePlan, WindowPlan
 
-Slot = bytes  # a placeholder
+Slot = bytes  # the placeholder of one site
+
 PLACEHOLDER = b"\0awaitsan\0"
 _SWITCH, _BIRTHS = PLACEHOLDER + b"0", PLACEHOLDER + b"1"  # all code shares these
 READ = "__getitem__"  # the commonest probe is a subscript, which costs the interpreter half as much as a call
