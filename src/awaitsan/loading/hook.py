@@ -1,6 +1,7 @@
 """The import hook."""
 
 import ast
+import importlib.util
 import runpy
 import sys
 from _thread import get_ident
@@ -10,13 +11,14 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from awaitsan import system
-from awaitsan.backends.patching import ask_other_finders, patch_after_loading
+from awaitsan.backends.patching import after, ask_other_finders, patch_after_loading
 from awaitsan.errors import TooLargeError
 from awaitsan.faults import fault, hide_own_frame, pass_on_if_the_programs
 from awaitsan.loading.cache import CacheEntry
 from awaitsan.loading.link import Linker
 from awaitsan.loading.scope import Scope
 from awaitsan.plan import Variant
+from awaitsan.watching.sites import Function
 
 Prepare = Callable[[ast.Module], None]
 
@@ -39,6 +41,7 @@ class Instrumenter:
             sys.meta_path.remove(self)
         else:
             self._watch_run_path()
+            after(importlib.util, "spec_from_file_location", self._spec_made)
         sys.meta_path.insert(0, self)
 
     def cached(self, name: str, source: bytes, path: str, tag: str = "") -> CodeType | None:
@@ -47,6 +50,10 @@ class Instrumenter:
             return None
         self.modules[name] = path
         return self._linker.link(plan)
+
+    def is_current(self, function: Function) -> bool:
+        """Whether it is from the latest rewriting of its file, and not from before a reload."""
+        return self._linker.functions[function.module.path][0].module is function.module
 
     def _entry(self, source: bytes, path: str, tag: str) -> CacheEntry:
         return CacheEntry(
@@ -88,17 +95,21 @@ class Instrumenter:
             raise
         finally:
             self._asking.discard((get_ident(), name))
+        self._consider(name, spec)
+        return spec
+
+    def _spec_made(self, spec: ModuleSpec | None, *_: object) -> None:
+        """Plugins and settings are often loaded by their path, which asks no finder."""
+        if spec is not None and type(spec.loader) is SourceFileLoader:
+            self._consider(spec.name, spec)
+
+    def _consider(self, name: str, spec: ModuleSpec | None) -> None:
         try:
-            if (
-                spec is not None
-                and spec.origin
-                and spec.origin.endswith(".py")
-                and self.scope.contains(name, spec.origin)
-            ):
-                self._take_over(spec, spec.origin)
+            if spec is not None and type(spec.loader) is not _Loader and spec.origin and spec.origin.endswith(".py"):
+                if self.scope.contains(name, spec.origin):
+                    self._take_over(spec, spec.origin)
         except Exception as error:
             fault(error)
-        return spec
 
     def _take_over(self, spec: ModuleSpec, path: str) -> None:
         loader = spec.loader

@@ -5,7 +5,7 @@ import gc
 import inspect
 import sys
 from types import CodeType, CoroutineType, FrameType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from awaitsan import system
 from awaitsan.backends.patching import copy_marks
@@ -13,13 +13,21 @@ from awaitsan.loading.hook import Instrumenter, assertion_pass, is_pytest_loader
 from awaitsan.watching.layouts import referents_of
 from awaitsan.watching.sites import function_in
 
-Key = tuple[str, int]
+Key = tuple[str, int]  # a function's qualified name and first line, which lambdas may share
+
+
+class _Upgrade(NamedTuple):
+    """One module's functions, plain and rewritten."""
+
+    name: str
+    olds: dict[Key, list[CodeType]]
+    news: dict[Key, list[CodeType]]
 
 
 class Upgrader:
     def __init__(self, instrumenter: Instrumenter) -> None:
         self._instrumenter = instrumenter
-        self._replacements: dict[str, dict[Key, tuple[CodeType, CodeType]]] = {}  # by file
+        self._upgrades: dict[str, _Upgrade] = {}  # by file
         self._namespaces: dict[int, dict[str, Any]] = {}  # of the modules that were upgraded
         self._caller: dict[str, Any] = {}
         self._caller_frame: FrameType | None = None  # while the calling module is still being run
@@ -56,16 +64,11 @@ class Upgrader:
         rewritten = None if prepare else self._instrumenter.cached(name, source, path)
         rewritten = rewritten or self._instrumenter.compile(name, source, path, prepare, store=prepare is None)
         if rewritten is not None:
-            news = _functions_in(rewritten)
-            self._replacements[path] = {
-                key: (olds[0], news[key][0])
-                for key, olds in _functions_in(plain).items()
-                if len(olds) == 1 and key in news
-            }
+            self._upgrades[path] = _Upgrade(name, _functions_in(plain), _functions_in(rewritten))
 
     def sweep(self) -> None:
         """Swap the code of every function that still is what its source compiles to."""
-        if not self._replacements:
+        if not self._upgrades:
             return
         listed = gc.get_objects()
         frozen = self._namespaces.keys() - map(id, listed) if gc.get_freeze_count() else set()
@@ -91,13 +94,21 @@ class Upgrader:
         return self.renew(coroutine), frame is None
 
     def _replacement(self, code: CodeType) -> CodeType | None:
-        old, new = self._replacements.get(code.co_filename, {}).get(
-            (code.co_qualname, code.co_firstlineno), (None, None)
-        )
-        if new is None or code is new or code.co_freevars != new.co_freevars:
+        upgrade = self._upgrades.get(code.co_filename)
+        if upgrade is None:
             return None
-        is_other_variant = function_in(code) is not None
-        return new if is_other_variant or code == old else None
+        key, own = (code.co_qualname, code.co_firstlineno), function_in(code)
+        marks = code.co_flags & inspect.CO_ITERABLE_COROUTINE  # from `types.coroutine`
+        if own is None and _with_flags(code, code.co_flags ^ marks) not in upgrade.olds.get(key, ()):
+            if not code.co_name.startswith("<"):  # as a module's body and a probe's lambda do
+                self._instrumenter.skipped.setdefault(upgrade.name, f"{key[0]} is not what its source compiles to now")
+            return None
+        new = _counterpart(code, upgrade.news.get(key, []))
+        function = None if new is None else function_in(new)
+        if new is None or function is None or function is own or not self._instrumenter.is_current(function):
+            return None
+        is_edited = own is not None and own.module.lines() != function.module.lines()
+        return None if is_edited else _with_flags(new, new.co_flags | marks)
 
     def renew(self, coroutine: Any) -> Any:
         """In `asyncio.run(main())`, the coroutine is made before any sweep. It has not started, so make it again."""
@@ -115,6 +126,20 @@ class Upgrader:
         renewed.__name__, renewed.__qualname__ = coroutine.__name__, coroutine.__qualname__
         coroutine.close()
         return renewed
+
+
+def _with_flags(code: CodeType, flags: int) -> CodeType:
+    return code if flags == code.co_flags else code.replace(co_flags=flags)
+
+
+def _counterpart(code: CodeType, alike: list[CodeType]) -> CodeType | None:
+    """Lambdas on one line are told apart by their columns. In doubt there is none."""
+    alike = [item for item in alike if item.co_freevars == code.co_freevars]
+    if len(alike) < 2:
+        return next(iter(alike), None)
+    places = set(code.co_positions())
+    shared = [len(places.intersection(item.co_positions())) for item in alike]
+    return alike[shared.index(max(shared))] if shared.count(max(shared)) == 1 else None
 
 
 def _reachable_from(namespaces: list[dict[str, Any]]) -> list[object]:
@@ -137,6 +162,5 @@ def _functions_in(module: CodeType) -> dict[Key, list[CodeType]]:
         for constant in pending.pop().co_consts:
             if type(constant) is CodeType:
                 pending.append(constant)
-                if not constant.co_name.startswith("<"):
-                    found.setdefault((constant.co_qualname, constant.co_firstlineno), []).append(constant)
+                found.setdefault((constant.co_qualname, constant.co_firstlineno), []).append(constant)
     return found
