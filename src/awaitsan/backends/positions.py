@@ -50,4 +50,5 @@ def _decodes_rightly(code: CodeType) -> bool:
     return all(positions._decode(code, 2 * unit, place[0] or 0) == place for unit, place in expected)
 
 
+HAS_COLUMNS = any(column is not None for _, _, column, _ in line_at.__code__.co_positions())
 _IS_KNOWN_FORMAT = _decodes_rightly(line_at.__code__)

@@ -23,10 +23,14 @@ class DebugHook:
     def install(self) -> None:
         collector = self._process.collector
         collector.on_new.append(_log)
-        collector.accepts = lambda finding: get_ident() in self._threads
+        collector.accepts = self._accepts
         for_each_loop_class(self._patch)
         if (loop := asyncio._get_running_loop()) is not None:
             self._update(loop, is_running=True)
+
+    def _accepts(self, finding: Finding) -> bool:
+        """Not from a loop that is out of debug mode. A thread with no loop works for those that are in it."""
+        return get_ident() in self._threads or asyncio._get_running_loop() is None
 
     def _patch(self, loop_class: Any) -> None:
         set_debug, run_forever = loop_class.set_debug, loop_class.run_forever

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from awaitsan import system
 from awaitsan.backends.patching import before, for_each_loop_class
+from awaitsan.backends.positions import HAS_COLUMNS
 from awaitsan.backends.requests import Requests
 from awaitsan.backends.spawns import Spawns
+from awaitsan.faults import tell
 from awaitsan.finding import Record
 from awaitsan.loading import originals
 from awaitsan.loading.hook import Instrumenter
@@ -27,6 +29,8 @@ from awaitsan.watching.stamps import Watch
 
 if TYPE_CHECKING:
     from awaitsan.ordering.modes import Ordering
+
+_NO_COLUMNS = "PYTHONNODEBUGRANGES or -X no_debug_ranges is set, so calls cannot be followed and verdicts can be wrong"
 
 
 class Process:
@@ -111,6 +115,8 @@ class Process:
         if not self._is_hooked:
             self._is_hooked = True
             self._hook_libraries()
+            if not HAS_COLUMNS:
+                tell(_NO_COLUMNS)
         self.stores.want(not modes.no_stores)
         self.instrumenter.install()
         self._upgrader.add_loaded_modules()

@@ -226,7 +226,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         moves_items=other.moves_items,
         changed_size=other.before is UNKNOWN and other.size != then.size,
         is_twin=other.site.function is stamp.site.function and other.actor.is_task,
-        is_on_thread=other.actor.is_worker,
+        is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
         is_at_site_of_then=other.site is then.site,
         is_message=stamp.is_handed or other.actor.descends_from(stamp.actor, stamp.tick),
     )
