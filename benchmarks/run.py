@@ -133,15 +133,21 @@ def ordering(repeats: int) -> None:
 
 def growth(repeats: int) -> None:
     for workload, mode in (("crowd", "awaitsan"), ("requests", "awaitsan"), ("requests", "predict")):
-        small, large = run(workload, mode), run(workload, mode, 10)
-        each, memory = large["cpu"] / small["cpu"] / 10, large["memory"] / small["memory"]
+        each, memory = _tenfold(workload, mode, repeats)
         print(f"{workload}, {mode}, 100,000 tasks against 10,000: time for each {each:.2f}x, memory {memory:.2f}x")
     for mode in ("awaitsan", "predict"):
-        each = run("batch", mode, 10)["cpu"] / run("batch", mode)["cpu"] / 10
+        each, _ = _tenfold("batch", mode, repeats)
         print(f"batch, {mode}, 3,000 rows against 300: time for each {each:.2f}x")
     for shape, source in (("function", _long_function), ("module", _long_module)):
-        small_time, large_time = (min(_time_to_rewrite(source(size)) for _ in range(repeats)) for size in (40, 400))
-        print(f"rewriting a {shape} ten times the size: {large_time / small_time:.1f}x", flush=True)
+        ratio = statistics.median(_time_to_rewrite(source(400)) / _time_to_rewrite(source(40)) for _ in range(repeats))
+        print(f"rewriting a {shape} ten times the size: {ratio:.1f}x", flush=True)
+
+
+def _tenfold(workload: str, mode: str, repeats: int) -> tuple[float, float]:
+    """Time for each unit of work, and memory, at ten times the size. Noise alone can double one pair's ratio."""
+    pairs = [(run(workload, mode), run(workload, mode, 10)) for _ in range(repeats)]
+    time_for_each = statistics.median(large["cpu"] / small["cpu"] / 10 for small, large in pairs)
+    return time_for_each, statistics.median(large["memory"] / small["memory"] for small, large in pairs)
 
 
 def _long_function(steps: int) -> str:
