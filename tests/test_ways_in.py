@@ -97,6 +97,13 @@ def test_an_edit_takes_effect_with_a_reload_and_only_then(project, later, stock)
     assert run(project, PLAIN, f"import shop; install(){EDIT}{later}").stdout == f"{stock}\n"
 
 
+def test_functions_outlive_a_reload_of_their_emptied_module(project):
+    emptied = "pathlib.Path('shop.py').write_text(''); importlib.reload(shop)"
+    program = f"import shop; install(); importlib.reload(shop); {emptied}\nwith awaitsan.watch(): pass"
+    assert run(project, PLAIN, program).stdout == "1\n"
+    assert [finding["kind"] for finding in project.findings()] == ["lost-update"]
+
+
 @pytest.mark.parametrize(("value", "kinds"), [("old + 1", ["lost-update"]), ("1", [])])
 def test_a_task_of_another_thread_can_write_during_an_await_that_does_not_suspend(project, value, kinds):
     project.watch(f"""

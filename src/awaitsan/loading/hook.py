@@ -53,7 +53,8 @@ class Instrumenter:
 
     def is_current(self, function: Function) -> bool:
         """Whether it is from the latest rewriting of its file, and not from before a reload."""
-        return self._linker.functions[function.module.path][0].module is function.module
+        latest = self._linker.functions[function.module.path]
+        return bool(latest) and latest[0].module is function.module
 
     def _entry(self, source: bytes, path: str, tag: str) -> CacheEntry:
         return CacheEntry(
