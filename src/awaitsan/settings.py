@@ -139,7 +139,7 @@ def resolve(
             tell(f"ignored: {problem}")
     if rate is not None and not any((given or {}).get("provoke") for given in (flags, keywords)):
         values.pop("provoke", None)  # meant for the tests
-    settings = Settings(**values, root=_repository(folder or here) or system.parent_of(project or "") or folder or here)
+    settings = Settings(**values, root=_repository(folder or here) or beside or folder or here)
     if settings.provoke and settings.sample_rate:
         raise UsageError("provoke delays the program on purpose, so it cannot be combined with sample-rate")
     if settings.provoke and settings.seed is None:

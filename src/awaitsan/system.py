@@ -54,6 +54,8 @@ parent_of: Callable[[str], str] = partial(_path.dirname)
 name_of: Callable[[str], str] = partial(_path.basename)
 joined: Callable[[str, str], str] = partial(_path.join)
 
+STANDARD_LIBRARY = parent_of(real_path(os.__file__))
+
 
 def exists(path: str) -> bool:
     return _mode_at(path) != 0

@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 from _pytest.junitxml import xml_key
 
+from awaitsan import system
 from awaitsan.errors import UsageError
 from awaitsan.finding import Evidence, Finding, Record
 from awaitsan.integrations.twice.laboratory import VARIABLE as LABORATORY
@@ -30,7 +31,7 @@ _MOST_TESTS_NAMED = 5
 class PytestSession:
     def __init__(self, config: pytest.Config, flags: Mapping[str, object], warns: bool, doubles: bool) -> None:
         self._config = config
-        self._process_id = os.getpid()
+        self._process_id = system.process_id()
         self._item: pytest.Item | None = None
         self._pending: dict[str, Finding] = {}  # found since the last report on a test
         self._of_item: dict[str, str] = {}  # what this test has shown, in any of its tries
@@ -141,7 +142,7 @@ class PytestSession:
         self._of_item |= shown
         if report.when != "teardown":
             shown = dict(self._of_item)  # a rerun that happens to pass must not hide it
-        elif os.getpid() != self._process_id:  # as under `--forked`, which ends this process with no word
+        elif system.process_id() != self._process_id:  # as under `--forked`, which ends this process with no word
             self._session.collector.write_summary()
             vars(report)["awaitsan_summary"] = self._session.collector.summary()
         if not shown:

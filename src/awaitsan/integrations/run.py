@@ -11,6 +11,7 @@ from functools import partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 
+from awaitsan import system
 from awaitsan.errors import FOUND, UsageError
 from awaitsan.integrations import children, launch
 from awaitsan.loading.scope import Scope
@@ -45,7 +46,7 @@ class Run:
             spool = children.Spool(session)
             spool.export(self._scope)
             session.start()
-            close = partial(self._close, session, spool, os.getpid())
+            close = partial(self._close, session, spool, system.process_id())
             session.end_with(close)
         ending = self._launch()
         status = launch.exit_status(ending)
@@ -61,7 +62,7 @@ class Run:
     def _close(self, session: Session, spool: children.Spool, top: int) -> bool:
         """Returns whether the run fails."""
         session.close()
-        if os.getpid() != top:
+        if system.process_id() != top:
             return False
         totals = session.totals(spool.collect())
         session.print_closing(totals)

@@ -2,14 +2,12 @@
 
 import os
 import sys
-import sysconfig
 from collections.abc import Iterable
 
 from awaitsan import system
 from awaitsan.settings import is_path
 
 _OWN_FOLDER = system.parent_of(system.parent_of(system.real_path(__file__)))
-_LIBRARY = system.real_path(sysconfig.get_path("stdlib"))
 _INSTALLED = ("site-packages", "dist-packages", "__pypackages__")
 # The probes and reports run on these, so watching them would have the sanitizer watch itself.
 _NEVER = frozenset({"awaitsan", "importlib", "threading", "weakref", "_weakrefset", "linecache", "enum", "structlog"})
@@ -52,7 +50,7 @@ class Scope:
         return any(_is_within(path, folder) and not self._is_third_party(path, folder) for folder in self.folders)
 
     def _is_third_party(self, path: str, folder: str) -> bool:
-        if _is_within(path, _LIBRARY):
+        if _is_within(path, system.STANDARD_LIBRARY):
             return True
         parent = system.parent_of(path)
         while parent != folder and _is_within(parent, folder):

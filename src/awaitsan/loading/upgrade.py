@@ -71,8 +71,10 @@ class Upgrader:
         if not self._upgrades:
             return
         listed = gc.get_objects()
-        frozen = self._namespaces.keys() - map(id, listed) if gc.get_freeze_count() else set()
-        for function in (*listed, *_reachable_from([self._namespaces[address] for address in frozen])):
+        if gc.get_freeze_count():
+            frozen = self._namespaces.keys() - map(id, listed)
+            listed += _reachable_from([self._namespaces[address] for address in frozen])
+        for function in listed:
             if type(function) is FunctionType and (new := self._replacement(function.__code__)):
                 copy_marks(function.__code__, new)
                 function.__code__ = new

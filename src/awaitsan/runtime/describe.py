@@ -27,7 +27,6 @@ _LONGEST_SOURCE = 200
 _OPS = {Op.USE: "read", Op.ADVANCE: "iterate", Op.INSERT: "write", Op.APPEND: "add", Op.REMOVE: "delete"}
 _ROLES = {Role.READ: "read", Role.STORE: "write", Role.ITERATION: "iterate", Role.BEGINNING: "begin"}
 _REFLECTORS = ("getattr", "hasattr", "setattr", "delattr")
-_LIBRARY = system.parent_of(system.real_path(os.__file__))
 
 
 def fingerprint(race: Race) -> str:
@@ -160,10 +159,11 @@ class FindingBuilder:
             _, found, inside = file.rpartition(os.sep + marker + os.sep)
             if found:
                 return inside.replace(os.sep, "/")
-        if file.startswith(prefix := self._root.rstrip(os.sep) + os.sep) and not file.startswith(_LIBRARY):
+        library = system.STANDARD_LIBRARY
+        if file.startswith(prefix := self._root.rstrip(os.sep) + os.sep) and not file.startswith(library):
             return file.removeprefix(prefix).replace(os.sep, "/")
         searched = sorted((system.real_path(entry) for entry in sys.path if isinstance(entry, str)), key=len)
-        for folder in (_LIBRARY, *reversed(searched)):
+        for folder in (library, *reversed(searched)):
             if file.startswith(prefix := folder.rstrip(os.sep) + os.sep):
                 return file.removeprefix(prefix).replace(os.sep, "/")
         return system.name_of(file)
