@@ -314,6 +314,32 @@ def test_sampling_unpacks_no_function_that_never_runs(project):
     assert "library" in summary["modules"] and summary["functions_run"] == 0
 
 
+def test_lambdas_on_one_line_keep_their_own_code(project):
+    project.write(
+        "shapes.py",
+        """
+        class Square:
+            width, height = 1, 2
+            side = property(lambda self: self.width, lambda self, value: setattr(self, "width", value))
+
+        first, second = lambda: Square.width, lambda: Square.height
+        """,
+    )
+    program = """
+        import asyncio, shapes
+
+        async def main():
+            for _ in range(10):
+                await asyncio.sleep(0.01)
+                print(shapes.first(), shapes.second(), shapes.Square().side)
+
+        asyncio.run(main())
+    """
+    project.write("main.py", program)
+    run = project.awaitsan("run", "--sample-rate", "0.01", "main.py")
+    assert run.stdout == "1 2 1\n" * 10, run.stderr
+
+
 def test_plain_functions_run_their_own_code_between_bursts_and_are_watched_in_them(project):
     expected = [False, True] if sys.version_info < (3, 13) else [True]
     project.write("ledger.py", LEDGER)

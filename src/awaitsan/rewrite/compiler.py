@@ -77,12 +77,15 @@ def _plan_code(code: CodeType, catalog: Catalog, originals: dict[tuple[int, str]
 
 
 def _swappable_in(module_or_class: CodeType) -> Iterator[tuple[tuple[int, str], CodeType]]:
-    """Not one that suspends, which a burst could not reach while it runs, nor one that makes other functions."""
+    """Not one that suspends, which a burst could not reach while it runs, nor one that makes other functions.
+
+    Nor a lambda, whose line and name another may share.
+    """
     for code in _code_in(module_or_class):
         suspends = code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_GENERATOR)
         if not code.co_flags & CO_NEWLOCALS:
             yield from _swappable_in(code)
-        elif not suspends and all(map(_is_comprehension, _code_in(code))):
+        elif not suspends and code.co_name != "<lambda>" and all(map(_is_comprehension, _code_in(code))):
             yield (code.co_firstlineno, code.co_name), code
 
 
