@@ -129,6 +129,16 @@ def test_a_task_of_another_thread_can_write_during_an_await_that_does_not_suspen
     assert [finding["kind"] for finding in project.findings()] == kinds
 
 
+@pytest.mark.parametrize(("home", "is_watched"), [("common", True), ("site-packages/common", False)])
+def test_a_package_that_is_linked_into_the_project_is_watched_unless_it_is_installed(project, home, is_watched):
+    folder = project.root.parent / home
+    folder.mkdir(parents=True)
+    (project.root / "bank.py").rename(folder / "bank.py")
+    (project.root / "common").symlink_to(folder)
+    project.watch("import asyncio\nfrom common import bank\nasync def main(): await bank.race()\nasyncio.run(main())")
+    assert [finding["kind"] for finding in project.findings()] == ["lost-update"] * is_watched
+
+
 @pytest.mark.parametrize(("flags", "times"), [([], 0), (["-X", "no_debug_ranges"], 1)])
 def test_an_interpreter_without_columns_is_named(project, flags, times):
     assert project.python(*flags, "-B", "-m", "awaitsan", "run", "main.py").stderr.count("no_debug_ranges") == times

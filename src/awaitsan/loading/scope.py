@@ -38,7 +38,7 @@ class Scope:
         self._include |= other._include
 
     def contains(self, name: str, file: str) -> bool:
-        path = system.real_path(file)
+        path, as_linked = system.real_path(file), system.absolute_path(file)
         if name.partition(".")[0] in _NEVER or _is_within(path, _OWN_FOLDER):
             return False
         included = _matching(self._include, name, path)
@@ -47,16 +47,21 @@ class Scope:
             return False
         if included or path in self.files:
             return True
-        return any(_is_within(path, folder) and not self._is_third_party(path, folder) for folder in self.folders)
-
-    def _is_third_party(self, path: str, folder: str) -> bool:
         if _is_within(path, system.STANDARD_LIBRARY):
-            return True
+            return False
+        # A link in the project may lead to shared code outside it.
+        return self._is_in_project(path) or (self._is_in_project(as_linked) and not self._is_installed(path, ""))
+
+    def _is_in_project(self, path: str) -> bool:
+        return any(_is_within(path, folder) and not self._is_installed(path, folder) for folder in self.folders)
+
+    def _is_installed(self, path: str, folder: str) -> bool:
+        """Whether there is an environment above it, and below this folder."""
         parent = system.parent_of(path)
-        while parent != folder and _is_within(parent, folder):
+        while parent not in (folder, path):
             if self._is_environment(parent):
                 return True
-            parent = system.parent_of(parent)
+            path, parent = parent, system.parent_of(parent)
         return False
 
     def _is_environment(self, folder: str) -> bool:
