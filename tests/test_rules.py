@@ -86,7 +86,7 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         CUT,
         ({"flow_cuts": False}, E.OTHER_SHAPE),
         ({"other_moves_items": False}, E.OTHER_SHAPE),
-        ({"first_extent": Extent.ITEM}, E.OTHER_SHAPE),
+        ({"first_extent": Extent.ITEM}, None),
     )
     + table(
         KEYED,
@@ -151,6 +151,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         FLAG,
         ({"flow_is_idle": True}, E.SAME_CONSTANT),
         ({"flow_polled": True}, E.SAME_CONSTANT),
+        ({"other_is_awaited": True}, E.SAME_CONSTANT),
         ({"flow_is_idle": True, "then_now": 2}, None),
         ({"then_token": False}, E.AWAITED_CHANGE),
     )

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 Sources = int
 Statement = tuple[int, int, int, int | None]  # its first and last line, and the bytes of those where it starts and ends
 Span = tuple[int, int, int, int]
+Keywords = tuple[tuple[str, Sources], ...]  # the last under "**" stands for each parameter that is given nothing else
 
 # What can be said of one site. Plain integers, because an IntFlag would double the time to analyse a module.
 DEREFERENCED = 1 << 0  # the value is called, indexed, awaited or asked for an attribute
@@ -100,7 +101,7 @@ class Point(NamedTuple):
     waits: Sources
     receiver: Sources | None
     arguments: tuple[Sources, ...]
-    keywords: tuple[tuple[str, Sources], ...]
+    keywords: Keywords
     header: bool  # a `with` or `for` line, which interpreters place differently
     through_class: bool  # the first argument is the receiver, unless it calls a class method
     statement: Statement

@@ -51,6 +51,8 @@ VALUES = (
     *("({E} if {T} else {E})", "getattr({O}, 'a', {E})", "hasattr({O}, 'b')", "helper({E})", "{O}.missing"),
     *("len([{P} for item in {C} if burn()])", "sum(1 for item in {C} if burn() and {P})", "(lambda: {P})()"),
     *("len({{item: {P} for item in list({C})}})", "len(f'{{o.a}}{{len(xs)}}')", "len([*{C}, {E}])", "o.method({E})"),
+    *("len({C} or {C})", "len({C} if {T} else {C})", "({C} == {C})", "({C} <= {E})", "len(list(map(bool, {C})))"),
+    *("({K} in ({C} and {C}))", "len(note({C}))", "object.__setattr__({O}, 'a', {E})", "helper(*[{E}], {E})"),
     # Operands that change while the rest of their expression runs, and annotations, whose text must be kept.
     *("{M}.setdefault(total, rebind())", "{M}.get(cell, rebind())", "(cell in [rebind(), d][1])"),
     *("vars(o).get('a')", "getattr({O}, note('a'))", "note(annotated())"),
@@ -58,6 +60,7 @@ VALUES = (
 BINDINGS = ("({V} := {E})", "({V} := {E})", "d.setdefault(x, x := {E})")
 AWAITS = ("(await pause({E}))", "(await pause({E}))", "(await step({E}))", "(await fail())", "(await o.fetch({K}))")
 TESTS = ("{E}", "{C}", "not {C}", "{K} in {M}", "{K} not in {M}", "{O}.a is None", "{O}.a == {E}", "len({C}) > 2")
+TESTS += ("(({C} or {C}) if {E} else {C})", "(({C} and {C}) or {C})", "note({C})")
 TARGETS = ("{V}", "{V}", "{O}.a", "{O}.a", "{O}.b", "{M}[{K}]", "{M}[{K}]", "{S}[{I}]")
 SIMPLE = (
     *("{L} = {E}", "{L} = {E}", "x = {E}", "{L} += {E}", "{L} += {E}", "{L} = {L} = {E}", "{L}, {L} = {E}, {E}"),
@@ -79,6 +82,10 @@ COMPOUND = (
 SUSPENDING = (
     *("await pause()", "await pause()", "async with fresh() as y:\n{B}", "async for {L} in stream({E}):\n{B}"),
     *("x = {O}.a\nawait pause()\n{O}.a = x + {E}", "if {K} not in {M}:\n    await pause()\n    {M}[{K}] = {E}"),
+    *(
+        "for y in (item for item in {C} if burn()):\n    await pause()",
+        "y = [1 for item in {C} if await pause(burn())]",
+    ),
     "y = [item async for item in stream({P})]",
 )
 

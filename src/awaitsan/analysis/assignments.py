@@ -27,6 +27,8 @@ class AssignmentFlow(CallFlow):
                 self.saved.add(syntax.spelling(_copied(item)))
                 if is_new_container(item) or _copied(item) is not item:
                     self.built.add(target.id)
+                elif type(item) is not Name and self.may_be_shared(item):
+                    self.aliases.add(target.id)
         for target, sources, item in results:
             self.assign(target, sources, item)
 
@@ -97,7 +99,7 @@ class AssignmentFlow(CallFlow):
             self.point(target, 0, self.base(target, plan.DEREFERENCED), (sources,))
             self._fill_field(target, sources)
             site = self.site(target, "attribute", self.scope.mangled(target.attr), text)
-            if self._is_self(target.value) and self.scope.name in plan.CONSTRUCTORS:
+            if self._is_being_made(target.value):
                 site.flags |= plan.CONSTRUCTS
         elif type(target) is Subscript:
             base = self.base(target, plan.DEREFERENCED)
@@ -115,6 +117,7 @@ class AssignmentFlow(CallFlow):
             site.flags |= plan.CONSTANT if is_constant else 0
             is_the_tested_flag = self.reads_of.get(text, 0) if is_constant else 0
             self.facts.busy |= self.guards & ~is_the_tested_flag
+            self.overturned |= is_the_tested_flag & self.enclosing & self.aged
             self.act(sources)
             self._note_cut(site, target)
             if not site.flags & plan.CONSTRUCTS:
@@ -136,6 +139,9 @@ class AssignmentFlow(CallFlow):
     def _is_self(self, node: ast.expr) -> bool:
         return type(node) is Name and node.id == self.facts.parameters[0] and self.scope.is_method
 
+    def _is_being_made(self, owner: ast.expr) -> bool:
+        return self._is_self(owner) and self.scope.name in plan.CONSTRUCTORS
+
     def _classify_store(self, site: SiteFacts, value: ast.expr | None) -> None:
         target = site.node
         if value is not None and syntax.spelling(value) == site.text:
@@ -155,8 +161,8 @@ class AssignmentFlow(CallFlow):
             site.flags |= plan.CARRIES
             self.facts.carried |= site.data
 
-    def store_by_name(self, call: Call, text: str, sources: int) -> None:
-        site = self.site(call, "reflect", syntax.last_name(call), text)
+    def store_by_name(self, call: Call, function: str, text: str, sources: int) -> None:
+        site = self.site(call, "reflect", function, text, plan.CONSTRUCTS if self._is_being_made(call.args[0]) else 0)
         site.data = sources & ~self.validated
         site.flags |= plan.FRESH if self.reads_of.get(text, 0) & site.data & ~self.aged else plan.BLIND
         self.note_write(text, sources)

@@ -2,7 +2,7 @@
 
 import ast
 from ast import Attribute, Call, Load, Name, Subscript
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import Literal
 
@@ -10,6 +10,7 @@ from awaitsan.analysis import syntax, vocabulary
 from awaitsan.backends.primitives import METHOD_NAMES
 
 Birth = Literal["new", "result", "returning"]  # the probes of `probes.births`
+_Namer = Callable[[Call], str]
 
 # These give an object that was kept somewhere, and may have been shared there.
 _FETCHERS = vocabulary.TAKERS | METHOD_NAMES | {"get", "setdefault", "getattr", "next", "anext"}
@@ -29,14 +30,14 @@ def is_new_container(node: ast.AST | None) -> bool:
     return isinstance(node, syntax.DISPLAYS) and type(getattr(node, "ctx", None)) not in (ast.Store, ast.Del)
 
 
-def find_births(nodes: syntax.Nodes) -> dict[ast.AST, Birth]:
+def find_births(nodes: syntax.Nodes, standard_name: _Namer) -> dict[ast.AST, Birth]:
     births: dict[ast.AST, Birth] = {}
     for node in nodes.of(Call, ast.Await, Subscript, ast.BinOp, *syntax.DISPLAYS):
         if is_new_container(node):
             births[node] = "new"
-        elif _may_be_new(node):
+        elif _may_be_new(node, standard_name):
             births[node] = "result"
-    for spent in _spent(nodes) if births else ():
+    for spent in _spent(nodes, standard_name) if births else ():
         births.pop(spent, None)
     for statement in nodes[ast.Return]:
         value = statement.value
@@ -45,14 +46,15 @@ def find_births(nodes: syntax.Nodes) -> dict[ast.AST, Birth]:
     return births
 
 
-def _may_be_new(node: ast.AST) -> bool:
+def _may_be_new(node: ast.AST, standard_name: _Namer) -> bool:
     if type(node) is Subscript:
         return type(node.slice) is ast.Slice and type(node.ctx) is Load
     if type(node) is ast.BinOp:
         return is_new_container(node.left) or is_new_container(node.right)
     call = node.value if type(node) is ast.Await else node
-    name = syntax.last_name(call)
-    return type(call) is Call and name not in _FETCHERS and name not in vocabulary.MAKE_NO_CONTAINER
+    if type(call) is not Call or syntax.last_name(call) in _FETCHERS:
+        return False
+    return standard_name(call) not in vocabulary.MAKE_NO_CONTAINER
 
 
 def _may_have_left_its_place(node: ast.expr) -> bool:
@@ -60,7 +62,7 @@ def _may_have_left_its_place(node: ast.expr) -> bool:
     return type(owner) is not Name or owner.id not in ("self", "cls")
 
 
-def _spent(nodes: syntax.Nodes) -> Iterator[ast.AST]:
+def _spent(nodes: syntax.Nodes, standard_name: _Namer) -> Iterator[ast.AST]:
     """The operands that nothing can come back to."""
     for kinds, field in _SPENT_FIELDS:
         yield from map(attrgetter(field), nodes.of(*kinds))
@@ -71,5 +73,5 @@ def _spent(nodes: syntax.Nodes) -> Iterator[ast.AST]:
         yield comparison.left
         yield from (item for item in comparison.comparators if not is_lookup or is_new_container(item))
     for call in nodes[Call]:
-        if syntax.last_name(call) in vocabulary.CONSUMERS:
+        if standard_name(call) in vocabulary.CONSUMERS:
             yield from call.args

@@ -6,10 +6,12 @@ from ast import Attribute, Call, Constant, Name
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.expressions import ExpressionFlow, union
+from awaitsan.analysis.facts import SiteFacts
+from awaitsan.plan import Keywords
 
 
 class CallFlow(ExpressionFlow):
-    def store_by_name(self, call: Call, text: str, sources: int) -> None:
+    def store_by_name(self, call: Call, function: str, text: str, sources: int) -> None:
         raise NotImplementedError
 
     def awaited(self, node: ast.Await) -> int:
@@ -22,7 +24,7 @@ class CallFlow(ExpressionFlow):
         else:
             sources = self.value(node.value, plan.DEREFERENCED)
             own = self.source(node, "call")
-            self.point(node, own)
+            self.point(node, own, None, (), (("**", self.derived(sources)),))  # a coroutine that was made earlier
             self.facts.handed |= self.contents(syntax.spelling(node.value))
         self.suspend(node)
         self.act(sources & ~own)
@@ -36,12 +38,12 @@ class CallFlow(ExpressionFlow):
         callee, name = node.func, syntax.last_name(node)
         receiver: int | None = None
         sources = 0
-        is_method = type(callee) is Attribute and not self._is_module(callee.value)
+        is_method = self.scope.calls_a_method(node)
         if type(callee) is not Attribute:
             sources = self.value(callee, plan.DEREFERENCED)
         elif is_method and name in vocabulary.WHOLE_METHODS:
             receiver = self.whole(callee.value, vocabulary.WHOLE_METHODS[name], plan.DEREFERENCED)
-        elif not is_method or name in vocabulary.BUILTIN_METHODS or name in self.scope.module.functions:
+        elif not is_method or not self._may_be_callback(name):
             receiver = self.value(callee.value, plan.DEREFERENCED)
             if is_method and (awaited or (name not in vocabulary.BUILTIN_METHODS and not _is_local_call(node))):
                 self.site(callee, "receiver", name, syntax.spelling(callee.value))
@@ -51,9 +53,11 @@ class CallFlow(ExpressionFlow):
         contents = self.derived(self.contents(owner)) if owner else 0
         if contents:
             receiver = (receiver or 0) | contents
-        reader = "str" if name == "format" and isinstance(getattr(callee, "value", None), Constant) else name
-        arguments = tuple([self._argument(item, reader) for item in node.args])
-        keywords = tuple([(item.arg or "**", self._argument(item.value, reader)) for item in node.keywords])
+        function = _function_behind(node) if is_method else name
+        how = vocabulary.CONSUMERS.get(function) if function else vocabulary.READING_METHODS.get(name)
+        may_read = function not in vocabulary.INSPECTORS and name not in vocabulary.BUILTIN_METHODS
+        arguments = tuple([self._argument(item, how, may_read) for item in node.args])
+        keywords = tuple([(item.arg or "**", self._argument(item.value, how, may_read)) for item in node.keywords])
         if name in vocabulary.REGISTRARS:
             self._note_callbacks(node)
         if name in ("min", "max") and not is_method and len(node.args) > 1:
@@ -61,12 +65,12 @@ class CallFlow(ExpressionFlow):
             pairs = zip(node.args, arguments, strict=True)
             self.facts.branched |= self.close(union([found for item, found in pairs if self.may_be_shared(item)]))
         given = union([*arguments, *[item for _, item in keywords]])
-        if name not in vocabulary.CONSUMERS and name not in vocabulary.INSPECTORS:
+        if function not in vocabulary.CONSUMERS and function not in vocabulary.INSPECTORS:
             self.used(given)
             self.act(given | (receiver or 0) | self.derived(sources))
         if awaited:
             self.facts.handed |= given | contents
-        if name in vocabulary.INSPECTORS and not is_method:
+        if function in vocabulary.INSPECTORS:
             return given
         if _is_local_call(node):
             self.facts.called.add(name)
@@ -76,9 +80,9 @@ class CallFlow(ExpressionFlow):
         self.name_source(name, bit)
         self.calls_on[owner] = self.calls_on.get(owner, 0) | bit
         called = receiver if is_method else self.derived(sources) or None  # a closure holds what it captured
-        self.point(node, bit, called, arguments, keywords, _is_through_class(callee))
+        self.point(node, bit, called, *_as_received(node, arguments, keywords), _is_through_class(callee))
         sources |= given | (receiver or 0) | bit
-        if type(callee) is Attribute and is_method:
+        if type(callee) is Attribute and is_method and not self._is_plain_setattr(node):
             return self._container_method(node, callee.value, sources, given, awaited)
         return sources | self._builtin_function(node, name, arguments)
 
@@ -115,18 +119,20 @@ class CallFlow(ExpressionFlow):
             sources &= self.reads_through.get(syntax.spelling(call.func.value), 0)
         self.note_stale(self.facts.passed_to, syntax.last_name(call), sources)
 
-    def _is_module(self, node: ast.expr) -> bool:
-        return type(node) is Name and node.id in self.scope.module.modules and not self.scope.owner_of(node.id)
+    def _may_be_callback(self, name: str) -> bool:
+        """Whether what is called may be kept in an attribute, where another task can replace it."""
+        module = self.scope.module
+        return name in module.assigned or not (name in vocabulary.BUILTIN_METHODS or name in module.functions)
 
-    def _argument(self, node: ast.expr, callee: str) -> int:
+    def _argument(self, node: ast.expr, how: int | None, may_read: bool) -> int:
+        """`how` is given if the callee is known to read all of it."""
         if type(node) is ast.Dict and None not in node.keys:
             # What is in it goes to the call too, as in `post(json={"events": self.events})`.
             pairs = zip(node.keys, node.values, strict=True)
-            return union([self.value(key) | self._argument(item, callee) for key, item in pairs])
-        if callee in vocabulary.CONSUMERS:
-            return self.whole(node, vocabulary.CONSUMERS[callee])
-        is_inert = callee in vocabulary.INSPECTORS or callee in vocabulary.BUILTIN_METHODS
-        if is_inert or (type(node) is Name and node.id not in self.scope.mutated):
+            return union([self.value(key) | self._argument(item, how, may_read) for key, item in pairs])
+        if how is not None:
+            return self.whole(node, how)
+        if not may_read or (type(node) is Name and node.id not in self.scope.mutated):
             return self.value(node)
         return self.whole(node, plan.PASSED) if self.scope.can_suspend else self.value(node)
 
@@ -143,6 +149,7 @@ class CallFlow(ExpressionFlow):
             self.note_write(text, 0)
             site = self.site(node, "method", name, text, plan.SAVED if text in self.saved else 0)
             self.note_added(site, given)
+            self._note_refill(site)
             if name == "setdefault" and _names_a_key(node):
                 site.text = f"{text}[{syntax.spelling(node.args[0])}]"
                 site.bit = self.source(node, "method", site.text)
@@ -151,17 +158,32 @@ class CallFlow(ExpressionFlow):
                 return self.facts.points[node].bit  # a popped item is the task's own
         return sources
 
+    def _note_refill(self, site: SiteFacts) -> None:
+        """To clear a container and fill it in the same step is to overwrite it with what goes in."""
+        if site.label == "clear":
+            self.cleared[site.text] = site
+        elif site.label in vocabulary.ADDERS and (clearing := self.cleared.get(site.text)):
+            clearing.data |= site.data
+
+    def _is_plain_setattr(self, node: Call) -> bool:
+        """As frozen classes are changed. Inside `__setattr__`, the store has been seen where it began."""
+        is_spelt_so = syntax.last_name(node) == "__setattr__" and syntax.spelling(node.func) == "object.__setattr__"
+        return is_spelt_so and self.scope.name != "__setattr__"
+
     def _builtin_function(self, node: Call, name: str, arguments: tuple[int, ...]) -> int:
-        if name not in vocabulary.REFLECTORS and name not in vocabulary.MUTATING_FUNCTIONS:
-            return 0
+        if self._is_plain_setattr(node):
+            name = "setattr"
+        elif name not in vocabulary.MUTATING_FUNCTIONS:
+            if name not in vocabulary.REFLECTORS or not self._is_builtin(node.func):
+                return 0
         match node.args:
             case _ if any(isinstance(item, ast.Starred) for item in node.args):
                 pass
-            case [owner, attribute, *_] if name in vocabulary.REFLECTORS and self._is_builtin(node.func):
+            case [owner, attribute, *_] if name in vocabulary.REFLECTORS:
                 spelt = attribute.value if type(attribute) is Constant else f"<{syntax.spelling(attribute)}>"
                 text = f"{syntax.spelling(owner)}.{spelt!s}"
                 if name in ("setattr", "delattr"):
-                    self.store_by_name(node, text, union(list(arguments[2:])))
+                    self.store_by_name(node, name, text, union(list(arguments[2:])))
                     return 0
                 how = plan.MEMBERSHIP if name == "hasattr" else plan.CAUGHT if len(node.args) > 2 else 0
                 return self.read(node, "reflect", name, text, how)
@@ -173,6 +195,22 @@ class CallFlow(ExpressionFlow):
         if type(node) is not Name:
             return False
         return node.id not in self.scope.module.functions and not self.scope.owner_of(node.id)
+
+
+def _as_received(call: Call, arguments: tuple[int, ...], keywords: Keywords) -> tuple[tuple[int, ...], Keywords]:
+    """From a starred argument on, each could reach any parameter, as what follows `**` can."""
+    for index, item in enumerate(call.args):
+        if type(item) is ast.Starred:
+            unnamed = union([*arguments[index:], *[sources for name, sources in keywords if name == "**"]])
+            return arguments[:index], (*keywords, ("**", unnamed))
+    return arguments, keywords
+
+
+def _function_behind(method_call: Call) -> str:
+    """A method of a literal string only makes a text. Any other could do anything."""
+    name = syntax.last_name(method_call)
+    is_of_literal = type(method_call.func) is Attribute and type(method_call.func.value) is Constant
+    return "" if not is_of_literal else "str" if name == "format" else name
 
 
 def _names_a_key(call: Call) -> bool:

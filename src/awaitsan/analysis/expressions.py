@@ -1,12 +1,16 @@
 """Follows sources through expressions, and notes each read on the way."""
 
 import ast
+import sys
 from ast import Attribute, Call, Constant, Name, Subscript
+from collections.abc import Callable
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import Role
 from awaitsan.analysis.state import FlowState
+
+_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 class ExpressionFlow(FlowState):
@@ -34,10 +38,8 @@ class ExpressionFlow(FlowState):
             case ast.UnaryOp(op=ast.Not()):
                 return self.truth(node.operand)
             case ast.IfExp():
-                test = self.test(node.test)
-                chosen = self._under(test, node.body) | self._under(test, node.orelse)
-                return chosen | self.whole_bits(test)
-            case ast.BinOp(op=ast.Add() | ast.BitOr() | ast.BitAnd() | ast.Sub()):
+                return self._choice(node, self.value)
+            case ast.BinOp(op=ast.Add() | ast.BitOr() | ast.BitAnd() | ast.BitXor() | ast.Sub()):
                 return self._operand(node.left, node.right) | self._operand(node.right, node.left)
             case ast.Lambda():
                 return self.closure(node)
@@ -99,29 +101,39 @@ class ExpressionFlow(FlowState):
         return sources
 
     def truth(self, node: ast.expr) -> int:
-        if isinstance(node, ast.BoolOp):
+        # A probe around one of these two would have the interpreter test an operand twice.
+        if type(node) is ast.BoolOp:
             return self._alternatives(node, tested=True)
+        if type(node) is ast.IfExp:
+            return self._choice(node, self.truth)
         return self.whole(node, plan.SHAPE | plan.TRUTH)
 
     def whole(self, node: ast.expr, how: int = 0, use: int = 0) -> int:
         """The value is used as a whole, which reads all of it if it is a container."""
         sources = self.value(node, use)
-        if self.may_be_shared(node):
+        if self.may_be_shared(node) or self._may_return_shared(node):
             bit = self.read(node, "whole", "", syntax.spelling(node), how)
-            if type(node) is Name and how & plan.TRUTH:
-                self.point(node, bit, sources)  # for its `__bool__` or `__len__`
-                test = getattr(self.statement, "test", None)
-                if isinstance(self.statement, (ast.If, ast.While)) and node is getattr(test, "operand", test):
-                    self.point(self.statement, bit, sources)  # 3.11 places that call at the whole statement
+            if how & plan.TRUTH:
+                self._note_truth_call(node, bit, sources)
             sources |= bit
         return sources
 
+    def _note_truth_call(self, node: ast.expr, bit: int, receiver: int) -> None:
+        """Of its `__bool__` or `__len__`. Other operands than a name have a point already."""
+        if type(node) is Name:
+            self.point(node, bit, receiver)
+        if sys.version_info < (3, 12) and isinstance(self.statement, (ast.If, ast.While)):
+            earlier = self.facts.points.get(self.statement)  # 3.11 places each such call at the whole statement
+            self.point(self.statement, bit | (earlier.bit if earlier else 0), receiver)
+
     def iterable(self, node: ast.expr, suspends: bool) -> int:
-        is_snapshot = type(node) is Call and syntax.last_name(node) in vocabulary.SNAPSHOTS
-        may_be_live = isinstance(node, (Call, ast.BoolOp, ast.IfExp)) or self.may_be_shared(node)
+        if suspends and type(node) is ast.GeneratorExp:
+            return self._comprehension(node, is_consumed_slowly=True)
+        is_snapshot = type(node) is Call and self.scope.standard_name(node) in vocabulary.SNAPSHOTS
+        may_be_live = isinstance(node, (ast.BoolOp, ast.IfExp)) or self.may_be_container(node)
         if not suspends or is_snapshot or not may_be_live:
             return self.whole(node, plan.KEYS, plan.DEREFERENCED)
-        inner = node.values[0] if isinstance(node, ast.BoolOp) else node.body if isinstance(node, ast.IfExp) else node
+        inner = (syntax.operands_given_by(node) or [node])[0]
         while type(inner) is Call and (inner.args or type(inner.func) is Attribute):
             inner = inner.args[0] if inner.args else inner.func.value  # type: ignore[attr-defined]
         how = 0 if syntax.last_name(node) in ("items", "values") else plan.KEYS
@@ -131,12 +143,20 @@ class ExpressionFlow(FlowState):
     def may_be_shared(self, node: ast.expr) -> bool:
         if type(node) is Name:
             return node.id not in self.scope.private and not node.id.startswith("@")
-        if type(node) is Call:
-            return syntax.last_name(node) in ("get", "setdefault", "getattr")
-        return type(node) is Attribute or (type(node) is Subscript and type(node.slice) is not ast.Slice)
+        if type(node) is Attribute or (type(node) is Subscript and type(node.slice) is not ast.Slice):
+            return True
+        if type(node) is Call and syntax.last_name(node) in ("get", "setdefault", "getattr"):
+            return True
+        return any(map(self.may_be_shared, syntax.operands_given_by(node)))
+
+    def _may_return_shared(self, node: ast.expr) -> bool:
+        """As a getter does. Whether anything else has the result shows when it runs."""
+        if type(node) is Call and syntax.last_name(node) != "cast":
+            return self.scope.standard_name(node) not in vocabulary.GIVE_NOTHING_SHARED
+        return type(node) is ast.Await or any(map(self._may_return_shared, syntax.operands_given_by(node)))
 
     def may_be_container(self, node: ast.expr) -> bool:
-        return isinstance(node, (Call, ast.Await)) or self.may_be_shared(node)
+        return type(node) is Call or self.may_be_shared(node) or self._may_return_shared(node)
 
     def read(self, node: ast.expr, role: Role, name: str, text: str, how: int = 0) -> int:
         site = self.site(node, role, name, text, how)
@@ -191,11 +211,14 @@ class ExpressionFlow(FlowState):
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else []
         return self.may_be_container(node.value) and not any(isinstance(part, ast.Slice) for part in parts)
 
-    def _operand(self, node: ast.expr, other: ast.expr) -> int:
-        is_collection = isinstance(other, (*syntax.DISPLAYS, Name, Attribute, Call, ast.Await))
-        if is_collection and (isinstance(other, syntax.DISPLAYS) or type(node) is not Name):
-            return self.whole(node)
-        return self.value(node)
+    def _operand(self, node: ast.expr, other: ast.expr, use: int = 0) -> int:
+        """Of an operator that works on numbers and on containers. Arithmetic on mere locals gets no probe."""
+        may_be_number = type(node) is Name and node.id not in self.aliases and not isinstance(other, syntax.DISPLAYS)
+        if may_be_number or not isinstance(other, (*syntax.DISPLAYS, Name, Attribute, Subscript, Call, ast.Await)):
+            return self.value(node, use)
+        if type(other) is Call and self.scope.standard_name(other) in vocabulary.GIVE_SCALARS:
+            return self.value(node, use)
+        return self.whole(node, use, use)
 
     def _compare(self, node: ast.Compare) -> int:
         left, right = node.left, node.comparators[0]
@@ -213,8 +236,8 @@ class ExpressionFlow(FlowState):
         sides = []
         for side, other in ((left, right), (right, left)):
             use = 0 if type(other) is Constant or syntax.last_name(other).isupper() else plan.COMPARED
-            by_value = isinstance(node.ops[0], (ast.Eq, ast.NotEq)) and isinstance(other, syntax.DISPLAYS)
-            sides.append(self.whole(side, 0, use) if by_value else self.value(side, use))
+            by_value = use and not isinstance(node.ops[0], (ast.Is, ast.IsNot))
+            sides.append(self._operand(side, other, use) if by_value else self.value(side, use))
         self._validate(left, sides[1])
         self._validate(right, sides[0])
         return sides[0] | sides[1]
@@ -242,20 +265,21 @@ class ExpressionFlow(FlowState):
         self.enclosing = outer
         return sources
 
-    def _under(self, test: int, node: ast.expr) -> int:
-        outer = self.enclosing
+    def _choice(self, node: ast.IfExp, evaluate: Callable[[ast.expr], int]) -> int:
+        test, outer = self.test(node.test), self.enclosing
         self.enclosing |= test
-        sources = self.value(node)
+        sources = evaluate(node.body) | evaluate(node.orelse)
         self.enclosing = outer
-        return sources
+        return sources | self.whole_bits(test)
 
-    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> int:
+    def _comprehension(self, node: _Comprehension, is_consumed_slowly: bool = False) -> int:
         outer = self.context, self.shadowed
         hidden: dict[str, int] = {}
         sources = 0
         results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
-        suspends = any(item in self.scope.suspending for item in results)
-        for clause in node.generators:
+        for index, clause in enumerate(node.generators):
+            each_round = [*clause.ifs, *node.generators[index + 1 :], *results]
+            suspends = is_consumed_slowly or not self.scope.suspending.isdisjoint(each_round)
             items = self.value(clause.iter) if clause.is_async else self.iterable(clause.iter, suspends)
             if clause.is_async:
                 self.suspend(node)

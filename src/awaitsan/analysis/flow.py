@@ -40,6 +40,7 @@ class FunctionFlow(AssignmentFlow):
         self._rounds: dict[ast.AST, Path] = {}
         self._loop_exits: list[tuple[int, int]] = []  # for each open loop: tests outside it, tests that leave a round
         self._jumps: list[list[Path]] = []
+        self._breaking = 0  # tests that can break out of the innermost loop
 
     def walk(self) -> None:
         if isinstance(self.scope.node, ast.Lambda):
@@ -68,7 +69,7 @@ class FunctionFlow(AssignmentFlow):
                 self.facts.returned |= self.value(node.value)
                 self.returns_values |= not syntax.is_none(node.value)
                 if self._loop_exits:
-                    self.facts.polled |= self.enclosing & ~self._loop_exits[-1][0]
+                    self._note_end_of_round()
                 self.choosers |= self.enclosing
                 self.chosen |= self.choosers
                 self.exited |= self.enclosing
@@ -82,6 +83,7 @@ class FunctionFlow(AssignmentFlow):
                 self.exited |= self.enclosing
                 return False
             case ast.Break() | ast.Continue():
+                self._breaking |= self.enclosing if type(node) is ast.Break else 0
                 self._leave_round()
                 return False
             case ast.While() | ast.For() | ast.AsyncFor():
@@ -129,10 +131,14 @@ class FunctionFlow(AssignmentFlow):
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
         return falls_through
 
+    def _note_end_of_round(self) -> None:
+        """A test that ends a round is a loop's condition too, unless its own branch has overturned it."""
+        self.facts.polled |= self.enclosing & ~self._loop_exits[-1][0] & ~self.overturned
+
     def _leave_round(self) -> None:
         if self._loop_exits:
             outside, leaving = self._loop_exits[-1]
-            self.facts.polled |= self.enclosing & ~outside  # a test that ends a round is a loop's condition too
+            self._note_end_of_round()
             tests = self.enclosing & ~outside & ~self.exited
             self._loop_exits[-1] = outside, leaving | tests
             self.exited |= tests
@@ -156,6 +162,7 @@ class FunctionFlow(AssignmentFlow):
             items |= self._header(node, items)
         self._loop_exits.append((self.enclosing, 0))
         self._jumps.append([])
+        outer_breaking, self._breaking = self._breaking, 0
         self.loop_depth += 1
         last = self.explore(partial(self._round, node, items, just_chosen), test)
         self.loop_depth -= 1
@@ -165,7 +172,8 @@ class FunctionFlow(AssignmentFlow):
         self._rounds[node] = Path({name: self.locals.get(name, 0) for name in last.bindings}, self.aged, 0, True)
         if isinstance(node, ast.While) and all(_only_waits(item) for item in node.body):
             self.exited |= test  # what follows a loop that only waits relies on the awaited condition
-        self.merge([self.stay(), self._branch(node.orelse, 0)])
+        breaking, self._breaking = self._breaking, outer_breaking
+        self.merge([self.stay(), self._branch(node.orelse, breaking)])
 
     def _round(self, node: ast.While | ast.For | ast.AsyncFor, items: int, just_chosen: int) -> bool:
         # A filter counts as an `if` at the start of each round. So it governs only what follows an await.
@@ -187,7 +195,7 @@ class FunctionFlow(AssignmentFlow):
         return bit
 
     def _with(self, node: ast.With | ast.AsyncWith) -> bool:
-        outer = self.context
+        outer, suppressed = self.context, set[str]()
         managers = [self.value(item.context_expr, plan.DEREFERENCED) for item in node.items]
         entered = self._header(node, managers[-1])
         for item, sources in zip(node.items, managers, strict=True):
@@ -199,8 +207,11 @@ class FunctionFlow(AssignmentFlow):
                 self.facts.handlers[item] = node.lineno, node.end_lineno or 0, named
             if syntax.last_name(item.context_expr) == "suppress":
                 self.context |= plan.CAUGHT
-        may_swallow = self.context != outer
-        falls_through = self.block(node.body) or may_swallow
+                suppressed.update(named)
+        may_swallow, before = self.context != outer, self.seen
+        falls_through = self.block(node.body)
+        if suppressed and not falls_through:
+            self._note_fallback(self._lookups(node.body, suppressed, before))
         self.context = outer
         if isinstance(node, ast.AsyncWith):
             self.suspend(node)
@@ -209,7 +220,13 @@ class FunctionFlow(AssignmentFlow):
         if given := tuple(filter(None, map(self.contents, names))):
             self.facts.points[node] = self.facts.points[node]._replace(arguments=given)
             self.facts.wanted |= reduce(or_, given) & self.aged
-        return falls_through
+        return falls_through or may_swallow
+
+    def _note_fallback(self, lookups: int) -> None:
+        """What follows runs only if one of these has failed."""
+        self.facts.branched |= lookups
+        self.exited |= lookups
+        self.choosers |= lookups
 
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
         errors = {name for handler in node.handlers for name in syntax.error_names(handler.type)}
@@ -226,8 +243,7 @@ class FunctionFlow(AssignmentFlow):
         test = self._lookups(node.body, errors, before)
         self.facts.branched |= test
         if not body.falls_through:
-            self.exited |= test
-            self.choosers |= test
+            self._note_fallback(test)
         paths = [self.explore(partial(self._resume, [body], node.orelse), test)]
         interrupted = [self.stay(), Path(body.bindings, body.aged, 0, True)]
         for handler in node.handlers:

@@ -28,6 +28,7 @@ _KEEPING_FIELDS: tuple[tuple[tuple[type[ast.AST], ...], str], ...] = (
 class ModuleNames:
     modules: set[str] = field(default_factory=set)  # bound by `import name`
     functions: set[str] = field(default_factory=set)
+    assigned: set[str] = field(default_factory=set)  # attributes
     rebound_globals: set[str] = field(default_factory=set)
     rebound: set[str] = field(default_factory=set)  # those, and the cells of any function
 
@@ -87,6 +88,17 @@ class Scope:
             return GLOBAL if name in self.module.rebound_globals else 0
         return CELL if name in owner.rebound_cells else 0
 
+    def calls_a_method(self, call: Call) -> bool:
+        if type(call.func) is not Attribute:
+            return False
+        owner = call.func.value
+        return type(owner) is not Name or owner.id not in self.module.modules or bool(self.owner_of(owner.id))
+
+    def standard_name(self, call: Call) -> str:
+        """The name by which the vocabulary may know the callee. `cache.set(...)` is not the built-in `set`."""
+        name = syntax.last_name(call)
+        return name if name in vocabulary.BUILTIN_METHODS or not self.calls_a_method(call) else ""
+
     def mangled(self, name: str) -> str:
         prefix = name.startswith("__") and not name.endswith("__") and self.class_name.lstrip("_")
         return f"_{prefix}{name}" if prefix else name
@@ -104,10 +116,13 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
         if scope is not None:
             uses[scope] = nodes
             _note_bindings(scope, nodes)
+        elif parent is not None:
+            _note_class_uses(parent, nodes)
+        names.assigned.update([node.attr for node in nodes[Attribute] if type(node.ctx) is not Load])
         for statement in nodes[ast.Import]:
             names.modules.update((item.asname or item.name).partition(".")[0] for item in statement.names)
         for node in nodes.definitions:
-            if not vocabulary.JIT_DECORATORS.isdisjoint(_decorators_of(node)):
+            if _is_for_a_jit(node):
                 continue
             if isinstance(node, ast.ClassDef):
                 pending.append((list(node.body), f"{prefix}{node.name}.", node.name, parent, None))
@@ -127,7 +142,7 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
         if scope.can_suspend or scope.is_generator:
             _find_suspensions(scope, uses[scope].in_order)
         if not isinstance(scope.node, ast.Lambda):  # one with no site keeps its own code
-            scope.births = find_births(uses[scope])
+            scope.births = find_births(uses[scope], scope.standard_name)
     return scopes
 
 
@@ -138,6 +153,13 @@ def _scope_of(
     can_suspend = type(node) is ast.AsyncFunctionDef or "contextmanager" in decorators
     is_method = parameters[0] in ("self", "cls") or (is_in_class and "staticmethod" not in decorators)
     return Scope(node, name, prefix + name, class_name, parent, module, parameters, can_suspend, is_method)
+
+
+def _is_for_a_jit(node: ast.AST) -> bool:
+    """None compiles a coroutine. So above one, a decorator such as `app.function` only shares a JIT's name."""
+    if vocabulary.JIT_DECORATORS.isdisjoint(_decorators_of(node)):
+        return False
+    return not any(type(part) is ast.AsyncFunctionDef for part in ast.walk(node))
 
 
 def _decorators_of(node: ast.AST) -> list[str]:
@@ -175,6 +197,12 @@ def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
     scope.has_loops = bool(nodes.of(ast.For, ast.AsyncFor, ast.While))
 
 
+def _note_class_uses(around: Scope, nodes: syntax.Nodes) -> None:
+    for name in nodes[Name]:
+        if owner := around.owner_of(name.id):
+            owner.captured.add(name.id)
+
+
 def _share_with_owners(scope: Scope, nodes: syntax.Nodes) -> None:
     for name in scope.declared_global & scope.bound:
         scope.module.rebound_globals.add(name)
@@ -202,14 +230,14 @@ def _find_mutations(scope: Scope, nodes: syntax.Nodes) -> None:
             scope.mutated.add(syntax.spelling(call.func.value))
 
 
-def _kept_inside(nodes: syntax.Nodes) -> Iterator[ast.AST | None]:
+def _kept_inside(scope: Scope, nodes: syntax.Nodes) -> Iterator[ast.AST | None]:
     """The operands that do not leave the function by that use."""
     for kinds, name in _KEEPING_FIELDS:
         yield from map(attrgetter(name), nodes.of(*kinds))
     for call in nodes[Call]:
         if type(call.func) is Attribute:
             yield call.func.value
-        if syntax.last_name(call) in vocabulary.CONSUMERS:
+        if scope.standard_name(call) in vocabulary.CONSUMERS:
             yield from call.args
     yield from [keyword.value for keyword in nodes[ast.keyword] if keyword.arg is None]
     for comparison in nodes[ast.Compare]:
@@ -223,7 +251,7 @@ def _find_private_containers(scope: Scope, nodes: syntax.Nodes) -> None:
     created = {target.id for target in made if type(target) is Name}
     created.update([given.arg for given in (scope.node.args.vararg, scope.node.args.kwarg) if given])
     if created:
-        harmless = {*made, *_kept_inside(nodes)}
+        harmless = {*made, *_kept_inside(scope, nodes)}
         created -= {name.id for name in nodes[Name] if name not in harmless}
         scope.private = created.difference(scope.captured, scope.declared_global, scope.declared_nonlocal, scope.given)
 

@@ -10,7 +10,7 @@ from awaitsan.analysis import syntax
 from awaitsan.analysis.facts import FunctionFacts, Role, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.errors import TooLargeError
-from awaitsan.plan import Point
+from awaitsan.plan import Keywords, Point
 
 MOST_SOURCES = 20_000
 
@@ -36,7 +36,8 @@ class FlowState:
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "_bits", "statement", "locals", "_undo"),
         *("stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps", "saved", "filled", "built"),
-        *("enclosing", "exited", "choosers", "waits", "context", "shadowed", "loop_depth"),
+        *("enclosing", "exited", "choosers", "overturned", "waits", "context", "shadowed", "loop_depth"),
+        *("aliases", "cleared"),
     )
 
     def __init__(self, scope: Scope) -> None:
@@ -52,6 +53,7 @@ class FlowState:
         self.calls_on: dict[str, int] = {}  # sources by the object whose method they call
         self.stale_bounds: dict[ast.AST, int] = {}  # by slice
         self.filled: set[str] = set()  # spellings of objects that may have `contents`
+        self.aliases: set[str] = set()  # locals that are given what an attribute or an item holds
         self._bits: dict[tuple[ast.AST | None, str], int] = {}
         self.statement: ast.AST = scope.node
         self.restart()
@@ -67,10 +69,12 @@ class FlowState:
         self.validated = 0  # aged sources that a version check has vouched for
         self.steps: list[int] = [0]  # the sources of each stretch between suspensions
         self.saved: set[str] = set()
+        self.cleared: dict[str, SiteFacts] = {}  # containers that this branch has emptied in this step
         self.built: set[str] = set()  # locals that hold a container made here
         self.enclosing = 0  # tests of the branches around this place
         self.exited = 0  # tests that could have left the function or the loop earlier
         self.choosers = 0  # those of them that could have returned
+        self.overturned = 0  # tests whose own branch has written the location, after an await
         self.waits = 0
         self.context = 0  # flags that every site here inherits
         self.shadowed: frozenset[str] = frozenset()
@@ -145,7 +149,7 @@ class FlowState:
         bit: int,
         receiver: int | None = None,
         arguments: tuple[int, ...] = (),
-        keywords: tuple[tuple[str, int], ...] = (),
+        keywords: Keywords = (),
         through_class: bool = False,
     ) -> None:
         if self.validated:
@@ -173,6 +177,7 @@ class FlowState:
             for sources in self.facts.captured.values():
                 self.facts.wanted |= sources  # an inner function may use them at any time
             self.saved.clear()
+            self.cleared.clear()
 
     def bind(self, name: str, sources: int) -> None:
         # pytest turns each assert into temporaries and an `if`. An assert is no check.
@@ -206,6 +211,7 @@ class FlowState:
         falls_through = walk()
         path = Path(self.changes(), self.aged, self.validated, falls_through)
         self.locals.update(self._undo)
+        self.cleared.clear()
         self._undo, self.aged, self.validated, self.enclosing = outer
         return path
 

@@ -48,8 +48,16 @@ def _add_children(node: AST, found: list[AST]) -> None:
             found.append(value)
 
 
+def _heading_of(definition: Any) -> list[AST]:
+    """What the enclosing code evaluates."""
+    if type(definition) is ast.ClassDef:
+        return [*definition.decorator_list, *definition.bases, *definition.keywords]
+    given = definition.args
+    return [*getattr(definition, "decorator_list", ()), *given.defaults, *filter(None, given.kw_defaults)]
+
+
 class Nodes:
-    """The nodes of one body, by class. A nested definition is listed, and not entered."""
+    """The nodes of one body, by class. A nested definition is listed, and only its heading is entered."""
 
     __slots__ = ("in_order", "definitions", "_by_class")
 
@@ -62,6 +70,7 @@ class Nodes:
             by_class[kind].append(node)
             if kind in _DEFINING:
                 self.definitions.append(node)
+                nodes += _heading_of(node)
             elif kind is Attribute:
                 nodes.append(node.value)
             elif kind is not Name and kind is not Constant:
@@ -124,9 +133,24 @@ def spelling(node: ast.AST) -> str:
             return f"{spelling(node.value)}[{spelling(node.slice)}]"
         case Constant():
             return repr(node.value)[:40]
-        case Call():
+        case Call() if last_name(node) != "cast":
             return f"{spelling(node.func)}()"
-    return "..."
+    choices = operands_given_by(node)
+    return spelling(choices[0]) if choices else "..."
+
+
+def operands_given_by(node: ast.AST) -> list[ast.expr]:
+    """Of an expression whose value is the very object that one of its operands gave."""
+    match node:
+        case ast.BoolOp():
+            return node.values
+        case ast.IfExp():
+            return [node.body, node.orelse]
+        case ast.NamedExpr():
+            return [node.value]
+        case Call(args=[_, value]) if last_name(node) == "cast":
+            return [value]
+    return []
 
 
 def span(node: ast.expr | ast.stmt) -> Span:

@@ -11,10 +11,10 @@ REORDERERS = frozenset({"sort", "reverse", "rotate", "move_to_end"})
 RESIZERS = ADDERS | TAKERS | REMOVERS
 MUTATORS = RESIZERS | REORDERERS | {"symmetric_difference_update", "subtract"}
 
+_OF_TWO_SETS = ("union", "difference", "intersection", "symmetric_difference", "issubset", "issuperset", "isdisjoint")
 WHOLE_METHODS = {
     "keys": KEYS,
-    **dict.fromkeys(("items", "values", "copy", "index", "count", "most_common", "total"), 0),
-    **dict.fromkeys(("union", "difference", "intersection", "issubset", "issuperset", "isdisjoint"), 0),
+    **dict.fromkeys(("items", "values", "copy", "index", "count", "most_common", "total", *_OF_TWO_SETS), 0),
 }
 
 # Functions that read their whole argument and keep no reference to it.
@@ -23,10 +23,21 @@ CONSUMERS = {
     "bool": SHAPE | TRUTH,
     **dict.fromkeys(("list", "tuple", "set", "frozenset", "sorted", "sum", "min", "max", "any", "all"), KEYS),
     **dict.fromkeys(("join", "deque", "extend", "enumerate", "zip", "reversed", "iter"), KEYS),
+    **dict.fromkeys(("map", "filter", "chain", "islice", "batched", "groupby", "reduce", "sample"), KEYS),
+    **dict.fromkeys(("mean", "fmean", "median", "fsum", "nsmallest", "nlargest"), KEYS),
+    **dict.fromkeys(("bisect", "bisect_left", "bisect_right"), KEYS),
     **dict.fromkeys(("dict", "str", "repr", "bytes", "copy", "deepcopy", "dumps"), 0),
+    **dict.fromkeys(("defaultdict", "OrderedDict", "Counter", "bytearray"), 0),
+}
+# Methods of these names read their whole argument too, but may do more with it.
+READING_METHODS = {
+    **dict.fromkeys(("join", "extend", "extendleft", "fromkeys", *_OF_TWO_SETS), KEYS),
+    **dict.fromkeys(("difference_update", "intersection_update", "symmetric_difference_update"), KEYS),
+    **dict.fromkeys(("update", "copy", "deepcopy", "dumps"), 0),
 }
 INSPECTORS = frozenset({"isinstance", "issubclass", "type", "id", "callable", "cast", "super", "range"})
-MAKE_NO_CONTAINER = INSPECTORS | {"len", "bool", "int", "float", "str", "bytes", "repr", "hasattr", "any", "all"}
+GIVE_SCALARS = frozenset({"len", "bool", "int", "float", "str", "repr", "hasattr", "any", "all"})
+MAKE_NO_CONTAINER = INSPECTORS | GIVE_SCALARS | {"bytes"}
 SNAPSHOTS = frozenset({"list", "tuple", "set", "frozenset", "sorted", "dict", "range", "copy", "split", "splitlines"})
 CONSTRUCTORS = frozenset({"list", "dict", "set", "deque", "defaultdict", "OrderedDict", "Counter", "bytearray"})
 
@@ -38,11 +49,14 @@ MUTATING_FUNCTIONS = {
     "insort_right": "insert",
     "heappop": "popleft",
     "heapify": "sort",
+    "heapreplace": "sort",
+    "heappushpop": "sort",
     "shuffle": "sort",
 }
 
 # A call through one of these names is a method of a built-in type, never a callback kept in an attribute.
 BUILTIN_METHODS = frozenset(name for kind in (str, bytes, dict, list, set) for name in dir(kind)) | MUTATORS
+GIVE_NOTHING_SHARED = MAKE_NO_CONTAINER.union(CONSUMERS, BUILTIN_METHODS)
 
 LOOKUP_ERRORS = frozenset({"KeyError", "IndexError", "LookupError"})
 means_absence = re.compile(r"(?:\b|[a-z])Not?[A-Z]|Missing").search  # as an error's name does in `RowNotFound`

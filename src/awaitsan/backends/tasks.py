@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
-from types import CodeType, CoroutineType, FrameType, GeneratorType
+from types import CodeType, CoroutineType, FrameType, FunctionType, GeneratorType
 from typing import Any
 
 CALLBACK = "loop callback"
@@ -64,16 +64,30 @@ def outsider_name(in_loop: bool) -> str:
     return CALLBACK if in_loop else f"thread {thread.name}" if thread else "thread"
 
 
+def future_awaited_by(task: object) -> object:
+    return getattr(task, "_fut_waiter", None)
+
+
 def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
     """Whether `parent`, which started this task, is now waiting for it to end."""
-    waiter = getattr(parent, "_fut_waiter", None)
+    waiter = future_awaited_by(parent)
     if waiter is task:
         return task is not None
     gathered = getattr(waiter, "_children", None)
     if gathered is not None:
         return task in gathered if len(gathered) <= _MOST_GATHERED_SEARCHED else True
+    if is_just_started and _shields(waiter, task):
+        return True
     names = [frame.f_code.co_qualname for frame in suspended_frames(coroutine_of(parent))]
     return any(name in _JOINING and (is_just_started or "__aexit__" in name) for name in names)
+
+
+def _shields(future: object, task: object) -> bool:
+    """Only the callback that `asyncio.shield` leaves on its result leads to the task."""
+    for callback, _ in getattr(future, "_callbacks", None) or ():
+        if type(callback) is FunctionType and callback.__qualname__.startswith("shield."):
+            return any(cell.cell_contents is task for cell in callback.__closure__ or ())
+    return False
 
 
 def suspended_frames(coroutine: object) -> list[FrameType]:

@@ -9,7 +9,7 @@ from awaitsan.plan import DELETES
 from awaitsan.probes.mutations import MEMBER, MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.deferred import catch_up, note_registration
-from awaitsan.watching.native import class_with
+from awaitsan.watching.native import class_with, is_unshared
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import OPAQUE, base_of, is_immutable, key_of, peek_item, position, size_of, token_of
 
@@ -70,6 +70,10 @@ class ContainerProbe(Mutator):
         except Exception as error:
             fault(error)
         return container
+
+    def returned(self, result: Any) -> Any:
+        """A read of the whole of what a call gave. One that nothing else refers to is nobody's state."""
+        return result if is_immutable(result) or is_unshared(result) else self[result]
 
     def store(self, value: Any, container: Any, key: Any) -> Any:
         """`container[key] = value`."""

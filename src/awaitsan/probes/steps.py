@@ -1,10 +1,11 @@
 """Probes on the course of a call, and on the ways in which one task starts, tells or waits for another."""
 
 import weakref
-from asyncio import Future
+from asyncio import Future, Task
 from typing import Any, final
 
 from awaitsan.backends.primitives import is_lock
+from awaitsan.backends.tasks import future_awaited_by
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import UNKNOWN, Marker, Op
@@ -132,6 +133,9 @@ class StepProbe(Mutator):
             settling: Access | None = self._mark(future, _SETTLED).last
             if settling is not None:
                 self.watch.calls.note_stack(settling)
+            awaited: Any = future_awaited_by(future) if issubclass(type(future), Task) else None
+            if issubclass(type(awaited), Future) and not Future.done(awaited):  # cancelling a task cancels that
+                self.locations.aspect(awaited, _SETTLED).last = settling
             return
         location: Location | None = self.locations.find(future, _SETTLED)
         actor = self.roster.running()

@@ -103,7 +103,8 @@ class ExpressionRewriter:
         if birth := self.scope.births.get(node):
             built = call(self.catalog.births(), birth, node, built)
         if "whole" in sites:
-            built = call(self.catalog.site(SiteKind.CONTAINER, sites["whole"]), READ, node, built)
+            probe = "returned" if type(node) in (Call, ast.Await) else READ
+            built = call(self.catalog.site(SiteKind.CONTAINER, sites["whole"]), probe, node, built)
         if "iterate" in sites:
             built = call(self.catalog.site(SiteKind.ITERATION, sites["iterate"]), "iterate", node, built)
         return built
@@ -168,7 +169,7 @@ class ExpressionRewriter:
         if site := sites.get("method"):
             self._method(node, built, site)
         elif site := sites.get("reflect"):
-            seen = node.args[1 : 3 if name == "setattr" else 2]
+            seen = node.args[1 : 3 if site.label == "setattr" else 2]
             slot = self.catalog.site(SiteKind.ATTRIBUTE, site, self.keeps(*seen))
             probe = call(slot, "by_name", node, *built.args[: len(seen) + 1])
             built.args[: len(seen) + 1] = [probe, *(self.again(slot, item) for item in seen)]

@@ -98,6 +98,7 @@ class Other(NamedTuple):
     is_on_thread: bool = False
     is_at_site_of_then: bool = False
     is_message: bool = False  # this task started that one, or handed it the object, after its own store
+    is_awaited: bool = False  # this task was waiting for that one to end
 
 
 class Then(NamedTuple):

@@ -17,7 +17,7 @@ from awaitsan.rules.case import (
 
 
 def excuse(case: Case) -> Excuse | None:
-    first, _, then, flow = case
+    first, other, then, flow = case
     if first.role is not Role.READ or first.is_only_passed_on or then.op in (Op.READ, Op.ADVANCE):
         return Excuse.OTHER_SHAPE
     if flow.is_rechecked:
@@ -49,7 +49,7 @@ def excuse(case: Case) -> Excuse | None:
     if _is_still_there(case):
         return Excuse.STILL_HOLDS
     is_constant = then.is_constant or is_scalar(then.token)
-    if is_constant and agree(then.now, then.token) and (flow.polled or flow.is_idle):
+    if is_constant and agree(then.now, then.token) and (flow.polled or flow.is_idle or other.is_awaited):
         return Excuse.SAME_CONSTANT
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None
 

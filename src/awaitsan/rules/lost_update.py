@@ -11,9 +11,9 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.RECHECKED
     if not (flow.has_suspended or first.is_on_thread or other.is_on_thread):
         return Excuse.NO_SUSPENSION
-    is_whole = first.extent is not Extent.ITEM
-    if flow.cuts and other.moves_items and is_whole:
+    if flow.cuts and other.moves_items:
         return None  # the position names another item now
+    is_whole = first.extent is not Extent.ITEM
     if then.is_tolerant:
         return Excuse.TOLERANT
     # What `pop` takes is not lost.

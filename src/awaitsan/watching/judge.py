@@ -229,4 +229,5 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
         is_at_site_of_then=other.site is then.site,
         is_message=stamp.is_handed or other.actor.descends_from(stamp.actor, stamp.tick),
+        is_awaited=other.actor.number == stamp.awaited,
     )

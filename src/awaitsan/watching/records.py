@@ -408,6 +408,7 @@ class Stamp:
     is_handed: bool  # after its store, the task gave the owner away
     rechecked_at: int
     suspended: Link | None  # where the task was when another wrote
+    awaited: int  # the number of that other, if the task was waiting for it to end
     rereads: dict[Source, tuple[int, int]] | None  # where the values of later reads went: each frame, and the tick
     copies: dict[Source, int] | None  # where the value went after it was kept in an attribute: each frame
     carrier: Location | None
@@ -424,7 +425,7 @@ class Stamp:
         self.source, self.seen = site.source, UNKNOWN
         self.call = self.window = self.suspended = self.rereads = self.copies = self.carrier = self.order = None
         self.previous = self.next = self.leader = None
-        self.frame = self.hops = self.highest = self.rechecked_at = self.left_at = self.followers = 0
+        self.frame = self.hops = self.highest = self.rechecked_at = self.left_at = self.followers = self.awaited = 0
         self.is_open = self.is_stale = self.is_indexed = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
 

@@ -1,5 +1,6 @@
 """Looks at the program's objects without running any of its code, and without keeping them alive."""
 
+import sys
 from collections import deque
 from enum import Enum
 from types import ModuleType
@@ -20,7 +21,7 @@ from awaitsan.watching.native import (
 )
 
 OPAQUE = Marker("a mapping whose items cannot be looked at")  # stands where a built-in container would
-BY_IDENTITY = Marker("identity")
+BY_IDENTITY, _BY_UUID = Marker("identity"), Marker("UUID")
 _CONTAINERS = (dict, list, set, deque, bytearray)
 _LONGEST_KEPT: Final = 256
 _MOST_KEYS_SEARCHED: Final = 24
@@ -55,13 +56,15 @@ def _is_tuple(key: object) -> bool:
 
 
 def key_of(key: Any) -> object:
-    """Exact scalars and tuples of them stand for themselves, and all else for its identity."""
+    """Exact scalars, UUIDs and tuples of them stand for themselves, and all else for its identity."""
     if key is None:
         return ()  # None stands for no key at all
     if is_plain_key(key):
         return key
     if _is_tuple(key):
         return tuple([key_of(part) for part in _parts_of(key)]), None
+    if type(key) is getattr(sys.modules.get("uuid"), "UUID", None):  # each request parses one of its own
+        return _BY_UUID, key.int
     if has_weak_list(type(key)):
         # The reference outlives its object, so a later one at that address differs. Its method hashes by identity.
         return ref(key).__call__

@@ -256,6 +256,8 @@ def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
 def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
     if stamp.actor is not watch.roster.running():
         stamp.suspended = watch.calls.position_of(stamp.call or stamp.actor.call)
+        if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
+            stamp.awaited = writer.number
     stamp.go_stale()
     if writer.is_worker and stamp.actor is writer.parent and writer.born_in == stamp.actor.step:
         stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update

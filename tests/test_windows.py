@@ -1,0 +1,242 @@
+"""Each program is racy with an await at GAP. Its twin has none there, and is just as contended."""
+
+import textwrap
+
+import pytest
+
+LOST, CHECKED, MUTATED = "lost-update", "check-then-act", "mutated-during-iteration"
+
+PROGRAM = """
+import asyncio, contextlib, contextvars, heapq, itertools, typing, uuid
+
+async def work(*arguments):
+    await asyncio.sleep(0)
+
+class Service:
+    count, link = 0, None
+
+    def __init__(self):
+        self.items, self.others, self.table, self.members = [1], [], {{}}, {{1}}
+
+    def get_items(self):
+        return self.items
+
+    async def fetch_items(self):
+        return self.items
+
+    def put(self, first, second, count):
+        self.count = count
+
+    async def save(self, count):
+        GAP
+        self.count = count
+
+{more}
+
+    async def handle(self):
+{handle}
+        await work()
+
+async def main():
+    service = Service()
+    await asyncio.gather(service.handle(), service.handle(), return_exceptions=True)
+
+asyncio.run(main())
+"""
+TOO_FEW = "if {} < 2: GAP; self.items.append(2)"
+COPIED = "old = {}; GAP; self.items[:] = [*old, 2]"
+BUMPED = "count = self.count + 1; GAP; {}"
+
+READS_OF_THE_WHOLE = {
+    "through a getter": (TOO_FEW.format("len(self.get_items())"), CHECKED),
+    "through an awaited getter": (TOO_FEW.format("len(await self.fetch_items())"), CHECKED),
+    "the truth of a getter": ("if self.get_items(): GAP; self.items.pop()", CHECKED),
+    "through a walrus": ("if items := self.items: GAP; items.pop()", CHECKED),
+    "through or": (TOO_FEW.format("len(self.items or ())"), CHECKED),
+    "through a choice": (TOO_FEW.format("len(self.items if self else ())"), CHECKED),
+    "the truth of a choice": ("if (self.items if self else ()): GAP; self.items.pop()", CHECKED),
+    "through a cast": (COPIED.format("list(typing.cast(list, self.items))"), LOST),
+    "by equality": ("wanted = [1]\nif self.items == wanted: GAP; self.items.append(2)", CHECKED),
+    "as a superset": ("wanted = {2}\nif not wanted <= self.members: GAP; self.members.add(2)", CHECKED),
+    "added under another name": ("items, more = self.items, [2]; new = items + more; GAP; items[:] = new", LOST),
+}
+READERS = [
+    "map(int, {})",
+    "filter(None, {})",
+    "itertools.islice({}, 9)",
+    "itertools.chain({})",
+    "heapq.nlargest(9, {})",
+]
+READERS += ["dict.fromkeys({})", "set().union({})"]
+ACTS = {
+    "on a choice": ("if len(self.items) < 2: GAP; (self.items if self else self.others).append(2)", CHECKED),
+    "clear, then fill": ("old = [*self.items, 2]; GAP; self.items.clear(); self.items.extend(old)", LOST),
+    "heapreplace": ("if self.items[0] == 1: GAP; heapq.heapreplace(self.items, 5)", CHECKED),
+    "object.__setattr__": ("if self.link is None: GAP; object.__setattr__(self, 'link', object())", CHECKED),
+    "a cut at a length that an item gave": ("size = self.items[0]; GAP; del self.items[:size]", LOST),
+    "an equal UUID": ("key = uuid.UUID(int=7); old = self.table.get(key, 0); GAP; self.table[key] = old + 1", LOST),
+}
+ARGUMENTS = {
+    "among starred ones": (BUMPED.format("self.put(*(1, 2, count))"), LOST),
+    "after starred ones": (BUMPED.format("self.put(*(1, 2), count)"), LOST),
+    "of a coroutine that is awaited later": ("saving = self.save(self.count + 1); await saving", LOST),
+}
+CHECKS = {
+    "suppress": (
+        "with contextlib.suppress(KeyError): return self.table['k']\nGAP; self.table['k'] = object()",
+        CHECKED,
+    ),
+    "the else of a search": (
+        "for item in self.others:\n    if item == 2: break\nelse: GAP; self.others.append(2)",
+        CHECKED,
+    ),
+    "a flag that a search claims too late": (
+        "for _ in range(2):\n    if not self.link:\n        await self.fetch_items(); GAP; self.link = True; break",
+        CHECKED,
+    ),
+}
+SHAPES = READS_OF_THE_WHOLE | ACTS | ARGUMENTS | CHECKS
+
+is_racy_or_not = pytest.mark.parametrize("is_racy", [True, False])
+
+
+def kinds(project, is_racy, handle, more=""):
+    parts = {"handle": textwrap.indent(handle, " " * 8), "more": textwrap.indent(textwrap.dedent(more), " " * 4)}
+    project.watch(PROGRAM.format(**parts).replace("GAP", "await work()" if is_racy else "pass"))
+    return [finding["kind"] for finding in project.findings()]
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_window_is_seen(project, shape, is_racy):
+    handle, kind = SHAPES[shape]
+    assert kinds(project, is_racy, handle) == [kind] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("reader", READERS)
+def test_the_standard_library_reads_what_a_plain_function_gives_it(project, reader, is_racy):
+    more = f"def copied(self): return list({reader.format('self.items')})"
+    assert kinds(project, is_racy, COPIED.format("self.copied()"), more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("name", ["set", "extend", "join", "max", "list", "type", "cast"])
+def test_a_method_may_share_its_name_with_a_built_in(project, name, is_racy):
+    more = f"def {name}(self, count): self.count = count"
+    assert kinds(project, is_racy, BUMPED.format(f"self.{name}(count)"), more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("name", ["work", "encode"])
+def test_a_callback_may_share_its_name_with_a_function_or_a_method(project, name, is_racy):
+    more = f"{name} = int\ndef stop(self): self.{name} = None"
+    handle = f"if self.{name}: GAP; self.{name}()\nself.stop()"
+    assert kinds(project, is_racy, handle, more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_a_decorator_of_a_coroutine_may_share_its_name_with_a_jit(project, is_racy):
+    more = f"function = lambda body: body\n@function\nasync def bump(self): {BUMPED.format('self.count = count')}"
+    assert kinds(project, is_racy, "await self.bump()", more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "more",
+    [
+        "def read(self, how=lambda self: self.count): return how(self)",
+        "@(lambda body: lambda self: self.count)\ndef read(self): pass",
+    ],
+)
+def test_a_lambda_in_a_heading_is_watched(project, more, is_racy):
+    assert kinds(project, is_racy, "count = self.read(); GAP; self.count = count + 1", more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("test", ["self.link", "self.count == 0 and self.link", "not not self.link"])
+def test_the_truth_of_an_attribute_may_come_from_its_length(project, test, is_racy):
+    more = """
+        class Pool:
+            free = [1]
+            def __len__(self): return len(self.free)
+        link = Pool()
+    """
+    assert kinds(project, is_racy, f"if {test}: GAP; self.link.free.pop()", more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "sharing",
+    [
+        "def add(items=items): items.append(2)",
+        "class Log: lines = items\ndef add(): Log.lines.append(2)",
+        "log = contextvars.ContextVar('log'); log.set(items)\ndef add(): log.get().append(2)",
+    ],
+)
+def test_a_local_container_can_be_shared_without_being_passed(project, sharing, is_racy):
+    later = "asyncio.get_running_loop().call_soon(add)"
+    handle = f"items = [1]\n{sharing}\n{later}; old = list(items); GAP; items[:] = old"
+    assert kinds(project, is_racy, handle) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "loop", ["for _ in (item for item in {} if item): await work()", "[item for item in {} if await work()]"]
+)
+def test_a_comprehension_walks_a_live_container(project, loop, is_racy):
+    items = "self.items" if is_racy else "list(self.items)"
+    handle = f"if self.link: return self.items.append(2)\nself.link = True\n{loop.format(items)}"
+    assert kinds(project, True, handle) == [MUTATED] * is_racy
+
+
+@is_racy_or_not
+def test_a_shielded_child_is_awaited(project, is_racy):
+    stale, fresh = "self.save(self.count + 1)", "self.save(1)"
+    assert kinds(project, True, f"await asyncio.shield({stale if is_racy else fresh})") == [LOST] * is_racy
+
+
+@is_racy_or_not
+def test_cancelling_a_task_settles_the_future_that_it_awaits(project, is_racy):
+    more = "async def ask(self, reply): await reply"
+    handle = """
+if self.link:
+    await work()
+    return self.link.cancel()
+reply = asyncio.get_running_loop().create_future()
+self.link = asyncio.create_task(self.ask(reply))
+await work()
+if not reply.done():
+    GAP
+    reply.set_result(1)
+"""
+    assert kinds(project, is_racy, handle, more) == ["failed-use"] * is_racy
+
+
+@pytest.mark.parametrize(("last_act", "expected"), [("None", []), ("object()", [CHECKED])])
+def test_the_task_that_is_awaited_may_store_the_same_constant(project, last_act, expected):
+    more = f"async def serve(self): await work(); self.link = {last_act}"
+    handle = """
+if self.link is None:
+    self.link = asyncio.create_task(self.serve())
+else:
+    print("stopping")
+    await self.link
+    self.link = None
+"""
+    assert kinds(project, True, handle, more) == expected
+
+
+@pytest.mark.parametrize(
+    "handle",
+    [
+        "old = list(self.items); GAP\nif self.items == old: self.items[:] = [*old, 2]",
+        "if len(self.items) < 2:\n    GAP\n    if len(self.get_items()) < 2: self.items.append(2)",
+        "old = list(self.items); self.items.append(2); GAP\nif self: self.items.clear()\nelse: self.items.extend(old)",
+        "old = list(self.items); GAP; new = [*self.items, *old]; self.items.clear(); self.items.extend(new)",
+        "key = uuid.uuid4(); old = self.table.get(key, 0); GAP; self.table[key] = old + 1",
+        "while True:\n    if self.link: await work(); break\n    print(); GAP; self.link = True",
+    ],
+)
+def test_correct_code_of_the_same_spelling_is_quiet(project, handle):
+    assert kinds(project, True, handle) == []
