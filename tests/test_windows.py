@@ -228,6 +228,20 @@ else:
 
 
 @pytest.mark.parametrize(
+    ("handle", "advice"),
+    [
+        ("old = list(self.items); GAP; self.items[:] = old", "Read the value after the await"),
+        ("self.items.append(2); await work(list(self.items)); self.items.clear()", "reset it before the await"),
+        ("if self.count < 1: await work(); self.count += 1", "would still let both do the awaited work"),
+        ("if self.items: await work(); self.items.pop()", "Check again after the await"),
+    ],
+)
+def test_the_advice_fits_the_shape(project, handle, advice):
+    assert kinds(project, True, handle)
+    assert advice in " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
+
+
+@pytest.mark.parametrize(
     "handle",
     [
         "old = list(self.items); GAP\nif self.items == old: self.items[:] = [*old, 2]",
@@ -235,6 +249,8 @@ else:
         "old = list(self.items); self.items.append(2); GAP\nif self: self.items.clear()\nelse: self.items.extend(old)",
         "old = list(self.items); GAP; new = [*self.items, *old]; self.items.clear(); self.items.extend(new)",
         "key = uuid.uuid4(); old = self.table.get(key, 0); GAP; self.table[key] = old + 1",
+        "self.table.setdefault(uuid.UUID(int=7), 0)\nif self.link: return\nself.link, key = True, uuid.UUID(int=7)\n"
+        "old = self.table[key]; GAP; self.table[key] = old + 1",
         "while True:\n    if self.link: await work(); break\n    print(); GAP; self.link = True",
     ],
 )

@@ -61,6 +61,8 @@ RULES = {
 _ONE_TASK = "Do the work in one task or future that every caller awaits, or hold one lock from the check to the act."
 CURES = {
     "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is done.",
+    "reset": "Take the value out and reset it before the await, then work on what you took.",
+    "both": "Hold one lock from the check to the act. A second check would still let both do the awaited work.",
     "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",
     "callback": "Cancel or remove the callback when you change this, or let the callback check that it still applies.",
     "future": "A future takes one outcome. Test `done()` first, with no await in between.",

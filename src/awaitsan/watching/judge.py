@@ -89,8 +89,7 @@ class Judge:
         for kind, excuse in RULES.items() if cases else ():
             for encounter, other, case in cases:
                 if excuse(case) is None:
-                    cure = "thread" if case.first.is_on_thread else ""
-                    self._found(Race(kind, encounter.stamp, other, then, harm_of(kind, case), cure=cure))
+                    self._found(Race(kind, encounter.stamp, other, then, harm_of(kind, case), cure=_cure(kind, case)))
                     for stamp in (*stamps, *replaced):
                         if stamp.role is not Role.ITERATION:
                             stamp.close()
@@ -145,6 +144,15 @@ def harm_of(kind: Kind, case: Case) -> Harm | None:
     was_empty = case.first.seen is None or case.first.seen is ABSENT
     is_set_up_twice = was_empty and case.other.is_at_site_of_then and then.op is Op.SET and not case.flow.is_idle
     return Harm.REPEATED if kind is Kind.CHECK_THEN_ACT and is_set_up_twice else None
+
+
+def _cure(kind: Kind, case: Case) -> str:
+    if case.first.is_on_thread:
+        return "thread"
+    if kind is Kind.LOST_UPDATE:
+        return "" if case.flow.derived or case.flow.cuts else "reset"
+    both_passed_it = kind is Kind.CHECK_THEN_ACT and case.other.is_at_site_of_then
+    return "both" if both_passed_it and harm_of(kind, case) is None else ""
 
 
 def _first(stamp: Stamp) -> First:

@@ -55,6 +55,11 @@ def _is_tuple(key: object) -> bool:
     return class_value(kind, "__eq__", None) is _SAME_PARTS and class_value(kind, "__hash__", None) is _BY_PARTS
 
 
+def _is_uuid(key: object) -> bool:
+    """Each request parses one of its own, so identity would tell apart what is one key."""
+    return type(key) is getattr(sys.modules.get("uuid"), "UUID", None)
+
+
 def key_of(key: Any) -> object:
     """Exact scalars, UUIDs and tuples of them stand for themselves, and all else for its identity."""
     if key is None:
@@ -63,7 +68,7 @@ def key_of(key: Any) -> object:
         return key
     if _is_tuple(key):
         return tuple([key_of(part) for part in _parts_of(key)]), None
-    if type(key) is getattr(sys.modules.get("uuid"), "UUID", None):  # each request parses one of its own
+    if _is_uuid(key):
         return _BY_UUID, key.int
     if has_weak_list(type(key)):
         # The reference outlives its object, so a later one at that address differs. Its method hashes by identity.
@@ -72,7 +77,7 @@ def key_of(key: Any) -> object:
 
 
 def can_look_up(key: Any) -> bool:
-    """Whether its hash and its equality are the interpreter's own."""
+    """Whether its hash and its equality are Python's own."""
     if is_plain_key(key):
         return True
     kind = type(key)
@@ -83,7 +88,8 @@ def can_look_up(key: Any) -> bool:
         return True
     hashing, equality = class_value(kind, "__hash__", None), class_value(kind, "__eq__", None)
     is_hashed_plainly = hashing is _BY_ADDRESS or hashing is _AS_TEXT or hashing is _AS_NUMBER or hashing is _AS_MEMBER
-    return is_hashed_plainly and (equality is _SAME or equality is _SAME_TEXT or equality is _SAME_NUMBER)
+    is_compared_plainly = equality is _SAME or equality is _SAME_TEXT or equality is _SAME_NUMBER
+    return (is_hashed_plainly and is_compared_plainly) or _is_uuid(key)
 
 
 def is_immutable(value: object) -> bool:
