@@ -90,6 +90,10 @@ CHECKS = {
         "for item in self.others:\n    if item == 2: break\nelse: GAP; self.others.append(2)",
         CHECKED,
     ),
+    "a skipped item": (
+        "for key in (2, 3):\n    if key in self.members: continue\n    GAP; self.members.add(key)",
+        CHECKED,
+    ),
     "a flag that a search claims too late": (
         "for _ in range(2):\n    if not self.link:\n        await self.fetch_items(); GAP; self.link = True; break",
         CHECKED,
@@ -191,6 +195,14 @@ def test_a_comprehension_walks_a_live_container(project, loop, is_racy):
 
 
 @is_racy_or_not
+@pytest.mark.parametrize("word", ["", "async "])
+def test_a_comprehension_gets_what_a_generator_read(project, word, is_racy):
+    more = f"{word}def counts(self): yield self.count"
+    handle = f"(count,) = [count {word}for count in self.counts()]; GAP; self.count = count + 1"
+    assert kinds(project, is_racy, handle, more) == [LOST] * is_racy
+
+
+@is_racy_or_not
 def test_a_shielded_child_is_awaited(project, is_racy):
     stale, fresh = "self.save(self.count + 1)", "self.save(1)"
     assert kinds(project, True, f"await asyncio.shield({stale if is_racy else fresh})") == [LOST] * is_racy
@@ -251,6 +263,7 @@ def test_the_advice_fits_the_shape(project, handle, advice):
         "key = uuid.uuid4(); old = self.table.get(key, 0); GAP; self.table[key] = old + 1",
         "self.table.setdefault(uuid.UUID(int=7), 0)\nif self.link: return\nself.link, key = True, uuid.UUID(int=7)\n"
         "old = self.table[key]; GAP; self.table[key] = old + 1",
+        "while not self.count:\n    if self.link: await work(); continue\n    print(); GAP; self.link = True; return",
         "while True:\n    if self.link: await work(); break\n    print(); GAP; self.link = True",
     ],
 )

@@ -272,6 +272,13 @@ class ExpressionFlow(FlowState):
         self.enclosing = outer
         return sources | self.whole_bits(test)
 
+    def _advancing(self, node: _Comprehension, iterable: int) -> int:
+        """The implicit call of `__next__`. It is wanted, since its place also stands for an inner frame's calls."""
+        bit = self.source(node, "call")
+        self.point(node, bit, iterable)
+        self.facts.wanted |= bit
+        return bit
+
     def _comprehension(self, node: _Comprehension, is_consumed_slowly: bool = False) -> int:
         outer = self.context, self.shadowed
         hidden: dict[str, int] = {}
@@ -279,8 +286,9 @@ class ExpressionFlow(FlowState):
         results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         for index, clause in enumerate(node.generators):
             each_round = [*clause.ifs, *node.generators[index + 1 :], *results]
-            suspends = is_consumed_slowly or not self.scope.suspending.isdisjoint(each_round)
+            suspends = is_consumed_slowly or self.suspends(each_round)
             items = self.value(clause.iter) if clause.is_async else self.iterable(clause.iter, suspends)
+            items |= self._advancing(node, items)
             if clause.is_async:
                 self.suspend(node)
             self.context |= plan.NESTED

@@ -54,6 +54,9 @@ class FunctionFlow(AssignmentFlow):
             self.statement = node
             if self.loop_depth or isinstance(node, ast.While):
                 self.facts.repeated.add(node)
+            # With no wait before it, `continue` only skips an item.
+            if type(node) in (ast.Break, ast.Return) or (type(node) is ast.Continue and self.suspends(body)):
+                self._note_end_of_round()
             falls_through = self._statement(node) and falls_through
         return falls_through
 
@@ -68,8 +71,6 @@ class FunctionFlow(AssignmentFlow):
             case ast.Return():
                 self.facts.returned |= self.value(node.value)
                 self.returns_values |= not syntax.is_none(node.value)
-                if self._loop_exits:
-                    self._note_end_of_round()
                 self.choosers |= self.enclosing
                 self.chosen |= self.choosers
                 self.exited |= self.enclosing
@@ -133,12 +134,12 @@ class FunctionFlow(AssignmentFlow):
 
     def _note_end_of_round(self) -> None:
         """A test that ends a round is a loop's condition too, unless its own branch has overturned it."""
-        self.facts.polled |= self.enclosing & ~self._loop_exits[-1][0] & ~self.overturned
+        if self._loop_exits:
+            self.facts.polled |= self.enclosing & ~self._loop_exits[-1][0] & ~self.overturned
 
     def _leave_round(self) -> None:
         if self._loop_exits:
             outside, leaving = self._loop_exits[-1]
-            self._note_end_of_round()
             tests = self.enclosing & ~outside & ~self.exited
             self._loop_exits[-1] = outside, leaving | tests
             self.exited |= tests
@@ -147,7 +148,7 @@ class FunctionFlow(AssignmentFlow):
     def _loop(self, node: ast.While | ast.For | ast.AsyncFor) -> None:
         items = test = 0
         if isinstance(node, ast.For):
-            items = self.iterable(node.iter, any(item in self.scope.suspending for item in node.body))
+            items = self.iterable(node.iter, self.suspends(node.body))
         elif isinstance(node, ast.AsyncFor):
             items = self.value(node.iter, plan.DEREFERENCED)
         chosen = items & self.filters & ~self.guards

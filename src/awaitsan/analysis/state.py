@@ -1,7 +1,7 @@
 """What is known at one place in a function, as the analysis walks through it."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -167,6 +167,9 @@ class FlowState:
         """If a filter chose the items that are written, it governs the write."""
         site.data = sources & ~self.validated
         site.guards |= site.data & self.filters
+
+    def suspends(self, nodes: Iterable[ast.AST]) -> bool:
+        return not self.scope.suspending.isdisjoint(nodes)
 
     def suspend(self, node: ast.expr | ast.stmt) -> None:
         if self.scope.can_suspend:
