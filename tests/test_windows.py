@@ -7,7 +7,7 @@ import pytest
 LOST, CHECKED, MUTATED = "lost-update", "check-then-act", "mutated-during-iteration"
 
 PROGRAM = """
-import asyncio, contextlib, contextvars, heapq, itertools, typing, uuid
+import asyncio, contextlib, contextvars, heapq, itertools, threading, time, typing, uuid
 
 async def work(*arguments):
     await asyncio.sleep(0)
@@ -200,6 +200,98 @@ def test_a_comprehension_gets_what_a_generator_read(project, word, is_racy):
     more = f"{word}def counts(self): yield self.count"
     handle = f"(count,) = [count {word}for count in self.counts()]; GAP; self.count = count + 1"
     assert kinds(project, is_racy, handle, more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "more",
+    [
+        "def __setattr__(self, name, value): vars(self)['count' if name == 'total' else name] = value",
+        "class Total:\n    def __set__(self, owner, value): owner.count = value\ntotal = Total()",
+    ],
+)
+def test_a_value_reaches_a_hook_that_stores_it(project, more, is_racy):
+    assert kinds(project, is_racy, BUMPED.format("self.total = count"), more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "block", ["async with self.entering({}), contextlib.nullcontext()", "async for _ in self.saving({})"]
+)
+def test_a_value_reaches_the_generator_behind_a_block(project, block, is_racy):
+    more = """
+        async def saving(self, count):
+            yield await self.save(count)
+        entering = contextlib.asynccontextmanager(saving)
+    """
+    assert kinds(project, is_racy, block.format("self.count + 1") + ": pass", more) == [LOST] * is_racy
+
+
+@pytest.mark.parametrize(
+    ("iterable", "state"),
+    [
+        ("self.get_items()", "Service.get_items()"),
+        ("await self.fetch_items()", "Service.fetch_items()"),
+        ("enumerate(filter(None, self.items))", "Service.items"),
+    ],
+)
+def test_a_loop_is_named_for_what_it_walks(project, iterable, state):
+    handle = f"if self.link: return self.items.append(2)\nself.link = True\nfor _ in {iterable}: GAP"
+    assert kinds(project, True, handle) == [MUTATED]
+    assert project.findings()[0]["state"] == state
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("runtime", ["asyncio", "anyio", "trio"])
+def test_a_check_governs_the_job_that_its_task_awaits(project, runtime, is_racy):
+    to_thread = "asyncio.to_thread" if runtime == "asyncio" else f"{runtime}.to_thread.run_sync"
+    project.watch(f"""
+        import asyncio, contextlib, time, anyio, trio
+
+        class Service:
+            model = None
+
+            def load(self):
+                time.sleep(0.2)
+                self.model = object()
+
+            async def predict(self, lock):
+                async with lock:
+                    if self.model is None:
+                        await {to_thread}(self.load)
+
+        async def main():
+            service, lock = Service(), {"contextlib.nullcontext" if is_racy else "anyio.Lock"}()
+            async with anyio.create_task_group() as group:
+                group.start_soon(service.predict, lock)
+                group.start_soon(service.predict, lock)
+
+        anyio.run(main, backend={"trio" if runtime == "trio" else "asyncio"!r})
+    """)
+    assert [finding["kind"] for finding in project.findings()] == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("call", ["gather(self.child())", "shield(self.child())", "to_thread(self.job)"])
+def test_what_a_task_awaits_may_check_again_for_it(project, call, is_racy):
+    act = "self.count += 1" if is_racy else "if self.count < 9: self.count += 1"
+    more = f"""
+        lock = threading.Lock()
+        async def child(self):
+            {act}
+        def job(self):
+            with self.lock:
+                time.sleep(0.1)
+                {act}
+    """
+    assert kinds(project, True, f"if self.count < 9: await asyncio.{call}", more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_a_child_may_use_what_its_parent_checked(project, is_racy):
+    more = f"link = 'open'\nasync def child(self): {'self.link.upper()' if is_racy else 'print(self.link)'}"
+    handle = "if self.count: self.link = None\nself.count = 1\nif self.link: await asyncio.gather(self.child())"
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
 
 
 @is_racy_or_not

@@ -71,7 +71,8 @@ class AssignmentFlow(CallFlow):
         kind = site.flags & (plan.GLOBAL | plan.CELL)
         site.data = self.read(target, "augment", site.label, site.text, kind | plan.SUSPENDS)
         if point := self.facts.points.get(target):  # for a getter and a setter
-            self.facts.points[target] = point._replace(bit=site.data, arguments=(*point.arguments[:-1], site.data))
+            arguments, keywords = (*point.arguments[:-1], site.data), self.to_any_parameter(site.data)
+            self.facts.points[target] = point._replace(bit=site.data, arguments=arguments, keywords=keywords)
         self.used(self.value(node.value))
         site.flags |= plan.SUSPENDS
         self.act(site.data)
@@ -96,7 +97,8 @@ class AssignmentFlow(CallFlow):
             if kind := self.sharing(target.id):
                 site = self.site(target, "variable", self.scope.mangled(target.id), text, kind)
         elif type(target) is Attribute:
-            self.point(target, 0, self.base(target, plan.DEREFERENCED), (sources,))
+            # A setter gets the value first, and `__setattr__` or a descriptor second.
+            self.point(target, 0, self.base(target, plan.DEREFERENCED), (sources,), self.to_any_parameter(sources))
             self._fill_field(target, sources)
             site = self.site(target, "attribute", self.scope.mangled(target.attr), text)
             if self._is_being_made(target.value):

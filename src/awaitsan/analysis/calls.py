@@ -24,7 +24,7 @@ class CallFlow(ExpressionFlow):
         else:
             sources = self.value(node.value, plan.DEREFERENCED)
             own = self.source(node, "call")
-            self.point(node, own, None, (), (("**", self.derived(sources)),))  # a coroutine that was made earlier
+            self.point(node, own, None, (), self.to_any_parameter(self.derived(sources)))  # it was made earlier
             self.facts.handed |= self.contents(syntax.spelling(node.value))
         self.suspend(node)
         self.act(sources & ~own)

@@ -112,7 +112,7 @@ class ExpressionFlow(FlowState):
         """The value is used as a whole, which reads all of it if it is a container."""
         sources = self.value(node, use)
         if self.may_be_shared(node) or self._may_return_shared(node):
-            bit = self.read(node, "whole", "", syntax.spelling(node), how)
+            bit = self.read(node, "whole", "", syntax.spelling(_unawaited(node)), how)
             if how & plan.TRUTH:
                 self._note_truth_call(node, bit, sources)
             sources |= bit
@@ -133,12 +133,18 @@ class ExpressionFlow(FlowState):
         may_be_live = isinstance(node, (ast.BoolOp, ast.IfExp)) or self.may_be_container(node)
         if not suspends or is_snapshot or not may_be_live:
             return self.whole(node, plan.KEYS, plan.DEREFERENCED)
-        inner = (syntax.operands_given_by(node) or [node])[0]
-        while type(inner) is Call and (inner.args or type(inner.func) is Attribute):
-            inner = inner.args[0] if inner.args else inner.func.value  # type: ignore[attr-defined]
         how = 0 if syntax.last_name(node) in ("items", "values") else plan.KEYS
         how |= plan.FOR_STATEMENT if getattr(self.statement, "iter", None) is node else 0
-        return self.value(node, plan.DEREFERENCED) | self.read(node, "iterate", "", syntax.spelling(inner), how)
+        return self.value(node, plan.DEREFERENCED) | self.read(node, "iterate", "", self._walked_by(node), how)
+
+    def _walked_by(self, node: ast.expr) -> str:
+        """The spelling of the container, without what adapts it, as in `enumerate(table.items())`."""
+        node = _unawaited((syntax.operands_given_by(node) or [node])[0])
+        if type(node) is Call and node.args and not self.scope.calls_a_method(node):
+            return self._walked_by(node.args[-1 if syntax.last_name(node) in ("map", "filter") else 0])
+        if type(node) is Call and type(node.func) is Attribute and node.func.attr in vocabulary.WHOLE_METHODS:
+            return self._walked_by(node.func.value)
+        return syntax.spelling(node)
 
     def may_be_shared(self, node: ast.expr) -> bool:
         if type(node) is Name:
@@ -305,6 +311,10 @@ class ExpressionFlow(FlowState):
         self.locals.update(hidden)
         self.context, self.shadowed = outer
         return sources
+
+
+def _unawaited(node: ast.expr) -> ast.expr:
+    return node.value if type(node) is ast.Await else node
 
 
 def field_of(node: Attribute | Subscript) -> str:

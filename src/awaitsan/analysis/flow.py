@@ -189,7 +189,7 @@ class FunctionFlow(AssignmentFlow):
     def _header(self, node: ast.stmt, sources: int) -> int:
         """The implicit call of `__next__`, `__enter__` or their like."""
         bit = self.source(node, "call")
-        self.point(node, bit, sources)
+        self.point(node, bit, sources, (), self.to_any_parameter(self.derived(sources)))  # a generator's, from before
         if isinstance(node, (ast.AsyncFor, ast.AsyncWith)):
             self.suspend(node)
         self.act(sources)
@@ -198,7 +198,7 @@ class FunctionFlow(AssignmentFlow):
     def _with(self, node: ast.With | ast.AsyncWith) -> bool:
         outer, suppressed = self.context, set[str]()
         managers = [self.value(item.context_expr, plan.DEREFERENCED) for item in node.items]
-        entered = self._header(node, managers[-1])
+        entered = self._header(node, reduce(or_, managers))
         for item, sources in zip(node.items, managers, strict=True):
             if item.optional_vars:
                 own = self.facts.points.get(item.context_expr)

@@ -159,6 +159,10 @@ class FlowState:
             (span, bit, self.guards, self.waits, receiver, arguments, keywords, header, through_class, statement)
         )
 
+    def to_any_parameter(self, sources: int) -> Keywords:
+        """For a call whose arguments do not stand where the source has them."""
+        return (("**", sources),) if sources else ()
+
     def act(self, data: int = 0) -> None:
         """Something happens here that stale sources could spoil."""
         self.facts.wanted |= (data | self.guards | self.waits) & self.aged

@@ -60,7 +60,8 @@ class ModuleReach:
         loops = [
             WindowPlan(scope.qualname, site.node.lineno, _last_line(site.statement), site.text, name, site.bit)
             for (_, role), site in facts.sites.items()
-            if role == "iterate" and ((name := state_name(site.text)) != site.text or not scope.owner_of(name))
+            if role == "iterate" and (name := state_name(site.text)).isidentifier()
+            if name != site.text or not scope.owner_of(name)
         ]
         return sorted([*found.values(), *(loop for loop in loops if loop.name not in found)])
 

@@ -16,6 +16,7 @@ task_of_loop: Callable[[asyncio.AbstractEventLoop], object] = (
 )
 _TASK_CLASSES: tuple[Any, ...] = asyncio.Task, vars(asyncio.tasks)["_PyTask"]
 _JOINING = ("wait_for", "_wait", "TaskGroup.__aexit__", "NurseryManager.__aexit__")
+_WAITING_FOR_A_THREAD = ("to_thread", "to_thread_run_sync", "AsyncIOBackend.run_sync_in_worker_thread")
 _MOST_GATHERED_SEARCHED = 64
 
 
@@ -80,6 +81,10 @@ def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
         return True
     names = [frame.f_code.co_qualname for frame in suspended_frames(coroutine_of(parent))]
     return any(name in _JOINING and (is_just_started or "__aexit__" in name) for name in names)
+
+
+def awaits_a_job(task: object) -> bool:
+    return any(frame.f_code.co_qualname in _WAITING_FOR_A_THREAD for frame in suspended_frames(coroutine_of(task)))
 
 
 def _shields(future: object, task: object) -> bool:

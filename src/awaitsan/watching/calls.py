@@ -273,6 +273,15 @@ class Calls:
             child.waiter_step = parent.step
         return child.waiter
 
+    def is_waited_for(self, child: Actor) -> bool:
+        """As a task, or as a job of `to_thread`. If so, its parent's reads and checks bear on what it does."""
+        parent = child.parent
+        if parent is None or not child.is_worker:
+            return self.waiter_of(child) is not None
+        is_awaited = child.born_in == parent.step and tasks.awaits_a_job(parent.real_task())
+        child.waiter = self.suspended_stack(parent) if is_awaited else None
+        return is_awaited
+
     def suspended_stack(self, actor: Actor) -> Link | None:
         """Of a task that is not running, from its innermost watched call outwards."""
         stack: Link | None = None

@@ -140,10 +140,12 @@ class Watch:
         actor, last = access.actor, location.last
         if location.is_opaque and last is not None:
             access.before = last.token
-        # A child reads what its parent stored, unless it has stored there itself.
-        if location.stale is not None and actor.parent is not None and (last is None or last.actor is not actor):
-            stored = [stamp for stamp in self.revisits(actor.parent, location, None) or () if stamp.role is _STORE]
-            stamps = (stamps or []) + stored if stored and self.calls.waiter_of(actor) is not None else stamps
+        if location.stale is not None and actor.parent is not None:
+            inherited = self.revisits(actor.parent, location, None) or []
+            if last is not None and last.actor is actor:  # it reads its own store, and not its parent's
+                inherited = [stamp for stamp in inherited if stamp.role is not _STORE]
+            if inherited and self.calls.is_waited_for(actor):
+                stamps = (stamps or []) + inherited
         if stamps:
             self._revisit(access, location, stamps)
         if last is not None and last.actor is not actor and _is_telling(access.site, last):

@@ -215,7 +215,7 @@ def _judge_write(watch: Watch, access: Access, touched: list[Location], displace
         inherited: list[Stamp] | None = None
         for location in touched:
             inherited = watch.revisits(actor.parent, location, inherited)
-        if inherited is not None and watch.calls.waiter_of(actor) is not None:
+        if inherited is not None and watch.calls.is_waited_for(actor):
             stamps = inherited if stamps is None else stamps + inherited
     if stamps is None and replaced is None:
         return False
