@@ -9,7 +9,7 @@ HARNESS = """
 import asyncio, contextlib, os
 {setup}
 
-arrived, first_is_done = [], None
+arrived, first_is_done, together = [], None, asyncio.Barrier(2)
 
 async def both():
     arrived.append(asyncio.current_task())
@@ -108,8 +108,13 @@ def found(project, setup, body, *options, **env):
 
 KEY = "Redis key key"
 COUNT = "v = int(await db.get(key) or 0); await both(); "
+AT_ONCE = "await db.ping(); await together.wait(); "  # so one write is sent before the other read is answered
 IN_REDIS = {
     "get then set": (COUNT + "await db.set(key, v + 1)", LOST),
+    "a length, and a push at once": (AT_ONCE + "if await db.llen(key) < 1:;     await db.rpush(key, n)", CHECK),
+    "a length, and a push elsewhere": (AT_ONCE + "if await db.llen(key) < 1:;     await db.rpush('log', n)", None),
+    "no hash, and a field at once": (AT_ONCE + "if not await db.hgetall(key):;     await db.hset(key, 'a', n)", CHECK),
+    "no hash, and one guarded": (AT_ONCE + "if not await db.hgetall(key):;     await db.hsetnx(key, 'a', n)", None),
     "increment": (COUNT + "await db.incr(key)", None),
     "a script": (COUNT + "await db.eval(\"return redis.call('incr', KEYS[1])\", 1, key)", None),
     "a value of its own": (COUNT + "await db.set(key, n)", None),

@@ -45,9 +45,10 @@ def _exists(key: Key, words: Words, reply: Any) -> Effects:
 
 def _whole(is_test: bool, key: Key, words: Words, reply: Any) -> Effects:
     fields = list(reply.items())[:_MOST_KEYS] if type(reply) is dict else []
-    yield Selection(
-        key(words[0]), rows=[{_field(name): _token(value) for name, value in fields}], is_only_a_test=is_test
-    )
+    row = {_field(name): _token(value) for name, value in fields}
+    is_from_the_start = len(words) == 1 or _token(words[1]) == _token(0)
+    is_empty = is_from_the_start and type(reply) in (int, list, dict, set) and not reply
+    yield Selection(key(words[0]), rows=[{ALL: ABSENT} if is_empty else row], is_only_a_test=is_test)
 
 
 def _get_fields(key: Key, words: Words, reply: Any) -> Effects:

@@ -83,15 +83,19 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                     continue
                 settled.add(conflict.column)
                 # A write that was on its way while the read was counts only if the values show that it came later.
-                is_shown = type(conflict.seen) is type(conflict.theirs) or conflict.seen is ABSENT
-                is_shown = is_shown and (not conflict.column or differ(conflict.seen, conflict.theirs))
-                is_shown = is_shown and conflict.seen is not UNKNOWN and other is others[0]
+                is_shown = other is others[0] and _was_not_seen(conflict)
                 if other.not_before > read.tick or (is_shown and other.tick > read.place.access.tick):
                     kind = verdict(_case(read, write, conflict, bearing))
                     if isinstance(kind, Kind):
                         read.is_spent = True
                         return _race(kind, read, write, other, conflict), other
     return None
+
+
+def _was_not_seen(conflict: _Conflict) -> bool:
+    if conflict.seen is ABSENT:
+        return conflict.other is Change.INSERT or differ(ABSENT, conflict.theirs)
+    return type(conflict.seen) is type(conflict.theirs) and differ(conflict.seen, conflict.theirs)
 
 
 def _conflicts(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[_Conflict]:
@@ -151,13 +155,14 @@ def _is_same_row(seen: Row, inserted: Row) -> bool:
 
 def _in_fields(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[_Conflict]:
     seen = read.rows[0] if read.rows else {}
+    unlisted = ABSENT if seen.get(ALL) is ABSENT else UNKNOWN  # a key that was not there had no field
     for field in theirs.values:
         shared = [name for name in mine.values if field in (name, ALL) or name == ALL or ALL in read.columns]
         is_about_it = mine.change is Change.INSERT or field in (*mine.values, ALL) or ALL in mine.values
         for name in shared[:1] if field != ALL else shared:
             if is_about_it and (ALL in read.columns or (name if field == ALL else field) in (*read.columns, ALL)):
                 column = name if field == ALL else field
-                yield _Conflict(column, seen.get(column, UNKNOWN), theirs.values[field], theirs.change_of(field))
+                yield _Conflict(column, seen.get(column, unlisted), theirs.values[field], theirs.change_of(field))
 
 
 def _bearing(read: Read, write: Write, column: str) -> _Bearing:
