@@ -137,6 +137,9 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"first_is_own_object": True}, E.OWN_OBJECT),
         ({"first_is_own_object": True, "then_op": Op.UPDATE}, None),
         ({"then_is_tolerant": True}, E.TOLERANT),
+        ({"then_saves_old_value": True}, None),
+        ({"then_leaves_it_empty": True}, None),
+        ({"then_saves_old_value": True, "then_leaves_it_empty": True}, E.TOLERANT),
         ({"flow_reserved": True}, None),
         ({"flow_is_restored": True}, E.STILL_HOLDS),
         ({"then_is_cumulative": True}, None),
@@ -152,6 +155,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"flow_is_idle": True}, E.SAME_CONSTANT),
         ({"flow_polled": True}, E.SAME_CONSTANT),
         ({"other_is_awaited": True}, E.SAME_CONSTANT),
+        ({"then_notes_a_failure": True}, E.SAME_CONSTANT),
         ({"flow_is_idle": True, "then_now": 2}, None),
         ({"then_token": False}, E.AWAITED_CHANGE),
     )

@@ -7,7 +7,7 @@ import pytest
 LOST, CHECKED, MUTATED = "lost-update", "check-then-act", "mutated-during-iteration"
 
 PROGRAM = """
-import asyncio, contextlib, contextvars, heapq, itertools, threading, time, typing, uuid
+import asyncio, concurrent.futures, contextlib, contextvars, heapq, itertools, threading, time, typing, uuid
 
 async def work(*arguments):
     await asyncio.sleep(0)
@@ -104,9 +104,9 @@ SHAPES = READS_OF_THE_WHOLE | ACTS | ARGUMENTS | CHECKS
 is_racy_or_not = pytest.mark.parametrize("is_racy", [True, False])
 
 
-def kinds(project, is_racy, handle, more=""):
+def kinds(project, is_racy, handle, more="", options=()):
     parts = {"handle": textwrap.indent(handle, " " * 8), "more": textwrap.indent(textwrap.dedent(more), " " * 4)}
-    project.watch(PROGRAM.format(**parts).replace("GAP", "await work()" if is_racy else "pass"))
+    project.watch(PROGRAM.format(**parts).replace("GAP", "await work()" if is_racy else "pass"), *options)
     return [finding["kind"] for finding in project.findings()]
 
 
@@ -329,6 +329,72 @@ else:
     self.link = None
 """
     assert kinds(project, True, handle, more) == expected
+
+
+@pytest.mark.parametrize(("call", "expected"), [("cancel", []), ("get_name", [CHECKED])])
+def test_two_tasks_may_cancel_one_and_forget_it(project, call, expected):
+    handle = f"""
+if not self.count: self.count, self.link = 1, asyncio.create_task(work())
+if self.link is not None:
+    self.link.{call}()
+    with contextlib.suppress(asyncio.CancelledError): await self.link
+    self.link = None
+"""
+    assert kinds(project, True, handle) == expected
+
+
+@pytest.mark.parametrize(("clause", "expected"), [("except ValueError", []), ("finally", [CHECKED])])
+def test_two_tasks_may_note_the_same_failure(project, clause, expected):
+    handle = f"if self.link: return\ntry: await work(); int('x')\n{clause}: self.link = True"
+    assert kinds(project, True, handle) == expected
+
+
+@pytest.mark.parametrize(
+    ("flush", "expected"),
+    [
+        ("batch, self.items = self.items, []", []),
+        ("batch = list(self.items); self.items.clear()", []),
+        ("batch, self.items = self.items, list()", []),
+        ("batch, self.items = self.items, [0]", [CHECKED]),
+        ("self.items.clear()", [CHECKED]),
+    ],
+)
+def test_a_full_buffer_may_be_taken_whatever_others_did(project, flush, expected):
+    handle = f"self.items.append(2)\nif len(self.items) >= 2: GAP; {flush}"
+    assert kinds(project, True, handle) == expected
+
+
+def test_a_job_may_check_again_before_its_task_has_suspended(project):
+    more = """
+        class Executor(concurrent.futures.ThreadPoolExecutor):
+            def submit(self, *arguments):
+                future = super().submit(*arguments)
+                Service.has_checked.wait()
+                return future
+
+        has_checked = threading.Event()
+
+        def job(self):
+            rival = threading.Thread(target=lambda: setattr(self, "count", 1))
+            rival.start()
+            rival.join()
+            if self.count < 9:
+                self.has_checked.set()
+                time.sleep(0.1)
+                self.count += 1
+    """
+    handle = """
+if self.link: return
+self.link = asyncio.get_running_loop().set_default_executor(self.Executor()) or True
+if self.count < 9: await asyncio.to_thread(self.job)
+"""
+    assert kinds(project, True, handle, more) == []
+
+
+def test_a_task_is_no_rival_of_the_child_that_it_shields(project):
+    more = "async def load(self): await work(); del self.table['k']"
+    handle = "if 'k' not in self.table: self.table['k'] = asyncio.create_task(self.load())\n"
+    assert kinds(project, True, handle + "await asyncio.shield(self.table['k'])", more, ["--predict"]) == []
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,8 @@ CUTS = 1 << 20  # a store or deletion by a slice whose bounds were worked out be
 CALLED = 1 << 21  # the attribute is a method that is called at once
 DELETES = 1 << 22
 FOR_STATEMENT = 1 << 23  # not `yield from`, which also sends and throws
+IN_HANDLER = 1 << 24  # under an `except`
+EMPTIES = 1 << 25  # a store of a new container with nothing in it
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 

@@ -148,6 +148,8 @@ class AssignmentFlow(CallFlow):
         target = site.node
         if value is not None and syntax.spelling(value) == site.text:
             self._note_cut(site, value)
+        if is_new_container(value) and (syntax.is_literal(value) or getattr(value, "args", None) == []):
+            site.flags |= plan.EMPTIES
         reads = self.reads_of.get(site.text, 0) & self.seen
         if reads & site.data & ~self.aged:
             site.flags |= plan.FRESH

@@ -100,7 +100,7 @@ class CallFlow(ExpressionFlow):
         name = syntax.last_name(node)
         if name in vocabulary.CONSUMERS and not owner:
             return
-        if name not in vocabulary.WAITS:
+        if name not in vocabulary.HARMLESS_TWICE:
             # To add what a filter chose to the container that it looked in is the act itself, and no further work.
             looked_in = self.filters & self.facts.named.get(plan.state_name(owner), 0) if self.filters else 0
             self.facts.busy |= (self.guards | given & self.filters) & ~looked_in

@@ -248,7 +248,9 @@ class FunctionFlow(AssignmentFlow):
         paths = [self.explore(partial(self._resume, [body], node.orelse), test)]
         interrupted = [self.stay(), Path(body.bindings, body.aged, 0, True)]
         for handler in node.handlers:
+            self.context |= plan.IN_HANDLER
             paths.append(self.explore(partial(self._resume, interrupted, handler.body), test))
+            self.context = outer
             for statement in handler.body:
                 match statement:
                     case ast.Assign(targets=[Name(id=name)]) if syntax.is_literal(statement.value):

@@ -62,7 +62,7 @@ LOOKUP_ERRORS = frozenset({"KeyError", "IndexError", "LookupError"})
 means_absence = re.compile(r"(?:\b|[a-z])Not?[A-Z]|Missing").search  # as an error's name does in `RowNotFound`
 TOLERATED_ERRORS = LOOKUP_ERRORS | {"ValueError", "AttributeError"}
 CATCH_ALL_ERRORS = frozenset({"", "Exception", "BaseException"})
-WAITS = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire"})
+HARMLESS_TWICE = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire", "cancel", "suppress"})
 
 REFLECTORS = frozenset({"getattr", "hasattr", "setattr", "delattr"})
 SETTLERS = frozenset({"set_result", "set_exception", "cancel"})  # each works on a future only once

@@ -62,7 +62,8 @@ class Predictor:
         return None if site is None else link_at(site.function, site.plan.line)
 
     def consider_write(self, exposure: Exposure, other: Access) -> bool:
-        kind = exposure.kind_with(other)
+        # Where a child acts for its parent, the parent is no rival.
+        kind = None if other.actor is exposure.first.actor else exposure.kind_with(other)
         if kind is None:
             return False
         if len(self._acts) > _MOST_WINDOWS:

@@ -112,7 +112,9 @@ class Then(NamedTuple):
     is_del: bool = False
     is_dereferenced: bool = False
     is_constant: bool = False
+    notes_a_failure: bool = False  # it stands under an `except` that follows the check
     saves_old_value: bool = False
+    leaves_it_empty: bool = False
     is_tested: bool = False  # a read that only feeds a branch
     is_in_later_call: bool = False  # of the function that stored it
     tests_own_flag: bool = False  # in the call that stored it, outside a loop's condition, and not against a kept value

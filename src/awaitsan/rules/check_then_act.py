@@ -28,7 +28,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.CLAIMED
     if first.is_own_object and then.op is Op.SET:
         return Excuse.OWN_OBJECT
-    if then.is_tolerant:
+    takes_what_is_there = then.saves_old_value and then.leaves_it_empty
+    if then.is_tolerant or takes_what_is_there:
         return Excuse.TOLERANT
     if case.puts_back_its_object:
         return Excuse.SAME_OBJECT
@@ -49,7 +50,8 @@ def excuse(case: Case) -> Excuse | None:
     if _is_still_there(case):
         return Excuse.STILL_HOLDS
     is_constant = then.is_constant or is_scalar(then.token)
-    if is_constant and agree(then.now, then.token) and (flow.polled or flow.is_idle or other.is_awaited):
+    repeats_no_work = flow.polled or flow.is_idle or other.is_awaited or then.notes_a_failure
+    if is_constant and agree(then.now, then.token) and repeats_no_work:
         return Excuse.SAME_CONSTANT
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None
 
