@@ -92,6 +92,13 @@ def test_what_is_said_of_a_read(body, field, is_in):
     assert bool(getattr(function, field) & read.bit) is is_in
 
 
+@pytest.mark.parametrize("call", ["self.put(v)", "self.put(value=v)", "self.put(*v)"])
+@pytest.mark.parametrize(("test", "is_stale"), [("self.n == n", False), ("other", True)])
+def test_a_version_check_vouches_for_an_argument(call, test, is_stale):
+    function, read, _, _ = analysed(f"self.y = 0; v = self.x; n = self.n; await g(); if {test}:;     {call}")
+    assert bool(max(function.points, key=lambda point: (point.span[2:], not point.header)).given & read.bit) is is_stale
+
+
 @pytest.mark.parametrize(
     ("body", "windows"),
     [

@@ -54,7 +54,7 @@ class CallFlow(ExpressionFlow):
         if contents:
             receiver = (receiver or 0) | contents
         function = _function_behind(node) if is_method else name
-        how = vocabulary.CONSUMERS.get(function) if function else vocabulary.READING_METHODS.get(name)
+        how = vocabulary.READING_FUNCTIONS.get(function) if function else vocabulary.READING_METHODS.get(name)
         may_read = function not in vocabulary.INSPECTORS and name not in vocabulary.BUILTIN_METHODS
         arguments = tuple([self._argument(item, how, may_read) for item in node.args])
         keywords = tuple([(item.arg or "**", self._argument(item.value, how, may_read)) for item in node.keywords])

@@ -154,6 +154,7 @@ class FlowState:
     ) -> None:
         if self.validated:
             arguments = tuple(item & ~self.validated for item in arguments)
+            keywords = tuple((name, item & ~self.validated) for name, item in keywords)
         span, statement, header = syntax.span(node), self.facts.statements[self.statement], node is self.statement
         self.facts.points[node] = Point._make(
             (span, bit, self.guards, self.waits, receiver, arguments, keywords, header, through_class, statement)

@@ -23,13 +23,16 @@ CONSUMERS = {
     "bool": SHAPE | TRUTH,
     **dict.fromkeys(("list", "tuple", "set", "frozenset", "sorted", "sum", "min", "max", "any", "all"), KEYS),
     **dict.fromkeys(("join", "deque", "extend", "enumerate", "zip", "reversed", "iter"), KEYS),
+    **dict.fromkeys(("dict", "str", "repr", "bytes", "copy", "deepcopy", "dumps"), 0),
+}
+# The rest of these two tables read their whole argument too, but may do more with it.
+READING_FUNCTIONS = {
+    **CONSUMERS,
     **dict.fromkeys(("map", "filter", "chain", "islice", "batched", "groupby", "reduce", "sample"), KEYS),
     **dict.fromkeys(("mean", "fmean", "median", "fsum", "nsmallest", "nlargest"), KEYS),
     **dict.fromkeys(("bisect", "bisect_left", "bisect_right"), KEYS),
-    **dict.fromkeys(("dict", "str", "repr", "bytes", "copy", "deepcopy", "dumps"), 0),
     **dict.fromkeys(("defaultdict", "OrderedDict", "Counter", "bytearray"), 0),
 }
-# Methods of these names read their whole argument too, but may do more with it.
 READING_METHODS = {
     **dict.fromkeys(("join", "extend", "extendleft", "fromkeys", *_OF_TWO_SETS), KEYS),
     **dict.fromkeys(("difference_update", "intersection_update", "symmetric_difference_update"), KEYS),
@@ -54,9 +57,9 @@ MUTATING_FUNCTIONS = {
     "shuffle": "sort",
 }
 
-# A call through one of these names is a method of a built-in type, never a callback kept in an attribute.
+# A call through one of these names is taken for a method of a built-in type, unless the module assigns that name.
 BUILTIN_METHODS = frozenset(name for kind in (str, bytes, dict, list, set) for name in dir(kind)) | MUTATORS
-GIVE_NOTHING_SHARED = MAKE_NO_CONTAINER.union(CONSUMERS, BUILTIN_METHODS)
+GIVE_NOTHING_SHARED = MAKE_NO_CONTAINER.union(READING_FUNCTIONS, BUILTIN_METHODS)
 
 LOOKUP_ERRORS = frozenset({"KeyError", "IndexError", "LookupError"})
 means_absence = re.compile(r"(?:\b|[a-z])Not?[A-Z]|Missing").search  # as an error's name does in `RowNotFound`
