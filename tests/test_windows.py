@@ -1,4 +1,4 @@
-"""Each program is racy with an await at GAP. Its twin has none there, and is just as contended."""
+"""Two tasks run one handler. GAP is an await in a racy program, and mostly nothing in its twin."""
 
 import textwrap
 
@@ -66,8 +66,9 @@ READERS = [
     "itertools.islice({}, 9)",
     "itertools.chain({})",
     "heapq.nlargest(9, {})",
+    "dict.fromkeys({})",
+    "set().union({})",
 ]
-READERS += ["dict.fromkeys({})", "set().union({})"]
 ACTS = {
     "on a choice": ("if len(self.items) < 2: GAP; (self.items if self else self.others).append(2)", CHECKED),
     "clear, then fill": ("old = [*self.items, 2]; GAP; self.items.clear(); self.items.extend(old)", LOST),

@@ -82,8 +82,12 @@ class CallFlow(ExpressionFlow):
         called = receiver if is_method else self.derived(sources) or None  # a closure holds what it captured
         self.point(node, bit, called, *_as_received(node, arguments, keywords), _is_through_class(callee))
         sources |= given | (receiver or 0) | bit
-        if type(callee) is Attribute and is_method and not self._is_plain_setattr(node):
+        if name == "__setattr__" and self._is_plain_setattr(node):
+            return sources | self._builtin_function(node, "setattr", arguments)
+        if type(callee) is Attribute and is_method:
             return self._container_method(node, callee.value, sources, given, awaited)
+        if name in vocabulary.REFLECTORS and not self._is_builtin(callee):
+            return sources
         return sources | self._builtin_function(node, name, arguments)
 
     def _note_callbacks(self, call: Call) -> None:
@@ -167,15 +171,11 @@ class CallFlow(ExpressionFlow):
 
     def _is_plain_setattr(self, node: Call) -> bool:
         """As frozen classes are changed. Inside `__setattr__`, the store has been seen where it began."""
-        is_spelt_so = syntax.last_name(node) == "__setattr__" and syntax.spelling(node.func) == "object.__setattr__"
-        return is_spelt_so and self.scope.name != "__setattr__"
+        return syntax.spelling(node.func) == "object.__setattr__" and self.scope.name != "__setattr__"
 
     def _builtin_function(self, node: Call, name: str, arguments: tuple[int, ...]) -> int:
-        if self._is_plain_setattr(node):
-            name = "setattr"
-        elif name not in vocabulary.MUTATING_FUNCTIONS:
-            if name not in vocabulary.REFLECTORS or not self._is_builtin(node.func):
-                return 0
+        if name not in vocabulary.REFLECTORS and name not in vocabulary.MUTATING_FUNCTIONS:
+            return 0
         match node.args:
             case _ if any(isinstance(item, ast.Starred) for item in node.args):
                 pass
@@ -183,7 +183,7 @@ class CallFlow(ExpressionFlow):
                 spelt = attribute.value if type(attribute) is Constant else f"<{syntax.spelling(attribute)}>"
                 text = f"{syntax.spelling(owner)}.{spelt!s}"
                 if name in ("setattr", "delattr"):
-                    self.store_by_name(node, name, text, union(list(arguments[2:])))
+                    self.store_by_name(node, name, text, union(arguments[2:]))
                     return 0
                 how = plan.MEMBERSHIP if name == "hasattr" else plan.CAUGHT if len(node.args) > 2 else 0
                 return self.read(node, "reflect", name, text, how)

@@ -3,7 +3,7 @@
 import ast
 import sys
 from ast import Attribute, Call, Constant, Name, Subscript
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
@@ -322,7 +322,7 @@ def field_of(node: Attribute | Subscript) -> str:
     return syntax.spelling(node) if isinstance(node, Attribute) or type(node.slice) is Constant else ""
 
 
-def union(sets: list[int]) -> int:
+def union(sets: Iterable[int]) -> int:
     merged = 0
     for sources in sets:
         merged |= sources

@@ -3,12 +3,12 @@
 import ast
 from ast import Attribute, Call, Name, Subscript
 from collections.abc import Sequence
-from functools import partial, reduce
-from operator import or_
+from functools import partial
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.assignments import AssignmentFlow
+from awaitsan.analysis.expressions import union
 from awaitsan.analysis.facts import FunctionFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.state import Path
@@ -38,9 +38,9 @@ class FunctionFlow(AssignmentFlow):
         self.chosen = 0  # tests that choose between return statements
         self.returns_values = False
         self._rounds: dict[ast.AST, Path] = {}
-        self._loop_exits: list[tuple[int, int]] = []  # for each open loop: tests outside it, tests that leave a round
+        # For each open loop: the tests outside it, those that leave a round, and those that break out.
+        self._loop_exits: list[tuple[int, int, int]] = []
         self._jumps: list[list[Path]] = []
-        self._breaking = 0  # tests that can break out of the innermost loop
 
     def walk(self) -> None:
         if isinstance(self.scope.node, ast.Lambda):
@@ -84,8 +84,7 @@ class FunctionFlow(AssignmentFlow):
                 self.exited |= self.enclosing
                 return False
             case ast.Break() | ast.Continue():
-                self._breaking |= self.enclosing if type(node) is ast.Break else 0
-                self._leave_round()
+                self._leave_round(breaks=type(node) is ast.Break)
                 return False
             case ast.While() | ast.For() | ast.AsyncFor():
                 self._loop(node)
@@ -137,11 +136,11 @@ class FunctionFlow(AssignmentFlow):
         if self._loop_exits:
             self.facts.polled |= self.enclosing & ~self._loop_exits[-1][0] & ~self.overturned
 
-    def _leave_round(self) -> None:
+    def _leave_round(self, breaks: bool) -> None:
         if self._loop_exits:
-            outside, leaving = self._loop_exits[-1]
+            outside, leaving, breaking = self._loop_exits[-1]
             tests = self.enclosing & ~outside & ~self.exited
-            self._loop_exits[-1] = outside, leaving | tests
+            self._loop_exits[-1] = outside, leaving | tests, breaking | (self.enclosing if breaks else 0)
             self.exited |= tests
             self._jumps[-1].append(Path(self.changes(), self.aged, 0, True))
 
@@ -161,19 +160,18 @@ class FunctionFlow(AssignmentFlow):
         else:
             test = chosen
             items |= self._header(node, items)
-        self._loop_exits.append((self.enclosing, 0))
+        self._loop_exits.append((self.enclosing, 0, 0))
         self._jumps.append([])
-        outer_breaking, self._breaking = self._breaking, 0
         self.loop_depth += 1
         last = self.explore(partial(self._round, node, items, just_chosen), test)
         self.loop_depth -= 1
-        self.exited &= ~self._loop_exits.pop()[1] | self.choosers
+        _, leaving, breaking = self._loop_exits.pop()
+        self.exited &= ~leaving | self.choosers
         self.merge([self.stay(), last, *self._jumps.pop()])
         self.validated &= ~just_chosen
         self._rounds[node] = Path({name: self.locals.get(name, 0) for name in last.bindings}, self.aged, 0, True)
         if isinstance(node, ast.While) and all(_only_waits(item) for item in node.body):
             self.exited |= test  # what follows a loop that only waits relies on the awaited condition
-        breaking, self._breaking = self._breaking, outer_breaking
         self.merge([self.stay(), self._branch(node.orelse, breaking)])
 
     def _round(self, node: ast.While | ast.For | ast.AsyncFor, items: int, just_chosen: int) -> bool:
@@ -198,7 +196,7 @@ class FunctionFlow(AssignmentFlow):
     def _with(self, node: ast.With | ast.AsyncWith) -> bool:
         outer, suppressed = self.context, set[str]()
         managers = [self.value(item.context_expr, plan.DEREFERENCED) for item in node.items]
-        entered = self._header(node, reduce(or_, managers))
+        entered = self._header(node, union(managers))
         for item, sources in zip(node.items, managers, strict=True):
             if item.optional_vars:
                 own = self.facts.points.get(item.context_expr)
@@ -220,12 +218,11 @@ class FunctionFlow(AssignmentFlow):
         names = [syntax.spelling(item.optional_vars or item.context_expr) for item in node.items]
         if given := tuple(filter(None, map(self.contents, names))):
             self.facts.points[node] = self.facts.points[node]._replace(arguments=given)
-            self.facts.wanted |= reduce(or_, given) & self.aged
+            self.facts.wanted |= union(given) & self.aged
         return falls_through or may_swallow
 
     def _note_fallback(self, lookups: int) -> None:
         """What follows runs only if one of these has failed."""
-        self.facts.branched |= lookups
         self.exited |= lookups
         self.choosers |= lookups
 
@@ -242,7 +239,6 @@ class FunctionFlow(AssignmentFlow):
         body = self._branch(node.body, 0)
         self.context = outer
         test = self._lookups(node.body, errors, before)
-        self.facts.branched |= test
         if not body.falls_through:
             self._note_fallback(test)
         paths = [self.explore(partial(self._resume, [body], node.orelse), test)]
@@ -281,7 +277,9 @@ class FunctionFlow(AssignmentFlow):
         for node in syntax.own_nodes(body) if kinds else ():
             if isinstance(node, kinds) and (point := self.facts.points.get(node)):
                 sources |= point.bit
-        return self.close(sources & ~before)
+        checks = self.close(sources & ~before)
+        self.facts.branched |= checks
+        return checks
 
     def _match(self, node: ast.Match) -> bool:
         subject = self.whole(node.subject)

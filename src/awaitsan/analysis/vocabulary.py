@@ -25,7 +25,7 @@ CONSUMERS = {
     **dict.fromkeys(("join", "deque", "extend", "enumerate", "zip", "reversed", "iter"), KEYS),
     **dict.fromkeys(("dict", "str", "repr", "bytes", "copy", "deepcopy", "dumps"), 0),
 }
-# The rest of these two tables read their whole argument too, but may do more with it.
+# These read their whole argument too. Any that is no consumer may do more with it.
 READING_FUNCTIONS = {
     **CONSUMERS,
     **dict.fromkeys(("map", "filter", "chain", "islice", "batched", "groupby", "reduce", "sample"), KEYS),

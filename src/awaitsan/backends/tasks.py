@@ -79,12 +79,15 @@ def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
         return task in gathered if len(gathered) <= _MOST_GATHERED_SEARCHED else True
     if is_just_started and _shields(waiter, task):
         return True
-    names = [frame.f_code.co_qualname for frame in suspended_frames(coroutine_of(parent))]
-    return any(name in _JOINING and (is_just_started or "__aexit__" in name) for name in names)
+    return any(name in _JOINING and (is_just_started or "__aexit__" in name) for name in _suspended_in(parent))
 
 
 def awaits_a_job(task: object) -> bool:
-    return any(frame.f_code.co_qualname in _WAITING_FOR_A_THREAD for frame in suspended_frames(coroutine_of(task)))
+    return any(name in _WAITING_FOR_A_THREAD for name in _suspended_in(task))
+
+
+def _suspended_in(task: object) -> list[str]:
+    return [frame.f_code.co_qualname for frame in suspended_frames(coroutine_of(task))]
 
 
 def _shields(future: object, task: object) -> bool:

@@ -38,7 +38,7 @@ class Scope:
         self._include |= other._include
 
     def contains(self, name: str, file: str) -> bool:
-        path, as_linked = system.real_path(file), system.absolute_path(file)
+        path = system.real_path(file)
         if name.partition(".")[0] in _NEVER or _is_within(path, _OWN_FOLDER):
             return False
         included = _matching(self._include, name, path)
@@ -49,8 +49,10 @@ class Scope:
             return True
         if _is_within(path, system.STANDARD_LIBRARY):
             return False
-        # A link in the project may lead to shared code outside it.
-        return self._is_in_project(path) or (self._is_in_project(as_linked) and not self._is_installed(path, ""))
+        if self._is_in_project(path):
+            return True
+        as_linked = system.absolute_path(file)  # a link in the project may lead to shared code outside it
+        return as_linked != path and self._is_in_project(as_linked) and not self._is_installed(path, "")
 
     def _is_in_project(self, path: str) -> bool:
         return any(_is_within(path, folder) and not self._is_installed(path, folder) for folder in self.folders)

@@ -278,7 +278,7 @@ class Calls:
         parent = child.parent
         if parent is None or not child.is_worker:
             return self.waiter_of(child) is not None
-        is_awaited = child.born_in == parent.step and tasks.awaits_a_job(parent.real_task())
+        is_awaited = child.is_current_job() and tasks.awaits_a_job(parent.real_task())
         child.waiter = self.suspended_stack(parent) if is_awaited else None
         return is_awaited
 

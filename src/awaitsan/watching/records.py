@@ -182,6 +182,11 @@ class Actor:
                 return tick > after
         return False
 
+    def is_current_job(self) -> bool:
+        """Whether it is a worker whose parent has not been resumed since it began."""
+        parent = self.parent
+        return self.is_worker and parent is not None and self.born_in == parent.step
+
     def is_kin_of(self, other: "Actor") -> bool:
         return self is other or self.descends_from(other, 0) or other.descends_from(self, 0)
 

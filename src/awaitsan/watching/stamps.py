@@ -145,8 +145,7 @@ class Watch:
             if last is not None and last.actor is actor:  # it reads its own store, and not its parent's
                 inherited = [stamp for stamp in inherited if stamp.role is not _STORE]
             # A job can get here before its task has suspended to wait for it.
-            is_just_started = actor.is_worker and actor.born_in == actor.parent.step
-            if inherited and (self.calls.is_waited_for(actor) or is_just_started):
+            if inherited and (self.calls.is_waited_for(actor) or actor.is_current_job()):
                 stamps = (stamps or []) + inherited
         if stamps:
             self._revisit(access, location, stamps)

@@ -259,7 +259,7 @@ def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
         if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
             stamp.awaited = writer.number
     stamp.go_stale()
-    if writer.is_worker and stamp.actor is writer.parent and writer.born_in == stamp.actor.step:
+    if stamp.actor is writer.parent and writer.is_current_job():
         stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update
 
 
