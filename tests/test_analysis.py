@@ -14,7 +14,7 @@ from awaitsan.rewrite.compiler import rewrite
 def analysed(body):
     source = "async def f(self, other):\n" + textwrap.indent(body.replace("; ", "\n"), "    ")
     catalog = rewrite(ast.parse(source), Variant())
-    function = next(item for item in catalog.functions if item.qualname == "f")
+    function = next(item for item in map(plan.FunctionPlan.unpack, catalog.functions) if item.qualname == "f")
     sites = [site for site in function.sites if site.label in ("x", "y")]
     read = min((site for site in sites if site.bit), key=lambda site: site.bit)
     return function, read, max((site for site in sites if not site.bit), key=lambda site: site.line), catalog
@@ -33,6 +33,11 @@ def analysed(body):
         ("other.a = self.x; other.b = 1; await g(); self.x = other.b", ""),
         ("v = self.x; await g(); h = lambda: v; self.x = h()", "derived"),
         ("for v in self.x:;     await g();     self.y = v", "derived"),
+        ("v = 0; for _ in other:;     self.x = v;     v = self.x;     await g()", "derived"),
+        ("for _ in other:;     v = 0;     self.x = v;     v = self.x;     await g()", ""),
+        ("v = 0; while g():;     while g():;         self.x = v;     v = self.x;     await g()", "derived"),
+        ("v = 0; if other:;     for _ in other:;         self.x = v;         v = self.x;         await g()", "derived"),
+        ("v = 0; for _ in other:;     self.x = v; for _ in other:;     v = self.x;     await g()", ""),
         ("if self.x:;     await g();     self.x = 1", "governed"),
         ("if self.x:;     return; await g(); self.x = 1", "governed"),
         ("if self.x:;     pass; await g(); self.x = 1", ""),
@@ -92,6 +97,11 @@ def test_what_is_said_of_a_read(body, field, is_in):
     assert bool(getattr(function, field) & read.bit) is is_in
 
 
+@pytest.mark.parametrize(("body", "count"), [("...", 0), ("'Text.'", 0), ("return self.x", 1)])
+def test_an_overload_is_left_alone_only_if_it_is_a_mere_signature(body, count):
+    assert len(find_scopes(ast.parse(f"@overload\ndef f(self): {body}"))) == count
+
+
 @pytest.mark.parametrize("call", ["self.put(v)", "self.put(value=v)", "self.put(*v)"])
 @pytest.mark.parametrize(("test", "is_stale"), [("self.n == n", False), ("other", True)])
 def test_a_version_check_vouches_for_an_argument(call, test, is_stale):
@@ -109,7 +119,7 @@ def test_a_version_check_vouches_for_an_argument(call, test, is_stale):
     ],
 )
 def test_the_windows_that_are_listed(body, windows):
-    assert [window.text for group in analysed(body)[3].windows for window in group] == windows
+    assert [window.text for _, window in analysed(body)[3].windows] == windows
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,9 @@ EMPTIES = 1 << 25  # a store of a new container with nothing in it
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 
 
+make = tuple.__new__  # a named tuple of its fields, in a third of the time that `_make` takes
+
+
 class Variant(NamedTuple):
     """Which optional probes the code gets."""
 
@@ -163,7 +166,8 @@ class FunctionPlan(NamedTuple):
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         *fields, points, sites = marshal.loads(packed)
-        return cls._make((*fields, tuple(map(Point._make, points)), tuple(map(SitePlan._make, sites))))
+        points, sites = [make(Point, item) for item in points], [make(SitePlan, item) for item in sites]
+        return make(cls, (*fields, tuple(points), tuple(sites)))
 
 
 # For one code object: the number of its function or -1; for each site, the position of its constant, its kind, its

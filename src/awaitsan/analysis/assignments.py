@@ -19,13 +19,14 @@ class AssignmentFlow(CallFlow):
         if len(targets) == 1 and (pairs := syntax.side_by_side(targets[0], value)):
             results = [(target, self.value(item), item) for target, item in pairs]
         else:
-            is_unpacked = any(isinstance(target, (ast.Tuple, ast.List)) for target in targets)
+            is_unpacked = any(map(syntax.is_sequence, targets))
             sources = self.whole(value, plan.KEYS) if is_unpacked else self.value(value)
             results = [(target, sources, value) for target in targets]
         for target, _, item in results:
             if type(target) is Name:
-                self.saved.add(syntax.spelling(_copied(item)))
-                if is_new_container(item) or _copied(item) is not item:
+                original = _copied(item)
+                self.saved.add(syntax.spelling(original))
+                if original is not item or is_new_container(item):
                     self.built.add(target.id)
                 elif type(item) is not Name and self.may_be_shared(item):
                     self.aliases.add(target.id)
@@ -33,13 +34,13 @@ class AssignmentFlow(CallFlow):
             self.assign(target, sources, item)
 
     def assign(self, target: ast.expr, sources: int, value: ast.expr | None) -> None:
-        if isinstance(target, (ast.Tuple, ast.List)):
+        if type(target) is Name and not self.sharing(target.id):
+            self._rebind(target.id, sources)
+        elif syntax.is_sequence(target):
             for item in target.elts:
                 self.assign(item, sources, None)
-        elif isinstance(target, ast.Starred):
+        elif type(target) is ast.Starred:
             self.assign(target.value, sources, None)
-        elif type(target) is Name and not self.sharing(target.id):
-            self._rebind(target.id, sources)
         elif site := self.write(target, sources, is_constant=syntax.is_constant(value)):
             self._classify_store(site, value)
             self._note_kept(site, value)

@@ -3,7 +3,6 @@
 import ast
 from ast import Attribute, Call, Load, Name, Subscript
 from collections.abc import Callable, Iterator
-from operator import attrgetter
 from typing import Literal
 
 from awaitsan.analysis import syntax, vocabulary
@@ -14,11 +13,11 @@ _Namer = Callable[[Call], str]
 
 # These give an object that was kept somewhere, and may have been shared there.
 _FETCHERS = vocabulary.TAKERS | METHOD_NAMES | {"get", "setdefault", "getattr", "next", "anext"}
-_SPENT_FIELDS: tuple[tuple[tuple[type[ast.AST], ...], str], ...] = (
-    ((ast.Expr, ast.Await), "value"),
-    ((ast.If, ast.While, ast.IfExp, ast.Assert), "test"),
-    ((ast.For, ast.AsyncFor, ast.comprehension), "iter"),
-)
+_SPENT_FIELDS: dict[type, str] = {
+    **dict.fromkeys((ast.Expr, ast.Await), "value"),
+    **dict.fromkeys((ast.If, ast.While, ast.IfExp, ast.Assert), "test"),
+    **dict.fromkeys((ast.For, ast.AsyncFor, ast.comprehension), "iter"),
+}
 _ONLY_LOOK = (ast.BinOp, ast.UnaryOp, ast.FormattedValue, ast.Raise, ast.Starred, ast.withitem)
 _FETCHED = (Name, Attribute, Subscript, Call, ast.Await, ast.IfExp, ast.BoolOp, ast.NamedExpr)
 
@@ -27,7 +26,7 @@ def is_new_container(node: ast.AST | None) -> bool:
     if type(node) is Call:
         # Not a method, as in `room.list()`.
         return syntax.spelling(node.func).removeprefix("collections.") in vocabulary.CONSTRUCTORS
-    return isinstance(node, syntax.DISPLAYS) and type(getattr(node, "ctx", None)) not in (ast.Store, ast.Del)
+    return type(node) in syntax.DISPLAYS and type(getattr(node, "ctx", None)) not in (ast.Store, ast.Del)
 
 
 def find_births(nodes: syntax.Nodes, standard_name: _Namer) -> dict[ast.AST, Birth]:
@@ -41,7 +40,7 @@ def find_births(nodes: syntax.Nodes, standard_name: _Namer) -> dict[ast.AST, Bir
         births.pop(spent, None)
     for statement in nodes[ast.Return]:
         value = statement.value
-        if isinstance(value, _FETCHED) and value not in births and _may_have_left_its_place(value):
+        if value and type(value) in _FETCHED and value not in births and _may_have_left_its_place(value):
             births[value] = "returning"
     return births
 
@@ -64,14 +63,13 @@ def _may_have_left_its_place(node: ast.expr) -> bool:
 
 def _spent(nodes: syntax.Nodes, standard_name: _Namer) -> Iterator[ast.AST]:
     """The operands that nothing can come back to."""
-    for kinds, field in _SPENT_FIELDS:
-        yield from map(attrgetter(field), nodes.of(*kinds))
+    yield from nodes.parts(_SPENT_FIELDS)
     for operation in nodes.of(*_ONLY_LOOK):
         yield from syntax.children(operation)
     for comparison in nodes[ast.Compare]:
-        is_lookup = isinstance(comparison.ops[0], (ast.In, ast.NotIn))
+        is_lookup = type(comparison.ops[0]) in (ast.In, ast.NotIn)
         yield comparison.left
-        yield from (item for item in comparison.comparators if not is_lookup or is_new_container(item))
+        yield from filter(is_new_container, comparison.comparators) if is_lookup else comparison.comparators
     for call in nodes[Call]:
         if standard_name(call) in vocabulary.CONSUMERS:
             yield from call.args

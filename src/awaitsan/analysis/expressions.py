@@ -11,6 +11,7 @@ from awaitsan.analysis.facts import Role
 from awaitsan.analysis.state import FlowState
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_MAY_GIVE_CONTAINERS = frozenset({*syntax.DISPLAYS, Name, Attribute, Subscript, Call, ast.Await})
 
 
 class ExpressionFlow(FlowState):
@@ -26,11 +27,13 @@ class ExpressionFlow(FlowState):
             return self.call(node)
         if node is None or type(node) is Constant:
             return 0
+        if type(node) is ast.Compare:
+            return self._compare(node)
+        if type(node) is Subscript:
+            return self._subscript(node, use)
+        if syntax.is_sequence(node):
+            return union([self.value(item) for item in node.elts])
         match node:
-            case Subscript():
-                return self._subscript(node, use)
-            case ast.Compare():
-                return self._compare(node)
             case ast.Await():
                 return self.awaited(node)
             case ast.BoolOp():
@@ -197,7 +200,7 @@ class ExpressionFlow(FlowState):
         return base | (self.used(bit) if use & plan.DEREFERENCED else bit)
 
     def _subscript(self, node: Subscript, use: int) -> int:
-        if isinstance(node.slice, ast.Slice):
+        if type(node.slice) is ast.Slice:
             return self.whole(node.value, 0, plan.DEREFERENCED) | self.bounds(node.slice)
         base, key = self.base(node, plan.DEREFERENCED) | self._in_field(node), self.value(node.slice)
         if not self.is_keyed(node):
@@ -214,13 +217,13 @@ class ExpressionFlow(FlowState):
         return sources
 
     def is_keyed(self, node: Subscript) -> bool:
-        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else []
-        return self.may_be_container(node.value) and not any(isinstance(part, ast.Slice) for part in parts)
+        parts = node.slice.elts if type(node.slice) is ast.Tuple else []
+        return self.may_be_container(node.value) and ast.Slice not in map(type, parts)
 
     def _operand(self, node: ast.expr, other: ast.expr, use: int = 0) -> int:
         """Of an operator that works on numbers and on containers. Arithmetic on mere locals gets no probe."""
-        may_be_number = type(node) is Name and node.id not in self.aliases and not isinstance(other, syntax.DISPLAYS)
-        if may_be_number or not isinstance(other, (*syntax.DISPLAYS, Name, Attribute, Subscript, Call, ast.Await)):
+        may_be_number = type(node) is Name and node.id not in self.aliases and type(other) not in syntax.DISPLAYS
+        if may_be_number or type(other) not in _MAY_GIVE_CONTAINERS:
             return self.value(node, use)
         if type(other) is Call and self.scope.standard_name(other) in vocabulary.GIVE_SCALARS:
             return self.value(node, use)
@@ -230,7 +233,7 @@ class ExpressionFlow(FlowState):
         left, right = node.left, node.comparators[0]
         if len(node.ops) > 1:
             return union([self.value(item) for item in (left, *node.comparators)])
-        if isinstance(node.ops[0], (ast.In, ast.NotIn)):
+        if type(node.ops[0]) in (ast.In, ast.NotIn):
             key, base = self.value(left), self.value(right, plan.DEREFERENCED)
             if not self.may_be_container(right):
                 return key | base
@@ -242,10 +245,11 @@ class ExpressionFlow(FlowState):
         sides = []
         for side, other in ((left, right), (right, left)):
             use = 0 if type(other) is Constant or syntax.last_name(other).isupper() else plan.COMPARED
-            by_value = use and not isinstance(node.ops[0], (ast.Is, ast.IsNot))
+            by_value = use and type(node.ops[0]) not in (ast.Is, ast.IsNot)
             sides.append(self._operand(side, other, use) if by_value else self.value(side, use))
-        self._validate(left, sides[1])
-        self._validate(right, sides[0])
+        if self.aged:
+            self._validate(left, sides[1])
+            self._validate(right, sides[0])
         return sides[0] | sides[1]
 
     def _validate(self, fresh: ast.expr, kept: int) -> None:

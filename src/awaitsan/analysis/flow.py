@@ -13,15 +13,12 @@ from awaitsan.analysis.facts import FunctionFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.state import Path
 
+_ENDS = frozenset({ast.Break, ast.Return})
+
 
 def analyse(scope: Scope) -> FunctionFacts:
     flow = FunctionFlow(scope)
     flow.walk()
-    if scope.has_loops:
-        # A second walk starts each loop with what its last round left. Iterating to a fixed point
-        # would find a little more, at a cost that grows with the nesting.
-        flow.restart()
-        flow.walk()
     facts = flow.facts
     facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
     facts.wanted = flow.whole_bits(facts.wanted)
@@ -41,6 +38,7 @@ class FunctionFlow(AssignmentFlow):
         # For each open loop: the tests outside it, those that leave a round, and those that break out.
         self._loop_exits: list[tuple[int, int, int]] = []
         self._jumps: list[list[Path]] = []
+        self._is_in_a_nest = False
 
     def walk(self) -> None:
         if isinstance(self.scope.node, ast.Lambda):
@@ -52,29 +50,30 @@ class FunctionFlow(AssignmentFlow):
         falls_through = True
         for node in body:
             self.statement = node
-            if self.loop_depth or isinstance(node, ast.While):
+            if self.loop_depth or type(node) is ast.While:
                 self.facts.repeated.add(node)
             # With no wait before it, `continue` only skips an item.
-            if type(node) in (ast.Break, ast.Return) or (type(node) is ast.Continue and self.suspends(body)):
+            if self._loop_exits and (type(node) in _ENDS or (type(node) is ast.Continue and self.suspends(body))):
                 self._note_end_of_round()
             falls_through = self._statement(node) and falls_through
         return falls_through
 
     def _statement(self, node: ast.stmt) -> bool:
+        if type(node) is ast.Assign:
+            self.assign_all(node.targets, node.value)
+            return True
+        if type(node) is ast.If:
+            return self._if(node)
+        if type(node) is ast.Return:
+            self.facts.returned |= self.value(node.value)
+            self.returns_values |= not syntax.is_none(node.value)
+            self.choosers |= self.enclosing
+            self.chosen |= self.choosers
+            self.exited |= self.enclosing
+            return False
         match node:
             case ast.Expr():
                 self.value(node.value)
-            case ast.Assign():
-                self.assign_all(node.targets, node.value)
-            case ast.If():
-                return self._if(node)
-            case ast.Return():
-                self.facts.returned |= self.value(node.value)
-                self.returns_values |= not syntax.is_none(node.value)
-                self.choosers |= self.enclosing
-                self.chosen |= self.choosers
-                self.exited |= self.enclosing
-                return False
             case ast.AnnAssign(value=ast.expr() as value):
                 self.assign_all([node.target], value)
             case ast.AugAssign():
@@ -87,7 +86,7 @@ class FunctionFlow(AssignmentFlow):
                 self._leave_round(breaks=type(node) is ast.Break)
                 return False
             case ast.While() | ast.For() | ast.AsyncFor():
-                self._loop(node)
+                self._nest(node)
             case ast.With() | ast.AsyncWith():
                 return self._with(node)
             case ast.Try() | ast.TryStar():
@@ -113,18 +112,18 @@ class FunctionFlow(AssignmentFlow):
             self.bind(target.id, 0)
 
     def _branch(self, body: Sequence[ast.stmt], test: int) -> Path:
+        if not body:
+            self.cleared.clear()
+            return self.stay()
         return self.explore(partial(self.block, body), test)
 
     def _if(self, node: ast.If) -> bool:
         test = self.test(node.test)
         paths = [self._branch(node.body, test), self._branch(node.orelse, test)]
         falls_through = self.merge(paths)
-        if all(path.falls_through for path in paths):
-            for statement in (*node.body, *node.orelse):
-                match statement:
-                    # A constant that a branch picks stands for the outcome of the test.
-                    case ast.Assign(targets=[Name(id=name)]) if syntax.is_literal(statement.value):
-                        self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
+        if paths[0].falls_through and paths[1].falls_through:
+            for name in _given_constants(node.body + node.orelse):
+                self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
             if test and not node.orelse and node in self.scope.suspending:
                 self.waits |= test
                 self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
@@ -133,8 +132,7 @@ class FunctionFlow(AssignmentFlow):
 
     def _note_end_of_round(self) -> None:
         """A test that ends a round is a loop's condition too, unless its own branch has overturned it."""
-        if self._loop_exits:
-            self.facts.polled |= self.enclosing & ~self._loop_exits[-1][0] & ~self.overturned
+        self.facts.polled |= self.enclosing & ~self._loop_exits[-1][0] & ~self.overturned
 
     def _leave_round(self, breaks: bool) -> None:
         if self._loop_exits:
@@ -143,6 +141,19 @@ class FunctionFlow(AssignmentFlow):
             self._loop_exits[-1] = outside, leaving | tests, breaking | (self.enclosing if breaks else 0)
             self.exited |= tests
             self._jumps[-1].append(Path(self.changes(), self.aged, 0, True))
+
+    def _nest(self, node: ast.While | ast.For | ast.AsyncFor) -> None:
+        """An outermost loop is walked twice, so that each loop in it starts with what its last round left.
+
+        Iterating to a fixed point would find a little more, at a cost that grows with the nesting.
+        """
+        if self._is_in_a_nest:
+            self._loop(node)
+            return
+        self._is_in_a_nest = True
+        self.rehearse(partial(self._loop, node))
+        self._loop(node)
+        self._is_in_a_nest = False
 
     def _loop(self, node: ast.While | ast.For | ast.AsyncFor) -> None:
         items = test = 0
@@ -247,10 +258,8 @@ class FunctionFlow(AssignmentFlow):
             self.context |= plan.IN_HANDLER
             paths.append(self.explore(partial(self._resume, interrupted, handler.body), test))
             self.context = outer
-            for statement in handler.body:
-                match statement:
-                    case ast.Assign(targets=[Name(id=name)]) if syntax.is_literal(statement.value):
-                        paths[-1].bindings[name] = paths[-1].bindings.get(name, 0) | self.whole_bits(test)
+            for name in _given_constants(handler.body):
+                paths[-1].bindings[name] = paths[-1].bindings.get(name, 0) | self.whole_bits(test)
         falls_through = self.merge(paths)
         if node.finalbody:
             self.aged |= body.aged
@@ -297,6 +306,16 @@ class FunctionFlow(AssignmentFlow):
         if case.guard:
             self.enclosing |= self.test(case.guard)
         return self.block(case.body)
+
+
+def _given_constants(body: Sequence[ast.stmt]) -> list[str]:
+    """A constant that a branch picks for a local stands for the outcome of the test."""
+    return [
+        target.id
+        for node in body
+        if type(node) is ast.Assign and len(node.targets) == 1
+        if type(target := node.targets[0]) is Name and syntax.is_literal(node.value)
+    ]
 
 
 def _only_waits(node: ast.stmt) -> bool:

@@ -4,7 +4,6 @@ import ast
 from ast import Attribute, Call, Constant, Load, Name, Subscript
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from operator import attrgetter
 
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.births import Birth, find_births, is_new_container
@@ -15,13 +14,13 @@ _BINDERS: tuple[type[ast.AST], ...] = (
     *(ast.NamedExpr, ast.GeneratorExp, ast.Global, ast.Nonlocal, ast.alias, ast.ExceptHandler, *syntax.DEFINITIONS),
     *(ast.MatchAs, ast.MatchStar, ast.MatchMapping),
 )
-_KEEPING_FIELDS: tuple[tuple[tuple[type[ast.AST], ...], str], ...] = (
-    ((Subscript, ast.Return, ast.Starred), "value"),
-    ((ast.For, ast.comprehension), "iter"),
-    ((ast.If, ast.While, ast.IfExp), "test"),
-    ((ast.UnaryOp,), "operand"),
-    ((ast.AugAssign,), "target"),
-)
+_KEEPING_FIELDS: dict[type, str] = {
+    **dict.fromkeys((Subscript, ast.Return, ast.Starred), "value"),
+    **dict.fromkeys((ast.For, ast.comprehension), "iter"),
+    **dict.fromkeys((ast.If, ast.While, ast.IfExp), "test"),
+    ast.UnaryOp: "operand",
+    ast.AugAssign: "target",
+}
 
 
 @dataclass(slots=True)
@@ -60,7 +59,6 @@ class Scope:
     mutated: set[str] = field(default_factory=set)  # names that are changed in place
     suspending: set[ast.AST] = field(default_factory=set)  # the nodes that hold an await or a yield
     births: dict[ast.AST, Birth] = field(default_factory=dict)
-    has_loops: bool = False
     is_generator: bool = False
 
     @property
@@ -100,7 +98,7 @@ class Scope:
         return name if name in vocabulary.BUILTIN_METHODS or not self.calls_a_method(call) else ""
 
     def mangled(self, name: str) -> str:
-        prefix = name.startswith("__") and not name.endswith("__") and self.class_name.lstrip("_")
+        prefix = name[:2] == "__" and not name.endswith("__") and self.class_name.lstrip("_")
         return f"_{prefix}{name}" if prefix else name
 
 
@@ -122,7 +120,7 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
         for statement in nodes[ast.Import]:
             names.modules.update((item.asname or item.name).partition(".")[0] for item in statement.names)
         for node in nodes.definitions:
-            if _is_for_a_jit(node):
+            if getattr(node, "decorator_list", None) and (_is_for_a_jit(node) or _is_only_a_signature(node)):
                 continue
             if isinstance(node, ast.ClassDef):
                 pending.append((list(node.body), f"{prefix}{node.name}.", node.name, parent, None))
@@ -162,6 +160,12 @@ def _is_for_a_jit(node: ast.AST) -> bool:
     return not any(type(part) is ast.AsyncFunctionDef for part in ast.walk(node))
 
 
+def _is_only_a_signature(node: FunctionNode) -> bool:
+    """For a type checker. It never runs."""
+    body = node.body if type(node.body) is list and "overload" in _decorators_of(node) else []
+    return bool(body) and all(type(item) is ast.Expr and type(item.value) is Constant for item in body)
+
+
 def _decorators_of(node: ast.AST) -> list[str]:
     return [syntax.last_name(item) for item in getattr(node, "decorator_list", ())]
 
@@ -176,7 +180,8 @@ def _parameters_in(given: ast.arguments) -> tuple[str, ...]:
 def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
     bound, given = scope.bound, scope.given
     given.update(scope.parameters)
-    loop_variables = {part for clause in nodes[ast.comprehension] for part in ast.walk(clause.target)}
+    clauses = nodes[ast.comprehension]
+    loop_variables = set(syntax.own_nodes([clause.target for clause in clauses])) if clauses else ()
     bound.update([name.id for name in nodes[Name] if type(name.ctx) is not Load and name not in loop_variables])
     for node in nodes.of(*_BINDERS):
         match node:
@@ -194,7 +199,6 @@ def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
                 given.add(name)
     bound.update([name.lstrip("*") for name in given])
     scope.is_generator = bool(nodes.of(ast.Yield, ast.YieldFrom))
-    scope.has_loops = bool(nodes.of(ast.For, ast.AsyncFor, ast.While))
 
 
 def _note_class_uses(around: Scope, nodes: syntax.Nodes) -> None:
@@ -232,8 +236,7 @@ def _find_mutations(scope: Scope, nodes: syntax.Nodes) -> None:
 
 def _kept_inside(scope: Scope, nodes: syntax.Nodes) -> Iterator[ast.AST | None]:
     """The operands that do not leave the function by that use."""
-    for kinds, name in _KEEPING_FIELDS:
-        yield from map(attrgetter(name), nodes.of(*kinds))
+    yield from nodes.parts(_KEEPING_FIELDS)
     for call in nodes[Call]:
         if type(call.func) is Attribute:
             yield call.func.value
@@ -267,8 +270,8 @@ def _find_scalars(scope: Scope, nodes: syntax.Nodes) -> None:
 
 def _find_suspensions(scope: Scope, nodes: list[ast.AST]) -> None:
     def suspends(node: ast.AST) -> bool:
-        return isinstance(node, syntax.SUSPENSIONS) or (isinstance(node, ast.comprehension) and bool(node.is_async))
+        return type(node) in syntax.SUSPENSIONS or (type(node) is ast.comprehension and bool(node.is_async))
 
     for node in reversed(nodes):  # children come before their parents
-        if suspends(node) or any(child in scope.suspending for child in syntax.children(node)):
+        if suspends(node) or not scope.suspending.isdisjoint(syntax.children(node)):
             scope.suspending.add(node)

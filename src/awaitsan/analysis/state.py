@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 
 from awaitsan import plan
 from awaitsan.analysis import syntax
@@ -30,19 +31,26 @@ def _owner_and_name(text: str) -> tuple[str, str]:
     return text.partition("[")[0].rpartition(".")[0], plan.state_name(text)
 
 
+# These say what holds at the place that the walk has reached. The other attributes only gather.
+_OF_THE_PLACE = (
+    *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
+    *("saved", "cleared", "built", "enclosing", "exited", "choosers", "overturned", "waits", "context", "shadowed"),
+    "loop_depth",
+)
+_place_of = attrgetter(*_OF_THE_PLACE)
+
+
 class FlowState:
     # With this many attributes and no slots, the interpreter looks each method up afresh on every call.
     __slots__ = (
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
-        *("reads_through", "read_together", "calls_on", "stale_bounds", "_bits", "statement", "locals", "_undo"),
-        *("stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps", "saved", "filled", "built"),
-        *("enclosing", "exited", "choosers", "overturned", "waits", "context", "shadowed", "loop_depth"),
-        *("aliases", "cleared"),
+        *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "_bits"),
+        *_OF_THE_PLACE,
     )
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.facts = FunctionFacts(parameters=(*scope.parameters, *sorted(f"^{name}" for name in scope.free)))
+        self.facts = FunctionFacts((*scope.parameters, *[f"^{name}" for name in sorted(scope.free)]))
         self.derived_bits = 0  # the even bit of every source so far
         self.presence_tests = 0  # reads that could be asking whether something is there at all
         self.membership_tests = 0
@@ -56,9 +64,6 @@ class FlowState:
         self.aliases: set[str] = set()  # locals that are given what an attribute or an item holds
         self._bits: dict[tuple[ast.AST | None, str], int] = {}
         self.statement: ast.AST = scope.node
-        self.restart()
-
-    def restart(self) -> None:
         self.locals: dict[str, int] = {}
         self._undo: dict[str, int] = {}
         self.stores: dict[str, tuple[SiteFacts, int]] = {}  # blind ones, by location, each with the number of its step
@@ -156,9 +161,8 @@ class FlowState:
             arguments = tuple(item & ~self.validated for item in arguments)
             keywords = tuple((name, item & ~self.validated) for name, item in keywords)
         span, statement, header = syntax.span(node), self.facts.statements[self.statement], node is self.statement
-        self.facts.points[node] = Point._make(
-            (span, bit, self.guards, self.waits, receiver, arguments, keywords, header, through_class, statement)
-        )
+        fields = span, bit, self.guards, self.waits, receiver, arguments, keywords, header, through_class, statement
+        self.facts.points[node] = plan.make(Point, fields)
 
     def to_any_parameter(self, sources: int) -> Keywords:
         """For a call whose arguments do not stand where the source has them."""
@@ -222,6 +226,13 @@ class FlowState:
         self.cleared.clear()
         self._undo, self.aged, self.validated, self.enclosing = outer
         return path
+
+    def rehearse(self, walk: Callable[[], None]) -> None:
+        """Walk on for what that gathers, then come back to this very place."""
+        place = [value.copy() if type(value) in (dict, set, list) else value for value in _place_of(self)]
+        walk()
+        for name, value in zip(_OF_THE_PLACE, place, strict=True):
+            setattr(self, name, value)
 
     def changes(self) -> dict[str, int]:
         """The locals that the innermost branch has bound so far."""

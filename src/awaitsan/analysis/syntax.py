@@ -1,11 +1,14 @@
-"""Small questions about syntax trees."""
+"""Small questions about syntax trees.
+
+The commonest ones compare types by identity. An `isinstance` or a `case` that fails takes five times as long.
+"""
 
 import ast
 from ast import AST, Attribute, Call, Constant, Name, Subscript
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from awaitsan.plan import Span, Statement
 
@@ -44,7 +47,7 @@ def _add_children(node: AST, found: list[AST]) -> None:
         value = getattr(node, name, None)
         if type(value) is list:
             found += filter(None, value)
-        elif isinstance(value, AST):
+        elif value is not None and isinstance(value, AST):
             found.append(value)
 
 
@@ -68,12 +71,16 @@ class Nodes:
         for node in nodes:
             kind = type(node)
             by_class[kind].append(node)
-            if kind in _DEFINING:
-                self.definitions.append(node)
-                nodes += _heading_of(node)
+            if kind is Name or kind is Constant:
+                pass
             elif kind is Attribute:
                 nodes.append(node.value)
-            elif kind is not Name and kind is not Constant:
+            elif kind is Call:
+                nodes += node.func, *node.args, *node.keywords
+            elif kind in _DEFINING:
+                self.definitions.append(node)
+                nodes += _heading_of(node)
+            else:
                 _add_children(node, nodes)
         self.in_order: list[AST] = nodes  # each before its children
         self._by_class = by_class
@@ -83,9 +90,16 @@ class Nodes:
 
     def of(self, *classes: type[Node]) -> list[Node]:
         found: list[Node] = []
-        for kind in filter(self._by_class.__contains__, classes):
-            found += self._by_class[kind]
+        by_class = self._by_class
+        for kind in classes:
+            if kind in by_class:
+                found += by_class[kind]
         return found
+
+    def parts(self, fields: dict[type, str]) -> list[Any]:
+        """For each of these classes, that field of its nodes."""
+        listed = self._by_class
+        return [getattr(node, fields[kind]) for kind in fields.keys() & listed.keys() for node in listed[kind]]
 
 
 def own_nodes(roots: Iterable[AST]) -> list[AST]:
@@ -126,31 +140,26 @@ def spelling(node: ast.AST) -> str:
         return node.id
     if type(node) is Attribute:
         return f"{spelling(node.value)}.{node.attr}"
-    match node:
-        case Subscript(slice=ast.Slice()):
-            return spelling(node.value)
-        case Subscript():
-            return f"{spelling(node.value)}[{spelling(node.slice)}]"
-        case Constant():
-            return repr(node.value)[:40]
-        case Call() if last_name(node) != "cast":
-            return f"{spelling(node.func)}()"
+    if type(node) is Call and last_name(node) != "cast":
+        return f"{spelling(node.func)}()"
+    if type(node) is Subscript:
+        owner = spelling(node.value)
+        return owner if type(node.slice) is ast.Slice else f"{owner}[{spelling(node.slice)}]"
+    if type(node) is Constant:
+        return repr(node.value)[:40]
     choices = operands_given_by(node)
     return spelling(choices[0]) if choices else "..."
 
 
 def operands_given_by(node: ast.AST) -> list[ast.expr]:
     """Of an expression whose value is the very object that one of its operands gave."""
-    match node:
-        case ast.BoolOp():
-            return node.values
-        case ast.IfExp():
-            return [node.body, node.orelse]
-        case ast.NamedExpr():
-            return [node.value]
-        case Call(args=[_, value]) if last_name(node) == "cast":
-            return [value]
-    return []
+    if type(node) is Call:
+        return node.args[1:] if len(node.args) == 2 and last_name(node) == "cast" else []
+    if type(node) is ast.BoolOp:
+        return node.values
+    if type(node) is ast.IfExp:
+        return [node.body, node.orelse]
+    return [node.value] if type(node) is ast.NamedExpr else []
 
 
 def span(node: ast.expr | ast.stmt) -> Span:
@@ -162,7 +171,7 @@ def error_names(node: ast.expr | None) -> set[str]:
 
 
 def is_literal(node: ast.AST | None) -> bool:
-    return type(node) is Constant or (isinstance(node, DISPLAYS) and not children(node))
+    return type(node) is Constant or (node is not None and type(node) in DISPLAYS and not children(node))
 
 
 def is_constant(node: ast.AST | None) -> bool:
@@ -174,8 +183,12 @@ def is_none(node: ast.AST | None) -> bool:
     return node is None or (type(node) is Constant and node.value is None)
 
 
+def is_sequence(node: ast.AST) -> TypeGuard[ast.Tuple | ast.List]:
+    return type(node) is ast.Tuple or type(node) is ast.List
+
+
 def side_by_side(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
-    if not isinstance(target, (ast.Tuple, ast.List)) or not isinstance(value, (ast.Tuple, ast.List)):
+    if not is_sequence(target) or not is_sequence(value):
         return []
     if len(target.elts) != len(value.elts) or any(isinstance(e, ast.Starred) for e in (*target.elts, *value.elts)):
         return []

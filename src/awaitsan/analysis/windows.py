@@ -3,7 +3,8 @@
 This list is what coverage counts and `awaitsan explain` prints. No verdict depends on it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from awaitsan.analysis.facts import FunctionFacts
@@ -41,20 +42,18 @@ class _Pair(NamedTuple):
 class ModuleReach:
     """What the functions of one module write, and what their results are read from."""
 
-    def __init__(self, functions: Sequence[tuple[Scope, FunctionFacts]]) -> None:
-        writes: dict[str, set[str]] = {}
-        results: dict[str, set[str]] = {}
-        callees: dict[str, set[str]] = {}
-        for scope, facts in functions:
-            writes.setdefault(scope.name, set()).update(facts.written)
-            callees.setdefault(scope.name, set()).update(facts.called)
-            returned = (name for name, bits in facts.named.items() if bits & facts.returned)
-            results.setdefault(scope.name, set()).update(returned)
-        self.written, self._returned = _Reach(writes, callees), _Reach(results, results)
+    def __init__(self) -> None:
+        self._writes, self._results, self._callees = (defaultdict[str, set[str]](set) for _ in range(3))
+        self.written, self._returned = _Reach(self._writes, self._callees), _Reach(self._results, self._results)
+
+    def add(self, scope: Scope, facts: FunctionFacts) -> None:
+        """Every function is added before anything is asked."""
+        self._writes[scope.name] |= facts.written
+        self._callees[scope.name] |= facts.called
+        self._results[scope.name].update([name for name, bits in facts.named.items() if bits & facts.returned])
 
     def windows(self, scope: Scope, facts: FunctionFacts) -> list[WindowPlan]:
-        if not scope.can_suspend:
-            return []
+        """Of a function that can suspend."""
         found = {window.name: window for window in _stores_read_back(scope, facts)}
         found |= {window.name: window for window in self._reads_acted_on(scope, facts)}
         loops = [

@@ -29,7 +29,7 @@ def explain(paths: list[str], shows_code: bool) -> int:
                 raise
             tell(printable(f"left out {error}"))
             continue
-        windows = sorted((window for group in catalog.windows for window in group), key=lambda window: window.line)
+        windows = sorted((window for _, window in catalog.windows), key=lambda window: window.line)
         count += len(windows)
         if shows_code:
             lines += [f"# {file}", *ast.unparse(_SiteNames(catalog).visit(tree)).split("\n"), ""]

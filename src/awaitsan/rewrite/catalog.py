@@ -5,12 +5,12 @@ The compiler takes only literals as constants. So the tree gets a placeholder fo
 
 import ast
 from ast import Attribute, Call, Constant, Load, Name, Subscript
-from collections.abc import Iterable
 
 from awaitsan.analysis.facts import FunctionFacts, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.syntax import Node
-from awaitsan.plan import FunctionPlan, SiteKind, SitePlan, WindowPlan
+from awaitsan.analysis.windows import ModuleReach
+from awaitsan.plan import FunctionPlan, SiteKind, SitePlan, WindowPlan, make
 
 Slot = bytes  # the placeholder of one site
 
@@ -45,10 +45,12 @@ class Catalog:
         # What each stands for: the kind of its site, its function, and its number there.
         self.slots = {_SWITCH: (int(SiteKind.SWITCH), 0, 0), _BIRTHS: (int(SiteKind.BIRTHS), 0, 0)}
         self.placed = 0  # how often a slot has been asked for
-        self.functions: list[FunctionPlan] = []
-        self.windows: list[list[WindowPlan]] = []  # for each function
+        self.functions: list[bytes] = []  # packed
+        self.windows: list[tuple[int, WindowPlan]] = []  # each with the number of its function
         self.by_definition: dict[tuple[int, str], int] = {}  # functions, by the first line and name of their code
         self._sites: list[tuple[SiteFacts, int, tuple[str, ...]]] = []  # of the function that is being rewritten
+        self._unfinished: list[tuple[int, Scope, FunctionFacts, FunctionPlan]] = []
+        self._reach = ModuleReach()
 
     def site(self, kind: SiteKind, site: SiteFacts, keeps: int = 0, keywords: tuple[str, ...] = ()) -> Slot:
         slot = PLACEHOLDER + b"%d" % len(self.slots)
@@ -61,51 +63,56 @@ class Catalog:
         self.placed += 1
         return _BIRTHS
 
-    def finish(self, scope: Scope, facts: FunctionFacts, writes: Iterable[str], windows: list[WindowPlan]) -> None:
+    def finish(self, scope: Scope, facts: FunctionFacts) -> None:
         node = scope.node
         if not isinstance(node, ast.Lambda):
-            self.by_definition[min(item.lineno for item in (node, *node.decorator_list)), node.name] = len(
-                self.functions
-            )
-        self.windows.append(windows)
-        self.functions.append(
-            FunctionPlan(
-                qualname=scope.qualname,
-                parameters=facts.parameters,
-                is_method=scope.is_method,
-                is_async=isinstance(node, ast.AsyncFunctionDef),
-                is_generator=scope.is_generator,
-                can_suspend=scope.can_suspend,
-                wanted=facts.wanted,
-                threaded=facts.threaded,
-                returned=facts.returned,
-                carried=facts.carried,
-                branched=facts.branched,
-                polled=facts.polled,
-                used=facts.used,
-                handed=facts.handed,
-                measured=facts.measured,
-                acquired=facts.acquired,
-                busy=facts.busy,
-                captured=facts.captured,
-                wait_lines=facts.wait_lines,
-                suspensions=tuple(sorted(facts.suspensions)),
-                operands=tuple([(facts.statements[item], sources) for item, sources in facts.operands.items()]),
-                handlers=tuple(facts.handlers.values()),
-                writes=tuple(sorted(writes)),
-                points=tuple(facts.points.values()),
-                sites=tuple([_planned(site, facts, keeps, keywords) for site, keeps, keywords in self._sites]),
-            )
+            first_line = min([item.lineno for item in (node, *node.decorator_list)])
+            self.by_definition[first_line, node.name] = len(self.functions)
+        planned = FunctionPlan(
+            qualname=scope.qualname,
+            parameters=facts.parameters,
+            is_method=scope.is_method,
+            is_async=isinstance(node, ast.AsyncFunctionDef),
+            is_generator=scope.is_generator,
+            can_suspend=scope.can_suspend,
+            wanted=facts.wanted,
+            threaded=facts.threaded,
+            returned=facts.returned,
+            carried=facts.carried,
+            branched=facts.branched,
+            polled=facts.polled,
+            used=facts.used,
+            handed=facts.handed,
+            measured=facts.measured,
+            acquired=facts.acquired,
+            busy=facts.busy,
+            captured=facts.captured,
+            wait_lines=facts.wait_lines,
+            suspensions=tuple(sorted(facts.suspensions)),
+            operands=tuple([(facts.statements[item], sources) for item, sources in facts.operands.items()]),
+            handlers=tuple(facts.handlers.values()),
+            writes=(),
+            points=tuple(facts.points.values()),
+            sites=tuple([_planned(site, facts, keeps, keywords) for site, keeps, keywords in self._sites]),
         )
         self._sites = []
+        if scope.can_suspend:
+            self._unfinished.append((len(self.functions), scope, facts, planned))
+        self.functions.append(b"" if scope.can_suspend else planned.pack())
+        self._reach.add(scope, facts)
+
+    def close(self) -> None:
+        """Adds what only the whole module shows of a function that can suspend."""
+        for number, scope, facts, planned in self._unfinished:
+            self.functions[number] = planned._replace(writes=tuple(sorted(self._reach.written.of(scope.name)))).pack()
+            self.windows += [(number, window) for window in self._reach.windows(scope, facts)]
 
 
 def _planned(site: SiteFacts, facts: FunctionFacts, keeps: int, keywords: tuple[str, ...]) -> SitePlan:
     line, last_line, statement = site.node.lineno, site.node.end_lineno or 0, facts.statements[site.statement]
     flags, bit, data, guards, waits = site.flags, site.bit, site.data, site.guards, site.waits
-    return SitePlan._make(
-        (site.label, site.text, line, last_line, flags, bit, data, guards, waits, statement, keeps, keywords)
-    )
+    fields = site.label, site.text, line, last_line, flags, bit, data, guards, waits, statement, keeps, keywords
+    return make(SitePlan, fields)
 
 
 def member(slot: Slot, name: str, place: ast.AST | None) -> Attribute:

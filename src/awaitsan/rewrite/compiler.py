@@ -10,7 +10,6 @@ from types import CodeType
 
 from awaitsan.analysis.flow import analyse
 from awaitsan.analysis.scopes import find_scopes
-from awaitsan.analysis.windows import ModuleReach
 from awaitsan.errors import TooLargeError
 from awaitsan.plan import CodePlan, ModulePlan, Variant
 from awaitsan.rewrite.catalog import Catalog
@@ -42,8 +41,8 @@ def compile_watched(source: bytes, path: str, variant: Variant, passes: Sequence
     return ModulePlan(
         code,
         _plan_code(code, catalog, originals),
-        tuple([function.pack() for function in catalog.functions]),
-        tuple([(index, tuple(window)) for index, windows in enumerate(catalog.windows) for window in windows]),
+        tuple(catalog.functions),
+        tuple([(number, tuple(window)) for number, window in catalog.windows]),
         zlib.compress(decode_source(source).encode("utf-8", "surrogatepass"), 1),
     )
 
@@ -51,12 +50,13 @@ def compile_watched(source: bytes, path: str, variant: Variant, passes: Sequence
 def rewrite(tree: ast.Module, variant: Variant) -> Catalog:
     catalog = Catalog()
     rewriter = OrderedRewriter if variant.ordered else FunctionRewriter
-    analysed = [(scope, analyse(scope)) for scope in find_scopes(tree)]
-    reach = ModuleReach(analysed)
-    for scope, facts in reversed(analysed):
+    scopes = find_scopes(tree)
+    while scopes:  # each is let go when it is done, since fresh memory is slow
+        scope = scopes.pop()
+        facts = analyse(scope)
         rewriter(scope, facts, catalog, variant).rewrite()
-        writes = reach.written.of(scope.name) if scope.can_suspend else ()
-        catalog.finish(scope, facts, writes, reach.windows(scope, facts))
+        catalog.finish(scope, facts)
+    catalog.close()
     return catalog
 
 

@@ -46,7 +46,7 @@ class ExpressionRewriter:
         return type(node) is Constant
 
     def keeps(self, *operands: ast.expr) -> int:
-        return sum(1 << index for index, operand in enumerate(operands) if not self.is_steady(operand))
+        return sum([1 << index for index, operand in enumerate(operands) if not self.is_steady(operand)])
 
     def again(self, slot: Slot, node: ast.expr) -> ast.expr:
         """An operand that a probe has just seen."""

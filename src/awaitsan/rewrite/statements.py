@@ -3,6 +3,8 @@
 import ast
 from ast import Attribute, Load, Name, Subscript
 from collections.abc import Sequence
+from itertools import filterfalse
+from typing import TypeGuard, get_args
 
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionFacts, SiteFacts
@@ -12,6 +14,7 @@ from awaitsan.rewrite.catalog import Catalog, Slot, at, call, copied, is_switche
 from awaitsan.rewrite.expressions import ExpressionRewriter
 
 Store = ast.Assign | ast.AnnAssign | ast.AugAssign
+_STORES = frozenset(get_args(Store))
 _UNTOUCHED = frozenset({*syntax.DEFINITIONS, ast.Global, ast.Nonlocal})
 _COMPOUND = frozenset({ast.Match, *(kind for kind in ast.stmt.__subclasses__() if "body" in kind._fields)})
 
@@ -29,8 +32,8 @@ class FunctionRewriter(ExpressionRewriter):
         start = 0 if ast.get_docstring(node, clean=False) is None else 1
         body = self.block(node.body[start:], self.variant.switchable)
         # On the line that runs first anyway, so that a tracer sees no other.
-        first = next((item for item in node.body[start:] if not _is_declaration(item)), None)
-        if first is not None and (self.scope.can_suspend or self.facts.threaded):
+        needs_record = self.scope.can_suspend or self.facts.threaded
+        if needs_record and (first := next(filterfalse(_is_declaration, node.body[start:]), None)):
             self.statement = first
             slot = self.step(node)
             body.insert(0, at(first, ast.Expr(call(slot, "enter", first))))
@@ -71,9 +74,9 @@ class FunctionRewriter(ExpressionRewriter):
         if type(node) in _COMPOUND:
             return [self.compound(node, switches)]
         before: list[ast.stmt] = [at(node, ast.Expr(probe))] if (probe := self._repeat_probe(node, node)) else []
-        if isinstance(node, Store):
+        if _is_store(node):
             return [*before, self._store(node), *self._after(node)]
-        if isinstance(node, ast.Delete):
+        if type(node) is ast.Delete:
             before += [at(node, ast.Expr(probe)) for probe in self._variable_probes(node.targets, "delete")]
         return [*before, self.descend(node)]
 
@@ -115,8 +118,7 @@ class FunctionRewriter(ExpressionRewriter):
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = self.expression(header)
-        is_first = not isinstance(node, (ast.With, ast.AsyncWith)) or header is node.items[0].context_expr
-        if is_first and (probe := self._repeat_probe(node, header)):
+        if node in self.facts.evaluated and _comes_first(header, node) and (probe := self._repeat_probe(node, header)):
             is_tested = isinstance(node, (ast.If, ast.While))
             built = at(probe, ast.BoolOp(ast.Or(), [probe, built])) if is_tested else self.after(probe, built)
         if isinstance(node, ast.AsyncWith):
@@ -152,6 +154,9 @@ class FunctionRewriter(ExpressionRewriter):
         built = copied(node)
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         value = self.expression(node.value)
+        if len(targets) == 1 and type(targets[0]) is Name and not self.sites_of(targets[0]):
+            built.value = value
+            return built
         if len(targets) == 1 and (single := self._single_store(node, targets[0], value)):
             rewritten, value = [single[0]], single[1]
         else:
@@ -231,12 +236,20 @@ def unseen(slot: Slot, probe: str) -> ast.stmt:
     return at(None, ast.Expr(call(slot, probe, None)))
 
 
+def _is_store(node: ast.stmt) -> TypeGuard[Store]:
+    return type(node) in _STORES
+
+
 def _is_declaration(node: ast.stmt) -> bool:
     return isinstance(node, (ast.Global, ast.Nonlocal)) or (isinstance(node, ast.AnnAssign) and node.value is None)
 
 
+def _comes_first(header: ast.expr, node: ast.stmt) -> bool:
+    return not isinstance(node, (ast.With, ast.AsyncWith)) or header is node.items[0].context_expr
+
+
 def _leaves(target: ast.expr) -> list[ast.expr]:
-    if isinstance(target, (ast.Tuple, ast.List)):
+    if syntax.is_sequence(target):
         return [leaf for item in target.elts for leaf in _leaves(item)]
     return _leaves(target.value) if isinstance(target, ast.Starred) else [target]
 
