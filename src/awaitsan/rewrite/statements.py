@@ -36,7 +36,8 @@ class FunctionRewriter(ExpressionRewriter):
         if needs_record and (first := next(filterfalse(_is_declaration, node.body[start:]), None)):
             self.statement = first
             slot = self.step(node)
-            body.insert(0, at(first, ast.Expr(call(slot, "enter", first))))
+            enter: ast.stmt = at(first, ast.Expr(call(slot, "enter", first)))
+            body.insert(0, at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter)
             if self.scope.can_suspend:
                 # With no test around it: after a jump, the return would lose its line number.
                 body = [at(first, ast.Try(body, [], [], [unseen(slot, "leave")]))]

@@ -5,7 +5,6 @@ alike, so one does for them all. Where each value lies in an object of its own, 
 to date when that object is read.
 """
 
-from _thread import get_ident
 from types import FrameType
 from typing import Final
 
@@ -64,10 +63,11 @@ def _running_copies(calls: Calls, stamp: Stamp, stack: set[int]) -> object:
             stack.add(address_of(frame))
             frame = caller_of(frame)
     running = []
-    for source, address in list(stamp.copies.items()):
-        if calls.is_running(source.function, address) or address in stack or stamp.actor.thread != get_ident():
+    is_elsewhere: bool = stamp.actor.thread != calls.roster.lane().own.thread
+    for source, address in stamp.copies.items():  # such a table is replaced, and never changed
+        if is_elsewhere or calls.is_running(source.function, address) or address in stack:
             running.append((source, address))
-    return frozenset(running) or None
+    return frozenset(running) if running else None
 
 
 def bring_back(stamp: Stamp) -> None:

@@ -66,10 +66,11 @@ def key_of(key: Any) -> object:
         return ()  # None stands for no key at all
     if is_plain_key(key):
         return key
-    if _is_tuple(key):
-        return tuple([key_of(part) for part in _parts_of(key)]), None
-    if _is_uuid(key):
-        return _BY_UUID, key.int
+    if class_value(type(key), "__hash__", None) is not _BY_ADDRESS:
+        if _is_tuple(key):
+            return tuple([key_of(part) for part in _parts_of(key)]), None
+        if _is_uuid(key):
+            return _BY_UUID, key.int
     if has_weak_list(type(key)):
         # The reference outlives its object, so a later one at that address differs. Its method hashes by identity.
         return ref(key).__call__
