@@ -138,6 +138,9 @@ def growth(repeats: int) -> None:
     for mode in ("awaitsan", "predict"):
         each, _ = _tenfold("batch", mode, repeats)
         print(f"batch, {mode}, 3,000 rows against 300: time for each {each:.2f}x")
+    each, _ = _tenfold("churn", "awaitsan", repeats)
+    print(f"churn, 20,000 keys against 2,000: time for each {each:.2f}x")
+    show("churn, time", rounds("churn", ["plain", "awaitsan"], repeats, 10), "cpu")
     for shape, source in (("function", _long_function), ("module", _long_module)):
         ratio = statistics.median(_time_to_rewrite(source(400)) / _time_to_rewrite(source(40)) for _ in range(repeats))
         print(f"rewriting a {shape} ten times the size: {ratio:.1f}x", flush=True)

@@ -230,7 +230,7 @@ def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
         parts = Case()._asdict().items()
         facts = {f"{name}_{field}": any_like(value) for name, part in parts for field, value in part._asdict().items()}
         first, _, then, _ = made = case(**facts | {"flow_cuts": False})
-        if not has_a_shape(first.role, first.extent, then.op, then.is_tolerant, then.now):
+        if not has_a_shape(first.role, first.extent, first.is_claimed, then.op, then.is_tolerant, then.now):
             kept_from_it += 1
             assert verdict(made) is None, facts
     assert kept_from_it > 2000

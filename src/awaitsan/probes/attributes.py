@@ -223,10 +223,10 @@ class AttributeProbe(Mutator):
             return
         actor, mappings = self.roster.running(), []
         for part in parts_of(owner):
-            if actor.items_revisited_in(address_of(part)) is not None and address_of(part) not in mappings:
+            if actor.has_items_in(address_of(part)) and address_of(part) not in mappings:
                 mappings.append(address_of(part))
         for address in mappings:
-            for location in list(actor.items_revisited_in(address) or ()):
+            for location in actor.items_revisited_in(address):
                 if location.is_opaque and location.last is not None:
                     access: Access = self.watch.access(self, actor, _READ, UNKNOWN, UNKNOWN)
                     access.key = location.key

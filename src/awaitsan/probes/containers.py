@@ -298,10 +298,10 @@ class ContainerProbe(Mutator):
         stamps: list[Stamp] | None = None
         if actor.revisits:
             stamps = watch.revisits(actor, box.shape, watch.revisits(actor, box, None))
-            items, is_sequence = actor.items_revisited_in(box.address), base is not dict and base is not set
+            is_sequence = base is not dict and base is not set
             # Which keys a mapping has says nothing about one value, nor does a length that no branch tests.
-            if items and (not reads_shape or (is_sequence and watch.is_tested(self, actor))):
-                for part in list(items):
+            if actor.has_items_in(box.address) and (not reads_shape or (is_sequence and watch.is_tested(self, actor))):
+                for part in actor.items_revisited_in(box.address):
                     stamps = watch.revisits(actor, part, stamps)
         has_use = is_needed or stamps is not None or box.shape is not None
         location = self.locations.shape(box) if reads_shape and has_use else box

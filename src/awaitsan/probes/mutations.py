@@ -97,7 +97,7 @@ class Mutator(Probe):
         box: Location | None = self.locations.find(container, None)
         if box is None or box.items is None or not is_plain_key(key):
             return False
-        item: Location | None = box.items.get(key)
+        item: Location | None = box.item_at(key)
         if item is None or not _is_unread(box.shape):
             return False
         before = token_again(old, item.token)
@@ -262,14 +262,14 @@ class Mutator(Probe):
     def touched(self, access: Access, box: Location, item: Location | None, shifts: bool, start: int) -> list[Location]:
         part: Location
         if access.op is _CLEAR:
-            return box.parts()
+            return box.parts_to_clear(access.actor)
         touched = [box] if item is None else [item, box]
         if box.shape is not None and (access.before is UNKNOWN or access.op in STRUCTURAL):
             touched.append(box.shape)
         if shifts and box.items is not None:
-            for part in list(box.items.values()):
-                index = part.key
-                if type(index) is int and part is not item:
+            for part in box.indexed_items():
+                index: Any = part.key
+                if part is not item:
                     if _is_unread(part) and part.trace is None:
                         box.drop_item(part)  # or each shift would take as long as the list is
                     elif part.is_from_end or index >= start:

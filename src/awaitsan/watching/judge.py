@@ -1,7 +1,7 @@
 """A task has come back to a location that another actor wrote meanwhile. Builds each case, and asks the rules."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from awaitsan import plan
 from awaitsan.finding import Harm, Kind
@@ -36,21 +36,6 @@ class Encounter:
         self.flow, self._reread_at = flow_between(stamp, then, influences)
         self._is_fresh = then.site.is_fresh and stamp.actor.is_task
 
-    def others(self) -> Iterator[Access]:
-        """The latest first."""
-        stamp, then = self.stamp, self.access
-        writes = [write for sort in list((stamp.location.writes or {}).values()) for write in sort]
-        if then.heard is not None and stamp.location.extent is not Extent.ITEM:
-            writes.append(then.heard)  # the last to the same key, which may have been followed by many to others
-        if stamp.location.extent is Extent.ITEM:
-            # A write that names no key is to blame only for a change that no other write explains.
-            named = [write for write in writes if not write.is_unnamed and write.tick > stamp.tick]
-            has_changed = then.key == stamp.location.key and differ(stamp.token, then.before)
-            writes = named or (writes if has_changed else [])
-        for write in sorted(writes, key=lambda write: -write.tick):
-            if write.tick > stamp.tick and write.actor is not stamp.actor and write.actor is not then.actor:
-                yield write
-
     def case(self, other: Access, now: Token | None = None, is_supposed: bool = False) -> Case:
         """A supposed write is one that only might have come in between."""
         stamp, then = self.stamp, self.then
@@ -77,19 +62,22 @@ class Judge:
 
     def settle(self, then: Access, stamps: list[Stamp], replaced: list[Stamp], epoch: int) -> bool:
         """One access gives one finding: the earliest kind, with the latest first access that qualifies."""
-        influences = influences_on(then, then.actor.waiter, self._idle_owner(then, stamps))
-        encounters = [
-            Encounter(stamp, then, influences, replaces)
+        crossed = [
+            (stamp, replaces, others)
             for replaces, group in ((False, stamps), (True, replaced))
             for stamp in group
-            if stamp.is_stale and stamp.tick > epoch
+            if stamp.is_stale and stamp.tick > epoch and (others := _others(stamp, then))
         ]
-        encounters.sort(key=lambda encounter: -encounter.stamp.tick)
-        cases = [(encounter, other, encounter.case(other)) for encounter in encounters for other in encounter.others()]
-        for kind, excuse in RULES.items() if cases else ():
-            for encounter, other, case in cases:
+        if not crossed:
+            return False
+        influences, cases = influences_on(then, then.actor.waiter, self._idle_owner(then, stamps)), []
+        for stamp, replaces, others in sorted(crossed, key=lambda item: -item[0].tick):
+            encounter = Encounter(stamp, then, influences, replaces)
+            cases += [(stamp, other, encounter.case(other)) for other in others]
+        for kind, excuse in RULES.items():
+            for first, other, case in cases:
                 if excuse(case) is None:
-                    self._found(Race(kind, encounter.stamp, other, then, harm_of(kind, case), cure=_cure(kind, case)))
+                    self._found(Race(kind, first, other, then, harm_of(kind, case), cure=_cure(kind, case)))
                     for stamp in (*stamps, *replaced):
                         if stamp.role is not Role.ITERATION:
                             stamp.close()
@@ -133,6 +121,20 @@ class Judge:
     def _found(self, race: Race) -> None:
         self._blamed.add((race.then.site.function, race.then.site.plan.statement))
         self.report(race)
+
+
+def _others(stamp: Stamp, then: Access) -> list[Access]:
+    """The writes in its window, the latest first."""
+    writes = [write for sort in list((stamp.location.writes or {}).values()) for write in sort]
+    if then.heard is not None and stamp.location.extent is not Extent.ITEM:
+        writes.append(then.heard)  # the last to the same key, which may have been followed by many to others
+    writes = [write for write in writes if write.tick > stamp.tick]
+    if stamp.location.extent is Extent.ITEM:
+        # A write that names no key is to blame only for a change that no other write explains.
+        has_changed = then.key == stamp.location.key and differ(stamp.token, then.before)
+        writes = [write for write in writes if not write.is_unnamed] or (writes if has_changed else [])
+    others = [write for write in writes if write.actor is not stamp.actor and write.actor is not then.actor]
+    return sorted(others, key=lambda write: -write.tick)
 
 
 def harm_of(kind: Kind, case: Case) -> Harm | None:

@@ -134,19 +134,18 @@ class Locations:
     def find_item(self, box: Location, key: object) -> Location | None:
         if box.alias is not None and type(key) is str:
             return self.item(box, key)
-        return None if box.items is None else box.items.get(key)
+        return box.item_at(key)
 
     def item(self, box: Location, key: object) -> Location:
         if box.alias is not None and box.alias.ref is not None and type(key) is str:
             owner = box.alias.ref()
             if owner is not None:
                 return self.attribute(owner, sys.intern(key))
-        location: Location | None = None if box.items is None else box.items.get(key)
+        location: Location | None = box.item_at(key)
         if location is None:
-            if box.items is None:
-                box.items = {}
-            location = box.items[key] = Location(box.address, key, _ITEM)
+            location = Location(box.address, key, _ITEM)
             location.is_item, location.ref, location.is_opaque = True, box.ref, box.is_opaque
+            box.add_item(location)
             self._room -= 1
         return location
 

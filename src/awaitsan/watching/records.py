@@ -15,7 +15,8 @@ from awaitsan.rules.case import UNKNOWN, Extent, Op, Role, Token
 from awaitsan.watching.native import Table, address_of
 from awaitsan.watching.sites import Function, Site, Source, Window
 
-_REMOVE, _CLEAR = Op.REMOVE, Op.CLEAR
+_REMOVE, _CLEAR, _STORE = Op.REMOVE, Op.CLEAR, Role.STORE
+_STORES: Final = 1  # added to an address, which is even
 _LEAST_CARRIED: Final = 32
 _NO_CODE = compile("", "", "exec")
 
@@ -77,7 +78,7 @@ class Actor:
     waiter_step: int  # the parent's step when that was looked up
     has_stored: bool
     revisits: "dict[Location, dict[Stamp, None]] | None"  # the stamps that are judged if it comes back there
-    revisited_items: "Table[dict[Location, None]] | None"  # the items among those, by their container's address
+    revisited_items: "Table[dict[Stamp, None]] | None"  # those on items, by their `group`
     opaque_items: int  # how many of those are of mappings that cannot be looked into
     loose: "list[Stamp] | None"  # read by a plain function, which is about to store the value
     carried: "list[Stamp] | None"  # some may have left their carrier
@@ -113,9 +114,21 @@ class Actor:
     def may_revisit(self, location: "Location") -> bool:
         return location.indexed != 0 and self.revisits is not None and location in self.revisits
 
-    def items_revisited_in(self, address: int) -> "dict[Location, None] | None":
+    def has_items_in(self, address: int) -> bool:
         containers = self.revisited_items
-        return None if containers is None else containers.get(address)
+        return containers is not None and containers.get(address) is not None
+
+    def items_revisited_in(self, address: int) -> "dict[Location, None]":
+        """Those that an access to their whole container bears on."""
+        stamp: Stamp
+        items: dict[Location, None] = {}
+        containers = self.revisited_items
+        for stamp in () if containers is None else list(containers.get(address) or ()):
+            items[stamp.location] = None
+        return items
+
+    def items_to_clear_in(self, address: int) -> "dict[Location, None]":
+        return self.items_revisited_in(address) | self.items_revisited_in(address + _STORES)
 
     # A writer on another thread comes to these two as well, so each takes a field once.
 
@@ -124,39 +137,37 @@ class Actor:
         if revisits is None:
             revisits = self.revisits = {}
         beside: dict[Stamp, None] | None = revisits.get(location)
-        if beside is not None:
+        if beside is None:
+            revisits[location] = {stamp: None}
+        else:
             beside[stamp] = None
-            return
-        revisits[location] = {stamp: None}
         if location.is_item and location.key is not None:
             if containers is None:
                 containers = self.revisited_items = Table()
-            items: dict[Location, None] | None = containers.get(location.address)
-            if items is None:
-                containers.put(location.address, {location: None})
+            beside = containers.get(stamp.group())
+            if beside is None:
+                containers.put(stamp.group(), {stamp: None})
             else:
-                items[location] = None
+                beside[stamp] = None
             self.opaque_items += location.is_opaque
 
     def remove_revisit(self, stamp: "Stamp", location: "Location") -> None:
         revisits, containers = self.revisits, self.revisited_items
         beside: dict[Stamp, None] | None = None if revisits is None else revisits.get(location)
-        if revisits is None or beside is None:
+        if revisits is None or beside is None or beside.pop(stamp, True):
             return  # an epoch has begun since
-        beside.pop(stamp, None)
-        if beside:
-            return
-        revisits.pop(location, None)
+        if not beside:
+            revisits.pop(location, None)
         if not revisits:
             self.revisits = self.revisited_items = None
             self.opaque_items = 0
         elif containers is not None and location.is_item and location.key is not None:
-            items: dict[Location, None] | None = containers.get(location.address)
-            if items is not None:
-                items.pop(location, None)
+            beside = containers.get(stamp.group())
+            if beside is not None:
+                beside.pop(stamp, None)
                 self.opaque_items -= location.is_opaque
-                if not items:
-                    containers.remove(location.address, items)
+                if not beside:
+                    containers.remove(stamp.group(), beside)
 
     def cargo(self) -> "list[Stamp]":
         """Its stamps whose value is kept in an attribute or an item."""
@@ -302,6 +313,9 @@ class Location:
     has_untried: bool  # a stamp here is of a window that has never been contended
     items: "dict[object, Location] | None"  # of a container
     stamped: "dict[Location, None] | None"  # the items of a mapping or a set that may have pending stamps
+    # From its first clearing or shift on, the items that the next one has to visit. The rest may be thousands.
+    uncleared: "dict[Location, None] | None"
+    positions: "dict[Location, None] | None"
     shape: "Location | None"
     deferred: Deferred | None
     alias: "Location | None"  # for an object's `__dict__`, a location of the object
@@ -311,6 +325,7 @@ class Location:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
         self.items = self.stamped = self.shape = self.deferred = self.alias = self.trace = None
+        self.uncleared = self.positions = None
         self.read_in = self.indexed = self.room = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
@@ -337,9 +352,47 @@ class Location:
         self.carried = cargo or None
         return cargo
 
-    def parts(self) -> "list[Location]":
-        parts = [self] if self.shape is None else [self, self.shape]
-        return parts if self.items is None else parts + list(self.items.values())
+    def parts_to_clear(self, actor: Actor) -> "list[Location]":
+        """An item that an earlier clearing took, and that nobody has touched since, is of concern only to a stamp of
+        the actor's own, and to the modes that try other orders.
+        """
+        item: Location
+        items = dict.fromkeys((self.items or {}).values()) if self.uncleared is None else self.uncleared
+        if actor.revisits:
+            items.update(actor.items_to_clear_in(self.address))
+        if actor.parent is not None and actor.parent.revisits:
+            items.update(actor.parent.items_to_clear_in(self.address))
+        parts = [self, *items] if self.shape is None else [self, self.shape, *items]
+        uncleared = self.uncleared = {}
+        for item in parts:
+            if item.trace is not None and item.key is not None:
+                uncleared[item] = None
+        return parts
+
+    def indexed_items(self) -> "list[Location]":
+        item: Location
+        positions = self.positions
+        if positions is None:
+            positions = self.positions = {}
+            for item in list((self.items or {}).values()):
+                if type(item.key) is int:
+                    positions[item] = None
+        return list(positions)
+
+    def item_at(self, key: object) -> "Location | None":
+        item: Location | None = None if self.items is None else self.items.get(key)
+        if item is not None and self.uncleared is not None:
+            self.uncleared[item] = None
+        return item
+
+    def add_item(self, item: "Location") -> None:
+        if self.items is None:
+            self.items = {}
+        self.items[item.key] = item
+        if self.uncleared is not None:
+            self.uncleared[item] = None
+        if self.positions is not None and type(item.key) is int:
+            self.positions[item] = None
 
     def note_stamps_on(self, item: "Location") -> None:
         if item.pending is not None:
@@ -352,12 +405,16 @@ class Location:
             self.items.pop(item.key, None)
         if self.stamped is not None:
             self.stamped.pop(item, None)
+        if self.uncleared is not None:
+            self.uncleared.pop(item, None)
+        if self.positions is not None:
+            self.positions.pop(item, None)
 
     def forget(self) -> None:
         """Its owner has died, or it is too long since anything happened here."""
         stamp: Stamp
         part: Location
-        # Every owner's death comes here, so it builds none of the lists that `stamps`, `cargo` and `parts` would.
+        # Every owner's death comes here, so it builds none of the lists that `stamps` and `cargo` would.
         following: Stamp | None = self.pending
         while following is not None:
             stamp, following = following, following.next
@@ -377,7 +434,7 @@ class Location:
             for part in list(self.items.values()):
                 part.forget()
         self.items = self.stamped = self.shape = self.deferred = self.alias = None
-        self.last = self.trace = self.carried = None
+        self.last = self.trace = self.carried = self.uncleared = self.positions = None
         self.token, self.read_in = UNKNOWN, 0
 
 
@@ -446,7 +503,7 @@ class Stamp:
         twin = self.twin()
         twin.location, twin.seen, twin.token, twin.order = self.location, self.seen, self.token, self.order
         twin.is_claimed, twin.is_dropped, twin.rechecked_at = self.is_claimed, self.is_dropped, self.rechecked_at
-        twin.is_own_object = self.is_own_object
+        twin.is_own_object, twin.awaited = self.is_own_object, self.awaited
         twin.rereads = None if self.rereads is None else dict(self.rereads)
         twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
         return twin
@@ -458,6 +515,10 @@ class Stamp:
         if following is not None:
             following.previous = self
         self.is_open = True
+
+    def group(self) -> int:
+        """Of a stamp on an item. Stores are apart, since a task may have thousands that others have taken away."""
+        return self.location.address + (_STORES if self.role is _STORE and not self.location.is_opaque else 0)
 
     def index(self) -> None:
         if not self.is_indexed:

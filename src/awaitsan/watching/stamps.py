@@ -7,7 +7,7 @@ from typing import final
 from awaitsan.backends import tasks
 from awaitsan.plan import WindowPlan
 from awaitsan.rules import recheck
-from awaitsan.rules.case import ABSENT, UNKNOWN, Extent, Op, Role, Token
+from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Extent, Op, Role, Token
 from awaitsan.watching.actors import Roster
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.failures import Failures
@@ -22,7 +22,8 @@ from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, SUSPENDED, Function, Site, Source, Window
 
 _READ, _STORE = Role.READ, Role.STORE
-_USE, _SET, _REMOVE = Op.USE, Op.SET, Op.REMOVE
+_USE, _REMOVE = Op.USE, Op.REMOVE
+_ADDITIONS = frozenset({Op.APPEND, Op.UPDATE})
 _RECHECKS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FEEDS
 _ITEM = Extent.ITEM
 
@@ -323,13 +324,15 @@ def _has_branch(reached: dict[Source, int]) -> bool:
 def _may_be_blamed(stamp: Stamp, then: Access) -> bool:
     if stamp.role is _READ and stamp.source.is_measured:
         return True
-    return has_a_shape(stamp.role, stamp.location.extent, then.op, then.is_tolerant, then.before)
+    return has_a_shape(stamp.role, stamp.location.extent, stamp.is_claimed, then.op, then.is_tolerant, then.before)
 
 
-def has_a_shape(role: Role, extent: Extent, op: Op, is_tolerant: bool, now: Token) -> bool:
+def has_a_shape(role: Role, extent: Extent, is_claimed: bool, op: Op, is_tolerant: bool, now: Token) -> bool:
     """False for the commonest cases that every rule excuses, unless they cut a list. A test holds this to the rules."""
     if role is _STORE:
-        return op is not _SET and not is_tolerant
+        return op not in OVERWRITES and not is_tolerant
+    if role is _READ and is_claimed and op in _ADDITIONS:
+        return False
     takes_an_item = op is _REMOVE and extent is not _ITEM and now is not ABSENT
     return role is not _READ or not (takes_an_item or is_tolerant)
 

@@ -46,7 +46,7 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
     item: Location
     stamp: Stamp
     stamped, box.stamped = box.stamped, None
-    for item in [*(stamped or ()), *(access.actor.items_revisited_in(box.address) or ())]:
+    for item in [*(stamped or ()), *access.actor.items_revisited_in(box.address)]:
         if not item.is_item or item.extent is not _ITEM:
             continue
         item.token = UNKNOWN
@@ -209,7 +209,7 @@ def _judge_write(watch: Watch, access: Access, touched: list[Location], displace
             stamps = watch.revisits(actor, location, stamps)
         if displaced is not None:
             replaced = watch.revisits(actor, displaced.shape, watch.revisits(actor, displaced, None))
-            for location in list(actor.items_revisited_in(displaced.address) or ()):
+            for location in actor.items_revisited_in(displaced.address):
                 replaced = watch.revisits(actor, location, replaced)
     if actor.parent is not None and actor.parent.revisits:
         inherited: list[Stamp] | None = None
@@ -222,7 +222,7 @@ def _judge_write(watch: Watch, access: Access, touched: list[Location], displace
     watch.settle(access, stamps or [], replaced)
     had_read = False
     for stamp in stamps or ():
-        had_read = had_read or stamp.role is _READ
+        had_read = had_read or _has_looked(stamp)
         if stamp.role is _STORE and access.op is not _UPDATE:
             stamp.close()
         elif access.op in OVERWRITES or access.is_tolerant or stamp.role is _STORE:
@@ -238,7 +238,7 @@ def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
     while following is not None:
         stamp, following = following, following.next
         if _works_for(watch, actor, stamp):
-            had_read = had_read or stamp.role is _READ
+            had_read = had_read or _has_looked(stamp)
             _claim(watch, access, stamp)
         elif stamp.role is _STORE or not watch.holders.is_held(stamp):
             stamp.close()
@@ -247,6 +247,11 @@ def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
             if stamp.window is not None and actor.is_task and not actor.is_kin_of(stamp.actor):
                 stamp.window.reach(CONTENDED)
     return had_read
+
+
+def _has_looked(stamp: Stamp) -> bool:
+    """To hand a container to the call that stores into it is no read of what that replaces."""
+    return stamp.role is _READ and not stamp.site.is_passed_on
 
 
 def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
