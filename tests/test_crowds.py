@@ -117,3 +117,26 @@ def test_other_objects_change_no_verdict(project, seed, options):
     alone = verdicts(project, scripts, 0, options)
     assert count / 10 < len(alone) < count * 4 / 5  # there are racy scripts and safe ones
     assert verdicts(project, scripts, 25, options) == alone
+
+
+RESET = """
+async def reset(shop):
+    await asyncio.sleep(0)
+    await asyncio.sleep(0)
+    shop.rate = 0
+
+async def script(shop, others):
+    crowd(shop, others); order = Order(shop); crowd(shop, others)
+    loop = asyncio.get_running_loop()
+    started = loop.create_future()
+    loop.call_soon(lambda: started.set_result(loop.create_task(reset(shop))))
+    task = await started
+    {}
+    if order.rate: print(end=""); shop.rate = 0
+"""
+
+
+@pytest.mark.parametrize("crowd", [0, 25])
+@pytest.mark.parametrize(("wait", "count"), [("await task", 0), ("await asyncio.sleep(0.01)", 1)])
+def test_a_stamp_that_was_set_aside_knows_whom_its_task_awaited(project, crowd, wait, count):
+    assert len(verdicts(project, RESET.format(wait), crowd, ())) == count

@@ -428,3 +428,37 @@ def test_the_advice_fits_the_shape(project, handle, advice):
 )
 def test_correct_code_of_the_same_spelling_is_quiet(project, handle):
     assert kinds(project, True, handle) == []
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "handle",
+    [
+        "await self.note(self.table)",
+        "await asyncio.gather(self.note(self.table))",
+        "if self.table is not None: self.table['k'] = object(); GAP; str(self.table['k'])",
+        "if self.table is None: self.table = {}\nself.table['k'] = object(); GAP; str(self.table['k'])",
+    ],
+)
+def test_to_pass_on_a_container_or_test_that_it_exists_is_no_read_of_what_a_store_replaces(project, handle, is_racy):
+    more = "async def note(self, table): table['k'] = object(); GAP; str(table['k'])"
+    assert kinds(project, is_racy, handle, more) == ["clobbered-write"] * is_racy
+
+
+@pytest.mark.parametrize(("given", "expected"), [("", []), ("table", [LOST]), ("str(table)", [LOST])])
+@pytest.mark.parametrize("store", ["table['k'] = 0", "table.clear()", "self.table.clear()"])
+@pytest.mark.parametrize("call", ["self.note(self.table)", "self.relay(self.table)"])
+def test_a_container_that_goes_to_the_call_that_resets_it_is_reported_only_if_that_call_does_so(
+    project, call, store, given, expected
+):
+    more = f"async def note(self, table): await work({given}); {store}\n"
+    more += "async def relay(self, table): await self.note(table)"
+    handle = f"if self.items: self.items.pop(); await {call}\nelse: self.table['k'] = 1"
+    assert kinds(project, True, handle, more) == expected
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("use", ["print(end=''); self.link.real", "if self.count >= 0: self.link.real"])
+def test_a_failure_is_laid_to_the_right_one_of_two_statements_on_a_line(project, use, is_racy):
+    handle = f"if self.items:\n    self.items.pop(); self.open(); GAP\n    {use}\nelse: self.link = None"
+    assert kinds(project, is_racy, handle, "def open(self): self.link = 1") == ["failed-use"] * is_racy

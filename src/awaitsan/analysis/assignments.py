@@ -192,8 +192,8 @@ class AssignmentFlow(CallFlow):
         return type(node) is Name and not self.sharing(node.id)
 
     def _whole_reads(self, container: ast.expr) -> int:
-        # Loading a container in order to store into it is no read of its items.
-        return self.reads_of.get(syntax.spelling(container), 0) & self.seen & self.facts.branched
+        # To load a container, in order to store into it or to compare it with None, is no read of its items.
+        return self.reads_of.get(syntax.spelling(container), 0) & self.wholes & self.seen & self.facts.branched
 
     def _carries(self, target: Attribute | Subscript, value: ast.expr) -> bool:
         """Whether the store looks like a note of some other state, taken for later, on an object of the caller's."""

@@ -116,6 +116,7 @@ class ExpressionFlow(FlowState):
         sources = self.value(node, use)
         if self.may_be_shared(node) or self._may_return_shared(node):
             bit = self.read(node, "whole", "", syntax.spelling(_unawaited(node)), how)
+            self.wholes |= bit
             if how & plan.TRUTH:
                 self._note_truth_call(node, bit, sources)
             sources |= bit

@@ -44,7 +44,7 @@ class FlowState:
     # With this many attributes and no slots, the interpreter looks each method up afresh on every call.
     __slots__ = (
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
-        *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "_bits"),
+        *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *_OF_THE_PLACE,
     )
 
@@ -54,6 +54,7 @@ class FlowState:
         self.derived_bits = 0  # the even bit of every source so far
         self.presence_tests = 0  # reads that could be asking whether something is there at all
         self.membership_tests = 0
+        self.wholes = 0  # reads of a container as a whole
         self.filters = 0  # those of them in the condition of a comprehension
         self.reads_of: dict[str, int] = {}  # sources by the location that they read
         self.reads_through: dict[str, int] = {}  # sources by the object whose attribute they read

@@ -84,7 +84,7 @@ def bring_back(stamp: Stamp) -> None:
         stamp.tick, stamp.step, stamp.order, stamp.rereads = leader.tick, leader.step, leader.order, None
         stamp.rechecked_at = leader.rechecked_at
     if is_renewed or not stamp.is_stale:
-        stamp.suspended = leader.suspended
+        stamp.suspended, stamp.awaited = leader.suspended, leader.awaited
     if is_renewed or not stamp.is_stale or leader.token is UNKNOWN:
         stamp.token = leader.token
     if leader.rereads is not None:

@@ -7,6 +7,7 @@ from types import FrameType, TracebackType
 from typing import NamedTuple
 
 from awaitsan.backends import tasks
+from awaitsan.backends.positions import Positions
 from awaitsan.finding import Harm, Kind
 from awaitsan.plan import SitePlan, Sources, Statement, state_name
 from awaitsan.rules import failed_use
@@ -131,7 +132,16 @@ def _place_of(entry: TracebackType) -> _Place | None:
     around = [item for item in function.plan.operands if item[0][0] <= line <= item[0][1]] if function else []
     if function is None or not around:
         return None
+    if len(around) > 1:  # as in `if items: items.pop()`
+        code = entry.tb_frame.f_code
+        start = line, Positions(code).at(code, entry.tb_lasti, line)[2] or 0
+        around = [item for item in around if _holds(item[0], start)] or around
     return _Place(entry.tb_frame, function, line, *min(around, key=lambda item: item[0][1] - item[0][0]))
+
+
+def _holds(statement: Statement, position: tuple[int, int]) -> bool:
+    first, last, start, end = statement
+    return (first, start) <= position < (last, end or 0)
 
 
 def _site_at(place: _Place, text: str) -> Site:

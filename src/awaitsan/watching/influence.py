@@ -3,7 +3,7 @@
 Calls carry no probes. The stack says where each caller stands, and the plan says what that caller passed.
 """
 
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from awaitsan import plan
@@ -23,6 +23,7 @@ class Influence(NamedTuple):
     guards: Sources
     waits: Sources
     busy: Sources  # the guards whose branch does more than wait and store a constant
+    handed: Sources = 0  # to awaited work, other than the calls on this stack
     passed: Sources = 0  # to the call below
 
 
@@ -32,26 +33,34 @@ Influences = dict[int, Influence]  # by the address of the frame
 def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> Influences:
     """For the access's own task, and a parent that is waiting for it."""
     function, planned = access.site.function, access.site.plan
-    inner = Influence(function, planned.data & ~ignored, planned.guards, planned.waits, function.plan.busy)
+    busy, handed = function.plan.busy, function.plan.handed
+    inner = Influence(function, planned.data & ~ignored, planned.guards, planned.waits, busy, handed)
     return influences_above(access.frame, inner, [*links(access.callers), *links(waiter)])
 
 
-def influences_above(frame: int, callee: Influence, callers: Iterable[Link]) -> Influences:
-    found = {frame: callee}
+def influences_above(frame: int, callee: Influence, callers: list[Link]) -> Influences:
+    frames = [frame, *[link.frame for link in callers if link.function is not None]]
+    return dict(zip(frames, _along(callee, tuple([(link.function, link.source) for link in callers])), strict=True))
+
+
+@lru_cache(1024)  # a harmless protocol conflicts all the time, under the same callers
+def _along(callee: Influence, callers: tuple[tuple[Function | None, Source | None], ...]) -> list[Influence]:
+    found = [callee]
     closures = [callee] if callee.function.plan.parameters[-1].startswith("^") else []
     is_direct = True
-    for link in callers:
-        function, point = link.function, link.source and link.source.point
+    for function, source in callers:
+        point = source and source.point
         if function is None:
             is_direct = False
             continue
         data = tested = guards = waits = passed = 0
-        busy = function.plan.busy
+        busy, handed = function.plan.busy, function.plan.handed
         if point:
             data = _passed_as(callee.data, callee.function.plan, point, is_direct)
             tested = _passed_as(callee.guards, callee.function.plan, point, is_direct)
             busy |= _passed_as(callee.guards & callee.busy, callee.function.plan, point, is_direct)
             passed = point.given
+            handed = handed & ~passed | _passed_as(callee.handed, callee.function.plan, point, is_direct)
             guards, waits = point.guards, point.waits
             if not callee.function.plan.is_method and _uses_captured(callee):
                 data |= 0 if _defines(function.plan, callee.function.plan) else point.receiver or 0
@@ -59,7 +68,8 @@ def influences_above(frame: int, callee: Influence, callers: Iterable[Link]) -> 
             data |= _captured_as(closure.data, closure.function.plan, function.plan)
             tested |= _captured_as(closure.guards, closure.function.plan, function.plan)
             busy |= _captured_as(closure.guards & closure.busy, closure.function.plan, function.plan)
-        callee = found[link.frame] = Influence(function, data, guards | tested & _odd_bits(tested), waits, busy, passed)
+        callee = Influence(function, data, guards | tested & _odd_bits(tested), waits, busy, handed, passed)
+        found.append(callee)
         if function.plan.parameters[-1].startswith("^"):
             closures.append(callee)
         is_direct = True
@@ -120,7 +130,7 @@ def _passed_as(sources: Sources, callee: FunctionPlan, point: Point, is_direct: 
 def stores_what_it_read(store: Stamp) -> bool:
     """Whether a setter was given a value that its caller computed from the same state."""
     site = store.site
-    found = influences_above(store.frame, Influence(site.function, site.plan.data, 0, 0, 0), links(store.callers))
+    found = influences_above(store.frame, Influence(site.function, site.plan.data, 0, 0, 0), [*links(store.callers)])
     reads = (read for item in found.values() for read in item.function.plan.sites if read.bit & item.data)
     return any(
         plan.state_name(read.text) == site.state_name and read.label == site.name
@@ -144,7 +154,9 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             derived |= bool(influence.data & bit) and not stamp.is_dropped
             governed |= bool(influence.guards & bit)
             is_idle |= bool(influence.guards & bit) and not influence.busy & bit
-            handed |= bool(planned.handed & bit)
+            # The container itself may have gone to the call below only in order to be changed there.
+            is_below = stamp.site.is_passed_on and influence.passed & bit
+            handed |= bool(planned.handed & bit and (not is_below or influence.handed & bit))
             queued |= bool(influence.passed & bit) and _was_at_a_block(stamp, source)
             polled |= source.is_polled
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
