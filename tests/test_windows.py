@@ -100,7 +100,18 @@ CHECKS = {
         CHECKED,
     ),
 }
-SHAPES = READS_OF_THE_WHOLE | ACTS | ARGUMENTS | CHECKS
+KEPT = {
+    f"kept by {keeping}": (f"kept = {start}; {keeping}; GAP; self.count = {value} + 1", LOST)
+    for start, keeping, value in [
+        ("{}", "kept.setdefault(1, []).append(self.count)", "kept[1][0]"),
+        ("[[]]", "kept[0].append(self.count)", "kept[0][0]"),
+        ("{1: {}}", "kept[1][2] = self.count", "kept[1][2]"),
+        ("[0]", "kept[0] += self.count", "kept[0]"),
+        ("Service()", "kept.count += self.count", "kept.count"),
+        ("[]", "heapq.heappush(kept, self.count)", "kept[0]"),
+    ]
+}
+SHAPES = READS_OF_THE_WHOLE | ACTS | ARGUMENTS | CHECKS | KEPT
 
 is_racy_or_not = pytest.mark.parametrize("is_racy", [True, False])
 

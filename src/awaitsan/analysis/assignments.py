@@ -65,6 +65,9 @@ class AssignmentFlow(CallFlow):
             or node.value not in self.scope.suspending
         ):
             sources = self.used(self.value(node.value))
+            if isinstance(target, (Attribute, Subscript)):
+                self._fill_field(target, self.derived(sources))
+                self.put_into(target, sources)
             if site is not None and merges:
                 self.note_added(site, sources)
                 self.act(sources)
@@ -109,8 +112,7 @@ class AssignmentFlow(CallFlow):
             self._fill_field(target, sources)
             key = self.bounds(target.slice) if isinstance(target.slice, ast.Slice) else self.value(target.slice)
             self.point(target, 0, base, (self.used(key), sources))
-            if type(target.value) is Name and target.value.id in self.built:
-                self.bind(target.value.id, base | self.derived(sources))
+            self.put_into(target.value, sources)
             if self.is_keyed(target):
                 site = self.site(target, "mutate" if isinstance(target.slice, ast.Slice) else "item", "", text)
         if site is not None:

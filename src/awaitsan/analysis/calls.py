@@ -25,12 +25,11 @@ class CallFlow(ExpressionFlow):
             sources = self.value(node.value, plan.DEREFERENCED)
             own = self.source(node, "call")
             self.point(node, own, None, (), self.to_any_parameter(self.derived(sources)))  # it was made earlier
-            self.facts.handed |= self.contents(syntax.spelling(node.value))
+            self.facts.handed |= self.contents(syntax.spelling(node.value)) | sources & self.given
         self.suspend(node)
         self.act(sources & ~own)
         if type(node.value) is Call:
             self._note_passed(node.value, sources & ~own | self.guards)
-        self.facts.wanted |= self.facts.handed & self.aged
         # What comes back is derived from the arguments, but a branch on it is no branch on them.
         return self.derived(sources) | own
 
@@ -66,10 +65,10 @@ class CallFlow(ExpressionFlow):
             self.facts.branched |= self.close(union([found for item, found in pairs if self.may_be_shared(item)]))
         given = union([*arguments, *[item for _, item in keywords]])
         if function not in vocabulary.CONSUMERS and function not in vocabulary.INSPECTORS:
-            self.used(given)
+            self.given |= self.derived(self.used(given))
             self.act(given | (receiver or 0) | self.derived(sources))
         if awaited:
-            self.facts.handed |= given | contents
+            self.facts.handed |= given | contents | self.derived(sources) & self.enclosed
         if function in vocabulary.INSPECTORS:
             return given
         if _is_local_call(node):
@@ -142,8 +141,8 @@ class CallFlow(ExpressionFlow):
 
     def _container_method(self, node: Call, base: ast.expr, sources: int, given: int, awaited: bool) -> int:
         name = syntax.last_name(node)
-        if name in vocabulary.ADDERS and type(base) is Name and base.id in self.built:
-            self.bind(base.id, self.locals.get(base.id, 0) | self.derived(given))
+        if name in vocabulary.ADDERS:
+            self.put_into(base, given)
         if awaited or not self.may_be_container(base):
             return sources
         text = syntax.spelling(base)
@@ -161,6 +160,18 @@ class CallFlow(ExpressionFlow):
             if name in vocabulary.TAKERS:
                 return self.facts.points[node].bit  # a popped item is the task's own
         return sources
+
+    def put_into(self, part: ast.expr, sources: int) -> None:
+        """A container that was made here holds what goes into any part of it, as in `groups[key].append(item)`."""
+        while type(part) is not Name:
+            if type(part) is Call and type(part.func) is Attribute and part.func.attr in ("get", "setdefault"):
+                part = part.func.value
+            elif type(part) is ast.Subscript:
+                part = part.value
+            else:
+                return
+        if part.id in self.built:
+            self.bind(part.id, self.locals.get(part.id, 0) | self.derived(sources))
 
     def _note_refill(self, site: SiteFacts) -> None:
         """To clear a container and fill it in the same step is to overwrite it with what goes in."""
@@ -187,8 +198,10 @@ class CallFlow(ExpressionFlow):
                     return 0
                 how = plan.MEMBERSHIP if name == "hasattr" else plan.CAUGHT if len(node.args) > 2 else 0
                 return self.read(node, "reflect", name, text, how)
-            case [container, *_] if name in vocabulary.MUTATING_FUNCTIONS and self.may_be_shared(container):
-                self.site(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
+            case [container, *_] if name in vocabulary.MUTATING_FUNCTIONS:
+                self.put_into(container, union(arguments[1:]))
+                if self.may_be_shared(container):
+                    self.site(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
         return 0
 
     def _is_builtin(self, node: ast.expr) -> bool:

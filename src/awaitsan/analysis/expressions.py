@@ -81,7 +81,9 @@ class ExpressionFlow(FlowState):
         raise NotImplementedError
 
     def closure(self, node: ast.AST) -> int:
-        return self.derived(union([self.locals.get(name, 0) for name in self.scope.free_inside.get(node, ())]))
+        sources = self.derived(union([self.locals.get(name, 0) for name in self.scope.free_inside.get(node, ())]))
+        self.enclosed |= sources
+        return sources
 
     def base(self, node: Attribute | Subscript, use: int) -> int:
         """The object that a field is selected from, without what the function has put into its other fields."""
@@ -301,6 +303,7 @@ class ExpressionFlow(FlowState):
             items = self.value(clause.iter) if clause.is_async else self.iterable(clause.iter, suspends)
             items |= self._advancing(node, items)
             if clause.is_async:
+                self.facts.handed |= items & self.given
                 self.suspend(node)
             self.context |= plan.NESTED
             for target in ast.walk(clause.target):

@@ -200,6 +200,7 @@ class FunctionFlow(AssignmentFlow):
         bit = self.source(node, "call")
         self.point(node, bit, sources, (), self.to_any_parameter(self.derived(sources)))  # a generator's, from before
         if isinstance(node, (ast.AsyncFor, ast.AsyncWith)):
+            self.facts.handed |= sources & self.given
             self.suspend(node)
         self.act(sources)
         return bit
@@ -223,11 +224,13 @@ class FunctionFlow(AssignmentFlow):
         if suppressed and not falls_through:
             self._note_fallback(self._lookups(node.body, suppressed, before))
         self.context = outer
-        if isinstance(node, ast.AsyncWith):
-            self.suspend(node)
         # What was given to the manager in the block, as to an exit stack or a pipeline, it may use on the way out.
         names = [syntax.spelling(item.optional_vars or item.context_expr) for item in node.items]
-        if given := tuple(filter(None, map(self.contents, names))):
+        given = tuple(filter(None, map(self.contents, names)))
+        if isinstance(node, ast.AsyncWith):
+            self.facts.handed |= union(given)
+            self.suspend(node)
+        if given:
             self.facts.points[node] = self.facts.points[node]._replace(arguments=given)
             self.facts.wanted |= union(given) & self.aged
         return falls_through or may_swallow

@@ -45,6 +45,7 @@ class FlowState:
     __slots__ = (
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
+        *("given", "enclosed"),
         *_OF_THE_PLACE,
     )
 
@@ -54,6 +55,8 @@ class FlowState:
         self.derived_bits = 0  # the even bit of every source so far
         self.presence_tests = 0  # reads that could be asking whether something is there at all
         self.membership_tests = 0
+        self.given = 0  # to a call, whose result may be work that is awaited later
+        self.enclosed = 0  # in an inner function
         self.wholes = 0  # reads of a container as a whole
         self.filters = 0  # those of them in the condition of a comprehension
         self.reads_of: dict[str, int] = {}  # sources by the location that they read
@@ -187,6 +190,7 @@ class FlowState:
             self.aged = self.seen
             self.validated = 0
             self.steps.append(0)
+            self.facts.wanted |= self.facts.handed & self.aged
             for sources in self.facts.captured.values():
                 self.facts.wanted |= sources  # an inner function may use them at any time
             self.saved.clear()
