@@ -183,3 +183,36 @@ def test_an_object_that_is_taken_out_and_put_back_keeps_its_stamps(project, fetc
 def test_an_object_that_watched_code_takes_out_keeps_its_last_writes(project, fetch, lock):
     source = TAKEN.format(lock=lock, fetch=fetch, put_back="pass", calls="finish(), disown()")
     assert kinds_in(project, source)[1] == ["failed-use"] * LOCKS[lock]
+
+
+PREDICTED_TWICE = """
+import asyncio
+
+async def add(rows):
+    old = rows[1]
+    await asyncio.sleep(0)
+    rows[1] = old + 1
+
+async def add_too(rows):
+    old = rows[1]
+    await asyncio.sleep(0)
+    rows[1] = old + 2
+
+async def late(rows):
+    await asyncio.sleep(0.01)
+    rows[{index}] = 7
+
+async def pair(first, holder):
+    await asyncio.gather(first(holder.pop(0)), late(holder.pop(0)))
+
+rows = [0, 0]
+asyncio.run(pair(add, [rows, rows]))
+rows[:] = 0, 0  # unwatched, so it looks like a new list at the old address
+asyncio.run(pair(add_too, [rows, rows]))
+"""
+
+
+@pytest.mark.parametrize(("index", "expected"), [(1, ["add", "add_too"]), (0, [])])
+def test_what_was_at_an_address_hides_no_prediction_about_its_successor(project, index, expected):
+    project.watch(PREDICTED_TWICE.format(index=index), "--predict")
+    assert [finding["then"]["function"] for finding in project.findings()] == expected

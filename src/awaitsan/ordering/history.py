@@ -93,6 +93,8 @@ class History(Observer):
             holds = held and tuple([hold for hold in held if hold in clock_of(stamp.actor).holds])
             stamp.suspended = stamp.suspended or self.predictor.suspension_of(stamp)
             exposure, trace = Exposure(stamp, then, moment, holds), _trace_of(stamp.location)
+            if not stamp.is_stale and stamp.location.extent is _ITEM and _is_of_another(stamp.location, stamp.token):
+                trace = stamp.location.trace = Trace()
             for earlier in reversed(trace.writes or ()):
                 theirs: Clock = earlier.order  # type: ignore[assignment]
                 if earlier.tick < stamp.tick and not moment.follows(theirs) and not share_a_mutex(theirs.holds, holds):
@@ -198,11 +200,15 @@ def _trace_of(location: Location) -> Trace:
     return trace
 
 
-def _checked(location: Location, access: Access, token: object) -> Trace:
+def _is_of_another(location: Location, held: object) -> bool:
     """An object with no weak reference may be a new one at an old address. A value that nobody wrote shows that."""
+    token = _trace_of(location).token
+    return location.ref is None and token is not held and token is not UNKNOWN and differ(token, held)
+
+
+def _checked(location: Location, access: Access, token: object) -> Trace:
     trace = _trace_of(location)
-    is_in_doubt = location.ref is None and trace.token is not access.before and trace.token is not UNKNOWN
-    if location.is_per_thread or (is_in_doubt and differ(trace.token, access.before)):
+    if location.is_per_thread or _is_of_another(location, access.before):
         trace = location.trace = Trace()
     trace.token = token if location.extent is _ITEM else UNKNOWN
     return trace
