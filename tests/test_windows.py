@@ -447,11 +447,12 @@ def test_correct_code_of_the_same_spelling_is_quiet(project, handle):
     [
         "await self.note(self.table)",
         "await asyncio.gather(self.note(self.table))",
+        "if len(self.table) < 9: await asyncio.gather(self.note(self.table)); await work()",
         "if self.table is not None: self.table['k'] = object(); GAP; str(self.table['k'])",
         "if self.table is None: self.table = {}\nself.table['k'] = object(); GAP; str(self.table['k'])",
     ],
 )
-def test_to_pass_on_a_container_or_test_that_it_exists_is_no_read_of_what_a_store_replaces(project, handle, is_racy):
+def test_these_uses_of_a_container_are_no_read_of_what_a_store_replaces(project, handle, is_racy):
     more = "async def note(self, table): table['k'] = object(); GAP; str(table['k'])"
     assert kinds(project, is_racy, handle, more) == ["clobbered-write"] * is_racy
 

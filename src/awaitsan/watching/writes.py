@@ -222,7 +222,7 @@ def _judge_write(watch: Watch, access: Access, touched: list[Location], displace
     watch.settle(access, stamps or [], replaced)
     had_read = False
     for stamp in stamps or ():
-        had_read = had_read or _has_looked(stamp)
+        had_read = had_read or _has_looked(stamp, access)
         if stamp.role is _STORE and access.op is not _UPDATE:
             stamp.close()
         elif access.op in OVERWRITES or access.is_tolerant or stamp.role is _STORE:
@@ -238,7 +238,7 @@ def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
     while following is not None:
         stamp, following = following, following.next
         if _works_for(watch, actor, stamp):
-            had_read = had_read or _has_looked(stamp)
+            had_read = had_read or _has_looked(stamp, access)
             _claim(watch, access, stamp)
         elif stamp.role is _STORE or not watch.holders.is_held(stamp):
             stamp.close()
@@ -249,9 +249,10 @@ def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
     return had_read
 
 
-def _has_looked(stamp: Stamp) -> bool:
-    """To hand a container to the call that stores into it is no read of what that replaces."""
-    return stamp.role is _READ and not stamp.site.is_passed_on
+def _has_looked(stamp: Stamp, write: Access) -> bool:
+    """At what the write replaces. To hand on the container does not count, nor to have read it in an earlier step."""
+    is_recent = stamp.location.extent is _ITEM or stamp.step == write.step
+    return stamp.role is _READ and is_recent and not stamp.site.is_passed_on
 
 
 def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
