@@ -35,6 +35,18 @@ CASES = {
     ),
     "a new key": ("{}", "items['j'] = 1; items.clear(); items['k'] = 1", USE.format("items['k']"), CHECKED),
     "a member": ("set()", "items.add('k'); items.clear(); items.add('k')", USE.format("items.remove('k')"), CHECKED),
+    "a key that came back unnamed": (
+        "{}",
+        "items['k'] = 1",
+        "old = items['k']; items.clear(); items.update([('k', old)]); await steps(1); items['k'] = old + 1",
+        "lost-update",
+    ),
+    "an index that came back": (
+        "[1]",
+        "items[0] = 1; items.clear(); items.append(1)",
+        "await steps(1); items[0]",
+        "failed-use",
+    ),
     "a store": ("{}", "items['k'] = 1; items.clear()", STORE + "items['k']", CLOBBERED),
 }
 
@@ -61,3 +73,11 @@ def test_a_task_gives_up_its_store_by_clearing_though_another_did_so_first(proje
 def test_a_later_shift_moves_an_index_that_was_first_read_after_the_last(project, rival, found):
     history = "items[0] = 1; items.insert(0, 0)"
     assert kinds(project, "[1, 2, 3]", history, "old = items[1]; await steps(1); items[1] = old + 1", rival) == found
+
+
+@pytest.mark.parametrize(
+    ("own", "rival", "found"), [("items.clear()", "items.update([('k', 2)])", []), ("pass", "pass", ["failed-use"])]
+)
+def test_a_failure_after_the_tasks_own_clearing_is_not_laid_to_an_earlier_one(project, own, rival, found):
+    task = f"await steps(1); {own}; items['j'] = 1; del items['k']"
+    assert kinds(project, "{}", "items['k'] = 1", task, f"items.clear(); {rival}") == found

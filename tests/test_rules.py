@@ -106,6 +106,18 @@ def test_lost_update(facts, expected):
     assert lost_update.excuse(case(**facts)) is expected
 
 
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        {"flow_lent": True, "other_is_cumulative": True},
+        ({"flow_lent": False}, E.OTHER_SHAPE),
+        ({"other_is_cumulative": False}, E.LAST_WRITER_WINS),
+    ),
+)
+def test_lost_update_after_a_loan(facts, expected):
+    assert lost_update.excuse_for_a_loan(case(**facts)) is expected
+
+
 CHECKED = {"flow_governed": True, "first_seen": None, "then_token": OBJECT, "then_now": ANOTHER}
 FLAG = {"flow_governed": True, "first_seen": False, "then_token": True, "then_now": True}
 GONE = {"flow_governed": True, "first_seen": OBJECT, "then_op": Op.USE, "then_now": ABSENT, "other_op": Op.REMOVE}

@@ -458,13 +458,13 @@ def test_these_uses_of_a_container_are_no_read_of_what_a_store_replaces(project,
 
 
 @pytest.mark.parametrize(("given", "expected"), [("", []), ("table", [LOST]), ("str(table)", [LOST])])
-@pytest.mark.parametrize("store", ["table['k'] = 0", "table.clear()", "self.table.clear()"])
+@pytest.mark.parametrize("store", ["table['k'] = 0", "table.clear()", "self.wipe(table)"])
 @pytest.mark.parametrize("call", ["self.note(self.table)", "self.relay(self.table)"])
 def test_a_container_that_goes_to_the_call_that_resets_it_is_reported_only_if_that_call_does_so(
     project, call, store, given, expected
 ):
     more = f"async def note(self, table): await work({given}); {store}\n"
-    more += "async def relay(self, table): await self.note(table)"
+    more += "async def relay(self, table): await self.note(table)\ndef wipe(self, table): table.clear()"
     handle = f"if self.items: self.items.pop(); await {call}\nelse: self.table['k'] = 1"
     assert kinds(project, True, handle, more) == expected
 
@@ -474,3 +474,55 @@ def test_a_container_that_goes_to_the_call_that_resets_it_is_reported_only_if_th
 def test_a_failure_is_laid_to_the_right_one_of_two_statements_on_a_line(project, use, is_racy):
     handle = f"if self.items:\n    self.items.pop(); self.open(); GAP\n    {use}\nelse: self.link = None"
     assert kinds(project, is_racy, handle, "def open(self): self.link = 1") == ["failed-use"] * is_racy
+
+
+@pytest.mark.parametrize(("test", "expected"), [("{} is mine", []), ("{}", ["clobbered-write"])])
+@pytest.mark.parametrize(
+    ("store", "read", "value"),
+    [
+        ("self.table['k']", "pass", "self.table.get('k')"),
+        ("self.table['k']", "current = self.table.get('k')", "current"),
+        ("self.link", "pass", "getattr(self, 'link')"),
+        ("self.link", "current = self.link", "current"),
+    ],
+)
+def test_a_task_may_look_whether_its_store_is_still_its_own(project, store, read, value, test, expected):
+    handle = f"mine = object(); {store} = mine; GAP; {read}\nif {test.format(value)}: await work()"
+    assert kinds(project, True, handle) == expected
+
+
+@pytest.mark.parametrize(("moved", "expected"), [("self.items", []), ("list(self.items)", []), ("[0]", [LOST])])
+def test_a_reset_loses_nothing_that_has_just_been_moved_to_another_container(project, moved, expected):
+    handle = "if self.members: self.members.pop(); await work(len(self.items)); {}\nelse: self.items.append(2)"
+    assert kinds(project, True, handle.format(f"self.others.extend({moved}); self.items.clear()")) == expected
+
+
+@pytest.mark.parametrize(("key", "expected"), [("'old'", [LOST]), ("'new'", [])])
+@pytest.mark.parametrize("keep", ["kept['old'] = [self.count]", "kept.setdefault('old', []).append(self.count)"])
+def test_a_local_container_holds_a_read_only_under_its_own_key(project, keep, key, expected):
+    assert kinds(project, True, f"kept = {{'new': [5]}}; {keep}; GAP; self.count = kept[{key}][0] + 1") == expected
+
+
+RESET = "if self.members:\n    self.members.pop()\n    {}\n    self.items.clear()\nelse: self.items.append(2)"
+POST = "@contextlib.asynccontextmanager\nasync def post(self, *body): yield await work()"
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [
+        ("async with self.post(self.items): pass", [LOST]),
+        ("size = len(self.items); print(size)\n    async with [self.post(), self.post()][size]: pass", []),
+        ("if not self.items: return\n    async with self.post(self.items): pass", [CHECKED]),  # as in baselines
+    ],
+)
+def test_what_is_given_to_a_block_is_reported(project, report, expected):
+    assert kinds(project, True, RESET.format(report), POST) == expected
+
+
+@pytest.mark.parametrize(
+    "report", ["print(items); await work()", "async def send(): await work(items)\n    await send()"]
+)
+def test_a_container_may_be_reported_in_any_way_by_the_call_that_resets_it(project, report):
+    more = f"async def flush(self, items):\n    {report}\n    items.clear()"
+    handle = "if self.members: self.members.pop(); await self.flush(self.items)\nelse: self.items.append(2)"
+    assert kinds(project, True, handle, more) == [LOST]

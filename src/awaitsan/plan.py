@@ -24,7 +24,7 @@ COMPARED = 1 << 2  # read in order to compare it with a value that the task kept
 NESTED = 1 << 3  # inside a comprehension, which may have a frame of its own
 BLIND = 1 << 4  # a store for which the source shows no certain read of the old value
 FRESH = 1 << 5  # a store computed from a read of the same location in the same step
-SAVED = 1 << 6  # the old value went into a local just before this store
+SAVED = 1 << 6  # the old value went into a local or another container just before this store
 CARRIES = 1 << 7  # the stored value takes its stamps with it
 SHAPE = 1 << 8  # reads which items exist, not their values
 KEYS = 1 << 9  # as SHAPE for a dict, and everything for other containers
@@ -145,6 +145,7 @@ class FunctionPlan(NamedTuple):
     polled: Sources  # in a loop's condition
     used: Sources  # put to some use other than a test
     handed: Sources  # given to awaited work
+    lent: Sources  # given to something that is awaited later, entered or iterated
     measured: Sources  # give the bounds of a slice, after an await
     acquired: Sources  # waits for a lock
     busy: Sources  # tests whose branch does more than wait and store a constant

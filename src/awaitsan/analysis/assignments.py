@@ -24,7 +24,7 @@ class AssignmentFlow(CallFlow):
             results = [(target, sources, value) for target in targets]
         for target, _, item in results:
             if type(target) is Name:
-                original = _copied(item)
+                original = syntax.copied_from(item)
                 self.saved.add(syntax.spelling(original))
                 if original is not item or is_new_container(item):
                     self.built.add(target.id)
@@ -112,7 +112,7 @@ class AssignmentFlow(CallFlow):
             self._fill_field(target, sources)
             key = self.bounds(target.slice) if isinstance(target.slice, ast.Slice) else self.value(target.slice)
             self.point(target, 0, base, (self.used(key), sources))
-            self.put_into(target.value, sources)
+            self.put_into(target, sources)
             if self.is_keyed(target):
                 site = self.site(target, "mutate" if isinstance(target.slice, ast.Slice) else "item", "", text)
         if site is not None:
@@ -207,7 +207,7 @@ class AssignmentFlow(CallFlow):
             return False
         if self.scope.name in ("__aenter__", "__enter__"):
             return not syntax.is_literal(value)
-        value = _copied(value)
+        value = syntax.copied_from(value)
         if isinstance(value, ast.BinOp) and syntax.is_literal(value.right):  # the next one, as in `self.serial + 1`
             value = value.left
             if syntax.spelling(value) == syntax.spelling(target):
@@ -229,13 +229,3 @@ class AssignmentFlow(CallFlow):
         self.bind(name, sources)
         if self.contents(name):
             self.bind(f"{name}.", 0)
-
-
-def _copied(node: ast.expr) -> ast.expr:
-    """`x` for `list(x)`, `x.copy()` and `x` itself."""
-    if type(node) is Call and syntax.last_name(node) in ("list", "dict", "set", "tuple", "copy", "deepcopy"):
-        if node.args:
-            return node.args[0]
-        if type(node.func) is Attribute:
-            return node.func.value
-    return node

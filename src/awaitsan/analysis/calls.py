@@ -25,7 +25,8 @@ class CallFlow(ExpressionFlow):
             sources = self.value(node.value, plan.DEREFERENCED)
             own = self.source(node, "call")
             self.point(node, own, None, (), self.to_any_parameter(self.derived(sources)))  # it was made earlier
-            self.facts.handed |= self.contents(syntax.spelling(node.value)) | sources & self.given
+            self.facts.handed |= self.contents(syntax.spelling(node.value))
+            self.lend(sources)
         self.suspend(node)
         self.act(sources & ~own)
         if type(node.value) is Call:
@@ -65,10 +66,11 @@ class CallFlow(ExpressionFlow):
             self.facts.branched |= self.close(union([found for item, found in pairs if self.may_be_shared(item)]))
         given = union([*arguments, *[item for _, item in keywords]])
         if function not in vocabulary.CONSUMERS and function not in vocabulary.INSPECTORS:
-            self.given |= self.derived(self.used(given))
+            self.used(given)
             self.act(given | (receiver or 0) | self.derived(sources))
         if awaited:
-            self.facts.handed |= given | contents | self.derived(sources) & self.enclosed
+            self.facts.handed |= given | contents
+            self.facts.lent |= sources & self.enclosed
         if function in vocabulary.INSPECTORS:
             return given
         if _is_local_call(node):
@@ -77,6 +79,8 @@ class CallFlow(ExpressionFlow):
         self._note_work(node, owner, given)
         bit = self.source(node, "call")
         self.name_source(name, bit)
+        if given and not awaited and function not in vocabulary.CONSUMERS and name not in vocabulary.BUILTIN_METHODS:
+            self.given_to[bit] = self.derived(given)
         self.calls_on[owner] = self.calls_on.get(owner, 0) | bit
         called = receiver if is_method else self.derived(sources) or None  # a closure holds what it captured
         self.point(node, bit, called, *_as_received(node, arguments, keywords), _is_through_class(callee))
@@ -143,6 +147,7 @@ class CallFlow(ExpressionFlow):
         name = syntax.last_name(node)
         if name in vocabulary.ADDERS:
             self.put_into(base, given)
+            self.saved.update([syntax.spelling(syntax.copied_from(item)) for item in node.args])
         if awaited or not self.may_be_container(base):
             return sources
         text = syntax.spelling(base)
@@ -163,15 +168,17 @@ class CallFlow(ExpressionFlow):
 
     def put_into(self, part: ast.expr, sources: int) -> None:
         """A container that was made here holds what goes into any part of it, as in `groups[key].append(item)`."""
+        key: ast.expr | None = None
         while type(part) is not Name:
             if type(part) is Call and type(part.func) is Attribute and part.func.attr in ("get", "setdefault"):
-                part = part.func.value
+                key, part = next(iter(part.args), None), part.func.value
             elif type(part) is ast.Subscript:
-                part = part.value
+                key, part = part.slice, part.value
             else:
                 return
         if part.id in self.built:
-            self.bind(part.id, self.locals.get(part.id, 0) | self.derived(sources))
+            field = f"{part.id}[{syntax.spelling(key)}]" if type(key) is Constant else ""
+            self.fill(part.id, field, self.derived(sources))
 
     def _note_refill(self, site: SiteFacts) -> None:
         """To clear a container and fill it in the same step is to overwrite it with what goes in."""

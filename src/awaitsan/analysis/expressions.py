@@ -250,6 +250,7 @@ class ExpressionFlow(FlowState):
             use = 0 if type(other) is Constant or syntax.last_name(other).isupper() else plan.COMPARED
             by_value = use and type(node.ops[0]) not in (ast.Is, ast.IsNot)
             sides.append(self._operand(side, other, use) if by_value else self.value(side, use))
+            self.compared |= self.close(sides[-1]) if use else 0
         if self.aged:
             self._validate(left, sides[1])
             self._validate(right, sides[0])
@@ -303,7 +304,7 @@ class ExpressionFlow(FlowState):
             items = self.value(clause.iter) if clause.is_async else self.iterable(clause.iter, suspends)
             items |= self._advancing(node, items)
             if clause.is_async:
-                self.facts.handed |= items & self.given
+                self.lend(items)
                 self.suspend(node)
             self.context |= plan.NESTED
             for target in ast.walk(clause.target):

@@ -41,6 +41,7 @@ class FunctionFacts:
     polled: Sources = 0
     used: Sources = 0
     handed: Sources = 0
+    lent: Sources = 0
     measured: Sources = 0
     acquired: Sources = 0
     busy: Sources = 0

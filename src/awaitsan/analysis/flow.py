@@ -20,6 +20,8 @@ def analyse(scope: Scope) -> FunctionFacts:
     flow = FunctionFlow(scope)
     flow.walk()
     facts = flow.facts
+    for site in facts.sites.values() if flow.compared else ():
+        site.flags |= plan.COMPARED if site.bit & flow.compared else 0
     facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
     facts.wanted = flow.whole_bits(facts.wanted)
     facts.threaded = 0 if scope.can_suspend else flow.whole_bits(facts.threaded)
@@ -200,7 +202,7 @@ class FunctionFlow(AssignmentFlow):
         bit = self.source(node, "call")
         self.point(node, bit, sources, (), self.to_any_parameter(self.derived(sources)))  # a generator's, from before
         if isinstance(node, (ast.AsyncFor, ast.AsyncWith)):
-            self.facts.handed |= sources & self.given
+            self.lend(sources)
             self.suspend(node)
         self.act(sources)
         return bit
@@ -228,7 +230,7 @@ class FunctionFlow(AssignmentFlow):
         names = [syntax.spelling(item.optional_vars or item.context_expr) for item in node.items]
         given = tuple(filter(None, map(self.contents, names)))
         if isinstance(node, ast.AsyncWith):
-            self.facts.handed |= union(given)
+            self.facts.lent |= union(given)
             self.suspend(node)
         if given:
             self.facts.points[node] = self.facts.points[node]._replace(arguments=given)

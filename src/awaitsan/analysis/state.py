@@ -45,7 +45,7 @@ class FlowState:
     __slots__ = (
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
-        *("given", "enclosed"),
+        *("given_to", "enclosed", "compared"),
         *_OF_THE_PLACE,
     )
 
@@ -55,7 +55,8 @@ class FlowState:
         self.derived_bits = 0  # the even bit of every source so far
         self.presence_tests = 0  # reads that could be asking whether something is there at all
         self.membership_tests = 0
-        self.given = 0  # to a call, whose result may be work that is awaited later
+        self.given_to: dict[int, int] = {}  # by the source of a call, whose result may be work that is awaited later
+        self.compared = 0  # with something other than a constant
         self.enclosed = 0  # in an inner function
         self.wholes = 0  # reads of a container as a whole
         self.filters = 0  # those of them in the condition of a comprehension
@@ -130,7 +131,8 @@ class FlowState:
         name = plan.state_name(text)
         self.facts.written.add(name)
         self.facts.threaded |= data & self.interrupted
-        self.note_stale(self.facts.acted_on, name, data | self.guards | self.waits | self.facts.handed)
+        reported = self.facts.handed | self.facts.lent
+        self.note_stale(self.facts.acted_on, name, data | self.guards | self.waits | reported)
 
     def derived(self, sources: int) -> int:
         return sources & self.derived_bits
@@ -172,6 +174,12 @@ class FlowState:
         """For a call whose arguments do not stand where the source has them."""
         return (("**", sources),) if sources else ()
 
+    def lend(self, work: int) -> None:
+        """What is awaited comes from these sources. So it has what the calls among them were given."""
+        for call, given in self.given_to.items():
+            if call & work:
+                self.facts.lent |= given
+
     def act(self, data: int = 0) -> None:
         """Something happens here that stale sources could spoil."""
         self.facts.wanted |= (data | self.guards | self.waits) & self.aged
@@ -190,7 +198,7 @@ class FlowState:
             self.aged = self.seen
             self.validated = 0
             self.steps.append(0)
-            self.facts.wanted |= self.facts.handed & self.aged
+            self.facts.wanted |= (self.facts.handed | self.facts.lent) & self.aged
             for sources in self.facts.captured.values():
                 self.facts.wanted |= sources  # an inner function may use them at any time
             self.saved.clear()

@@ -162,6 +162,16 @@ def operands_given_by(node: ast.AST) -> list[ast.expr]:
     return [node.value] if type(node) is ast.NamedExpr else []
 
 
+def copied_from(node: ast.expr) -> ast.expr:
+    """`x` for `list(x)`, `x.copy()` and `x` itself."""
+    if type(node) is Call and last_name(node) in ("list", "dict", "set", "tuple", "copy", "deepcopy"):
+        if node.args:
+            return node.args[0]
+        if type(node.func) is Attribute:
+            return node.func.value
+    return node
+
+
 def span(node: ast.expr | ast.stmt) -> Span:
     return node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0
 

@@ -237,7 +237,12 @@ class Mutator(Probe):
         item: Location | None = None
         if key is not None:
             item = self.locations.item(box, key) if has_own else self.locations.find_item(box, key)
-        touched = self.touched(access, box, item, how & _SHIFTS != 0, start)
+        elif op is not _CLEAR and op is not _REMOVE:
+            box.uncleared = None  # any key may be back
+        if op is _CLEAR:
+            touched = box.parts_to_clear(actor, not has_keys)
+        else:
+            touched = self.touched(access, box, item, how & _SHIFTS != 0, start)
         if how & _IDLE:
             access.op = _READ if access.is_tolerant else op
             note_attempt(watch, access, box if item is None else item, touched)
@@ -261,8 +266,6 @@ class Mutator(Probe):
 
     def touched(self, access: Access, box: Location, item: Location | None, shifts: bool, start: int) -> list[Location]:
         part: Location
-        if access.op is _CLEAR:
-            return box.parts_to_clear(access.actor)
         touched = [box] if item is None else [item, box]
         if box.shape is not None and (access.before is UNKNOWN or access.op in STRUCTURAL):
             touched.append(box.shape)

@@ -83,6 +83,7 @@ class Catalog:
             polled=facts.polled,
             used=facts.used,
             handed=facts.handed,
+            lent=facts.lent,
             measured=facts.measured,
             acquired=facts.acquired,
             busy=facts.busy,

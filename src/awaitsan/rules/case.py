@@ -134,6 +134,7 @@ class Flow(NamedTuple):
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
     is_restored: bool = False  # while it waited for a lock, the location came back to what it had read
+    lent: bool = False  # the value went to something that was awaited later, entered or iterated
     is_reread: bool = False  # the written value also comes from a read after the other write
     is_rechecked: bool = False  # the task has branched on the location since the other write
 

@@ -31,6 +31,11 @@ def excuse(case: Case) -> Excuse | None:
     return None if reports_then_resets else Excuse.LAST_WRITER_WINS
 
 
+def excuse_for_a_loan(case: Case) -> Excuse | None:
+    """As in `async with post(json=self.batch)`, and then a reset."""
+    return excuse(case._replace(flow=case.flow._replace(handed=True))) if case.flow.lent else Excuse.OTHER_SHAPE
+
+
 def _may_concern_the_key(case: Case) -> bool:
     first, other, then, _ = case
     if other.has_key_of_then or other.is_keyed:

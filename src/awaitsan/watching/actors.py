@@ -118,11 +118,10 @@ class Roster:
         if actor is not lane.actor or actor.is_woken or version != lane.version:
             actor.step, actor.is_woken, actor.left = self.next_tick(), False, None
             lane.actor, lane.version = actor, version
-            if not actor.is_task:
-                actor.request = value_in(serving)
+            # asgiref routes on a thread, and copies the variable back.
+            actor.request = value_in(serving) or (actor.request if actor.is_task else None)
         if actor.epoch != self.epoch:
             actor.begin_epoch(self.epoch)
-            actor.request = value_in(serving) or actor.request  # from now on, `routed` tells a task
         if version:
             self._actor, self._step_version = actor, version
         return actor

@@ -3,12 +3,13 @@
 Calls carry no probes. The stack says where each caller stands, and the plan says what that caller passed.
 """
 
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from awaitsan import plan
 from awaitsan.backends.positions import line_at
-from awaitsan.plan import FunctionPlan, Point, Sources
+from awaitsan.plan import FunctionPlan, Point, Sources, Statement
 from awaitsan.rules.case import Extent, Flow, Op, agree
 from awaitsan.watching.race import links
 from awaitsan.watching.records import Access, Link, Stamp
@@ -23,8 +24,9 @@ class Influence(NamedTuple):
     guards: Sources
     waits: Sources
     busy: Sources  # the guards whose branch does more than wait and store a constant
-    handed: Sources = 0  # to awaited work, other than the calls on this stack
+    statement: Statement | None = None  # at which it stands
     passed: Sources = 0  # to the call below
+    shown: Sources = 0  # those of them that went on from there to some call that is not on this stack
 
 
 Influences = dict[int, Influence]  # by the address of the frame
@@ -33,8 +35,8 @@ Influences = dict[int, Influence]  # by the address of the frame
 def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> Influences:
     """For the access's own task, and a parent that is waiting for it."""
     function, planned = access.site.function, access.site.plan
-    busy, handed = function.plan.busy, function.plan.handed
-    inner = Influence(function, planned.data & ~ignored, planned.guards, planned.waits, busy, handed)
+    data, busy = planned.data & ~ignored, function.plan.busy
+    inner = Influence(function, data, planned.guards, planned.waits, busy, planned.statement)
     return influences_above(access.frame, inner, [*links(access.callers), *links(waiter)])
 
 
@@ -53,14 +55,13 @@ def _along(callee: Influence, callers: tuple[tuple[Function | None, Source | Non
         if function is None:
             is_direct = False
             continue
-        data = tested = guards = waits = passed = 0
-        busy, handed = function.plan.busy, function.plan.handed
+        data = tested = guards = waits = passed = shown = 0
+        busy = function.plan.busy
         if point:
             data = _passed_as(callee.data, callee.function.plan, point, is_direct)
             tested = _passed_as(callee.guards, callee.function.plan, point, is_direct)
             busy |= _passed_as(callee.guards & callee.busy, callee.function.plan, point, is_direct)
-            passed = point.given
-            handed = handed & ~passed | _passed_as(callee.handed, callee.function.plan, point, is_direct)
+            passed, shown = point.given, _passed_as(_shown_by(callee), callee.function.plan, point, is_direct)
             guards, waits = point.guards, point.waits
             if not callee.function.plan.is_method and _uses_captured(callee):
                 data |= 0 if _defines(function.plan, callee.function.plan) else point.receiver or 0
@@ -68,12 +69,20 @@ def _along(callee: Influence, callers: tuple[tuple[Function | None, Source | Non
             data |= _captured_as(closure.data, closure.function.plan, function.plan)
             tested |= _captured_as(closure.guards, closure.function.plan, function.plan)
             busy |= _captured_as(closure.guards & closure.busy, closure.function.plan, function.plan)
-        callee = Influence(function, data, guards | tested & _odd_bits(tested), waits, busy, handed, passed)
+        guards |= tested & _odd_bits(tested)
+        callee = Influence(function, data, guards, waits, busy, point.statement if point else None, passed, shown)
         found.append(callee)
         if function.plan.parameters[-1].startswith("^"):
             closures.append(callee)
         is_direct = True
     return found
+
+
+def _shown_by(call: Influence) -> Sources:
+    """To others than the calls on the stack: by those below it, in its own earlier statements, or as a loan."""
+    planned, (line, _, column, _) = call.function.plan, call.statement or (0, 0, 0, 0)
+    earlier = (point.given for point in planned.points if point.span[:2] < (line, column))
+    return reduce(or_, earlier, call.shown | planned.lent)
 
 
 def _odd_bits(like: Sources) -> Sources:
@@ -146,7 +155,7 @@ def influence_at(source: Source, frame: int, influences: Influences) -> Influenc
 
 def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Flow, int]:
     """Also the tick of the latest other read that feeds the write."""
-    derived = governed = waited = handed = is_idle = queued = False
+    derived = governed = waited = handed = lent = is_idle = queued = False
     polled = stamp.site.source.is_polled
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
         if (influence := influence_at(source, frame, influences)) is not None:
@@ -154,9 +163,9 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             derived |= bool(influence.data & bit) and not stamp.is_dropped
             governed |= bool(influence.guards & bit)
             is_idle |= bool(influence.guards & bit) and not influence.busy & bit
-            # The container itself may have gone to the call below only in order to be changed there.
-            is_below = stamp.site.is_passed_on and influence.passed & bit
-            handed |= bool(planned.handed & bit and (not is_below or influence.handed & bit))
+            if (planned.handed | planned.lent) & bit and not _went_only_to_be_changed(stamp, then, influence, bit):
+                handed |= bool(planned.handed & bit)
+                lent |= bool(planned.lent & bit)
             queued |= bool(influence.passed & bit) and _was_at_a_block(stamp, source)
             polled |= source.is_polled
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
@@ -168,9 +177,15 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     cuts &= then.site.function is stamp.source.function and not stamp.is_dropped
     has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
     reserved = governed and _has_reserved(stamp)
-    flow = Flow(has_suspended, derived, governed, waited, handed, polled, reserved, cuts, is_idle, queued)
+    flow = Flow(has_suspended, derived, governed, waited, handed, polled, reserved, cuts, is_idle, queued, lent=lent)
     is_as_it_was = then.op is Op.SET and stamp.location.extent is Extent.ITEM and agree(stamp.seen, then.before)
     return flow._replace(is_restored=is_as_it_was and _was_acquiring(stamp)), reread_at
+
+
+def _went_only_to_be_changed(stamp: Stamp, then: Access, holder: Influence, bit: Sources) -> bool:
+    """Whether the container itself went to the call that now changes it, and to no other from there."""
+    is_by_a_local = then.site.plan.text.partition("[")[0].isidentifier()
+    return stamp.site.is_passed_on and is_by_a_local and bool(holder.passed & bit) and not holder.shown & bit
 
 
 def _was_acquiring(stamp: Stamp) -> bool:

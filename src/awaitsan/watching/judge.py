@@ -74,7 +74,7 @@ class Judge:
         for stamp, replaces, others in sorted(crossed, key=lambda item: -item[0].tick):
             encounter = Encounter(stamp, then, influences, replaces)
             cases += [(stamp, other, encounter.case(other)) for other in others]
-        for kind, excuse in RULES.items():
+        for kind, excuse in RULES:
             for first, other, case in cases:
                 if excuse(case) is None:
                     self._found(Race(kind, first, other, then, harm_of(kind, case), cure=_cure(kind, case)))

@@ -352,12 +352,12 @@ class Location:
         self.carried = cargo or None
         return cargo
 
-    def parts_to_clear(self, actor: Actor) -> "list[Location]":
-        """An item that an earlier clearing took, and that nobody has touched since, is of concern only to a stamp of
-        the actor's own, and to the modes that try other orders.
-        """
+    def parts_to_clear(self, actor: Actor, is_sequence: bool) -> "list[Location]":
+        """It passes over a key that an earlier clearing took and nobody has touched since, unless a window has it."""
         item: Location
         items = dict.fromkeys((self.items or {}).values()) if self.uncleared is None else self.uncleared
+        if is_sequence and self.items is not None:
+            items.update(dict.fromkeys(self.indexed_items()))
         if actor.revisits:
             items.update(actor.items_to_clear_in(self.address))
         if actor.parent is not None and actor.parent.revisits:
@@ -365,7 +365,7 @@ class Location:
         parts = [self, *items] if self.shape is None else [self, self.shape, *items]
         uncleared = self.uncleared = {}
         for item in parts:
-            if item.trace is not None and item.key is not None:
+            if item.key is not None and (item.pending is not None or item.trace is not None):
                 uncleared[item] = None
         return parts
 

@@ -65,6 +65,7 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
 def note_unseen(watch: Watch, access: Access, box: Location, container: object) -> None:
     """A write that is known only by its effect, and too late to say what else came before it or after."""
     location: Location
+    box.uncleared = None
     for location in [box] if box.shape is None else [box, box.shape]:
         _meet_stamps(watch, access, location)
         if location.stale:
