@@ -171,6 +171,46 @@ def test_a_task_is_named_by_its_route_and_the_framework_is_folded(project, name)
     assert f"{name}/" in project.awaitsan("report", "out.jsonl", "--all-frames").stdout
 
 
+def test_a_middleware_learns_the_route_that_was_found_behind_a_synchronous_one(project):
+    project.watch("""
+        import asyncio, django
+        from django.conf import settings
+        from django.http import HttpResponse
+        from django.urls import path
+        from django.utils.decorators import async_only_middleware, sync_only_middleware
+
+        counts, both = {"hits": 0}, asyncio.Barrier(2)
+
+        @async_only_middleware
+        def counting(respond):
+            async def middleware(request):
+                response = await respond(request)
+                hits = counts["hits"]
+                await both.wait()
+                counts["hits"] = hits + 1
+                return response
+            return middleware
+
+        @sync_only_middleware
+        def blocking(respond):
+            return lambda request: respond(request)
+
+        async def view(request):
+            return HttpResponse()
+
+        urlpatterns, chain = [path("hit", view)], ["__main__.counting", "__main__.blocking"]
+        settings.configure(ROOT_URLCONF="__main__", MIDDLEWARE=chain, ALLOWED_HOSTS=["*"], SECRET_KEY="x")
+        django.setup()
+        from django.test import AsyncClient
+
+        async def main():
+            await asyncio.gather(AsyncClient().get("/hit"), AsyncClient().get("/hit"))
+
+        asyncio.run(main())
+    """)
+    assert [found["then"]["task"].get("request") for found in project.findings()] == ["GET /hit"]
+
+
 @pytest.mark.skipif(os.name == "nt", reason="SIGTERM cannot be caught there")
 def test_sigterm_leaves_the_closing_line_and_the_last_counts(project):
     main = "async def main():\n    for _ in range(5):\n        await bank.race()\n"

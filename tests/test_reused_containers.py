@@ -76,7 +76,12 @@ def test_a_later_shift_moves_an_index_that_was_first_read_after_the_last(project
 
 
 @pytest.mark.parametrize(
-    ("own", "rival", "found"), [("items.clear()", "items.update([('k', 2)])", []), ("pass", "pass", ["failed-use"])]
+    ("own", "rival", "found"),
+    [
+        ("items.clear()", "items.update([('k', 2)])", []),
+        ("items.clear()", "items['j'] = 2", []),
+        ("pass", "pass", ["failed-use"]),
+    ],
 )
 def test_a_failure_after_the_tasks_own_clearing_is_not_laid_to_an_earlier_one(project, own, rival, found):
     task = f"await steps(1); {own}; items['j'] = 1; del items['k']"

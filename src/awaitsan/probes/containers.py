@@ -9,6 +9,7 @@ from awaitsan.plan import DELETES
 from awaitsan.probes.mutations import MEMBER, MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.deferred import catch_up, note_registration
+from awaitsan.watching.items import note_stamps_on
 from awaitsan.watching.native import class_with, is_unshared
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import OPAQUE, base_of, is_immutable, key_of, peek_item, position, size_of, token_of
@@ -215,7 +216,7 @@ class ContainerProbe(Mutator):
             self._catch_up(box, container, base, stamp)
             item = self.locations.item(box, position(container, base, key))
             self.watch.holders.open(stamp, item, token)
-            box.note_stamps_on(item)
+            note_stamps_on(box, item)
         return stamp
 
     def _write_item(self, container: object, key: object, token: Token, op: Op) -> None:
@@ -276,7 +277,7 @@ class ContainerProbe(Mutator):
         if stamp is not None and item is not None:
             watch.holders.open(stamp, item, token)
         if item is not None and (base is dict or base is set):
-            box.note_stamps_on(item)
+            note_stamps_on(box, item)
 
     def _token_at(self, container: object, base: Any, key: object) -> Token:
         value = peek_item(container, base, key)

@@ -8,6 +8,7 @@ from awaitsan.plan import CAUGHT
 from awaitsan.probes.probe import Probe
 from awaitsan.rules.case import ABSENT, STRUCTURAL, UNKNOWN, Marker, Op, Token
 from awaitsan.watching.deferred import allow_for, catch_up
+from awaitsan.watching.items import drop_item, indexed_items, item_in, note_stamps_on, parts_to_clear
 from awaitsan.watching.native import refers_to
 from awaitsan.watching.records import Access, Actor, Location
 from awaitsan.watching.values import (
@@ -97,7 +98,7 @@ class Mutator(Probe):
         box: Location | None = self.locations.find(container, None)
         if box is None or box.items is None or not is_plain_key(key):
             return False
-        item: Location | None = box.item_at(key)
+        item: Location | None = item_in(box, key)
         if item is None or not _is_unread(box.shape):
             return False
         before = token_again(old, item.token)
@@ -237,10 +238,10 @@ class Mutator(Probe):
         item: Location | None = None
         if key is not None:
             item = self.locations.item(box, key) if has_own else self.locations.find_item(box, key)
-        elif op is not _CLEAR and op is not _REMOVE:
-            box.uncleared = None  # any key may be back
+        if watch.observers or (key is None and op is not _CLEAR and op is not _REMOVE):
+            box.uncleared = None  # any key may be back, or would be in another order
         if op is _CLEAR:
-            touched = box.parts_to_clear(actor, not has_keys)
+            touched = parts_to_clear(box, access, not has_keys)
         else:
             touched = self.touched(access, box, item, how & _SHIFTS != 0, start)
         if how & _IDLE:
@@ -262,7 +263,7 @@ class Mutator(Probe):
         if access.is_unnamed:
             note_unnamed(watch, access, box, container)
         elif has_keys and item is not None:
-            box.note_stamps_on(item)
+            note_stamps_on(box, item)
 
     def touched(self, access: Access, box: Location, item: Location | None, shifts: bool, start: int) -> list[Location]:
         part: Location
@@ -270,11 +271,11 @@ class Mutator(Probe):
         if box.shape is not None and (access.before is UNKNOWN or access.op in STRUCTURAL):
             touched.append(box.shape)
         if shifts and box.items is not None:
-            for part in box.indexed_items():
+            for part in indexed_items(box):
                 index: Any = part.key
                 if part is not item:
                     if _is_unread(part) and part.trace is None:
-                        box.drop_item(part)  # or each shift would take as long as the list is
+                        drop_item(box, part)  # or each shift would take as long as the list is
                     elif part.is_from_end or index >= start:
                         touched.append(part)
         return touched

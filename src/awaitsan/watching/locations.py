@@ -9,6 +9,7 @@ import weakref
 from typing import Final, final
 
 from awaitsan.rules.case import Extent, Role
+from awaitsan.watching.items import add_item, drop_item, item_in
 from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to, weak_reference
 from awaitsan.watching.records import Location, Stamp
 from awaitsan.watching.values import owner_label, takes_weak_references
@@ -134,18 +135,18 @@ class Locations:
     def find_item(self, box: Location, key: object) -> Location | None:
         if box.alias is not None and type(key) is str:
             return self.item(box, key)
-        return box.item_at(key)
+        return item_in(box, key)
 
     def item(self, box: Location, key: object) -> Location:
         if box.alias is not None and box.alias.ref is not None and type(key) is str:
             owner = box.alias.ref()
             if owner is not None:
                 return self.attribute(owner, sys.intern(key))
-        location: Location | None = box.item_at(key)
+        location: Location | None = item_in(box, key)
         if location is None:
             location = Location(box.address, key, _ITEM)
             location.is_item, location.ref, location.is_opaque = True, box.ref, box.is_opaque
-            box.add_item(location)
+            add_item(box, location)
             self._room -= 1
         return location
 
@@ -227,7 +228,7 @@ class Locations:
                 if self._prune(part, least):
                     count += 1
                 else:
-                    location.drop_item(part)
+                    drop_item(location, part)
         if location.shape is not None:
             count += self._prune(location.shape, least)
         if count or not _may_go(location):
@@ -248,8 +249,8 @@ def _forget_writes(location: Location) -> bool:
             if _forget_writes(part):
                 is_read = True
             else:
-                location.drop_item(part)
-    location.last = location.deferred = location.trace = None
+                drop_item(location, part)
+    location.last = location.clearing = location.deferred = location.trace = None
     return is_read or location.pending is not None or location.stale is not None or location.carried is not None
 
 

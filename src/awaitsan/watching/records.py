@@ -313,9 +313,9 @@ class Location:
     has_untried: bool  # a stamp here is of a window that has never been contended
     items: "dict[object, Location] | None"  # of a container
     stamped: "dict[Location, None] | None"  # the items of a mapping or a set that may have pending stamps
-    # From its first clearing or shift on, the items that the next one has to visit. The rest may be thousands.
-    uncleared: "dict[Location, None] | None"
-    positions: "dict[Location, None] | None"
+    uncleared: "dict[Location, None] | None"  # the items that its next clearing has to visit, if not all
+    positions: "dict[Location, None] | None"  # the items that have an index, once a change has needed them
+    clearing: Access | None  # its latest
     shape: "Location | None"
     deferred: Deferred | None
     alias: "Location | None"  # for an object's `__dict__`, a location of the object
@@ -325,7 +325,7 @@ class Location:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
         self.items = self.stamped = self.shape = self.deferred = self.alias = self.trace = None
-        self.uncleared = self.positions = None
+        self.uncleared = self.positions = self.clearing = None
         self.read_in = self.indexed = self.room = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
@@ -352,64 +352,6 @@ class Location:
         self.carried = cargo or None
         return cargo
 
-    def parts_to_clear(self, actor: Actor, is_sequence: bool) -> "list[Location]":
-        """It passes over a key that an earlier clearing took and nobody has touched since, unless a window has it."""
-        item: Location
-        items = dict.fromkeys((self.items or {}).values()) if self.uncleared is None else self.uncleared
-        if is_sequence and self.items is not None:
-            items.update(dict.fromkeys(self.indexed_items()))
-        if actor.revisits:
-            items.update(actor.items_to_clear_in(self.address))
-        if actor.parent is not None and actor.parent.revisits:
-            items.update(actor.parent.items_to_clear_in(self.address))
-        parts = [self, *items] if self.shape is None else [self, self.shape, *items]
-        uncleared = self.uncleared = {}
-        for item in parts:
-            if item.key is not None and (item.pending is not None or item.trace is not None):
-                uncleared[item] = None
-        return parts
-
-    def indexed_items(self) -> "list[Location]":
-        item: Location
-        positions = self.positions
-        if positions is None:
-            positions = self.positions = {}
-            for item in list((self.items or {}).values()):
-                if type(item.key) is int:
-                    positions[item] = None
-        return list(positions)
-
-    def item_at(self, key: object) -> "Location | None":
-        item: Location | None = None if self.items is None else self.items.get(key)
-        if item is not None and self.uncleared is not None:
-            self.uncleared[item] = None
-        return item
-
-    def add_item(self, item: "Location") -> None:
-        if self.items is None:
-            self.items = {}
-        self.items[item.key] = item
-        if self.uncleared is not None:
-            self.uncleared[item] = None
-        if self.positions is not None and type(item.key) is int:
-            self.positions[item] = None
-
-    def note_stamps_on(self, item: "Location") -> None:
-        if item.pending is not None:
-            if self.stamped is None:
-                self.stamped = {}
-            self.stamped[item] = None
-
-    def drop_item(self, item: "Location") -> None:
-        if self.items is not None:
-            self.items.pop(item.key, None)
-        if self.stamped is not None:
-            self.stamped.pop(item, None)
-        if self.uncleared is not None:
-            self.uncleared.pop(item, None)
-        if self.positions is not None:
-            self.positions.pop(item, None)
-
     def forget(self) -> None:
         """Its owner has died, or it is too long since anything happened here."""
         stamp: Stamp
@@ -434,7 +376,7 @@ class Location:
             for part in list(self.items.values()):
                 part.forget()
         self.items = self.stamped = self.shape = self.deferred = self.alias = None
-        self.last = self.trace = self.carried = self.uncleared = self.positions = None
+        self.last = self.trace = self.carried = self.uncleared = self.positions = self.clearing = None
         self.token, self.read_in = UNKNOWN, 0
 
 

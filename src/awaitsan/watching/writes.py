@@ -4,6 +4,7 @@ from typing import Final
 
 from awaitsan.backends import tasks
 from awaitsan.rules.case import ABSENT, CUMULATIVE, OVERWRITES, REMOVALS, UNKNOWN, Extent, Op, Role, Token, differ
+from awaitsan.watching.items import note_stamps_on
 from awaitsan.watching.observer import Observer
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN, Site
@@ -59,7 +60,7 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
                 _overtake(watch, access.actor, stamp)
         if item.stale:
             _log(watch, access, item)
-        box.note_stamps_on(item)
+        note_stamps_on(box, item)
 
 
 def note_unseen(watch: Watch, access: Access, box: Location, container: object) -> None:

@@ -1,0 +1,77 @@
+"""Keeps the items of one container's location.
+
+A small container can have had thousands of keys, each with its last write. So a change to all of it visits only the
+items that it can concern, which are listed from the first such change on.
+"""
+
+from awaitsan.watching.records import Access, Location
+
+
+def item_in(box: Location, key: object) -> Location | None:
+    item: Location | None = None if box.items is None else box.items.get(key)
+    if item is not None and box.clearing is not None:
+        if item.last is not None and item.last.tick < box.clearing.tick:
+            item.last = box.clearing  # which passed over it
+        if box.uncleared is not None:
+            box.uncleared[item] = None
+    return item
+
+
+def add_item(box: Location, item: Location) -> None:
+    if box.items is None:
+        box.items = {}
+    box.items[item.key] = item
+    if box.uncleared is not None:
+        box.uncleared[item] = None
+    if box.positions is not None and type(item.key) is int:
+        box.positions[item] = None
+
+
+def drop_item(box: Location, item: Location) -> None:
+    if box.items is not None:
+        box.items.pop(item.key, None)
+    if box.stamped is not None:
+        box.stamped.pop(item, None)
+    if box.uncleared is not None:
+        box.uncleared.pop(item, None)
+    if box.positions is not None:
+        box.positions.pop(item, None)
+
+
+def note_stamps_on(box: Location, item: Location) -> None:
+    if item.pending is not None:
+        if box.stamped is None:
+            box.stamped = {}
+        box.stamped[item] = None
+
+
+def indexed_items(box: Location) -> list[Location]:
+    item: Location
+    positions = box.positions
+    if positions is None:
+        positions = box.positions = {}
+        for item in list((box.items or {}).values()):
+            if type(item.key) is int:
+                positions[item] = None
+    return list(positions)
+
+
+def parts_to_clear(box: Location, clearing: Access, is_sequence: bool) -> list[Location]:
+    """It passes over a key that an earlier clearing took and nobody has touched since, unless a window has it."""
+    item: Location
+    actor, items = clearing.actor, box.uncleared
+    box.clearing, clearing.is_kept = clearing, True
+    if items is None:
+        items = dict.fromkeys((box.items or {}).values())
+    elif is_sequence:
+        items.update(dict.fromkeys(indexed_items(box)))
+    if actor.revisits:
+        items.update(actor.items_to_clear_in(box.address))
+    if actor.parent is not None and actor.parent.revisits:
+        items.update(actor.parent.items_to_clear_in(box.address))
+    parts = [box, *items] if box.shape is None else [box, box.shape, *items]
+    uncleared = box.uncleared = {}
+    for item in parts:
+        if item.key is not None and item.pending is not None:
+            uncleared[item] = None
+    return parts
