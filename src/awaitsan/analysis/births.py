@@ -64,6 +64,8 @@ def _may_have_left_its_place(node: ast.expr) -> bool:
 def _spent(nodes: syntax.Nodes, standard_name: _Namer) -> Iterator[ast.AST]:
     """The operands that nothing can come back to."""
     yield from nodes.parts(_SPENT_FIELDS)
+    for item in nodes[Subscript]:  # a probe around one of these would also hide the compiler's warning about it
+        yield from (part for part in (item.value, item.slice) if type(part) in syntax.DISPLAYS)
     for operation in nodes.of(*_ONLY_LOOK):
         yield from syntax.children(operation)
     for comparison in nodes[ast.Compare]:
@@ -71,5 +73,7 @@ def _spent(nodes: syntax.Nodes, standard_name: _Namer) -> Iterator[ast.AST]:
         yield comparison.left
         yield from filter(is_new_container, comparison.comparators) if is_lookup else comparison.comparators
     for call in nodes[Call]:
+        if type(call.func) in syntax.DISPLAYS:
+            yield call.func
         if standard_name(call) in vocabulary.CONSUMERS:
             yield from call.args

@@ -1,4 +1,4 @@
-"""Keeps rewritten code beside the plain `.pyc`, under a name that a plain run never reads."""
+"""Keeps rewritten code in `__pycache__`, under a name that a plain run never reads."""
 
 import marshal
 import os

@@ -64,15 +64,9 @@ class Instrumenter:
     def compile(
         self, name: str, source: bytes, path: str, prepare: Prepare | None = None, tag: str = "", store: bool = True
     ) -> CodeType | None:
-        """Rewritten code for a source that is known to compile, or None with the reason noted."""
+        """Rewritten code for a source whose errors and warnings have been shown, or None with the reason noted."""
         try:
-            from awaitsan.rewrite.compiler import compile_watched  # a warm start never needs it
-
-            passes = [item for item in (self.test_pass and self.test_pass(path), prepare) if item]
-            plan = compile_watched(source, path, self.variant, passes)
-            if store:
-                self._entry(source, path, tag).store(plan)
-            code = self._linker.link(plan)
+            return self._rewritten(name, source, path, prepare, tag if store else None, may_warn=True)
         except TooLargeError as error:
             self.skipped[name] = f"too large to analyse: {error}"
         except (RecursionError, MemoryError):
@@ -80,10 +74,31 @@ class Instrumenter:
         except Exception as error:
             pass_on_if_the_programs(error)
             self.skipped[name] = f"could not be rewritten: {type(error).__name__}: {error}"
-        else:
-            self.modules[name] = path
-            return code
         return None
+
+    def compile_if_clean(self, name: str, source: bytes, path: str) -> CodeType | None:
+        """None if there is any error or warning, which only a plain compilation shows as the program would."""
+        if self.test_pass and self.test_pass(path):
+            return None  # that pass moves code, which could hide an error
+        try:
+            return self._rewritten(name, source, path, None, "", may_warn=False)
+        except Exception as error:
+            pass_on_if_the_programs(error)
+            return None
+
+    def _rewritten(
+        self, name: str, source: bytes, path: str, prepare: Prepare | None, tag: str | None, may_warn: bool
+    ) -> CodeType:
+        """With no tag, it is not cached."""
+        from awaitsan.rewrite.compiler import compile_watched  # a warm start never needs it
+
+        passes = [item for item in (self.test_pass and self.test_pass(path), prepare) if item]
+        plan = compile_watched(source, path, self.variant, passes, may_warn)
+        if tag is not None:
+            self._entry(source, path, tag).store(plan)
+        code = self._linker.link(plan)
+        self.modules[name] = path
+        return code
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if (get_ident(), name) in self._asking:
@@ -163,8 +178,10 @@ class _Loader(SourceFileLoader):
             pass
         except Exception as error:
             fault(error)
+        if source is not None and (code := self._instrumenter.compile_if_clean(self.name, source, self.path)):
+            return code
         try:
-            plain = super().get_code(fullname)  # for its errors, its warnings and its own cache file
+            plain = super().get_code(fullname)  # for its errors and its warnings
         except BaseException as error:
             hide_own_frame(error)
             raise

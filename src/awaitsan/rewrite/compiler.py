@@ -25,12 +25,13 @@ Prepare = Callable[[ast.Module], None]
 
 
 @without_collections()
-def compile_watched(source: bytes, path: str, variant: Variant, passes: Sequence[Prepare] = ()) -> ModulePlan:
-    """Each pass changes the tree before it is analysed."""
+def compile_watched(
+    source: bytes, path: str, variant: Variant, passes: Sequence[Prepare] = (), may_warn: bool = True
+) -> ModulePlan:
+    """Each pass changes the tree before it is analysed. No warning is shown: it is dropped, or else raised."""
     if len(source) > LARGEST_SOURCE:
         raise TooLargeError(f"it is over {LARGEST_SOURCE:,} bytes")
-    # The plain compilation has shown the source's warnings once already.
-    with without_warnings():
+    with without_warnings() as warnings:
         tree = ast.parse(source, path)
         for prepare in passes:
             prepare(tree)
@@ -38,6 +39,8 @@ def compile_watched(source: bytes, path: str, variant: Variant, passes: Sequence
         originals = dict(_swappable_in(compile(tree, path, "exec", dont_inherit=True))) if swaps else {}
         catalog = rewrite(tree, variant)
         code = compile(tree, path, "exec", dont_inherit=True)
+    if warnings and not may_warn:
+        raise SyntaxWarning(warnings[0])
     return ModulePlan(
         code,
         _plan_code(code, catalog, originals),

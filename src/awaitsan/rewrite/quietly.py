@@ -1,4 +1,4 @@
-"""Keeps a second compilation from being noticed: by its warnings, or by the collections that its tree sets off."""
+"""Keeps a compilation from being noticed: by its warnings, or by the collections that its tree sets off."""
 
 import gc
 import warnings
@@ -15,9 +15,12 @@ class _InThread:
 
     def __init__(self) -> None:
         self.thread: int | None = get_ident()
+        self.dropped: list[str] = []
 
     def match(self, message: str) -> bool:
-        return self.thread == get_ident()
+        if is_mine := self.thread == get_ident():
+            self.dropped.append(message)
+        return is_mine
 
 
 @contextmanager
@@ -34,15 +37,18 @@ def without_collections() -> Iterator[None]:
 
 
 @contextmanager
-def without_warnings() -> Iterator[None]:
-    """`warnings.catch_warnings` swaps the whole list of filters, so two threads would leave each other's behind."""
+def without_warnings() -> Iterator[list[str]]:
+    """Gives those that it drops.
+
+    `warnings.catch_warnings` swaps the whole list of filters, so two threads would leave each other's behind.
+    """
     matcher = _InThread()
     entry = "ignore", matcher, Warning, None, 0
     # From 3.14, each context may have a list of its own.
     filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     filters.insert(0, entry)
     try:
-        yield
+        yield matcher.dropped
     finally:
         matcher.thread = None  # another thread may have copied the list
         with suppress(ValueError):
