@@ -80,6 +80,9 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         ({"other_is_cumulative": False}, E.LAST_WRITER_WINS),
         ({"first_is_claimed": True}, E.LAST_WRITER_WINS),
         ({"then_saves_old_value": True}, E.LAST_WRITER_WINS),
+        ({"then_moves_old_value": True, "first_extent": Extent.SHAPE}, E.LAST_WRITER_WINS),
+        ({"then_moves_old_value": True, "first_extent": Extent.WHOLE}, None),
+        ({"first_extent": Extent.SHAPE}, None),
     )
     + table(DELETED, ({"first_extent": Extent.WHOLE}, E.OTHER_SHAPE))
     + table(

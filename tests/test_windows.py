@@ -45,6 +45,7 @@ asyncio.run(main())
 """
 TOO_FEW = "if {} < 2: GAP; self.items.append(2)"
 COPIED = "old = {}; GAP; self.items[:] = [*old, 2]"
+RESET = "if self.members:\n    self.members.pop()\n    {}\n    self.items.clear()\nelse: self.items.append(2)"
 BUMPED = "count = self.count + 1; GAP; {}"
 
 READS_OF_THE_WHOLE = {
@@ -491,10 +492,17 @@ def test_a_task_may_look_whether_its_store_is_still_its_own(project, store, read
     assert kinds(project, True, handle) == expected
 
 
-@pytest.mark.parametrize(("moved", "expected"), [("self.items", []), ("list(self.items)", []), ("[0]", [LOST])])
-def test_a_reset_loses_nothing_that_has_just_been_moved_to_another_container(project, moved, expected):
-    handle = "if self.members: self.members.pop(); await work(len(self.items)); {}\nelse: self.items.append(2)"
-    assert kinds(project, True, handle.format(f"self.others.extend({moved}); self.items.clear()")) == expected
+@pytest.mark.parametrize(
+    ("sent", "moved", "expected"),
+    [
+        ("len(self.items)", "self.items", []),
+        ("len(self.items)", "list(self.items)", []),
+        ("len(self.items)", "[0]", [LOST]),
+        ("self.items", "self.items", [LOST]),
+    ],
+)
+def test_items_that_were_only_counted_may_be_moved_to_another_container(project, sent, moved, expected):
+    assert kinds(project, True, RESET.format(f"await work({sent}); self.others.extend({moved})")) == expected
 
 
 @pytest.mark.parametrize(("key", "expected"), [("'old'", [LOST]), ("'new'", [])])
@@ -503,7 +511,6 @@ def test_a_local_container_holds_a_read_only_under_its_own_key(project, keep, ke
     assert kinds(project, True, f"kept = {{'new': [5]}}; {keep}; GAP; self.count = kept[{key}][0] + 1") == expected
 
 
-RESET = "if self.members:\n    self.members.pop()\n    {}\n    self.items.clear()\nelse: self.items.append(2)"
 POST = "@contextlib.asynccontextmanager\nasync def post(self, *body): yield await work()"
 
 

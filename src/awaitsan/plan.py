@@ -24,7 +24,7 @@ COMPARED = 1 << 2  # read in order to compare it with a value that the task kept
 NESTED = 1 << 3  # inside a comprehension, which may have a frame of its own
 BLIND = 1 << 4  # a store for which the source shows no certain read of the old value
 FRESH = 1 << 5  # a store computed from a read of the same location in the same step
-SAVED = 1 << 6  # the old value went into a local or another container just before this store
+SAVED = 1 << 6  # the old value went into a local just before this store
 CARRIES = 1 << 7  # the stored value takes its stamps with it
 SHAPE = 1 << 8  # reads which items exist, not their values
 KEYS = 1 << 9  # as SHAPE for a dict, and everything for other containers
@@ -44,6 +44,7 @@ DELETES = 1 << 22
 FOR_STATEMENT = 1 << 23  # not `yield from`, which also sends and throws
 IN_HANDLER = 1 << 24  # under an `except`
 EMPTIES = 1 << 25  # a store of a new container with nothing in it
+MOVED = 1 << 26  # the old value went into another container just before this write
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 

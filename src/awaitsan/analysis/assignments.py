@@ -117,7 +117,7 @@ class AssignmentFlow(CallFlow):
                 site = self.site(target, "mutate" if isinstance(target.slice, ast.Slice) else "item", "", text)
         if site is not None:
             site.data = sources & ~self.validated
-            site.flags |= plan.SAVED if text in self.saved else 0
+            site.flags |= self.whereabouts(text)
             site.flags |= plan.DELETES if isinstance(getattr(target, "ctx", None), ast.Del) else 0
             site.flags |= plan.CONSTANT if is_constant else 0
             is_the_tested_flag = self.reads_of.get(text, 0) if is_constant else 0

@@ -147,7 +147,7 @@ class CallFlow(ExpressionFlow):
         name = syntax.last_name(node)
         if name in vocabulary.ADDERS:
             self.put_into(base, given)
-            self.saved.update([syntax.spelling(syntax.copied_from(item)) for item in node.args])
+            self.moved.update([syntax.spelling(syntax.copied_from(item)) for item in node.args])
         if awaited or not self.may_be_container(base):
             return sources
         text = syntax.spelling(base)
@@ -155,7 +155,7 @@ class CallFlow(ExpressionFlow):
             return sources | self.read(node, "method", name, f"{text}[{syntax.spelling(node.args[0])}]")
         if name in vocabulary.MUTATORS:
             self.note_write(text, 0)
-            site = self.site(node, "method", name, text, plan.SAVED if text in self.saved else 0)
+            site = self.site(node, "method", name, text, self.whereabouts(text))
             self.note_added(site, given)
             self._note_refill(site)
             if name == "setdefault" and _names_a_key(node):

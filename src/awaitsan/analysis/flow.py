@@ -114,7 +114,7 @@ class FunctionFlow(AssignmentFlow):
             self.bind(target.id, 0)
 
     def _branch(self, body: Sequence[ast.stmt], test: int) -> Path:
-        if not body:
+        if not body:  # as `explore` would, in less time
             self.cleared.clear()
             return self.stay()
         return self.explore(partial(self.block, body), test)

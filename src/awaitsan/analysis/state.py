@@ -35,7 +35,7 @@ def _owner_and_name(text: str) -> tuple[str, str]:
 _OF_THE_PLACE = (
     *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
     *("saved", "cleared", "built", "enclosing", "exited", "choosers", "overturned", "waits", "context", "shadowed"),
-    "loop_depth",
+    *("loop_depth", "moved"),
 )
 _place_of = attrgetter(*_OF_THE_PLACE)
 
@@ -79,6 +79,7 @@ class FlowState:
         self.validated = 0  # aged sources that a version check has vouched for
         self.steps: list[int] = [0]  # the sources of each stretch between suspensions
         self.saved: set[str] = set()
+        self.moved: set[str] = set()
         self.cleared: dict[str, SiteFacts] = {}  # containers that this branch has emptied in this step
         self.built: set[str] = set()  # locals that hold a container made here
         self.enclosing = 0  # tests of the branches around this place
@@ -184,6 +185,10 @@ class FlowState:
         """Something happens here that stale sources could spoil."""
         self.facts.wanted |= (data | self.guards | self.waits) & self.aged
 
+    def whereabouts(self, text: str) -> int:
+        """The flags that say where the value of a location has gone in this step."""
+        return (plan.SAVED if text in self.saved else 0) | (plan.MOVED if text in self.moved else 0)
+
     def note_added(self, site: SiteFacts, sources: int) -> None:
         """If a filter chose the items that are written, it governs the write."""
         site.data = sources & ~self.validated
@@ -202,6 +207,7 @@ class FlowState:
             for sources in self.facts.captured.values():
                 self.facts.wanted |= sources  # an inner function may use them at any time
             self.saved.clear()
+            self.moved.clear()
             self.cleared.clear()
 
     def bind(self, name: str, sources: int) -> None:

@@ -114,6 +114,7 @@ class Then(NamedTuple):
     is_constant: bool = False
     notes_a_failure: bool = False  # it stands under an `except` that follows the check
     saves_old_value: bool = False
+    moves_old_value: bool = False  # into another container
     leaves_it_empty: bool = False
     is_tested: bool = False  # a read that only feeds a branch
     is_in_later_call: bool = False  # of the function that stored it

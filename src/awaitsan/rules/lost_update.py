@@ -27,7 +27,9 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.FRESH_READ
     if flow.derived and not then.is_del:
         return None
-    reports_then_resets = flow.handed and other.is_cumulative and not first.is_claimed and not then.saves_old_value
+    # To file the items away as sent is no excuse, if it was they that were reported, and not only their number.
+    is_kept = then.saves_old_value or (then.moves_old_value and first.extent is Extent.SHAPE)
+    reports_then_resets = flow.handed and other.is_cumulative and not first.is_claimed and not is_kept
     return None if reports_then_resets else Excuse.LAST_WRITER_WINS
 
 

@@ -221,6 +221,7 @@ def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
         is_constant=bool(flags & plan.CONSTANT),
         notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
         saves_old_value=bool(flags & plan.SAVED),
+        moves_old_value=bool(flags & plan.MOVED),
         leaves_it_empty=then.op is Op.CLEAR or bool(flags & plan.EMPTIES),
         is_tested=is_tested,
         is_in_later_call=is_same_function and has_ended,
