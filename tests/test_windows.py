@@ -498,7 +498,7 @@ def test_a_task_may_look_whether_its_store_is_still_its_own(project, store, read
         ("len(self.items)", "self.items", []),
         ("len(self.items)", "list(self.items)", []),
         ("len(self.items)", "[0]", [LOST]),
-        ("self.items", "self.items", [LOST]),
+        ("list(self.items)", "self.items", [LOST]),
     ],
 )
 def test_items_that_were_only_counted_may_be_moved_to_another_container(project, sent, moved, expected):
