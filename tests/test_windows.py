@@ -1,51 +1,12 @@
-"""Two tasks run one handler. GAP is an await in a racy program, and mostly nothing in its twin."""
+"""Each way to spell a read, a check or an act opens or closes its window."""
 
 import textwrap
 
 import pytest
+from handlers import CHECKED, LOST, MUTATED, is_racy_or_not, kinds
 
-LOST, CHECKED, MUTATED = "lost-update", "check-then-act", "mutated-during-iteration"
-
-PROGRAM = """
-import asyncio, concurrent.futures, contextlib, contextvars, heapq, itertools, threading, time, typing, uuid
-
-async def work(*arguments):
-    await asyncio.sleep(0)
-
-class Service:
-    count, link = 0, None
-
-    def __init__(self):
-        self.items, self.others, self.table, self.members = [1], [], {{}}, {{1}}
-
-    def get_items(self):
-        return self.items
-
-    async def fetch_items(self):
-        return self.items
-
-    def put(self, first, second, count):
-        self.count = count
-
-    async def save(self, count):
-        GAP
-        self.count = count
-
-{more}
-
-    async def handle(self):
-{handle}
-        await work()
-
-async def main():
-    service = Service()
-    await asyncio.gather(service.handle(), service.handle(), return_exceptions=True)
-
-asyncio.run(main())
-"""
 TOO_FEW = "if {} < 2: GAP; self.items.append(2)"
 COPIED = "old = {}; GAP; self.items[:] = [*old, 2]"
-RESET = "if self.members:\n    self.members.pop()\n    {}\n    self.items.clear()\nelse: self.items.append(2)"
 BUMPED = "count = self.count + 1; GAP; {}"
 
 READS_OF_THE_WHOLE = {
@@ -113,14 +74,6 @@ KEPT = {
     ]
 }
 SHAPES = READS_OF_THE_WHOLE | ACTS | ARGUMENTS | CHECKS | KEPT
-
-is_racy_or_not = pytest.mark.parametrize("is_racy", [True, False])
-
-
-def kinds(project, is_racy, handle, more="", options=()):
-    parts = {"handle": textwrap.indent(handle, " " * 8), "more": textwrap.indent(textwrap.dedent(more), " " * 4)}
-    project.watch(PROGRAM.format(**parts).replace("GAP", "await work()" if is_racy else "pass"), *options)
-    return [finding["kind"] for finding in project.findings()]
 
 
 @is_racy_or_not
@@ -254,160 +207,10 @@ def test_a_loop_is_named_for_what_it_walks(project, iterable, state):
     assert project.findings()[0]["state"] == state
 
 
-@is_racy_or_not
-@pytest.mark.parametrize("runtime", ["asyncio", "anyio", "trio"])
-def test_a_check_governs_the_job_that_its_task_awaits(project, runtime, is_racy):
-    to_thread = "asyncio.to_thread" if runtime == "asyncio" else f"{runtime}.to_thread.run_sync"
-    project.watch(f"""
-        import asyncio, contextlib, time, anyio, trio
-
-        class Service:
-            model = None
-
-            def load(self):
-                time.sleep(0.2)
-                self.model = object()
-
-            async def predict(self, lock):
-                async with lock:
-                    if self.model is None:
-                        await {to_thread}(self.load)
-
-        async def main():
-            service, lock = Service(), {"contextlib.nullcontext" if is_racy else "anyio.Lock"}()
-            async with anyio.create_task_group() as group:
-                group.start_soon(service.predict, lock)
-                group.start_soon(service.predict, lock)
-
-        anyio.run(main, backend={"trio" if runtime == "trio" else "asyncio"!r})
-    """)
-    assert [finding["kind"] for finding in project.findings()] == [CHECKED] * is_racy
-
-
-@is_racy_or_not
-@pytest.mark.parametrize("call", ["gather(self.child())", "shield(self.child())", "to_thread(self.job)"])
-def test_what_a_task_awaits_may_check_again_for_it(project, call, is_racy):
-    act = "self.count += 1" if is_racy else "if self.count < 9: self.count += 1"
-    more = f"""
-        lock = threading.Lock()
-        async def child(self):
-            {act}
-        def job(self):
-            with self.lock:
-                time.sleep(0.1)
-                {act}
-    """
-    assert kinds(project, True, f"if self.count < 9: await asyncio.{call}", more) == [CHECKED] * is_racy
-
-
-@is_racy_or_not
-def test_a_child_may_use_what_its_parent_checked(project, is_racy):
-    more = f"link = 'open'\nasync def child(self): {'self.link.upper()' if is_racy else 'print(self.link)'}"
-    handle = "if self.count: self.link = None\nself.count = 1\nif self.link: await asyncio.gather(self.child())"
-    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
-
-
-@is_racy_or_not
-def test_a_shielded_child_is_awaited(project, is_racy):
-    stale, fresh = "self.save(self.count + 1)", "self.save(1)"
-    assert kinds(project, True, f"await asyncio.shield({stale if is_racy else fresh})") == [LOST] * is_racy
-
-
-@is_racy_or_not
-def test_cancelling_a_task_settles_the_future_that_it_awaits(project, is_racy):
-    more = "async def ask(self, reply): await reply"
-    handle = """
-if self.link:
-    await work()
-    return self.link.cancel()
-reply = asyncio.get_running_loop().create_future()
-self.link = asyncio.create_task(self.ask(reply))
-await work()
-if not reply.done():
-    GAP
-    reply.set_result(1)
-"""
-    assert kinds(project, is_racy, handle, more) == ["failed-use"] * is_racy
-
-
-@pytest.mark.parametrize(("last_act", "expected"), [("None", []), ("object()", [CHECKED])])
-def test_the_task_that_is_awaited_may_store_the_same_constant(project, last_act, expected):
-    more = f"async def serve(self): await work(); self.link = {last_act}"
-    handle = """
-if self.link is None:
-    self.link = asyncio.create_task(self.serve())
-else:
-    print("stopping")
-    await self.link
-    self.link = None
-"""
-    assert kinds(project, True, handle, more) == expected
-
-
-@pytest.mark.parametrize(("call", "expected"), [("cancel", []), ("get_name", [CHECKED])])
-def test_two_tasks_may_cancel_one_and_forget_it(project, call, expected):
-    handle = f"""
-if not self.count: self.count, self.link = 1, asyncio.create_task(work())
-if self.link is not None:
-    self.link.{call}()
-    with contextlib.suppress(asyncio.CancelledError): await self.link
-    self.link = None
-"""
-    assert kinds(project, True, handle) == expected
-
-
 @pytest.mark.parametrize(("clause", "expected"), [("except ValueError", []), ("finally", [CHECKED])])
 def test_two_tasks_may_note_the_same_failure(project, clause, expected):
     handle = f"if self.link: return\ntry: await work(); int('x')\n{clause}: self.link = True"
     assert kinds(project, True, handle) == expected
-
-
-@pytest.mark.parametrize(
-    ("flush", "expected"),
-    [
-        ("batch, self.items = self.items, []", []),
-        ("batch = list(self.items); self.items.clear()", []),
-        ("batch, self.items = self.items, list()", []),
-        ("batch, self.items = self.items, [0]", [CHECKED]),
-        ("self.items.clear()", [CHECKED]),
-    ],
-)
-def test_a_full_buffer_may_be_taken_whatever_others_did(project, flush, expected):
-    handle = f"self.items.append(2)\nif len(self.items) >= 2: GAP; {flush}"
-    assert kinds(project, True, handle) == expected
-
-
-def test_a_job_may_check_again_before_its_task_has_suspended(project):
-    more = """
-        class Executor(concurrent.futures.ThreadPoolExecutor):
-            def submit(self, *arguments):
-                future = super().submit(*arguments)
-                Service.has_checked.wait()
-                return future
-
-        has_checked = threading.Event()
-
-        def job(self):
-            rival = threading.Thread(target=lambda: setattr(self, "count", 1))
-            rival.start()
-            rival.join()
-            if self.count < 9:
-                self.has_checked.set()
-                time.sleep(0.1)
-                self.count += 1
-    """
-    handle = """
-if self.link: return
-self.link = asyncio.get_running_loop().set_default_executor(self.Executor()) or True
-if self.count < 9: await asyncio.to_thread(self.job)
-"""
-    assert kinds(project, True, handle, more) == []
-
-
-def test_a_task_is_no_rival_of_the_child_that_it_shields(project):
-    more = "async def load(self): await work(); del self.table['k']"
-    handle = "if 'k' not in self.table: self.table['k'] = asyncio.create_task(self.load())\n"
-    assert kinds(project, True, handle + "await asyncio.shield(self.table['k'])", more, ["--predict"]) == []
 
 
 @pytest.mark.parametrize(
@@ -458,18 +261,6 @@ def test_these_uses_of_a_container_are_no_read_of_what_a_store_replaces(project,
     assert kinds(project, is_racy, handle, more) == ["clobbered-write"] * is_racy
 
 
-@pytest.mark.parametrize(("given", "expected"), [("", []), ("table", [LOST]), ("str(table)", [LOST])])
-@pytest.mark.parametrize("store", ["table['k'] = 0", "table.clear()", "self.wipe(table)"])
-@pytest.mark.parametrize("call", ["self.note(self.table)", "self.relay(self.table)"])
-def test_a_container_that_goes_to_the_call_that_resets_it_is_reported_only_if_that_call_does_so(
-    project, call, store, given, expected
-):
-    more = f"async def note(self, table): await work({given}); {store}\n"
-    more += "async def relay(self, table): await self.note(table)\ndef wipe(self, table): table.clear()"
-    handle = f"if self.items: self.items.pop(); await {call}\nelse: self.table['k'] = 1"
-    assert kinds(project, True, handle, more) == expected
-
-
 @is_racy_or_not
 @pytest.mark.parametrize("use", ["print(end=''); self.link.real", "if self.count >= 0: self.link.real"])
 def test_a_failure_is_laid_to_the_right_one_of_two_statements_on_a_line(project, use, is_racy):
@@ -492,44 +283,43 @@ def test_a_task_may_look_whether_its_store_is_still_its_own(project, store, read
     assert kinds(project, True, handle) == expected
 
 
-@pytest.mark.parametrize(
-    ("sent", "moved", "expected"),
-    [
-        ("len(self.items)", "self.items", []),
-        ("len(self.items)", "list(self.items)", []),
-        ("len(self.items)", "[0]", [LOST]),
-        ("list(self.items)", "self.items", [LOST]),
-    ],
-)
-def test_items_that_were_only_counted_may_be_moved_to_another_container(project, sent, moved, expected):
-    assert kinds(project, True, RESET.format(f"await work({sent}); self.others.extend({moved})")) == expected
-
-
 @pytest.mark.parametrize(("key", "expected"), [("'old'", [LOST]), ("'new'", [])])
 @pytest.mark.parametrize("keep", ["kept['old'] = [self.count]", "kept.setdefault('old', []).append(self.count)"])
 def test_a_local_container_holds_a_read_only_under_its_own_key(project, keep, key, expected):
     assert kinds(project, True, f"kept = {{'new': [5]}}; {keep}; GAP; self.count = kept[{key}][0] + 1") == expected
 
 
-POST = "@contextlib.asynccontextmanager\nasync def post(self, *body): yield await work()"
+MANAGERS = """
+    lock = asyncio.Lock()
+    def get_lock(self): return self.lock
+    async def fetch_lock(self): return self.lock
+"""
 
 
+@is_racy_or_not
 @pytest.mark.parametrize(
-    ("report", "expected"),
-    [
-        ("async with self.post(self.items): pass", [LOST]),
-        ("size = len(self.items); print(size)\n    async with [self.post(), self.post()][size]: pass", []),
-        ("if not self.items: return\n    async with self.post(self.items): pass", [CHECKED]),  # as in baselines
-    ],
+    "manager", ["lock", "self.lock", "self.get_lock()", "await self.fetch_lock()", "[lock][0]", "(\n    lock\n)"]
 )
-def test_what_is_given_to_a_block_is_reported(project, report, expected):
-    assert kinds(project, True, RESET.format(report), POST) == expected
+def test_a_task_waits_its_turn_however_the_lock_is_spelt(project, manager, is_racy):
+    more = textwrap.dedent(MANAGERS) + "async def advance(self, count): await work(count); self.count = id(work)"
+    read = "count = self.count"
+    before, inside = (read, "pass") if is_racy else ("pass", read)
+    handle = f"lock = self.lock; {before}\nasync with {manager}: {inside}; await self.advance(count)"
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
 
 
-@pytest.mark.parametrize(
-    "report", ["print(items); await work()", "async def send(): await work(items)\n    await send()"]
-)
-def test_a_container_may_be_reported_in_any_way_by_the_call_that_resets_it(project, report):
-    more = f"async def flush(self, items):\n    {report}\n    items.clear()"
-    handle = "if self.members: self.members.pop(); await self.flush(self.items)\nelse: self.items.append(2)"
-    assert kinds(project, True, handle, more) == [LOST]
+@is_racy_or_not
+@pytest.mark.parametrize("ending", ["pass", "raise OSError"])
+@pytest.mark.parametrize("block", ["with self.Batch(self)", "async with self.Batch(self)", "with self.Batch(of=self)"])
+def test_a_value_that_a_manager_is_given_in_its_block_reaches_its_exit(project, block, ending, is_racy):
+    more = """
+        class Batch:
+            def __init__(self, of): self.of = of
+            def set(self, count): self.wanted = count
+            def __enter__(self): return self
+            def __exit__(self, *_): self.of.count = self.wanted
+            async def __aenter__(self): return self
+            async def __aexit__(self, *_): self.of.count = self.wanted
+    """
+    handle = f"{block} as batch: batch.set(self.count + 1); GAP; {ending}"
+    assert kinds(project, is_racy, handle, more) == [LOST] * is_racy

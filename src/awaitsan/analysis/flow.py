@@ -233,7 +233,8 @@ class FunctionFlow(AssignmentFlow):
             self.facts.lent |= union(given)
             self.suspend(node)
         if given:
-            self.facts.points[node] = self.facts.points[node]._replace(arguments=given)
+            receiver = union(managers) | self.derived(union(given))
+            self.facts.points[node] = self.facts.points[node]._replace(receiver=receiver, arguments=given)
             self.facts.wanted |= union(given) & self.aged
         return falls_through or may_swallow
 

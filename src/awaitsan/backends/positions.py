@@ -7,6 +7,7 @@ requests. So this picks the one entry out of the line table, and lets the interp
 from array import array
 from bisect import bisect_right
 from itertools import accumulate, islice
+from opcode import opname
 from types import CodeType
 from typing import Any
 
@@ -16,6 +17,10 @@ Position = tuple[Any, Any, Any, Any]  # the first and last line, then column. Ea
 _UNITS = bytes((byte & 7) + 1 if byte & 128 else 0 for byte in range(256))
 _LONGEST_ENTRY = 32
 _BLANK = (lambda: None).__code__.replace(co_firstlineno=1 << 24)
+
+_OF_BLOCKS = ("BEFORE_WITH", "BEFORE_ASYNC_WITH", "WITH_EXCEPT_START")
+_LOADS = ("LOAD_SPECIAL", "LOAD_CONST", "LOAD_COMMON_CONSTANT")
+_WITHIN_AWAIT = ("SEND", "YIELD_VALUE", "RESUME", "PUSH_NULL", *_LOADS)
 
 
 def line_at(code: CodeType, offset: int) -> int:
@@ -32,6 +37,19 @@ class Positions:
     def at(self, code: CodeType, offset: int, line: int) -> Position:
         """An entry holds only how far its line is from the one before, so the caller supplies the line."""
         return self._decode(code, offset, line) if _IS_KNOWN_FORMAT else _listed(code, offset)
+
+    def is_of_a_block(self, code: CodeType, offset: int) -> bool:
+        """Whether it enters or leaves a `with`. Newer interpreters give that the place of the manager's expression."""
+        raw = code.co_code
+        names = ((at, opname[raw[at]]) for at in range(offset, -1, -2))
+        backwards = ((at, name) for at, name in names if name not in ("CACHE", "EXTENDED_ARG"))
+        at, name = next(backwards, (0, ""))
+        if name == "CALL":  # one that the source spells is wider than its last operand
+            before, name = next(backwards, (0, ""))
+            return name in _LOADS and self.at(code, before, 1) == self.at(code, at, 1)
+        while name in _WITHIN_AWAIT:
+            at, name = next(backwards, (0, ""))
+        return raw[at + 1] != 0 if name == "GET_AWAITABLE" else name in _OF_BLOCKS
 
     def _decode(self, code: CodeType, offset: int, line: int) -> Position:
         start = bisect_right(self._ends, offset // 2)

@@ -7,7 +7,6 @@ from types import FrameType, TracebackType
 from typing import NamedTuple
 
 from awaitsan.backends import tasks
-from awaitsan.backends.positions import Positions
 from awaitsan.finding import Harm, Kind
 from awaitsan.plan import SitePlan, Sources, Statement, state_name
 from awaitsan.rules import failed_use
@@ -133,8 +132,7 @@ def _place_of(entry: TracebackType) -> _Place | None:
     if function is None or not around:
         return None
     if len(around) > 1:  # as in `if items: items.pop()`
-        code = entry.tb_frame.f_code
-        start = line, Positions(code).at(code, entry.tb_lasti, line)[2] or 0
+        start = line, function.points.position(entry.tb_frame.f_code, entry.tb_lasti)[2] or 0
         around = [item for item in around if _holds(item[0], start)] or around
     return _Place(entry.tb_frame, function, line, *min(around, key=lambda item: item[0][1] - item[0][0]))
 

@@ -185,9 +185,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
 def _went_only_to_be_changed(stamp: Stamp, then: Access, holder: Influence, bit: Sources) -> bool:
     """Whether the container itself went to the call that now changes it, and to no other from there."""
     is_by_a_local = then.site.plan.text.partition("[")[0].isidentifier()
-    # Newer interpreters place a group's exit at the call that made the group, which was given nothing.
-    went_there = holder.passed & bit or (then.actor is not stamp.actor and not holder.function.plan.handed & bit)
-    return stamp.site.is_passed_on and is_by_a_local and bool(went_there) and not holder.shown & bit
+    return stamp.site.is_passed_on and is_by_a_local and bool(holder.passed & bit) and not holder.shown & bit
 
 
 def _was_acquiring(stamp: Stamp) -> bool:

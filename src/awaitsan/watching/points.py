@@ -1,12 +1,12 @@
 """Leads from running code back to its source: the text of a line, and the call at an instruction."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from types import CodeType
 from zlib import crc32, decompress
 
-from awaitsan.backends.positions import Positions, line_at
+from awaitsan.backends.positions import Position, Positions, line_at
 from awaitsan.plan import Point, Statement
 
 _NOT_CODE = re.compile(rb"#[^\n]*|\\\n")
@@ -42,10 +42,11 @@ def _unpack(packed: bytes) -> list[str]:
 
 
 class Points:
-    __slots__ = ("_points", "_by_end", "_positions")
+    __slots__ = ("_points", "_headers", "_by_end", "_positions")
 
-    def __init__(self, points: Iterable[Point]) -> None:
+    def __init__(self, points: Sequence[Point]) -> None:
         self._points = points
+        self._headers = [point for point in points if point.header]
         self._by_end: dict[object, list[Point]] | None = None
         self._positions: dict[bytes, Positions] = {}  # the function's and its comprehensions', by line table
 
@@ -56,8 +57,13 @@ class Points:
             for point in self._points:
                 by_end.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
             self._by_end = by_end
+        line, end_line, column, end_column = self.position(code, offset)
+        found = [point for point in self._headers if point.span[0] <= (line or 0) <= point.span[2]]
+        if not found or not self._positions[code.co_linetable].is_of_a_block(code, offset):
+            found = [p for p in self._by_end.get((end_line, end_column), []) if p.span[:2] <= (line, column or 0)]
+        return max(found or self._by_end.get(line, []), key=lambda point: point.span[:2], default=None)
+
+    def position(self, code: CodeType, offset: int) -> Position:
         if code.co_linetable not in self._positions:
             self._positions[code.co_linetable] = Positions(code)
-        line, end_line, column, end_column = self._positions[code.co_linetable].at(code, offset, line_at(code, offset))
-        ending_here = [p for p in self._by_end.get((end_line, end_column), []) if p.span[:2] <= (line, column or 0)]
-        return max(ending_here or self._by_end.get(line, []), key=lambda point: point.span[:2], default=None)
+        return self._positions[code.co_linetable].at(code, offset, line_at(code, offset))

@@ -46,12 +46,12 @@ class Function:
     original: CodeType | None  # to run between bursts
     is_prepared: bool
     plan: FunctionPlan
+    points: Points
     can_suspend: bool
     is_async: bool
     is_generator: bool
     calls_known: int  # that are under way
     _packed: bytes
-    _points: Points
     # By the offset of an instruction, or its address if it is a comprehension's. False where that is no call.
     _sources: "Table[Source | bool]"
     _has_comprehension: bool | None
@@ -67,7 +67,7 @@ class Function:
     def prepare(self) -> None:
         planned = self.plan = FunctionPlan.unpack(self._packed)
         self.can_suspend, self.is_async, self.is_generator = planned.can_suspend, planned.is_async, planned.is_generator
-        self._points, self._sources = Points(planned.points), Table()
+        self.points, self._sources = Points(planned.points), Table()
         self.is_prepared = True
 
     def source_at(self, code: CodeType, offset: int) -> "Source | None":
@@ -75,7 +75,7 @@ class Function:
         key: int = offset if last_constant(code) is self else address_of(code) + offset
         source = self._sources.get(key)
         if source is None:
-            point = self._points.at(code, offset)
+            point = self.points.at(code, offset)
             source = point is not None and Source(self, point.bit, point)
             self._sources.put(key, source)
         return source if isinstance(source, Source) else None

@@ -1,0 +1,139 @@
+"""A window goes on in the tasks and jobs that its own task awaits."""
+
+import pytest
+from handlers import CHECKED, LOST, is_racy_or_not, kinds
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("runtime", ["asyncio", "anyio", "trio"])
+def test_a_check_governs_the_job_that_its_task_awaits(project, runtime, is_racy):
+    to_thread = "asyncio.to_thread" if runtime == "asyncio" else f"{runtime}.to_thread.run_sync"
+    project.watch(f"""
+        import asyncio, contextlib, time, anyio, trio
+
+        class Service:
+            model = None
+
+            def load(self):
+                time.sleep(0.2)
+                self.model = object()
+
+            async def predict(self, lock):
+                async with lock:
+                    if self.model is None:
+                        await {to_thread}(self.load)
+
+        async def main():
+            service, lock = Service(), {"contextlib.nullcontext" if is_racy else "anyio.Lock"}()
+            async with anyio.create_task_group() as group:
+                group.start_soon(service.predict, lock)
+                group.start_soon(service.predict, lock)
+
+        anyio.run(main, backend={"trio" if runtime == "trio" else "asyncio"!r})
+    """)
+    assert [finding["kind"] for finding in project.findings()] == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("call", ["gather(self.child())", "shield(self.child())", "to_thread(self.job)"])
+def test_what_a_task_awaits_may_check_again_for_it(project, call, is_racy):
+    act = "self.count += 1" if is_racy else "if self.count < 9: self.count += 1"
+    more = f"""
+        lock = threading.Lock()
+        async def child(self):
+            {act}
+        def job(self):
+            with self.lock:
+                time.sleep(0.1)
+                {act}
+    """
+    assert kinds(project, True, f"if self.count < 9: await asyncio.{call}", more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_a_child_may_use_what_its_parent_checked(project, is_racy):
+    more = f"link = 'open'\nasync def child(self): {'self.link.upper()' if is_racy else 'print(self.link)'}"
+    handle = "if self.count: self.link = None\nself.count = 1\nif self.link: await asyncio.gather(self.child())"
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_a_shielded_child_is_awaited(project, is_racy):
+    stale, fresh = "self.save(self.count + 1)", "self.save(1)"
+    assert kinds(project, True, f"await asyncio.shield({stale if is_racy else fresh})") == [LOST] * is_racy
+
+
+@is_racy_or_not
+def test_cancelling_a_task_settles_the_future_that_it_awaits(project, is_racy):
+    more = "async def ask(self, reply): await reply"
+    handle = """
+if self.link:
+    await work()
+    return self.link.cancel()
+reply = asyncio.get_running_loop().create_future()
+self.link = asyncio.create_task(self.ask(reply))
+await work()
+if not reply.done():
+    GAP
+    reply.set_result(1)
+"""
+    assert kinds(project, is_racy, handle, more) == ["failed-use"] * is_racy
+
+
+@pytest.mark.parametrize(("last_act", "expected"), [("None", []), ("object()", [CHECKED])])
+def test_the_task_that_is_awaited_may_store_the_same_constant(project, last_act, expected):
+    more = f"async def serve(self): await work(); self.link = {last_act}"
+    handle = """
+if self.link is None:
+    self.link = asyncio.create_task(self.serve())
+else:
+    print("stopping")
+    await self.link
+    self.link = None
+"""
+    assert kinds(project, True, handle, more) == expected
+
+
+@pytest.mark.parametrize(("call", "expected"), [("cancel", []), ("get_name", [CHECKED])])
+def test_two_tasks_may_cancel_one_and_forget_it(project, call, expected):
+    handle = f"""
+if not self.count: self.count, self.link = 1, asyncio.create_task(work())
+if self.link is not None:
+    self.link.{call}()
+    with contextlib.suppress(asyncio.CancelledError): await self.link
+    self.link = None
+"""
+    assert kinds(project, True, handle) == expected
+
+
+def test_a_job_may_check_again_before_its_task_has_suspended(project):
+    more = """
+        class Executor(concurrent.futures.ThreadPoolExecutor):
+            def submit(self, *arguments):
+                future = super().submit(*arguments)
+                Service.has_checked.wait()
+                return future
+
+        has_checked = threading.Event()
+
+        def job(self):
+            rival = threading.Thread(target=lambda: setattr(self, "count", 1))
+            rival.start()
+            rival.join()
+            if self.count < 9:
+                self.has_checked.set()
+                time.sleep(0.1)
+                self.count += 1
+    """
+    handle = """
+if self.link: return
+self.link = asyncio.get_running_loop().set_default_executor(self.Executor()) or True
+if self.count < 9: await asyncio.to_thread(self.job)
+"""
+    assert kinds(project, True, handle, more) == []
+
+
+def test_a_task_is_no_rival_of_the_child_that_it_shields(project):
+    more = "async def load(self): await work(); del self.table['k']"
+    handle = "if 'k' not in self.table: self.table['k'] = asyncio.create_task(self.load())\n"
+    assert kinds(project, True, handle + "await asyncio.shield(self.table['k'])", more, ["--predict"]) == []
