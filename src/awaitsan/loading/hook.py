@@ -66,7 +66,7 @@ class Instrumenter:
     ) -> CodeType | None:
         """Rewritten code for a source whose errors and warnings have been shown, or None with the reason noted."""
         try:
-            return self._rewritten(name, source, path, prepare, tag if store else None, may_warn=True)
+            return self._rewritten(name, source, path, prepare, tag, store, may_warn=True)
         except TooLargeError as error:
             self.skipped[name] = f"too large to analyse: {error}"
         except (RecursionError, MemoryError):
@@ -81,20 +81,19 @@ class Instrumenter:
         if self.test_pass and self.test_pass(path):
             return None  # that pass moves code, which could hide an error
         try:
-            return self._rewritten(name, source, path, None, "", may_warn=False)
+            return self._rewritten(name, source, path, None, "", store=True, may_warn=False)
         except Exception as error:
             pass_on_if_the_programs(error)
             return None
 
     def _rewritten(
-        self, name: str, source: bytes, path: str, prepare: Prepare | None, tag: str | None, may_warn: bool
+        self, name: str, source: bytes, path: str, prepare: Prepare | None, tag: str, store: bool, may_warn: bool
     ) -> CodeType:
-        """With no tag, it is not cached."""
         from awaitsan.rewrite.compiler import compile_watched  # a warm start never needs it
 
         passes = [item for item in (self.test_pass and self.test_pass(path), prepare) if item]
         plan = compile_watched(source, path, self.variant, passes, may_warn)
-        if tag is not None:
+        if store:
             self._entry(source, path, tag).store(plan)
         code = self._linker.link(plan)
         self.modules[name] = path

@@ -32,6 +32,11 @@ class Trace:
         self.writes = self.reads = self.exposures = None
         self.token = UNKNOWN
 
+    def is_of_another(self, location: Location, held: object) -> bool:
+        """An object with no weak reference may be a new one at an old address. A value that nobody wrote shows that."""
+        token = self.token  # `differ` is not compiled, so the usual answers come first
+        return location.ref is None and token is not held and token is not UNKNOWN and differ(token, held)
+
 
 class History(Observer):
     is_strict: bool
@@ -93,7 +98,11 @@ class History(Observer):
             holds = held and tuple([hold for hold in held if hold in clock_of(stamp.actor).holds])
             stamp.suspended = stamp.suspended or self.predictor.suspension_of(stamp)
             exposure, trace = Exposure(stamp, then, moment, holds), _trace_of(stamp.location)
-            if not stamp.is_stale and stamp.location.extent is _ITEM and _is_of_another(stamp.location, stamp.token):
+            if (
+                not stamp.is_stale
+                and stamp.location.extent is _ITEM
+                and trace.is_of_another(stamp.location, stamp.token)
+            ):
                 trace = stamp.location.trace = Trace()
             for earlier in reversed(trace.writes or ()):
                 theirs: Clock = earlier.order  # type: ignore[assignment]
@@ -200,15 +209,9 @@ def _trace_of(location: Location) -> Trace:
     return trace
 
 
-def _is_of_another(location: Location, held: object) -> bool:
-    """An object with no weak reference may be a new one at an old address. A value that nobody wrote shows that."""
-    token = _trace_of(location).token
-    return location.ref is None and token is not held and token is not UNKNOWN and differ(token, held)
-
-
 def _checked(location: Location, access: Access, token: object) -> Trace:
     trace = _trace_of(location)
-    if location.is_per_thread or _is_of_another(location, access.before):
+    if location.is_per_thread or trace.is_of_another(location, access.before):
         trace = location.trace = Trace()
     trace.token = token if location.extent is _ITEM else UNKNOWN
     return trace

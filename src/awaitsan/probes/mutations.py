@@ -8,7 +8,14 @@ from awaitsan.plan import CAUGHT
 from awaitsan.probes.probe import Probe
 from awaitsan.rules.case import ABSENT, STRUCTURAL, UNKNOWN, Marker, Op, Token
 from awaitsan.watching.deferred import allow_for, catch_up
-from awaitsan.watching.items import drop_item, indexed_items, item_in, note_stamps_on, parts_to_clear
+from awaitsan.watching.items import (
+    drop_item,
+    indexed_items,
+    item_in,
+    note_any_key_may_be_back,
+    note_stamps_on,
+    parts_to_clear,
+)
 from awaitsan.watching.native import refers_to
 from awaitsan.watching.records import Access, Actor, Location
 from awaitsan.watching.values import (
@@ -239,7 +246,7 @@ class Mutator(Probe):
         if key is not None:
             item = self.locations.item(box, key) if has_own else self.locations.find_item(box, key)
         if watch.observers or (key is None and op is not _CLEAR and op is not _REMOVE):
-            box.uncleared = None  # any key may be back, or would be in another order
+            note_any_key_may_be_back(box)  # or would be, in another order
         if op is _CLEAR:
             touched = parts_to_clear(box, access, not has_keys)
         else:

@@ -119,7 +119,7 @@ class FunctionRewriter(ExpressionRewriter):
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
         built = self.expression(header)
-        if node in self.facts.evaluated and _comes_first(header, node) and (probe := self._repeat_probe(node, header)):
+        if _comes_first(header, node) and (probe := self._repeat_probe(node, header)):
             is_tested = isinstance(node, (ast.If, ast.While))
             built = at(probe, ast.BoolOp(ast.Or(), [probe, built])) if is_tested else self.after(probe, built)
         if isinstance(node, ast.AsyncWith):

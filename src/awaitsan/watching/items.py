@@ -56,6 +56,10 @@ def indexed_items(box: Location) -> list[Location]:
     return list(positions)
 
 
+def note_any_key_may_be_back(box: Location) -> None:
+    box.uncleared = None
+
+
 def parts_to_clear(box: Location, clearing: Access, is_sequence: bool) -> list[Location]:
     """It passes over a key that an earlier clearing took and nobody has touched since, unless a window has it."""
     item: Location

@@ -4,7 +4,7 @@ from typing import Final
 
 from awaitsan.backends import tasks
 from awaitsan.rules.case import ABSENT, CUMULATIVE, OVERWRITES, REMOVALS, UNKNOWN, Extent, Op, Role, Token, differ
-from awaitsan.watching.items import note_stamps_on
+from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
 from awaitsan.watching.observer import Observer
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN, Site
@@ -66,7 +66,7 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
 def note_unseen(watch: Watch, access: Access, box: Location, container: object) -> None:
     """A write that is known only by its effect, and too late to say what else came before it or after."""
     location: Location
-    box.uncleared = None
+    note_any_key_may_be_back(box)
     for location in [box] if box.shape is None else [box, box.shape]:
         _meet_stamps(watch, access, location)
         if location.stale:
