@@ -107,6 +107,62 @@ CASES["an __iter__ that hands out another iterator"] = """
     asyncio.run(main(Rows()))
 """
 
+CASES["loops through adapters, generators and a library's collections"] = """
+    import collections, itertools, traceback, weakref
+
+    class Batch(list):
+        def __del__(self):
+            print("a batch is freed")
+
+    class Part:
+        def __del__(self):
+            print("a part is freed")
+
+    unwatched = {"Batch": Batch, "Part": Part, "itertools": itertools}
+    exec('''if True:
+        def batches():
+            try:
+                for number in range(3):
+                    print("making", number)
+                    yield Batch([number])
+            finally:
+                print("closed")
+
+        class Parts:
+            def __iter__(self):
+                print("asked")
+                return itertools.starmap(Part, [(), ()])
+
+        class Broken:
+            def __iter__(self):
+                return 1
+    ''', unwatched)
+
+    def relay():
+        yield from unwatched["batches"]()
+
+    async def main():
+        for number in itertools.chain.from_iterable(unwatched["batches"]()):
+            await asyncio.sleep(0, print(number))
+            if number:
+                break
+        print("left")
+        for part in unwatched["Parts"]():
+            del part
+            await asyncio.sleep(0, print("dropped"))
+        next(relayed := relay())
+        relayed.close()
+        table = collections.UserDict(a=1)
+        for source in (table, unwatched["Broken"](), itertools.chain(table), weakref.WeakSet()):
+            try:
+                for key in source:
+                    table[key * 3] = table[len(table) * "k"] = await asyncio.sleep(0)
+            except (RuntimeError, TypeError):
+                print(traceback.format_exc())
+
+    asyncio.run(main())
+"""
+
 CASES["a mocked socket class"] = """
     import socket
     from unittest import mock

@@ -195,11 +195,17 @@ class ContainerProbe(Mutator):
         if self.name == "get":
             self._read_item(container, first)
             return
-        base = self.kind_of(container)
+        base = self._kind_to_change(container)
         if base is not None:
             self.call_method(container, base, first, second)
             if self.opens and self.name == "setdefault":
                 self._read_default(container, base, first, None if second is MISSING else second)
+
+    def _kind_to_change(self, container: object) -> Any:
+        base = self.kind_of(container)
+        if base is None or base is OPAQUE:
+            self.change_within(container)
+        return base
 
     def _read_default(self, container: object, base: Any, key: object, default: object) -> None:
         """`setdefault` also reads the item. A task that may have added it has claimed it."""
@@ -220,7 +226,7 @@ class ContainerProbe(Mutator):
         return stamp
 
     def _write_item(self, container: object, key: object, token: Token, op: Op) -> None:
-        base = self.kind_of(container)
+        base = self._kind_to_change(container)
         if base is not None and type(key) is not slice:
             self.set_item(container, base, key, token, op)
 

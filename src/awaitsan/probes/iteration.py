@@ -1,89 +1,87 @@
-"""The probe on loops that suspend while they walk a live container."""
+"""The probe on loops that suspend while they walk a live container.
 
-import gc
+What it gives the loop is built from C parts, so that no frame of ours is on the stack when the real iterator raises.
+"""
+
 import itertools
-import operator
-from collections import OrderedDict, deque
-from inspect import CO_GENERATOR
-from typing import Any, Final, final
+from types import GeneratorType
+from typing import Any, final
 
 from awaitsan.faults import fault
 from awaitsan.plan import FOR_STATEMENT
 from awaitsan.probes.containers import ContainerProbe
-from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Role
+from awaitsan.rules.case import UNKNOWN, Op, Role, Token
 from awaitsan.watching.deferred import catch_up
-from awaitsan.watching.layouts import is_watched, iterates_plainly
-from awaitsan.watching.native import class_value
-from awaitsan.watching.records import Location, Stamp
+from awaitsan.watching.iterators import (
+    containers_now_behind,
+    delegates,
+    first_container_behind,
+    is_unwatched_collection,
+    second_argument,
+)
+from awaitsan.watching.native import address_of
+from awaitsan.watching.records import Actor, Location, Stamp
 from awaitsan.watching.values import base_of, size_of
 
-_MOST_ADAPTERS: Final = 16
-_second_argument: Any = {}.get
+_unmarked_second_argument: Any = {}.get
 
 
-def _types_that_lead_to_a_container() -> frozenset[int]:
-    mappings: list[dict[Any, Any]] = [{}, OrderedDict()]
-    views: list[Any] = [view() for kind in mappings for view in (kind.keys, kind.values, kind.items)]
-    ordered: list[Any] = [*views, {}, [], deque()]
-    samples: list[Any] = [*views, *map(iter, [*ordered, set()]), *map(reversed, ordered)]
-    adapters = [enumerate, zip, filter, map, itertools.islice]
-    return frozenset(map(id, [*map(type, samples), *adapters]))
-
-
-_LEADS_TO_CONTAINER = _types_that_lead_to_a_container()
-
-
-def _container_behind(iterable: object) -> object:
-    if type(iterable) is list:
-        return iterable
-    if base_of(iterable) is not None:
-        return iterable if iterates_plainly(iterable) else None
-    pending = [iterable]
-    for item in pending:
-        if id(type(item)) in _LEADS_TO_CONTAINER and len(pending) < _MOST_ADAPTERS:
-            for part in gc.get_referents(item):
-                if base_of(part) is not None:
-                    return part
-                pending.extend(part if type(part) is tuple and type(item) in (zip, map) else [part])
-    return None
-
-
-def _delegates(kind: type) -> bool:
-    """Whether its `__iter__` is watched, and may be one like `return iter(self.items)`."""
-    method: Any = class_value(kind, "__iter__", ABSENT)
-    return is_watched(method) and not method.__code__.co_flags & CO_GENERATOR
+def _through(follow: Any, iterable: Any) -> Any:
+    """The loop itself calls `__iter__`, once, and then lets go of the object. `follow` gets the iterator."""
+    objects = map(list.pop, [[iterable]])
+    iterators = map(map, [_unmarked_second_argument], [itertools.repeat(None)], objects)
+    return itertools.chain.from_iterable(map(follow, iterators))
 
 
 @final
 class IterationProbe(ContainerProbe):
     def iterate(self, iterable: Any) -> Any:
         try:
-            if not self.is_on() or type(iterable) is tuple:
+            if not self.is_on() or type(iterable) is tuple or type(iterable) is range:
                 return iterable
-            if type(iterable) is not list and self.plan.flags & FOR_STATEMENT and _delegates(type(iterable)):
-                # Built from C parts, so that the loop itself calls `__iter__`, once, and then lets go of the object.
-                iterators = map(map, [operator.itemgetter(0)], map(zip, map(list.pop, [[iterable]])))
-                return itertools.chain.from_iterable(map(self.follow_iterator, iterators))
+            if not self.plan.flags & FOR_STATEMENT:
+                if type(iterable) is GeneratorType:
+                    return iterable
+            elif type(iterable) is not list:
+                if delegates(type(iterable)):
+                    return _through(self.follow_iterator, iterable)
+                if is_unwatched_collection(type(iterable)) and self.roster.running().is_task:
+                    return _through(self.follow_each_step, iterable)
         except Exception as error:
             fault(error)
         return self.follow_iterator(iterable)
 
     def follow_iterator(self, iterable: Any) -> Any:
         try:
-            container = _container_behind(iterable)
+            container, has_more = first_container_behind(iterable)
             if container is None:
-                return iterable
-            base, actor, holders = base_of(container), self.roster.running(), self.watch.holders
+                return self.follow_each_step(iterable) if has_more else iterable
+            base, actor = base_of(container), self.roster.running()
             read = self.read_whole(container, base)
             if not actor.is_task or not size_of(container, base):
                 return iterable
-            box, stamp = self.box_of(container, base), holders.stamp_here(self, actor, Role.ITERATION)
-            holders.open(stamp, self.locations.shape(box), UNKNOWN)
-            # Built from C parts, so that no frame of ours is on the stack when the real iterator raises.
-            return map(_second_argument, iter(_Walk(self, container, box, stamp, read), True), iterable)
+            walk = self.begin_walk(container, actor, UNKNOWN, read)
+            rest = self.follow_each_step(iterable, container) if has_more else iterable
+            return map(second_argument, iter(walk, True), rest)
         except Exception as error:
             fault(error)
             return iterable
+
+    def follow_each_step(self, iterator: Any, known: object = None) -> Any:
+        """Which containers it is walking shows only after each advance."""
+        try:
+            if self.roster.running().is_task:
+                trail = _Trail(self, iterator, address_of(known))
+                return map(second_argument, iter(trail.before_advance, True), filter(trail.after_advance, iterator))
+        except Exception as error:
+            fault(error)
+        return iterator
+
+    def begin_walk(self, container: object, actor: Actor, size: Token, read: Stamp | None) -> "_Walk":
+        box, holders = self.box_of(container, base_of(container)), self.watch.holders
+        stamp = holders.stamp_here(self, actor, Role.ITERATION)
+        holders.open(stamp, self.locations.shape(box), size)
+        return _Walk(self, container, box, stamp, read)
 
 
 @final
@@ -91,7 +89,7 @@ class _Walk:
     """Called before each advance. It dies with the loop's iterator, however the loop ends."""
 
     probe: IterationProbe
-    container: object  # the real iterator holds it just as long
+    container: object  # the real iterator holds it just as long. None in a trail, whose iterator may not
     box: Location
     stamp: Stamp
     read: Stamp | None
@@ -103,18 +101,19 @@ class _Walk:
 
     def __call__(self) -> None:
         try:
-            if self.probe.roster.is_on and self.stamp.is_open:
-                self._advance()
+            self.advance(self.container, bool(self.probe.watch.observers))
         except Exception as error:
             fault(error)
 
-    def _advance(self) -> None:
+    def advance(self, container: object, is_observed: bool) -> None:
         watch, stamp = self.probe.watch, self.stamp
+        if not watch.roster.is_on or not stamp.is_open:
+            return
         if self.box.deferred is not None:
-            catch_up(watch, self.box, self.container, base_of(self.container))
-        if (stamp.is_stale or watch.observers) and stamp.actor is watch.roster.running():
+            catch_up(watch, self.box, container, base_of(container))
+        if (stamp.is_stale or is_observed) and stamp.actor is watch.roster.running():
             access = watch.access(self.probe, stamp.actor, Op.ADVANCE, UNKNOWN, UNKNOWN)
-            access.size = size_of(self.container, base_of(self.container))
+            access.size = size_of(container, base_of(container))
             watch.advance(access, stamp)
         if self.read is not None and self.read.is_stale:
             watch.renew(self.read, self.read.token)  # each item is read when its turn comes
@@ -125,3 +124,61 @@ class _Walk:
             self.stamp.close()
         except Exception as error:
             fault(error)
+
+
+@final
+class _Trail:
+    """The walks of a loop that may go from one container to another.
+
+    None is a ground for a prediction: unwatched code may have made the container, at the address of another.
+    """
+
+    probe: IterationProbe
+    walks: list[_Walk]
+    iterator: object
+    known: int  # the address of a container that has a walk of its own
+
+    def __init__(self, probe: IterationProbe, iterator: object, known: int) -> None:
+        self.probe, self.walks, self.iterator, self.known = probe, [], iterator, known
+
+    def before_advance(self) -> None:
+        walk: _Walk
+        try:
+            for walk in self.walks:
+                if walk.stamp.is_stale or walk.box.deferred is not None:
+                    self._advance(walk)
+        except Exception as error:
+            fault(error)
+
+    def after_advance(self, item: object) -> bool:
+        try:
+            self._find_walks()
+        except Exception as error:
+            fault(error)
+        return True
+
+    def _advance(self, walk: _Walk) -> None:
+        for container in containers_now_behind(self.iterator):
+            if address_of(container) == walk.box.address:
+                walk.advance(container, False)
+
+    def _find_walks(self) -> None:
+        earlier, self.walks = self.walks, []
+        actor: Actor | None = self.probe.roster.running() if self.probe.roster.is_on else None
+        if actor is not None and actor.is_task:
+            for container in containers_now_behind(self.iterator):
+                if address_of(container) != self.known:
+                    self.walks.append(self._walk_of(container, actor, earlier))
+
+    def _walk_of(self, container: object, actor: Actor, earlier: list[_Walk]) -> _Walk:
+        walk: _Walk
+        probe, base = self.probe, base_of(container)
+        for walk in earlier:
+            if walk.box.address == address_of(container) and walk.stamp.is_open and walk.stamp.actor is actor:
+                walk.stamp.seen = size_of(container, base)
+                return walk
+        probe.locations.tidy()
+        catch_up(probe.watch, probe.box_of(container, base), container, base)
+        walk = probe.begin_walk(container, actor, size_of(container, base), None)
+        walk.container = None
+        return walk

@@ -16,6 +16,8 @@ from awaitsan.watching.items import (
     note_stamps_on,
     parts_to_clear,
 )
+from awaitsan.watching.iterators import is_unwatched_collection
+from awaitsan.watching.layouts import parts_of
 from awaitsan.watching.native import refers_to
 from awaitsan.watching.records import Access, Actor, Location
 from awaitsan.watching.values import (
@@ -33,6 +35,7 @@ from awaitsan.watching.values import (
 from awaitsan.watching.writes import (
     judge_second_insert,
     note_attempt,
+    note_possible,
     note_unnamed,
     note_write,
     overwrite,
@@ -82,6 +85,17 @@ class Mutator(Probe):
         if not access.actor.revisits or access.before == access.token:
             return None
         return self.locations.find(old, None)
+
+    def change_within(self, owner: object) -> None:
+        """A write to a library's collection, which a loop may be walking."""
+        if is_unwatched_collection(type(owner)):
+            for part in parts_of(owner):
+                base = base_of(part)
+                box: Location | None = None if base is None else self.locations.find(part, None)
+                if box is not None and box.shape is not None and not _is_unread(box.shape):
+                    access = self.watch.access(self, self.roster.running(), _UPDATE, UNKNOWN, UNKNOWN)
+                    access.size = size_of(part, base)
+                    note_possible(self.watch, access, box.shape)
 
     def set_item(self, container: object, base: Any, key: object, token: Token, op: Op) -> None:
         self.replace_item(container, base, key, peek_item(container, base, key), token, op)

@@ -206,6 +206,8 @@ def _state(race: Race) -> str:
     site, text = named.site, named.site.plan.text
     if site.is_variable:
         return text
+    if race.kind is Kind.MUTATED_DURING_ITERATION and race.subject is not None:
+        text = text.partition("[")[0]
     if isinstance(named, Stamp):
         owner = "" if named.location.is_item else (race.other and race.other.owner) or race.then.owner
     else:

@@ -77,7 +77,9 @@ class Judge:
         for kind, excuse in RULES:
             for first, other, case in cases:
                 if excuse(case) is None:
-                    self._found(Race(kind, first, other, then, harm_of(kind, case), cure=_cure(kind, case)))
+                    subject = other if _is_found_by_its_iterator(first) else None
+                    harm, cure = harm_of(kind, case), _cure(kind, case)
+                    self._found(Race(kind, first, other, then, harm, cure=cure, subject=subject))
                     for stamp in (*stamps, *replaced):
                         if stamp.role is not Role.ITERATION:
                             stamp.close()
@@ -157,6 +159,11 @@ def _cure(kind: Kind, case: Case) -> str:
     return "both" if both_passed_it and harm_of(kind, case) is None else ""
 
 
+def _is_found_by_its_iterator(stamp: Stamp) -> bool:
+    """The source of such a loop does not show which container it walks. Its stamp has the size."""
+    return stamp.role is Role.ITERATION and stamp.seen is not UNKNOWN
+
+
 def _first(stamp: Stamp) -> First:
     site = stamp.site
     return First(
@@ -230,6 +237,7 @@ def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
 
 
 def _other(stamp: Stamp, other: Access, then: Access) -> Other:
+    has_grown_or_shrunk = _is_found_by_its_iterator(stamp) and stamp.seen != then.size
     return Other(
         other.op,
         other.token,
@@ -237,7 +245,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         is_keyed=other.key is not None,
         has_key_of_then=other.key == then.key,
         moves_items=other.moves_items,
-        changed_size=other.before is UNKNOWN and other.size != then.size,
+        changed_size=other.before is UNKNOWN and (other.size != then.size or has_grown_or_shrunk),
         is_twin=other.site.function is stamp.site.function and other.actor.is_task,
         is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
         is_at_site_of_then=other.site is then.site,

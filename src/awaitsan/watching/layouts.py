@@ -1,6 +1,5 @@
 """Finds out where objects keep their state, without running any of the program's code."""
 
-import gc
 import weakref
 from _thread import _local
 from collections import OrderedDict, deque
@@ -20,6 +19,7 @@ from awaitsan.watching.native import (
     is_class,
     is_descriptor,
     own_value,
+    referents,
     slot_value,
 )
 from awaitsan.watching.sites import function_in
@@ -175,7 +175,7 @@ def namespace_of(owner: object) -> dict[str, object] | None:
 
 def referents_of(owner: object) -> list[object]:
     """A module is not asked. On early 3.12, `_asyncio` lists freed memory, and to touch that crashes the process."""
-    return [] if issubclass(type(owner), ModuleType) else gc.get_referents(owner)
+    return [] if issubclass(type(owner), ModuleType) else referents(owner)
 
 
 def parts_of(owner: object) -> list[object]:

@@ -84,6 +84,19 @@ static inline int awaitsan_has_only_plain_keys(PyObject *table) {
     return 1;
 }
 
+static int awaitsan_add_referent(PyObject *referent, void *found) {
+    return PyList_Append((PyObject *)found, referent);
+}
+
+static inline PyObject *awaitsan_referents(PyObject *owner) {
+    PyObject *found = PyList_New(0);
+    traverseproc traverse = PyObject_IS_GC(owner) ? Py_TYPE(owner)->tp_traverse : NULL;
+    if (found != NULL && traverse != NULL && traverse(owner, awaitsan_add_referent, found) < 0) {
+        Py_CLEAR(found);
+    }
+    return found;
+}
+
 static inline PyObject *awaitsan_program_frame(void) {
     PyObject *frame = (PyObject *)PyEval_GetFrame();
     return Py_NewRef(frame == NULL ? Py_None : frame);

@@ -33,6 +33,7 @@ cdef extern from "native.h":
     object handled_error "awaitsan_handled_error"()
     object value_in "awaitsan_value_in"(object variable)
     bint has_only_plain_keys "awaitsan_has_only_plain_keys"(object table)
+    list referents "awaitsan_referents"(object owner)
     object program_frame "awaitsan_program_frame"()
     void make_no_sequence "awaitsan_make_no_sequence"(object kind)
 

@@ -1,5 +1,6 @@
 """The few things that the compiled build does through CPython's C interface. `native.pxi` is this file's twin."""
 
+import gc
 import sys
 import weakref
 from collections.abc import Callable
@@ -124,6 +125,9 @@ def value_in(variable: ContextVar[Entry | None]) -> Entry | None:
 
 def has_only_plain_keys(table: dict[object, object]) -> bool:
     return all(type(key) is str or type(key) is int for key in list(table))
+
+
+referents: Callable[[object], list[object]] = gc.get_referents
 
 
 def slot_value(owner: object, name: str, default: object) -> object:

@@ -11,7 +11,7 @@ from awaitsan.watching.sites import CONTENDED, RAN, Site
 from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import base_of, is_plain_key, peek_item, token_of
 
-_READ, _STORE = Role.READ, Role.STORE
+_READ, _STORE, _ITERATION = Role.READ, Role.STORE, Role.ITERATION
 _SET, _UPDATE, _CLEAR, _INSERT = Op.SET, Op.UPDATE, Op.CLEAR, Op.INSERT
 _ITEM = Extent.ITEM
 _ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
@@ -73,6 +73,19 @@ def note_unseen(watch: Watch, access: Access, box: Location, container: object) 
             _log(watch, access, location)
     if access.is_unnamed:
         note_unnamed(watch, access, box, container)
+
+
+def note_possible(watch: Watch, access: Access, shape: Location) -> None:
+    """Unwatched code may be about to add or take an item. Only a loop can tell whether it did, from the size."""
+    stamp: Stamp
+    concerns_a_loop: bool = False
+    for stamp in shape.stamps():
+        if stamp.role is _ITERATION and not _works_for(watch, access.actor, stamp):
+            concerns_a_loop = True
+            if not stamp.is_stale:
+                _overtake(watch, access.actor, stamp)
+    if concerns_a_loop:
+        _log(watch, access, shape)
 
 
 def judge_second_insert(watch: Watch, access: Access, item: Location, shape: Location) -> None:
