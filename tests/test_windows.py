@@ -213,10 +213,22 @@ def test_two_tasks_may_note_the_same_failure(project, clause, expected):
     assert kinds(project, True, handle) == expected
 
 
+def test_an_object_that_is_its_own_container_is_named_for_its_class(project):
+    more = """
+        class Tally(dict):
+            async def bump(self): old = self.get("k", 0); GAP; self["k"] = old + 1
+        tally = Tally()
+    """
+    assert kinds(project, True, "await self.tally.bump()", more) == [LOST]
+    assert project.findings()[0]["state"] == "Tally['k']"
+
+
 @pytest.mark.parametrize(
     ("handle", "advice"),
     [
         ("old = list(self.items); GAP; self.items[:] = old", "Read the value after the await"),
+        ("count = self.count; await work(count); self.count = count + 1", "leave the awaited work with an old value"),
+        ("link = self.link\nif not link: GAP; self.link = [link]", "one task or future that every caller awaits"),
         ("self.items.append(2); await work(list(self.items)); self.items.clear()", "reset it before the await"),
         ("if self.count < 1: await work(); self.count += 1", "would still let both do the awaited work"),
         ("if self.items: await work(); self.items.pop()", "Check again after the await"),

@@ -13,8 +13,10 @@ from awaitsan.watching.items import (
     indexed_items,
     item_in,
     note_any_key_may_be_back,
+    note_removal,
     note_stamps_on,
     parts_to_clear,
+    removal_of,
 )
 from awaitsan.watching.iterators import is_unwatched_collection
 from awaitsan.watching.layouts import parts_of
@@ -228,11 +230,20 @@ class Mutator(Probe):
                 self._apply(container, base, _REMOVE, key, UNKNOWN, ABSENT, how, _start_of(container, base, index))
         elif name == "remove":
             old = UNKNOWN if size_of(container, base) else ABSENT
-            self._apply(container, base, _REMOVE, (MEMBER, key_of(first)), old, ABSENT, _SHIFTS)
+            key = MEMBER, key_of(first)
+            self._hear_of_removal(self.box_of(container, base), key, first)
+            self._apply(container, base, _REMOVE, key, old, ABSENT, _SHIFTS)
         else:
             item = first if name == "appendleft" else second if name == "insert" else MISSING
             start: int = _start_of(container, base, first) if name == "insert" else 0
             self._append(container, base, item, 0 if name == "extend" else _SHIFTS, start)
+
+    def _hear_of_removal(self, box: Location, key: object, member: object) -> None:
+        """Only the program's own `==` could tell whether the member is there. If not, this is why."""
+        removal: Access | None = removal_of(box, key, token_of(member))
+        actor: Actor = self.roster.running()
+        if removal is not None and removal.actor is not actor:
+            self.watch.hear(self.watch.access(self, actor, _USE, ABSENT, UNKNOWN), box, removal)
 
     def _append(self, container: Any, base: Any, item: Any, how: int, start: int) -> None:
         box, actor = self.box_of(container, base), self.roster.running()
@@ -285,6 +296,8 @@ class Mutator(Probe):
             note_unnamed(watch, access, box, container)
         elif has_keys and item is not None:
             note_stamps_on(box, item)
+        elif not has_keys and access.is_removal() and old is not ABSENT:
+            note_removal(box, access)
 
     def touched(self, access: Access, box: Location, item: Location | None, shifts: bool, start: int) -> list[Location]:
         part: Location

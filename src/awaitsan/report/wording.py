@@ -61,6 +61,10 @@ RULES = {
 _ONE_TASK = "Do the work in one task or future that every caller awaits, or hold one lock from the check to the act."
 CURES = {
     "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is done.",
+    "changed-before": "Check it where it is used, or let the writer wait for the calls that are under way.",
+    "once": _ONE_TASK,
+    "used": "Hold one lock from the read to the write. To read again after the await would leave the awaited work "
+    "with an old value.",
     "reset": "Take the value out and reset it before the await, then work on what you took.",
     "both": "Hold one lock from the check to the act. A second check would still let both do the awaited work.",
     "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",
@@ -151,6 +155,8 @@ def advice(finding: Finding) -> tuple[str, str]:
     harm = rule.harm.format(task=task, other=other)
     if finding._cure == "half-done":
         harm = f"{task} trusts what {other} wrote, while {other} is still in the middle of setting up."
+    elif finding._cure == "changed-before":
+        harm = f"{other} changes it while {task} is waiting, before {task} gets here."
     if finding.error:
         harm += f" {task} fails with {finding.error}."
     elif finding.harm is Harm.ERROR:
@@ -211,7 +217,7 @@ def steps(finding: Finding) -> list[Step]:
     if finding.suspended:
         story.append(Step(False, task, "is suspended", finding.suspended, finding.suspended.source, None))
     theirs = step(finding.other, True) if finding.other else Step(True, other, "changes it", None, "", None)
-    story.insert(0 if finding._cure == "half-done" else len(story), theirs)
+    story.insert(0 if finding._cure in ("half-done", "changed-before") else len(story), theirs)
     return [*story, step(finding.then)]
 
 

@@ -215,8 +215,8 @@ def _state(race: Race) -> str:
     if owner and site.name and site.name not in ("get", "pop", "setdefault"):
         by_name = text[text.rindex(".<") + 1 :] if ".<" in text else site.state_name
         return f"{owner}.{by_name if site.name in _REFLECTORS else site.name}"
-    receiver, dot, rest = text.partition(".")
+    receiver = text.partition(".")[0].partition("[")[0]
     classes = [part for part in site.function.plan.qualname.split(".<locals>") if "." in part.lstrip(".")]
-    if dot and receiver in ("self", "cls") and classes:
-        return f"{classes[-1].split('.')[-2]}.{rest}"
+    if receiver in ("self", "cls") and classes:
+        return f"{classes[-1].split('.')[-2]}{text.removeprefix(receiver)}"
     return text

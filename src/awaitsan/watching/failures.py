@@ -38,9 +38,11 @@ def failure_of(error: BaseException) -> Failure | None:
         return Failure.MISSING
     if kind is asyncio.InvalidStateError or kind is AssertionError:
         return Failure.ASSERTION if kind is AssertionError else Failure.SETTLED
-    if kind is not AttributeError and kind is not TypeError and kind is not RuntimeError:
+    if kind is not AttributeError and kind is not TypeError and kind is not RuntimeError and kind is not ValueError:
         return None
     message = error.args[0] if error.args and type(error.args[0]) is str else ""
+    if kind is ValueError:
+        return Failure.MISSING if message.endswith(("not in list", "not in deque")) else None
     if kind is RuntimeError:
         return Failure.RESIZED if message.endswith("during iteration") else None
     return Failure.NONE if "NoneType" in message else Failure.MISSING if kind is AttributeError else None
@@ -82,14 +84,13 @@ class Failures:
         )
         rests_on_it |= read.frame == id(places[-1].frame) and read.site.plan.statement == places[-1].statement
         is_current = read.tick > began and (actor.is_task or any(read.frame == id(place.frame) for place in places))
-        has_ended = write.actor.is_worker or tasks.has_finished(write.actor.real_task())
         is_trusted = rests_on_it or any(source.is_branched for source in reached)
         return facts._replace(
             rests_on_it=rests_on_it and is_current and not agree(write.before, write.token),
             seen=read.before,
             op=Op.REPLACE if _was_replaced_meanwhile(read, write, places[-1]) else write.op,
             is_during_call=write.tick > began,
-            is_by_awaited_child=write.actor.descends_from(actor, 0) and has_ended,
+            is_by_awaited_child=_is_by_awaited_child(read, write),
             is_half_done=is_current and is_trusted and _is_half_done(write, places[-1]),
         )
 
@@ -104,20 +105,28 @@ class Failures:
                 link.line, link.outer, then.callers = outer.line, then.callers, link
         if self._has_finding(then.site) or self._has_finding(read.site):
             return
+        is_before = not is_here
         if not is_here:
             first = Stamp(read.site, actor, Role.READ, read.callers, read.tick)
             first.seen = read.before
         elif read.origin is not None:
             first = Stamp(read.origin.site, actor, Role.BEGINNING, read.origin.callers, read.origin.tick)
         elif (earlier := _earlier_access(read, places)) is not None:
+            is_before = self._began_after(read.heard, places, earlier.function)
             first = Stamp(earlier, actor, Role.READ if earlier.plan.bit else Role.STORE, None, 0)
         else:
+            is_before = self._began_after(read.heard, places, places[0].function)
             line = places[0].frame.f_code.co_firstlineno
             start = places[0]._replace(line=line, statement=(line, line, 0, 0))  # a fingerprint has no text of it
             first = Stamp(_site_at(start, ""), actor, Role.BEGINNING, None, 0)
         cure = "future" if case.failure is Failure.SETTLED else "" if read.origin is None else "callback"
-        cure = "half-done" if case.is_half_done else cure
+        cure = "half-done" if case.is_half_done else "changed-before" if is_before and not cure else cure
         self._report(Race(Kind.FAILED_USE, first, read.heard, then, Harm.ERROR, error, cure=cure, subject=read))
+
+    def _began_after(self, write: Access | None, places: list[_Place], function: Function) -> bool:
+        """Whether the write came while the task was still further up its stack."""
+        call = self._calls.running_in(next(place.frame for place in places if place.function is function))
+        return write is not None and (not write.actor.is_worker if call is None else call.began > write.tick)
 
 
 def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
@@ -212,6 +221,18 @@ def _began(read: Access) -> int:
     while call is not None and call.outer is not None:
         call = call.outer
     return read.step if call is None else call.began
+
+
+def _is_by_awaited_child(read: Access, write: Access) -> bool:
+    """One that has ended may have been joined unseen. But to a call that began after it did, it is a rival."""
+    child, actor = write.actor, read.actor
+    if not child.descends_from(actor, 0) or not (child.is_worker or tasks.has_finished(child.real_task())):
+        return False
+    call = read.call or actor.call
+    while call is not None and call.began > write.tick:
+        call = call.outer
+    may_be_joined = child.heir is actor or child.is_worker or not child.has_stored  # which `heir` depends on
+    return may_be_joined or call is None or child.descends_from(actor, call.began)
 
 
 def _is_half_done(write: Access, failing: _Place) -> bool:

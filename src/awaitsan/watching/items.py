@@ -4,7 +4,12 @@ A small container can have had thousands of keys, each with its last write. So a
 items that it can concern, which are listed from the first such change on.
 """
 
+from typing import Final
+
+from awaitsan.rules.case import Token, agree
 from awaitsan.watching.records import Access, Location
+
+_MOST_REMOVALS: Final = 16
 
 
 def item_in(box: Location, key: object) -> Location | None:
@@ -54,6 +59,24 @@ def indexed_items(box: Location) -> list[Location]:
             if type(item.key) is int:
                 positions[item] = None
     return list(positions)
+
+
+def note_removal(box: Location, removal: Access) -> None:
+    removal.is_kept = True
+    if box.removals is None:
+        box.removals = []
+    elif len(box.removals) >= _MOST_REMOVALS:
+        del box.removals[0]
+    box.removals.append(removal)
+
+
+def removal_of(box: Location, key: object, member: Token) -> Access | None:
+    """The latest that took this member, by its value or its index, or that does not say what it took."""
+    removal: Access
+    for removal in [] if box.removals is None else box.removals[::-1]:
+        if removal.key is None or removal.key == key or agree(removal.before, member):
+            return removal
+    return None
 
 
 def note_any_key_may_be_back(box: Location) -> None:

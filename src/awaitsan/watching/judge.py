@@ -145,16 +145,21 @@ def harm_of(kind: Kind, case: Case) -> Harm | None:
         return Harm.ERROR
     if kind is Kind.LOST_UPDATE:
         return Harm.LOST
+    return Harm.REPEATED if kind is Kind.CHECK_THEN_ACT and _is_set_up_twice(case) else None
+
+
+def _is_set_up_twice(case: Case) -> bool:
     was_empty = case.first.seen is None or case.first.seen is ABSENT
-    is_set_up_twice = was_empty and case.other.is_at_site_of_then and then.op is Op.SET and not case.flow.is_idle
-    return Harm.REPEATED if kind is Kind.CHECK_THEN_ACT and is_set_up_twice else None
+    return was_empty and case.other.is_at_site_of_then and case.then.op is Op.SET and not case.flow.is_idle
 
 
 def _cure(kind: Kind, case: Case) -> str:
     if case.first.is_on_thread:
         return "thread"
     if kind is Kind.LOST_UPDATE:
-        return "" if case.flow.derived or case.flow.cuts else "reset"
+        if not case.flow.derived:
+            return "" if case.flow.cuts else "reset"
+        return "once" if case.flow.governed and _is_set_up_twice(case) else "used" if case.flow.handed else ""
     both_passed_it = kind is Kind.CHECK_THEN_ACT and case.other.is_at_site_of_then
     return "both" if both_passed_it and harm_of(kind, case) is None else ""
 

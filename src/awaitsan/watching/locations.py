@@ -250,7 +250,7 @@ def _forget_writes(location: Location) -> bool:
                 is_read = True
             else:
                 drop_item(location, part)
-    location.last = location.clearing = location.deferred = location.trace = None
+    location.last = location.clearing = location.removals = location.deferred = location.trace = None
     return is_read or location.pending is not None or location.stale is not None or location.carried is not None
 
 

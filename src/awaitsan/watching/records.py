@@ -76,7 +76,7 @@ class Actor:
     generators: int  # how many of its calls are generators, which leave `call` in doubt
     waiter: Link | None  # where its parent is waiting for it
     waiter_step: int  # the parent's step when that was looked up
-    has_stored: bool
+    has_stored: bool  # something that it may read back, or that takes a value away
     revisits: "dict[Location, dict[Stamp, None]] | None"  # the stamps that are judged if it comes back there
     revisited_items: "Table[dict[Stamp, None]] | None"  # those on items, by their `group`
     opaque_items: int  # how many of those are of mappings that cannot be looked into
@@ -316,6 +316,7 @@ class Location:
     uncleared: "dict[Location, None] | None"  # the items that its next clearing has to visit, if not all
     positions: "dict[Location, None] | None"  # the items that have an index, once a change has needed them
     clearing: Access | None  # its latest
+    removals: list[Access] | None  # the latest from a sequence, whose members seldom have a location
     shape: "Location | None"
     deferred: Deferred | None
     alias: "Location | None"  # for an object's `__dict__`, a location of the object
@@ -325,7 +326,7 @@ class Location:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
         self.items = self.stamped = self.shape = self.deferred = self.alias = self.trace = None
-        self.uncleared = self.positions = self.clearing = None
+        self.uncleared = self.positions = self.clearing = self.removals = None
         self.read_in = self.indexed = self.room = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
@@ -376,7 +377,7 @@ class Location:
             for part in list(self.items.values()):
                 part.forget()
         self.items = self.stamped = self.shape = self.deferred = self.alias = None
-        self.last = self.trace = self.carried = self.uncleared = self.positions = self.clearing = None
+        self.last = self.trace = self.carried = self.uncleared = self.positions = self.clearing = self.removals = None
         self.token, self.read_in = UNKNOWN, 0
 
 

@@ -172,6 +172,7 @@ def note_write(
         _remember(watch, access, own)
     elif access.token is None or access.is_removal():
         watch.calls.note_stack(access)  # if it makes another task fail, the report needs it
+        actor.has_stored = True
     if actor.assigned is not None and not own.is_item:
         watch.calls.note_stack(access)
         access.is_kept, actor.assigned[own.key] = True, access

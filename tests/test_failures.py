@@ -1,0 +1,94 @@
+"""An error is laid to the write of another actor that it rests on."""
+
+import pytest
+from handlers import is_racy_or_not, kinds
+
+FAILED = "failed-use"
+
+
+def story(project):
+    rows = project.awaitsan("report", "out.jsonl").stdout.split("\n\n")[1]
+    return [row.split()[1] for row in rows.splitlines()]
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("container", ["list", "__import__('collections').deque"])
+@pytest.mark.parametrize(
+    "removal",
+    [
+        "self.others.remove(self)",
+        "self.others.pop()",
+        "del self.others[-1]",
+        "self.others.clear()",
+        "self.others.pop(); self.others.pop(); self.others.append(3)",
+    ],
+)
+def test_a_member_may_be_gone_from_a_sequence(project, container, removal, is_racy):
+    more = f"def fill(self): self.others = {container}([1, 2, self])"
+    handle = f"if self.items: self.items.pop(); self.fill(); GAP; self.others.remove(self)\nelse: {removal}"
+    if not is_racy:
+        handle = handle.replace("else: ", "else: self.fill(); ")
+    assert kinds(project, is_racy, handle, more) == [FAILED] * is_racy
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs"),
+    [
+        ("self.others.remove(7)", "self.others.remove(1)"),  # it was never there
+        ("self.others.remove(2); self.others.remove(2)", "self.others.remove(1)"),
+        ("self.others.remove(1); self.others.remove(1)", "self.others.remove(1); self.others.append(1)"),
+        ("self.others.remove(int('x'))", "self.others.clear()"),
+        ("with contextlib.suppress(ValueError): self.others.remove(1)", "self.others.remove(1)"),
+    ],
+)
+def test_a_removal_is_not_blamed_for_another_error(project, mine, theirs):
+    handle = f"if self.items:\n    self.items.pop(); self.others = [1, 2]; GAP\n    {mine}\nelse: {theirs}"
+    assert kinds(project, True, handle) == []
+
+
+READER = """
+    async def read(self):
+        await work()
+        self.link = None
+
+    def connect(self):
+        self.link, self.reader = "open", asyncio.create_task(self.read())
+
+    async def send(self):
+        {wait}
+        self.link.upper()
+"""
+
+
+@pytest.mark.parametrize(
+    ("wait", "expected"),
+    [
+        ("for _ in range(5): await work()", [FAILED]),
+        ("pass", []),
+        ("await self.reader", []),
+        ("await asyncio.gather(self.reader)", []),
+    ],
+)
+def test_a_task_in_the_background_is_a_rival_unless_it_is_awaited(project, wait, expected):
+    handle = "if self.items: self.items.pop(); self.connect(); await self.send()"
+    assert kinds(project, True, handle, READER.format(wait=wait)) == expected
+
+
+def test_a_child_that_ended_before_the_call_is_no_rival_of_it(project):
+    handle = "if self.items: self.items.pop(); self.connect(); await asyncio.wait([self.reader]); await self.send()"
+    assert kinds(project, True, handle, READER.format(wait="await work()")) == []
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        ("GAP; self.link.upper()", ["begins", "writes", "fails"]),
+        ("GAP; await self.send()", ["writes", "begins", "fails"]),
+        ("GAP; self.shout()", ["begins", "writes", "fails"]),
+        ("GAP; link = self.link; link.upper()", ["writes", "reads", "fails"]),
+    ],
+)
+def test_the_story_is_told_in_the_order_that_it_happened(project, use, expected):
+    more = "link = 'open'\nasync def send(self): self.link.upper()\ndef shout(self): self.link.upper()"
+    assert kinds(project, True, f"if self.items: self.items.pop(); {use}\nelse: self.link = None", more) == [FAILED]
+    assert story(project) == expected
