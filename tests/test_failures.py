@@ -46,6 +46,20 @@ def test_a_removal_is_not_blamed_for_another_error(project, mine, theirs):
     assert kinds(project, True, handle) == []
 
 
+@pytest.mark.parametrize(
+    ("name", "empty", "add", "take"),
+    [
+        ("others", "[]", "self.others.append(1)", "self.others.remove(1)"),
+        ("members", "set()", "self.members.add(2)", "self.members.remove(2)"),
+        ("table", "{}", "self.table['k'] = 1", "del self.table['k']"),
+    ],
+)
+@pytest.mark.parametrize("has_added", [True, False])
+def test_the_container_that_a_task_filled_may_be_replaced(project, name, empty, add, take, has_added):
+    handle = f"if self.items: self.items.pop(); {add if has_added else 'pass'}; GAP; {take}\n"
+    assert kinds(project, True, handle + f"else: self.{name} = {empty}") == [FAILED] * has_added
+
+
 READER = """
     async def read(self):
         await work()
@@ -72,6 +86,20 @@ READER = """
 def test_a_task_in_the_background_is_a_rival_unless_it_is_awaited(project, wait, expected):
     handle = "if self.items: self.items.pop(); self.connect(); await self.send()"
     assert kinds(project, True, handle, READER.format(wait=wait)) == expected
+
+
+@is_racy_or_not
+def test_a_task_in_the_background_may_settle_a_future_first_and_is_named(project, is_racy):
+    more = f"""
+        async def expire(self): await work(); self.link.{"cancel" if is_racy else "done"}()
+        async def reply(self): await asyncio.sleep(0.01); self.link.set_result(1)
+    """
+    start = "self.link = asyncio.Future(); asyncio.create_task(self.expire(), name='timer')"
+    assert (
+        kinds(project, True, f"if self.items: self.items.pop(); {start}; await self.reply()", more)
+        == [FAILED] * is_racy
+    )
+    assert [finding["other"]["task"]["name"] for finding in project.findings()] == ["timer"] * is_racy
 
 
 def test_a_child_that_ended_before_the_call_is_no_rival_of_it(project):

@@ -43,6 +43,7 @@ ADAPTERS = [
     "itertools.chain(self.guests, self.members)",
     "itertools.chain.from_iterable([self.members])",
     "zip([1, 2, 3, 4], self.members)",
+    "zip(range(4), self.members)",
     "itertools.zip_longest(self.guests, self.members)",
     "itertools.takewhile(bool, self.members)",
     "itertools.cycle(self.members)",

@@ -163,6 +163,64 @@ CASES["loops through adapters, generators and a library's collections"] = """
     asyncio.run(main())
 """
 
+CASES["what a loop lets go of, and when"] = """
+    import gc, itertools
+
+    class Part:
+        def __init__(self, name):
+            self.name = name
+
+        def __del__(self):
+            print("freed", self.name)
+
+    async def listed(parts):
+        return [await asyncio.sleep(0) for part in itertools.chain(parts)]
+
+    async def streamed(parts):
+        return [item async for item in (await asyncio.sleep(0) for part in itertools.chain(parts))]
+
+    async def main():
+        await listed([Part("listed")])
+        await streamed([Part("streamed")])
+        for pair in zip([Part(1), Part(2)], [Part(3), Part(4)]):
+            del pair
+            await asyncio.sleep(0)
+        for pair in {1: Part(5), 2: Part(6)}.items():
+            del pair
+            await asyncio.sleep(0)
+            break
+        gc.collect()
+        print("collected")
+
+    asyncio.run(main())
+"""
+
+CASES["a tracer that runs inside a probe"] = """
+    import gc, sys
+
+    class Part:
+        def __del__(self):
+            print("freed")
+
+    calls = {}
+
+    def trace(frame, event, argument):
+        calls[len(calls)] = None
+
+    async def walk(part):
+        for _ in range(1):
+            await asyncio.sleep(0)
+
+    async def main():
+        sys.settrace(trace)
+        await walk(Part())
+        sys.settrace(None)
+        gc.collect()
+        print("collected")
+
+    asyncio.run(main())
+"""
+
 CASES["a mocked socket class"] = """
     import socket
     from unittest import mock

@@ -141,7 +141,8 @@ class ExpressionFlow(FlowState):
             return self.whole(node, plan.KEYS, plan.DEREFERENCED)
         how = 0 if syntax.last_name(node) in ("items", "values") else plan.KEYS
         how |= plan.FOR_STATEMENT if getattr(self.statement, "iter", None) is node else 0
-        return self.value(node, plan.DEREFERENCED) | self.read(node, "iterate", "", self._walked_by(node), how)
+        name = "zip" if "zip" in map(syntax.last_name, ast.walk(node)) else ""
+        return self.value(node, plan.DEREFERENCED) | self.read(node, "iterate", name, self._walked_by(node), how)
 
     def _walked_by(self, node: ast.expr) -> str:
         """The spelling of the container, without what adapts it, as in `enumerate(table.items())`."""

@@ -60,8 +60,9 @@ class IterationProbe(ContainerProbe):
             read = self.read_whole(container, base)
             if not actor.is_task or not size_of(container, base):
                 return iterable
-            walk = self.begin_walk(container, actor, UNKNOWN, read)
-            rest = self.follow_each_step(iterable, container) if has_more else iterable
+            iterator = iter(iterable)  # which runs none of the program's code
+            walk = _Walk(self, iterator, container, UNKNOWN, read)
+            rest = self.follow_each_step(iterator, container) if has_more else iterator
             return map(second_argument, iter(walk, True), rest)
         except Exception as error:
             fault(error)
@@ -77,46 +78,50 @@ class IterationProbe(ContainerProbe):
             fault(error)
         return iterator
 
-    def begin_walk(self, container: object, actor: Actor, size: Token, read: Stamp | None) -> "_Walk":
-        box, holders = self.box_of(container, base_of(container)), self.watch.holders
-        stamp = holders.stamp_here(self, actor, Role.ITERATION)
-        holders.open(stamp, self.locations.shape(box), size)
-        return _Walk(self, container, box, stamp, read)
-
 
 @final
 class _Walk:
-    """Called before each advance. It dies with the loop's iterator, however the loop ends."""
+    """A loop's way through one container. It dies with the loop's iterator, however the loop ends."""
 
     probe: IterationProbe
-    container: object  # the real iterator holds it just as long. None in a trail, whose iterator may not
+    iterator: object  # and not the container, which that may let go of sooner
     box: Location
     stamp: Stamp
     read: Stamp | None
 
     def __init__(
-        self, probe: IterationProbe, container: object, box: Location, stamp: Stamp, read: Stamp | None
+        self, probe: IterationProbe, iterator: object, container: object, size: Token, read: Stamp | None
     ) -> None:
-        self.probe, self.container, self.box, self.stamp, self.read = probe, container, box, stamp, read
+        holders, box = probe.watch.holders, probe.box_of(container, base_of(container))
+        self.probe, self.iterator, self.box, self.read = probe, iterator, box, read
+        self.stamp = holders.stamp_here(probe, probe.roster.running(), Role.ITERATION)
+        holders.open(self.stamp, probe.locations.shape(box), size)
 
     def __call__(self) -> None:
+        """Before each advance."""
         try:
-            self.advance(self.container, bool(self.probe.watch.observers))
+            self.advance(bool(self.probe.watch.observers))
         except Exception as error:
             fault(error)
 
-    def advance(self, container: object, is_observed: bool) -> None:
+    def advance(self, is_observed: bool) -> None:
         watch, stamp = self.probe.watch, self.stamp
         if not watch.roster.is_on or not stamp.is_open:
             return
-        if self.box.deferred is not None:
-            catch_up(watch, self.box, container, base_of(container))
-        if (stamp.is_stale or is_observed) and stamp.actor is watch.roster.running():
-            access = watch.access(self.probe, stamp.actor, Op.ADVANCE, UNKNOWN, UNKNOWN)
-            access.size = size_of(container, base_of(container))
-            watch.advance(access, stamp)
+        if stamp.is_stale or is_observed or self.box.deferred is not None:
+            for container in containers_now_behind(self.iterator):
+                if address_of(container) == self.box.address:
+                    self._judge(container, is_observed)
         if self.read is not None and self.read.is_stale:
             watch.renew(self.read, self.read.token)  # each item is read when its turn comes
+
+    def _judge(self, container: object, is_observed: bool) -> None:
+        watch, stamp, base = self.probe.watch, self.stamp, base_of(container)
+        catch_up(watch, self.box, container, base)
+        if (stamp.is_stale or is_observed) and stamp.actor is watch.roster.running():
+            access = watch.access(self.probe, stamp.actor, Op.ADVANCE, UNKNOWN, UNKNOWN)
+            access.size = size_of(container, base)
+            watch.advance(access, stamp)
 
     def __del__(self) -> None:
         try:
@@ -145,8 +150,7 @@ class _Trail:
         walk: _Walk
         try:
             for walk in self.walks:
-                if walk.stamp.is_stale or walk.box.deferred is not None:
-                    self._advance(walk)
+                walk.advance(False)
         except Exception as error:
             fault(error)
 
@@ -156,11 +160,6 @@ class _Trail:
         except Exception as error:
             fault(error)
         return True
-
-    def _advance(self, walk: _Walk) -> None:
-        for container in containers_now_behind(self.iterator):
-            if address_of(container) == walk.box.address:
-                walk.advance(container, False)
 
     def _find_walks(self) -> None:
         earlier, self.walks = self.walks, []
@@ -179,6 +178,4 @@ class _Trail:
                 return walk
         probe.locations.tidy()
         catch_up(probe.watch, probe.box_of(container, base), container, base)
-        walk = probe.begin_walk(container, actor, size_of(container, base), None)
-        walk.container = None
-        return walk
+        return _Walk(probe, self.iterator, container, size_of(container, base), None)

@@ -132,7 +132,7 @@ class StepProbe(Mutator):
         if not Future.done(future):
             settling: Access | None = self._mark(future, _SETTLED).last
             if settling is not None:
-                self.watch.calls.note_stack(settling)
+                self.watch.note_suspect(settling)
             awaited: Any = future_awaited_by(future) if issubclass(type(future), Task) else None
             if issubclass(type(awaited), Future) and not Future.done(awaited):  # cancelling a task cancels that
                 self.locations.aspect(awaited, _SETTLED).last = settling

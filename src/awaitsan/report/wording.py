@@ -62,6 +62,7 @@ _ONE_TASK = "Do the work in one task or future that every caller awaits, or hold
 CURES = {
     "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is done.",
     "changed-before": "Check it where it is used, or let the writer wait for the calls that are under way.",
+    "member": "Test that it is still there just before you remove it, or catch the ValueError.",
     "once": _ONE_TASK,
     "used": "Hold one lock from the read to the write. To read again after the await would leave the awaited work "
     "with an old value.",

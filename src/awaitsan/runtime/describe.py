@@ -23,6 +23,7 @@ from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site
 
 _IGNORE = re.compile(r"#.*\bawaitsan:\s*ignore\b(?:\[([^\]]*)\])?")
+_LAST_KEY = re.compile(r"\[(?:[^][]|\[[^][]*\])*\]$")
 _LONGEST_SOURCE = 200
 _OPS = {Op.USE: "read", Op.ADVANCE: "iterate", Op.INSERT: "write", Op.APPEND: "add", Op.REMOVE: "delete"}
 _ROLES = {Role.READ: "read", Role.STORE: "write", Role.ITERATION: "iterate", Role.BEGINNING: "begin"}
@@ -206,8 +207,8 @@ def _state(race: Race) -> str:
     site, text = named.site, named.site.plan.text
     if site.is_variable:
         return text
-    if race.kind is Kind.MUTATED_DURING_ITERATION and race.subject is not None:
-        text = text.partition("[")[0]
+    if race.kind is Kind.MUTATED_DURING_ITERATION and race.subject is not None and site.name in ("", "setdefault"):
+        text = _LAST_KEY.sub("", text)
     if isinstance(named, Stamp):
         owner = "" if named.location.is_item else (race.other and race.other.owner) or race.then.owner
     else:

@@ -36,7 +36,9 @@ class Calls:
         call: Call
         if function.can_suspend:
             frame = program_frame()
-            self.leave(frame)  # a tracer's stack may have given it a record already
+            # A tracer's stack may have given it a record already, and must not give it another meanwhile.
+            actor.left, actor.left_frame = function, address_of(frame)
+            self.leave(frame)
             call = self._add(function, frame, actor, self.roster.next_tick())
             call.outer, actor.call = actor.call, call
             actor.generators += function.is_generator

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
-from awaitsan.plan import SitePlan, Sources, Statement, state_name
+from awaitsan.plan import DELETES, SitePlan, Sources, Statement, state_name
 from awaitsan.rules import failed_use
 from awaitsan.rules.case import UNKNOWN, Op, Role, agree
 from awaitsan.rules.failed_use import FailedUse, Failure
@@ -120,7 +120,8 @@ class Failures:
             start = places[0]._replace(line=line, statement=(line, line, 0, 0))  # a fingerprint has no text of it
             first = Stamp(_site_at(start, ""), actor, Role.BEGINNING, None, 0)
         cure = "future" if case.failure is Failure.SETTLED else "" if read.origin is None else "callback"
-        cure = "half-done" if case.is_half_done else "changed-before" if is_before and not cure else cure
+        cure = cure or ("changed-before" if is_before else "member" if error == "ValueError" else "")
+        cure = "half-done" if case.is_half_done else cure
         self._report(Race(Kind.FAILED_USE, first, read.heard, then, Harm.ERROR, error, cure=cure, subject=read))
 
     def _began_after(self, write: Access | None, places: list[_Place], function: Function) -> bool:
@@ -176,12 +177,18 @@ def _earlier_access(read: Access, places: list[_Place]) -> Site | None:
 
 
 def _was_replaced_meanwhile(read: Access, write: Access, failing: _Place) -> bool:
-    """Whether the task fails on an item of another container than the one that it had found in the same place."""
-    if not read.is_overtaken or write.op is not Op.SET or type(write.token) is not complex:
+    """Whether the task fails on an item of another container than the one that it had checked or filled there."""
+    if write.op is not Op.SET or type(write.token) is not complex:
         return False
     planned = read.site.plan
-    used = (site for site in failing.function.plan.sites if site.statement == failing.statement and site != planned)
-    return any(site.text.partition("[")[0] == planned.text for site in used)
+    of_it = [site for site in failing.function.plan.sites if site.text.partition("[")[0] == planned.text]
+    has_filled = any(site.statement < failing.statement and _adds(site, planned.text) for site in of_it)
+    is_used = any(site.statement == failing.statement and site != planned for site in of_it)
+    return is_used and (read.is_overtaken or has_filled)
+
+
+def _adds(site: SitePlan, container: str) -> bool:
+    return site.label in ("append", "add") if site.text == container else not (site.bit or site.flags & DELETES)
 
 
 def _frames_above(frame: FrameType | None, actor: Actor) -> Iterator[tuple[FrameType, int]]:

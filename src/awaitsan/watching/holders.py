@@ -45,7 +45,8 @@ class Holders:
     def stamp_here(self, site: Site, actor: Actor, role: Role) -> Stamp:
         function, frame = site.function, self.calls.frame_of(site)
         call: Call | None = None
-        if function.can_suspend and (not site.is_nested or function_in(code_in(frame)) is function):
+        # Nothing would drop the record of a comprehension's own frame.
+        if function.can_suspend and function_in(code_in(frame)) is function:
             call = self.calls.of_frame(frame, function, actor)
             callers = self.calls.callers_of_call(call, frame, actor, _MOST_FRAMES)
         else:

@@ -31,7 +31,7 @@ def _list_sorts() -> Table[_Sort]:
     mappings: list[dict[Any, Any]] = [{}, OrderedDict()]
     views: list[Any] = [view() for kind in mappings for view in (kind.keys, kind.values, kind.items)]
     ordered: list[Any] = [*views, {}, [], deque()]
-    iterators: list[Any] = [*map(iter, [*ordered, set()]), *map(reversed, ordered)]
+    iterators: list[Any] = [*map(iter, [*ordered, set(), bytearray()]), *map(reversed, ordered)]
     tools = [kind for kind in vars(itertools).values() if type(kind) is type and "__next__" in vars(kind)]
     groups: dict[_Sort, list[Any]] = {
         _VIEW: list(map(type, views)),

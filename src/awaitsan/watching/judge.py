@@ -77,7 +77,7 @@ class Judge:
         for kind, excuse in RULES:
             for first, other, case in cases:
                 if excuse(case) is None:
-                    subject = other if _is_found_by_its_iterator(first) else None
+                    subject = other if _is_found_by_its_iterator(first) or _is_zipped(first) else None
                     harm, cure = harm_of(kind, case), _cure(kind, case)
                     self._found(Race(kind, first, other, then, harm, cure=cure, subject=subject))
                     for stamp in (*stamps, *replaced):
@@ -167,6 +167,10 @@ def _cure(kind: Kind, case: Case) -> str:
 def _is_found_by_its_iterator(stamp: Stamp) -> bool:
     """The source of such a loop does not show which container it walks. Its stamp has the size."""
     return stamp.role is Role.ITERATION and stamp.seen is not UNKNOWN
+
+
+def _is_zipped(stamp: Stamp) -> bool:
+    return stamp.role is Role.ITERATION and stamp.site.name == "zip"
 
 
 def _first(stamp: Stamp) -> First:

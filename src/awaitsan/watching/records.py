@@ -71,12 +71,12 @@ class Actor:
     is_woken: bool
     epoch: int
     call: "Call | None"  # the innermost one that can suspend
-    left: Function | None  # of the latest call that ended in this step
+    left: Function | None  # of the latest call that began or ended in this step
     left_frame: int
     generators: int  # how many of its calls are generators, which leave `call` in doubt
     waiter: Link | None  # where its parent is waiting for it
     waiter_step: int  # the parent's step when that was looked up
-    has_stored: bool  # something that it may read back, or that takes a value away
+    has_stored: bool  # something that it may read back, or that may make another fail
     revisits: "dict[Location, dict[Stamp, None]] | None"  # the stamps that are judged if it comes back there
     revisited_items: "Table[dict[Stamp, None]] | None"  # those on items, by their `group`
     opaque_items: int  # how many of those are of mappings that cannot be looked into

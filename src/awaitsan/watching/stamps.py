@@ -89,8 +89,14 @@ class Watch:
         self.calls.note_stack(access)
         if self.context is not None and access.context is None:
             access.context = self.context()
-        if access.actor.name == "task":
-            access.actor.name = tasks.name_of(access.actor.real_task())
+        _note_name(access.actor)
+
+    def note_suspect(self, write: Access) -> None:
+        """It may make another task fail, by which time its own may be gone."""
+        self.calls.note_stack(write)
+        if not write.actor.has_stored:
+            write.actor.has_stored = True
+            _note_name(write.actor)
 
     def leave(self, function: Function, frame: FrameType, error: BaseException | None) -> None:
         call: Call | None = self.calls.running_in(frame)
@@ -311,6 +317,11 @@ class Watch:
             source.function.windows.append(window)
         source.window = window
         return window
+
+
+def _note_name(actor: Actor) -> None:
+    if actor.name == "task":
+        actor.name = tasks.name_of(actor.real_task())
 
 
 def _has_branch(reached: dict[Source, int]) -> bool:

@@ -171,8 +171,7 @@ def note_write(
     if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
         _remember(watch, access, own)
     elif access.token is None or access.is_removal():
-        watch.calls.note_stack(access)  # if it makes another task fail, the report needs it
-        actor.has_stored = True
+        watch.note_suspect(access)
     if actor.assigned is not None and not own.is_item:
         watch.calls.note_stack(access)
         access.is_kept, actor.assigned[own.key] = True, access
@@ -185,8 +184,8 @@ def note_write(
 
 def _remember(watch: Watch, access: Access, location: Location) -> None:
     """The location's last write stands for the stamp, until another actor replaces it."""
-    access.is_blind = access.actor.has_stored = True
-    watch.calls.note_stack(access)
+    access.is_blind = True
+    watch.note_suspect(access)
     window = access.site.window
     if window is not None and window.reached < CONTENDED:
         window.reach(RAN)
