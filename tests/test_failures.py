@@ -60,6 +60,75 @@ def test_the_container_that_a_task_filled_may_be_replaced(project, name, empty, 
     assert kinds(project, True, handle + f"else: self.{name} = {empty}") == [FAILED] * has_added
 
 
+@pytest.mark.parametrize(
+    ("mine", "theirs", "expected"),
+    [
+        ("pass", "self.link = None; self.link = None; self.link = None", [FAILED]),
+        ("self.link = None", "self.link = None", []),
+    ],
+)
+def test_the_first_store_of_none_is_to_blame(project, mine, theirs, expected):
+    handle = f"if self.items: self.items.pop(); {mine}; GAP; self.link.upper()\nelse: {theirs}"
+    assert kinds(project, True, handle, "link = 'open'") == expected
+
+
+REPLIES = """
+    import asyncio, socket, threading, uvloop
+
+    def settle(reply, value):
+        {guard}reply.set_result(value)
+
+    class Client(asyncio.Protocol):
+        def data_received(self, data):
+            settle(self.reply, data)
+
+    async def by_protocol(loop, reply):
+        near, far = socket.socketpair()
+        _, client = await loop.create_connection(Client, sock=near)
+        client.reply = reply
+        return lambda: far.send(b"late")
+
+    async def by_reader(loop, reply):
+        near, far = socket.socketpair()
+        loop.add_reader(near, lambda: settle(reply, near.recv(9)))
+        return lambda: far.send(b"late")
+
+    async def by_thread(loop, reply):
+        return threading.Thread(target=lambda: loop.call_soon_threadsafe(settle, reply, 1)).start
+
+    async def by_its_own_method(loop, reply):
+        return threading.Thread(target=lambda: loop.call_soon_threadsafe({callback}, 1)).start
+
+    async def wait(reply):
+        await reply
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        reply = loop.create_future()
+        answer = await {way}(loop, reply)
+        try:
+            {giving_up}
+        except TimeoutError:
+            pass
+        answer()
+        await asyncio.sleep(0.2)
+
+    {runner}.run(main())
+"""
+TIMEOUT = "await asyncio.wait_for(reply, 0.01)"
+CANCELLED = "waiter = asyncio.create_task(wait(reply)); await asyncio.sleep(0); waiter.cancel()"
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("way", ["by_protocol", "by_reader", "by_thread", "by_its_own_method"])
+@pytest.mark.parametrize(("runner", "giving_up"), [("asyncio", TIMEOUT), ("uvloop", TIMEOUT), ("asyncio", CANCELLED)])
+def test_a_reply_may_come_after_its_caller_gave_up(project, runner, giving_up, way, is_racy):
+    guard, callback = ("", "reply.set_result") if is_racy else ("if not reply.done(): ", "settle, reply")
+    project.watch(REPLIES.format(way=way, runner=runner, giving_up=giving_up, guard=guard, callback=callback))
+    found = [(finding["kind"], finding["error"], finding["other"] is None) for finding in project.findings()]
+    assert found == [(FAILED, "InvalidStateError", giving_up == TIMEOUT)] * is_racy
+
+
 READER = """
     async def read(self):
         await work()

@@ -205,6 +205,8 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ROOM,
         ({"first_is_truth_test": True}, E.STILL_HOLDS),
         ({"first_is_truth_test": True, "first_seen": 0}, None),
+        ({"then_finds_the_same_size": True}, E.STILL_HOLDS),
+        ({"then_finds_the_same_size": True, "then_op": Op.CLEAR}, None),
         ({"other_op": Op.REMOVE}, E.STILL_HOLDS),
         ({"then_op": Op.REPLACE}, None),
         ({"other_op": Op.REMOVE, "then_op": Op.REPLACE}, E.STILL_HOLDS),

@@ -213,6 +213,27 @@ def test_two_tasks_may_note_the_same_failure(project, clause, expected):
     assert kinds(project, True, handle) == expected
 
 
+@pytest.mark.parametrize(("taken", "expected"), [("self.others.pop()", []), ("self.others[0]", [CHECKED])])
+def test_a_size_that_is_back_to_what_was_checked_still_holds(project, taken, expected):
+    assert kinds(project, True, f"if not self.others: GAP; self.others.append(2)\nprint({taken})") == expected
+
+
+@pytest.mark.parametrize(
+    ("handle", "expected"),
+    [
+        ("if self.others: pass\nelse:\n    try: GAP\n    except OSError: raise", []),
+        ("try: int('x')\nexcept ValueError:\n    if self.others: raise\nGAP", [CHECKED]),
+    ],
+)
+def test_a_handler_raises_on_other_grounds_than_the_tests_around_it(project, handle, expected):
+    assert kinds(project, True, handle + "\nself.others.append(2)") == expected
+
+
+def test_a_private_attribute_is_named_as_the_source_spells_it(project):
+    assert kinds(project, True, "old = self.__tries; GAP; self.__tries = old + 1", "__tries = 0") == [LOST]
+    assert project.findings()[0]["state"] == "Service.__tries"
+
+
 def test_an_object_that_is_its_own_container_is_named_for_its_class(project):
     more = """
         class Tally(dict):
@@ -231,6 +252,12 @@ def test_an_object_that_is_its_own_container_is_named_for_its_class(project):
         ("link = self.link\nif not link: GAP; self.link = [link]", "one task or future that every caller awaits"),
         ("self.items.append(2); await work(list(self.items)); self.items.clear()", "reset it before the await"),
         ("if self.count < 1: await work(); self.count += 1", "would still let both do the awaited work"),
+        ("if self.link is None: await work(); self.link = [1]; self.link = [2]", "one task or future"),
+        (
+            "self.link = self.link or asyncio.Lock()\nif self.count < 1:\n"
+            "    async with self.link: await work(); self.count += 1",
+            "Check again after the await",
+        ),
         ("if self.items: await work(); self.items.pop()", "Check again after the await"),
     ],
 )

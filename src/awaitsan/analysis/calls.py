@@ -94,13 +94,15 @@ class CallFlow(ExpressionFlow):
         return sources | self._builtin_function(node, name, arguments)
 
     def _note_callbacks(self, call: Call) -> None:
-        """A container's own method has no code in which a probe could stand."""
+        """A container's own method has no code in which a probe could stand, nor has a future's."""
         for item in call.args:
             if type(item) is Call and syntax.last_name(item) == "partial":
                 self._note_callbacks(item)
             elif type(item) is Attribute and item.attr in vocabulary.RESIZERS:
                 how = 0 if item.attr in vocabulary.ADDERS else plan.DELETES
                 self.site(item, "defer", item.attr, syntax.spelling(item.value), how)
+            elif type(item) is Attribute and item.attr in vocabulary.OUTCOMES and "soon" in syntax.last_name(call):
+                self.site(item, "settle", item.attr, syntax.spelling(item.value))
 
     def _note_work(self, node: Call, owner: str, given: int) -> None:
         """The call may do anything with what it is given, and a thread can be interrupted in it."""

@@ -8,7 +8,18 @@ from awaitsan.analysis.syntax import Statements
 from awaitsan.plan import Point, Sources
 
 Role = Literal[
-    "attribute", "variable", "item", "method", "whole", "iterate", "augment", "reflect", "mutate", "receiver", "defer"
+    "attribute",
+    "variable",
+    "item",
+    "method",
+    "whole",
+    "iterate",
+    "augment",
+    "reflect",
+    "mutate",
+    "receiver",
+    "defer",
+    "settle",
 ]
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 

@@ -41,6 +41,7 @@ class FunctionFlow(AssignmentFlow):
         self._loop_exits: list[tuple[int, int, int]] = []
         self._jumps: list[list[Path]] = []
         self._is_in_a_nest = False
+        self._around_handler = 0  # tests that are no reason for what a handler raises
 
     def walk(self) -> None:
         if isinstance(self.scope.node, ast.Lambda):
@@ -82,7 +83,7 @@ class FunctionFlow(AssignmentFlow):
                 self.augment(node)
             case ast.Raise():
                 self.used(self.value(node.exc) | self.value(node.cause))
-                self.exited |= self.enclosing
+                self.exited |= self.enclosing & ~self._around_handler
                 return False
             case ast.Break() | ast.Continue():
                 self._leave_round(breaks=type(node) is ast.Break)
@@ -260,10 +261,11 @@ class FunctionFlow(AssignmentFlow):
             self._note_fallback(test)
         paths = [self.explore(partial(self._resume, [body], node.orelse), test)]
         interrupted = [self.stay(), Path(body.bindings, body.aged, 0, True)]
+        around = self._around_handler
         for handler in node.handlers:
-            self.context |= plan.IN_HANDLER
+            self.context, self._around_handler = outer | plan.IN_HANDLER, self.enclosing
             paths.append(self.explore(partial(self._resume, interrupted, handler.body), test))
-            self.context = outer
+            self.context, self._around_handler = outer, around
             for name in _given_constants(handler.body):
                 paths[-1].bindings[name] = paths[-1].bindings.get(name, 0) | self.whole_bits(test)
         falls_through = self.merge(paths)

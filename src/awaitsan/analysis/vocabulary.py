@@ -68,7 +68,8 @@ CATCH_ALL_ERRORS = frozenset({"", "Exception", "BaseException"})
 HARMLESS_TWICE = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire", "cancel", "suppress"})
 
 REFLECTORS = frozenset({"getattr", "hasattr", "setattr", "delattr"})
-SETTLERS = frozenset({"set_result", "set_exception", "cancel"})  # each works on a future only once
+OUTCOMES = frozenset({"set_result", "set_exception"})
+SETTLERS = OUTCOMES | {"cancel"}  # each works on a future only once
 SENDERS = frozenset({"put", "put_nowait", "send", "send_nowait", "set_result"})  # give an object to another task
 REGISTRARS = frozenset({"add_done_callback", "call_soon", "call_soon_threadsafe", "call_later", "call_at"})
 

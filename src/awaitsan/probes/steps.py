@@ -137,10 +137,27 @@ class StepProbe(Mutator):
             if issubclass(type(awaited), Future) and not Future.done(awaited):  # cancelling a task cancels that
                 self.locations.aspect(awaited, _SETTLED).last = settling
             return
-        location: Location | None = self.locations.find(future, _SETTLED)
-        actor = self.roster.running()
-        if location is not None and location.last is not None and location.last.actor is not actor:
-            self.watch.hear(self.watch.access(self, actor, _SET, UNKNOWN, UNKNOWN), location, location.last)
+        if self.name != "cancel":  # which never fails
+            self._hear_who_settled(future)
+
+    def _hear_who_settled(self, future: Any) -> Access | None:
+        location = self.locations.aspect(future, _SETTLED)
+        if location.last is None and not Future.cancelled(future):
+            return None  # only a cancellation, as by a timeout, is sure to have come from elsewhere
+        access = self.watch.access(self, self.roster.running(), _SET, UNKNOWN, UNKNOWN)
+        self.watch.hear(access, location, location.last)
+        return access if access.has_stack else None
+
+    def settle_soon(self, future: Any) -> Any:
+        """Its own method is to be the callback, so no watched code will see that fail."""
+        try:
+            if self.is_on() and issubclass(type(future), Future) and Future.done(future):
+                doomed = self._hear_who_settled(future)
+                if doomed is not None:
+                    self.watch.failures.foresee(doomed)
+        except Exception as error:
+            fault(error)
+        return future
 
     def send(self, value: Any) -> Any:
         """What the receiver writes there is a message, from now on."""

@@ -59,6 +59,7 @@ RULES = {
 
 # Where more is known than the kind. A lock in the process is no cure for a store: the next process has its own.
 _ONE_TASK = "Do the work in one task or future that every caller awaits, or hold one lock from the check to the act."
+_TEST_DONE = "A future takes one outcome. Test `done()` first, with no await in between."
 CURES = {
     "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is done.",
     "changed-before": "Check it where it is used, or let the writer wait for the calls that are under way.",
@@ -70,7 +71,9 @@ CURES = {
     "both": "Hold one lock from the check to the act. A second check would still let both do the awaited work.",
     "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",
     "callback": "Cancel or remove the callback when you change this, or let the callback check that it still applies.",
-    "future": "A future takes one outcome. Test `done()` first, with no await in between.",
+    "future": _TEST_DONE,
+    "future-before": _TEST_DONE,
+    "future-soon": "A future takes one outcome. Register a function that tests `done()` first.",
     **{
         f"{family}-{race}": f"{cure}, or add a version column. {lock}"
         for family, lock in (
@@ -92,6 +95,7 @@ CURES = {
     "or WATCH the key and retry.",
 }
 
+_OTHER_CAME_FIRST = ("half-done", "changed-before", "future-before", "future-soon")
 _VERBS = {
     "read": "reads",
     "write": "writes",
@@ -157,7 +161,7 @@ def advice(finding: Finding) -> tuple[str, str]:
     if finding._cure == "half-done":
         harm = f"{task} trusts what {other} wrote, while {other} is still in the middle of setting up."
     elif finding._cure == "changed-before":
-        harm = f"{other} changes it while {task} is waiting, before {task} gets here."
+        harm = f"{other} changes it before {task} gets here, and {task} does not allow for that."
     if finding.error:
         harm += f" {task} fails with {finding.error}."
     elif finding.harm is Harm.ERROR:
@@ -199,6 +203,8 @@ def steps(finding: Finding) -> list[Step]:
             action = "goes on iterating"
         elif access.op == "begin" and finding._cure == "callback":
             action = "is registered"
+        elif finding._cure == "future-soon" and not is_other:
+            action = "fails in it" if access is finding.then else "registers a callback"
         elif access is finding.then and finding.kind is Kind.FAILED_USE:
             action = "fails"
         is_child = not is_other and finding.first is not None and access.task.id != finding.first.task.id
@@ -217,8 +223,9 @@ def steps(finding: Finding) -> list[Step]:
     story = [step(finding.first)] if finding.first else []
     if finding.suspended:
         story.append(Step(False, task, "is suspended", finding.suspended, finding.suspended.source, None))
-    theirs = step(finding.other, True) if finding.other else Step(True, other, "changes it", None, "", None)
-    story.insert(0 if finding._cure in ("half-done", "changed-before") else len(story), theirs)
+    unseen = "cancels it" if finding.kind is Kind.FAILED_USE else "changes it"
+    theirs = step(finding.other, True) if finding.other else Step(True, other, unseen, None, "", None)
+    story.insert(0 if finding._cure in _OTHER_CAME_FIRST else len(story), theirs)
     return [*story, step(finding.then)]
 
 

@@ -123,6 +123,8 @@ class ExpressionRewriter:
         owner = self.expression(node.value)
         if site := sites.get("defer"):
             owner = call(self.catalog.site(SiteKind.CONTAINER, site), "defer", node.value, owner)
+        if site := sites.get("settle"):
+            owner = call(self.catalog.site(SiteKind.STEP, site), "settle_soon", node.value, owner)
         if site := sites.get("attribute"):
             probe, value = self._probe_for(node, site, READ)
             owner = call(self.catalog.site(SiteKind.ATTRIBUTE, site), probe, node.value, owner, *value)

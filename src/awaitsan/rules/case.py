@@ -116,6 +116,7 @@ class Then(NamedTuple):
     saves_old_value: bool = False
     moves_old_value: bool = False  # into another container
     leaves_it_empty: bool = False
+    finds_the_same_size: bool = False  # as when the first access asked for nothing but the size
     is_tested: bool = False  # a read that only feeds a branch
     is_in_later_call: bool = False  # of the function that stored it
     tests_own_flag: bool = False  # in the call that stored it, outside a loop's condition, and not against a kept value

@@ -82,6 +82,8 @@ def _changes_checked_container(case: Case) -> bool:
     if then.op is Op.REPLACE:
         # To start anew does not undo a removal. To keep a part, as with `queue[1:]`, may drop the wrong item.
         return other.op not in REMOVALS or flow.is_reread
+    if then.finds_the_same_size and then.op in CUMULATIVE:
+        return False  # the check would pass again
     if other.op in REMOVALS:
         # Fewer items are no reason not to add one, unless it was the items themselves that were checked.
         return first.extent is Extent.WHOLE and then.op is not Op.CLEAR

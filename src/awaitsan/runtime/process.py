@@ -132,7 +132,7 @@ class Process:
 
     def _callback_failed(self, loop: object, context: Any) -> None:
         roster = self.watch.roster
-        if roster.is_on and type(context) is dict and "handle" in context:
+        if roster.is_on and type(context) is dict and ("handle" in context or "protocol" in context):
             self.watch.fail(roster.lane().actor, None, context.get("exception"))
 
     def sweep_again_later(self, namespace: dict[str, Any]) -> None:

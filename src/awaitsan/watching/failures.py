@@ -72,9 +72,25 @@ class Failures:
                 self._found(read, case, places, type(error).__name__)
                 return
 
+    def foresee(self, settling: Access) -> None:
+        """The loop is asked to give an outcome to a future that has one."""
+        first = Stamp(settling.site, settling.actor, Role.BEGINNING, settling.callers, settling.tick)
+        error = asyncio.InvalidStateError.__name__
+        self._report(
+            Race(
+                Kind.FAILED_USE,
+                first,
+                settling.heard,
+                settling,
+                Harm.ERROR,
+                error,
+                cure="future-soon",
+                subject=settling,
+            )
+        )
+
     def _case(self, facts: FailedUse, read: Access, places: list[_Place]) -> FailedUse:
         write, actor = read.heard, read.actor
-        assert write is not None
         began = _began(read)
         reached = self._calls.reached_by(read)
         rests_on_it = any(
@@ -83,7 +99,10 @@ class Failures:
             for source in reached
         )
         rests_on_it |= read.frame == id(places[-1].frame) and read.site.plan.statement == places[-1].statement
-        is_current = read.tick > began and (actor.is_task or any(read.frame == id(place.frame) for place in places))
+        is_in_this_callback = read.step == actor.step and any(read.frame == id(place.frame) for place in places)
+        is_current = read.tick > began and (actor.is_task or is_in_this_callback)
+        if write is None:  # a future that unwatched code has cancelled, at a time that is not known
+            return facts._replace(rests_on_it=rests_on_it and is_current and facts.failure is Failure.SETTLED)
         is_trusted = rests_on_it or any(source.is_branched for source in reached)
         return facts._replace(
             rests_on_it=rests_on_it and is_current and not agree(write.before, write.token),
@@ -110,6 +129,7 @@ class Failures:
             first = Stamp(read.site, actor, Role.READ, read.callers, read.tick)
             first.seen = read.before
         elif read.origin is not None:
+            is_before = read.heard is not None and read.heard.tick < read.origin.tick
             first = Stamp(read.origin.site, actor, Role.BEGINNING, read.origin.callers, read.origin.tick)
         elif (earlier := _earlier_access(read, places)) is not None:
             is_before = self._began_after(read.heard, places, earlier.function)
@@ -119,15 +139,23 @@ class Failures:
             line = places[0].frame.f_code.co_firstlineno
             start = places[0]._replace(line=line, statement=(line, line, 0, 0))  # a fingerprint has no text of it
             first = Stamp(_site_at(start, ""), actor, Role.BEGINNING, None, 0)
-        cure = "future" if case.failure is Failure.SETTLED else "" if read.origin is None else "callback"
-        cure = cure or ("changed-before" if is_before else "member" if error == "ValueError" else "")
-        cure = "half-done" if case.is_half_done else cure
+        cure = _cure(case, is_before and read.heard is not None, read.origin is not None, error)
         self._report(Race(Kind.FAILED_USE, first, read.heard, then, Harm.ERROR, error, cure=cure, subject=read))
 
     def _began_after(self, write: Access | None, places: list[_Place], function: Function) -> bool:
         """Whether the write came while the task was still further up its stack."""
         call = self._calls.running_in(next(place.frame for place in places if place.function is function))
         return write is not None and (not write.actor.is_worker if call is None else call.began > write.tick)
+
+
+def _cure(case: FailedUse, is_changed_before: bool, is_registered: bool, error: str) -> str:
+    if case.is_half_done:
+        return "half-done"
+    if case.failure is Failure.SETTLED:
+        return "future-before" if is_changed_before else "future"
+    if is_registered:
+        return "callback"
+    return "changed-before" if is_changed_before else "member" if error == "ValueError" else ""
 
 
 def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
@@ -223,7 +251,10 @@ def _is_on_purpose(innermost: TracebackType) -> bool:
 def _began(read: Access) -> int:
     """When the task's outermost watched call began, or the callback was registered."""
     if not read.actor.is_task:
-        return read.step if read.origin is None else read.origin.tick
+        if read.actor.name != tasks.CALLBACK:
+            return read.step if read.origin is None else read.origin.tick
+        # A protocol's method has been waiting since some time before, and a thread registers work that it began before.
+        return 0 if read.origin is None or read.origin.actor.is_worker else read.origin.tick
     call = read.actor.call
     while call is not None and call.outer is not None:
         call = call.outer

@@ -166,7 +166,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             if (planned.handed | planned.lent) & bit and not _went_only_to_be_changed(stamp, then, influence, bit):
                 handed |= bool(planned.handed & bit)
                 lent |= bool(planned.lent & bit)
-            queued |= bool(influence.passed & bit) and _was_at_a_block(stamp, source)
+            queued |= bool(influence.passed & bit) and was_at_a_block(stamp, source)
             polled |= source.is_polled
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
     reread_at = 0
@@ -203,7 +203,7 @@ def _did_wait(stamp: Stamp, test: Source) -> bool:
     )
 
 
-def _was_at_a_block(stamp: Stamp, holder: Source) -> bool:
+def was_at_a_block(stamp: Stamp, holder: Source) -> bool:
     """Whether its holder was waiting to enter an `async with` when the other wrote."""
     where = stamp.suspended
     point = where.source.point if where is not None and where.source is not None else None

@@ -20,7 +20,7 @@ from awaitsan.rules.case import (
     differ,
     is_scalar,
 )
-from awaitsan.watching.influence import Influences, flow_between, influences_on, stores_what_it_read
+from awaitsan.watching.influence import Influences, flow_between, influences_on, stores_what_it_read, was_at_a_block
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Stamp
@@ -40,7 +40,7 @@ class Encounter:
         """A supposed write is one that only might have come in between."""
         stamp, then = self.stamp, self.then
         if is_supposed:
-            then = then._replace(now=now)
+            then = then._replace(now=now, finds_the_same_size=False)
         elif then.op is Op.REPLACE:
             then = then._replace(now=other.token)
         is_reread = self._is_fresh or self._reread_at > (0 if is_supposed else other.tick)
@@ -78,7 +78,7 @@ class Judge:
             for first, other, case in cases:
                 if excuse(case) is None:
                     subject = other if _is_found_by_its_iterator(first) or _is_zipped(first) else None
-                    harm, cure = harm_of(kind, case), _cure(kind, case)
+                    harm, cure = harm_of(kind, case), _cure(kind, case, was_at_a_block(first, first.source))
                     self._found(Race(kind, first, other, then, harm, cure=cure, subject=subject))
                     for stamp in (*stamps, *replaced):
                         if stamp.role is not Role.ITERATION:
@@ -153,15 +153,19 @@ def _is_set_up_twice(case: Case) -> bool:
     return was_empty and case.other.is_at_site_of_then and case.then.op is Op.SET and not case.flow.is_idle
 
 
-def _cure(kind: Kind, case: Case) -> str:
+def _cure(kind: Kind, case: Case, has_only_queued: bool) -> str:
     if case.first.is_on_thread:
         return "thread"
     if kind is Kind.LOST_UPDATE:
         if not case.flow.derived:
             return "" if case.flow.cuts else "reset"
         return "once" if case.flow.governed and _is_set_up_twice(case) else "used" if case.flow.handed else ""
-    both_passed_it = kind is Kind.CHECK_THEN_ACT and case.other.is_at_site_of_then
-    return "both" if both_passed_it and harm_of(kind, case) is None else ""
+    if kind is not Kind.CHECK_THEN_ACT or has_only_queued or harm_of(kind, case) is not None:
+        return ""
+    if case.other.is_at_site_of_then:
+        return "both"
+    both_made_one = type(case.other.token) is complex and type(case.then.token) is complex
+    return "once" if both_made_one and case.first.seen in (None, ABSENT) else ""
 
 
 def _is_found_by_its_iterator(stamp: Stamp) -> bool:
@@ -239,6 +243,7 @@ def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
         saves_old_value=bool(flags & plan.SAVED),
         moves_old_value=bool(flags & plan.MOVED),
         leaves_it_empty=then.op is Op.CLEAR or bool(flags & plan.EMPTIES),
+        finds_the_same_size=stamp.site.reads_shape and then.size == stamp.seen and then.size >= 0,
         is_tested=is_tested,
         is_in_later_call=is_same_function and has_ended,
         tests_own_flag=is_same_call and not is_polled and not flags & plan.COMPARED,

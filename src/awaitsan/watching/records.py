@@ -256,7 +256,7 @@ class Access:
     is_cumulative: bool
     moves_items: bool
     is_unnamed: bool  # it changes some keys of a mapping or a set, and does not say which
-    heard: "Access | None"  # the write that a read saw
+    heard: "Access | None"  # the write that a read saw, or that a write repeats
     is_overtaken: bool  # its task still relies on a read from before that write
     origin: "Access | None"  # the registration of the callback that made it
     order: object  # for `ordering`
@@ -269,6 +269,10 @@ class Access:
         self.size, self.frame, self.owner = -1, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = False
+
+    def first_of_its_run(self) -> "Access":
+        """To store None once more changes nothing, so the store that did is to blame."""
+        return self.heard if self.heard is not None and self.before is None and self.token is None else self
 
     def is_removal(self) -> bool:
         return self.op is _REMOVE or self.op is _CLEAR

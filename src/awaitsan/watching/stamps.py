@@ -186,10 +186,14 @@ class Watch:
                     stamp.unindex()
         return found
 
-    def hear(self, access: Access, location: Location, write: Access) -> None:
-        """If the task fails later on, this may be why."""
+    def hear(self, access: Access, location: Location, write: Access | None) -> None:
+        """If the task fails later on, this may be why. With no write, unwatched code made the change."""
         actor = access.actor
-        write.is_kept = True
+        if write is not None:
+            write = write.first_of_its_run()
+            write.is_kept = True
+            if write.actor is actor:
+                return
         access.heard, access.owner = write, location.owner
         self.calls.note_stack(access)
         if not actor.is_task:

@@ -151,6 +151,9 @@ def note_write(
         own.pending is not None or own.stale is not None or (own.last is not None and own.last.is_blind)
     ):
         _check_continuity(watch, access, own)
+    if access.token is None and access.before is None and own.last is not None and own.last.token is None:
+        access.heard = own.last.first_of_its_run()
+        access.heard.is_kept = True
     had_read = _judge_write(watch, access, touched, displaced) or own.read_in == actor.step
     for location in touched:
         if location.has_untried:
