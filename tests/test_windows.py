@@ -222,10 +222,12 @@ def test_a_size_that_is_back_to_what_was_checked_still_holds(project, taken, exp
     ("handle", "expected"),
     [
         ("if self.others: pass\nelse:\n    try: GAP\n    except OSError: raise", []),
-        ("try: int('x')\nexcept ValueError:\n    if self.others: raise\nGAP", [CHECKED]),
+        ("while self.others: break\nelse:\n    GAP\n    if self.link: raise OSError", []),
+        ("if self.others:\n    if not self.link: return\nelse: GAP", [CHECKED]),
+        ("if not self.others: GAP\nelse: GAP; return", [CHECKED]),
     ],
 )
-def test_a_handler_raises_on_other_grounds_than_the_tests_around_it(project, handle, expected):
+def test_a_branch_that_waits_may_leave_on_other_grounds_than_its_test(project, handle, expected):
     assert kinds(project, True, handle + "\nself.others.append(2)") == expected
 
 

@@ -41,7 +41,6 @@ class FunctionFlow(AssignmentFlow):
         self._loop_exits: list[tuple[int, int, int]] = []
         self._jumps: list[list[Path]] = []
         self._is_in_a_nest = False
-        self._around_handler = 0  # tests that are no reason for what a handler raises
 
     def walk(self) -> None:
         if isinstance(self.scope.node, ast.Lambda):
@@ -83,7 +82,7 @@ class FunctionFlow(AssignmentFlow):
                 self.augment(node)
             case ast.Raise():
                 self.used(self.value(node.exc) | self.value(node.cause))
-                self.exited |= self.enclosing & ~self._around_handler
+                self.exited |= self.enclosing
                 return False
             case ast.Break() | ast.Continue():
                 self._leave_round(breaks=type(node) is ast.Break)
@@ -118,7 +117,11 @@ class FunctionFlow(AssignmentFlow):
         if not body:  # as `explore` would, in less time
             self.cleared.clear()
             return self.stay()
-        return self.explore(partial(self.block, body), test)
+        kept = self.exited | ~test
+        path = self.explore(partial(self.block, body), test)
+        if path.falls_through and self.suspends(body):
+            self.exited &= kept  # if a branch that waits leaves at all, that is on other grounds than its test
+        return path
 
     def _if(self, node: ast.If) -> bool:
         test = self.test(node.test)
@@ -129,7 +132,6 @@ class FunctionFlow(AssignmentFlow):
                 self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
             if test and not node.orelse and node in self.scope.suspending:
                 self.waits |= test
-                self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
         return falls_through
 
@@ -261,11 +263,10 @@ class FunctionFlow(AssignmentFlow):
             self._note_fallback(test)
         paths = [self.explore(partial(self._resume, [body], node.orelse), test)]
         interrupted = [self.stay(), Path(body.bindings, body.aged, 0, True)]
-        around = self._around_handler
         for handler in node.handlers:
-            self.context, self._around_handler = outer | plan.IN_HANDLER, self.enclosing
+            self.context |= plan.IN_HANDLER
             paths.append(self.explore(partial(self._resume, interrupted, handler.body), test))
-            self.context, self._around_handler = outer, around
+            self.context = outer
             for name in _given_constants(handler.body):
                 paths[-1].bindings[name] = paths[-1].bindings.get(name, 0) | self.whole_bits(test)
         falls_through = self.merge(paths)
