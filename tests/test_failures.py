@@ -97,7 +97,9 @@ REPLIES = """
         return threading.Thread(target=lambda: loop.call_soon_threadsafe(settle, reply, 1)).start
 
     async def by_its_own_method(loop, reply):
-        return threading.Thread(target=lambda: loop.call_soon_threadsafe({callback}, 1)).start
+        def answer():
+            loop.call_soon_threadsafe({callback}, 1)
+        return threading.Thread(target=answer).start
 
     async def wait(reply):
         await reply
@@ -127,6 +129,61 @@ def test_a_reply_may_come_after_its_caller_gave_up(project, runner, giving_up, w
     project.watch(REPLIES.format(way=way, runner=runner, giving_up=giving_up, guard=guard, callback=callback))
     found = [(finding["kind"], finding["error"], finding["other"] is None) for finding in project.findings()]
     assert found == [(FAILED, "InvalidStateError", giving_up == TIMEOUT)] * is_racy
+
+
+@pytest.mark.parametrize(
+    ("future", "answer", "expected"),
+    [
+        ("asyncio.Future", "loop.call_soon(self.link.set_result, 1)", [FAILED]),
+        ("asyncio.Future", "assert self.link.cancel()", [FAILED]),
+        ("asyncio.Future", "loop.call_soon(id, self.link.set_result)", []),
+        ("asyncio.Future", "loop.call_soon(self.link.set_result, 1).cancel()", []),
+        ("self.Lenient", "loop.call_soon(self.link.set_result, 1)", []),
+        ("asyncio.new_event_loop().create_future", "loop.call_soon(int); loop.call_soon(self.link.set_result, 1)", []),
+    ],
+)
+def test_a_callback_is_foreseen_to_fail_only_if_it_must(project, future, answer, expected):
+    more = "class Lenient(asyncio.Future):\n    def set_result(self, value): pass"
+    start = f"self.items.pop(); self.link = {future}(); loop = self.link.get_loop()"
+    assert kinds(project, True, f"if self.items: {start}; GAP; {answer}\nelse: self.link.cancel()", more) == expected
+
+
+def test_a_timeout_of_its_own_is_no_rival(project):
+    handle = (
+        "reply = asyncio.Future()\ntry: await asyncio.wait_for(reply, 0.01)\nexcept TimeoutError: reply.set_result(1)"
+    )
+    assert kinds(project, True, handle) == []
+
+
+@pytest.mark.parametrize(("ending", "expected"), [("finally: pass", [FAILED]), ("except Exception: pass", [])])
+def test_a_protocol_may_catch_an_error_that_rests_on_an_earlier_change(project, ending, expected):
+    more = f"""
+        class Reader(asyncio.Protocol):
+            def data_received(self, data):
+                try: self.table.pop(data)
+                {ending}
+    """
+    handle = """
+if self.items:
+    self.items.pop()
+    near, far = __import__("socket").socketpair()
+    _, reader = await asyncio.get_running_loop().create_connection(self.Reader, sock=near)
+    reader.table = {b"k": 1}
+    del reader.table[b"k"]
+    far.send(b"k")
+    await asyncio.sleep(0.1)
+"""
+    assert kinds(project, True, handle, more) == expected
+
+
+def test_a_flag_that_is_set_to_none_again_may_be_trusted_too_early(project):
+    more = "error = None\nasync def connect(self): self.error = None; await work(); self.link = 'open'"
+    handle = """
+if self.items:
+    self.items.pop(); self.error = None; await self.connect()
+elif self.error is None: return self.link.upper()
+"""
+    assert kinds(project, True, handle, more) == [FAILED]
 
 
 READER = """

@@ -221,7 +221,7 @@ def test_a_size_that_is_back_to_what_was_checked_still_holds(project, taken, exp
 @pytest.mark.parametrize(
     ("handle", "expected"),
     [
-        ("if self.others: pass\nelse:\n    try: GAP\n    except OSError: raise", []),
+        ("if self.others:\n    if self.items: return\n    GAP\nelse: self.count += 1\nGAP", [CHECKED]),
         ("while self.others: break\nelse:\n    GAP\n    if self.link: raise OSError", []),
         ("if self.others:\n    if not self.link: return\nelse: GAP", [CHECKED]),
         ("if not self.others: GAP\nelse: GAP; return", [CHECKED]),

@@ -101,8 +101,14 @@ class CallFlow(ExpressionFlow):
             elif type(item) is Attribute and item.attr in vocabulary.RESIZERS:
                 how = 0 if item.attr in vocabulary.ADDERS else plan.DELETES
                 self.site(item, "defer", item.attr, syntax.spelling(item.value), how)
-            elif type(item) is Attribute and item.attr in vocabulary.OUTCOMES and "soon" in syntax.last_name(call):
-                self.site(item, "settle", item.attr, syntax.spelling(item.value))
+        match call.args:
+            case [Attribute(attr=name) as method, *_] if name in vocabulary.OUTCOMES and self._will_run_soon(call):
+                self.site(method, "settle", name, syntax.spelling(method.value))
+
+    def _will_run_soon(self, registration: Call) -> bool:
+        """Nobody can cancel a callback whose handle is thrown away."""
+        is_dropped = type(self.statement) is ast.Expr and self.statement.value is registration
+        return is_dropped and syntax.last_name(registration) in ("call_soon", "call_soon_threadsafe")
 
     def _note_work(self, node: Call, owner: str, given: int) -> None:
         """The call may do anything with what it is given, and a thread can be interrupted in it."""

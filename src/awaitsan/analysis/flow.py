@@ -117,11 +117,7 @@ class FunctionFlow(AssignmentFlow):
         if not body:  # as `explore` would, in less time
             self.cleared.clear()
             return self.stay()
-        kept = self.exited | ~test
-        path = self.explore(partial(self.block, body), test)
-        if path.falls_through and self.suspends(body):
-            self.exited &= kept  # if a branch that waits leaves at all, that is on other grounds than its test
-        return path
+        return self.explore(partial(self.block, body), test)
 
     def _if(self, node: ast.If) -> bool:
         test = self.test(node.test)
@@ -132,6 +128,7 @@ class FunctionFlow(AssignmentFlow):
                 self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
             if test and not node.orelse and node in self.scope.suspending:
                 self.waits |= test
+                self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
         return falls_through
 
@@ -188,7 +185,10 @@ class FunctionFlow(AssignmentFlow):
         self._rounds[node] = Path({name: self.locals.get(name, 0) for name in last.bindings}, self.aged, 0, True)
         if isinstance(node, ast.While) and all(_only_waits(item) for item in node.body):
             self.exited |= test  # what follows a loop that only waits relies on the awaited condition
-        self.merge([self.stay(), self._branch(node.orelse, breaking)])
+        earlier_exits, ending = self.exited, self._branch(node.orelse, breaking)
+        if ending.falls_through and self.suspends(node.orelse):
+            self.exited &= earlier_exits | ~breaking  # as after an `if` that waits
+        self.merge([self.stay(), ending])
 
     def _round(self, node: ast.While | ast.For | ast.AsyncFor, items: int, just_chosen: int) -> bool:
         # A filter counts as an `if` at the start of each round. So it governs only what follows an await.

@@ -19,7 +19,7 @@ from awaitsan.watching.items import (
     removal_of,
 )
 from awaitsan.watching.iterators import is_unwatched_collection
-from awaitsan.watching.layouts import parts_of
+from awaitsan.watching.layouts import few_parts_of
 from awaitsan.watching.native import refers_to
 from awaitsan.watching.records import Access, Actor, Location
 from awaitsan.watching.values import (
@@ -91,7 +91,7 @@ class Mutator(Probe):
     def change_within(self, owner: object) -> None:
         """A write to a library's collection, which a loop may be walking."""
         if is_unwatched_collection(type(owner)):
-            for part in parts_of(owner):
+            for part in few_parts_of(owner):
                 base = base_of(part)
                 box: Location | None = None if base is None else self.locations.find(part, None)
                 if box is not None and box.shape is not None and not _is_unread(box.shape):

@@ -11,7 +11,7 @@ from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import UNKNOWN, Marker, Op
 from awaitsan.watching.holders import HANDED
 from awaitsan.watching.layouts import namespace_of
-from awaitsan.watching.native import handled_error, program_frame, refers_to
+from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Call, Location, Stamp
 from awaitsan.watching.values import is_plain_key, takes_weak_references
 from awaitsan.watching.writes import note_write
@@ -137,8 +137,7 @@ class StepProbe(Mutator):
             if issubclass(type(awaited), Future) and not Future.done(awaited):  # cancelling a task cancels that
                 self.locations.aspect(awaited, _SETTLED).last = settling
             return
-        if self.name != "cancel":  # which never fails
-            self._hear_who_settled(future)
+        self._hear_who_settled(future)
 
     def _hear_who_settled(self, future: Any) -> Access | None:
         location = self.locations.aspect(future, _SETTLED)
@@ -151,9 +150,9 @@ class StepProbe(Mutator):
     def settle_soon(self, future: Any) -> Any:
         """Its own method is to be the callback, so no watched code will see that fail."""
         try:
-            if self.is_on() and issubclass(type(future), Future) and Future.done(future):
-                doomed = self._hear_who_settled(future)
-                if doomed is not None:
+            if self.is_on() and class_value(type(future), self.name, None) is vars(Future)[self.name]:
+                doomed = self._hear_who_settled(future) if Future.done(future) else None
+                if doomed is not None and Future.get_loop(future).is_running():
                     self.watch.failures.foresee(doomed)
         except Exception as error:
             fault(error)

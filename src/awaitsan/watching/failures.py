@@ -66,41 +66,32 @@ class Failures:
         names = {kind.__name__ for kind in type(error).__mro__ if kind not in _CATCH_ALL}
         facts = FailedUse(failure, _is_on_purpose(entries[-1]), any(_handles(*frame, names) for frame in frames))
         for read in sorted((actor.heard or {}).values(), key=lambda read: -read.tick):
-            case = self._case(facts, read, places)
-            if failed_use.excuse(case) is None:
-                actor.heard = None  # the error has more frames to leave
-                self._found(read, case, places, type(error).__name__)
-                return
+            began = _began(read, failure is Failure.SETTLED or catcher is None)
+            for write in _suspects(read, error):
+                case = self._case(facts, read, write, began, places)
+                if failed_use.excuse(case) is None:
+                    read.heard, actor.heard = write, None  # the error has more frames to leave
+                    self._found(read, case, places, type(error).__name__)
+                    return
 
     def foresee(self, settling: Access) -> None:
         """The loop is asked to give an outcome to a future that has one."""
         first = Stamp(settling.site, settling.actor, Role.BEGINNING, settling.callers, settling.tick)
-        error = asyncio.InvalidStateError.__name__
-        self._report(
-            Race(
-                Kind.FAILED_USE,
-                first,
-                settling.heard,
-                settling,
-                Harm.ERROR,
-                error,
-                cure="future-soon",
-                subject=settling,
-            )
-        )
+        race = Race(Kind.FAILED_USE, first, settling.heard, settling, Harm.ERROR, asyncio.InvalidStateError.__name__)
+        self._report(race._replace(cure="future-soon", subject=settling))
 
-    def _case(self, facts: FailedUse, read: Access, places: list[_Place]) -> FailedUse:
-        write, actor = read.heard, read.actor
-        began = _began(read)
-        reached = self._calls.reached_by(read)
+    def _case(
+        self, facts: FailedUse, read: Access, write: Access | None, began: int, places: list[_Place]
+    ) -> FailedUse:
+        actor, reached = read.actor, self._calls.reached_by(read)
         rests_on_it = any(
             reached.get(source) == id(place.frame) and source.function is place.function and source.bit & place.operands
             for place in places
             for source in reached
         )
         rests_on_it |= read.frame == id(places[-1].frame) and read.site.plan.statement == places[-1].statement
-        is_in_this_callback = read.step == actor.step and any(read.frame == id(place.frame) for place in places)
-        is_current = read.tick > began and (actor.is_task or is_in_this_callback)
+        is_on_the_stack = actor.is_task or any(read.frame == id(place.frame) for place in places)
+        is_current = is_on_the_stack and (read.tick > began if began else read.step == actor.step)
         if write is None:  # a future that unwatched code has cancelled, at a time that is not known
             return facts._replace(rests_on_it=rests_on_it and is_current and facts.failure is Failure.SETTLED)
         is_trusted = rests_on_it or any(source.is_branched for source in reached)
@@ -124,7 +115,7 @@ class Failures:
                 link.line, link.outer, then.callers = outer.line, then.callers, link
         if self._has_finding(then.site) or self._has_finding(read.site):
             return
-        is_before = not is_here
+        is_before = not is_here and read.origin is None
         if not is_here:
             first = Stamp(read.site, actor, Role.READ, read.callers, read.tick)
             first.seen = read.before
@@ -153,9 +144,9 @@ def _cure(case: FailedUse, is_changed_before: bool, is_registered: bool, error: 
         return "half-done"
     if case.failure is Failure.SETTLED:
         return "future-before" if is_changed_before else "future"
-    if is_registered:
-        return "callback"
-    return "changed-before" if is_changed_before else "member" if error == "ValueError" else ""
+    if is_changed_before:
+        return "changed-before"
+    return "callback" if is_registered else "member" if error == "ValueError" else ""
 
 
 def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
@@ -248,13 +239,24 @@ def _is_on_purpose(innermost: TracebackType) -> bool:
     return not any(site.statement[0] <= line <= site.statement[1] for site in function.plan.sites if site.is_asserted)
 
 
-def _began(read: Access) -> int:
-    """When the task's outermost watched call began, or the callback was registered."""
+def _suspects(read: Access, error: BaseException) -> list[Access | None]:
+    if read.heard is None:
+        is_own_timeout = issubclass(type(error.__context__), (TimeoutError, asyncio.CancelledError))
+        return [] if is_own_timeout else [None]
+    writes = dict.fromkeys([read.heard, read.heard.first_of_its_run()])
+    return [write for write in writes if write.actor is not read.actor]
+
+
+def _began(read: Access, is_grave: bool) -> int:
+    """When the task's outermost watched call began, or the callback was registered.
+
+    A protocol's method has been waiting since some time before, and a thread registers work that it began before. If
+    the error is grave, any earlier write may be to blame then.
+    """
     if not read.actor.is_task:
-        if read.actor.name != tasks.CALLBACK:
-            return read.step if read.origin is None else read.origin.tick
-        # A protocol's method has been waiting since some time before, and a thread registers work that it began before.
-        return 0 if read.origin is None or read.origin.actor.is_worker else read.origin.tick
+        if is_grave and read.actor.name == tasks.CALLBACK and (read.origin is None or read.origin.actor.is_worker):
+            return 0
+        return read.step if read.origin is None else read.origin.tick
     call = read.actor.call
     while call is not None and call.outer is not None:
         call = call.outer

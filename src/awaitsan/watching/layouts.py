@@ -29,6 +29,7 @@ NOWHERE = Marker("no location")  # such as a property whose body is watched
 namespace_of_class = vars(type)["__dict__"].__get__
 _get = object.__getattribute__
 _MAPPING = "the items"  # stands among a class's attributes, and is none
+_MOST_FIELDS: Final = 64
 _MOST_NAMES: Final = 1024  # of one class
 
 
@@ -182,6 +183,12 @@ def parts_of(owner: object) -> list[object]:
     """Its slots and its dict, and the values of its attributes."""
     parts, namespace = referents_of(owner), namespace_of(owner)
     return parts if namespace is None else [namespace, *parts, *namespace.values()]
+
+
+def few_parts_of(owner: object) -> list[object]:
+    """Only its dict, if that is so large that it must hold the owner's items."""
+    namespace = namespace_of(owner)
+    return [namespace] if namespace is not None and len(namespace) > _MOST_FIELDS else parts_of(owner)
 
 
 def _own_containers(owner: object) -> list[object]:

@@ -190,10 +190,9 @@ class Watch:
         """If the task fails later on, this may be why. With no write, unwatched code made the change."""
         actor = access.actor
         if write is not None:
-            write = write.first_of_its_run()
-            write.is_kept = True
             if write.actor is actor:
                 return
+            write.is_kept = True
         access.heard, access.owner = write, location.owner
         self.calls.note_stack(access)
         if not actor.is_task:
