@@ -58,6 +58,34 @@ def test_a_child_may_use_what_its_parent_checked(project, is_racy):
 
 
 @is_racy_or_not
+@pytest.mark.parametrize("work", ["gather(self.child())", "to_thread(self.job)", "wait_for(self.child(), 9)"])
+@pytest.mark.parametrize(
+    "way_in",
+    [
+        "[_ async for _ in self.opened()]",
+        "await anext(self.opened(), None)",
+        "async with contextlib.asynccontextmanager(self.opened)(): pass",
+        "await self.Awaitable(self.open())",
+    ],
+)
+def test_a_task_may_wait_from_inside_a_generator_or_an_awaitable(project, way_in, work, is_racy):
+    more = f"""
+        lock = asyncio.Lock()
+        class Awaitable:
+            def __init__(self, work): self.work = work
+            def __await__(self): return self.work.__await__()
+        def job(self): time.sleep(0.1); self.link = object()
+        async def child(self): await work(); self.link = object()
+        async def open(self):
+            async with {"contextlib.nullcontext()" if is_racy else "self.lock"}:
+                if self.link is None: await asyncio.{work}
+        async def opened(self):
+            yield await self.open()
+    """
+    assert kinds(project, True, way_in, more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
 def test_a_shielded_child_is_awaited(project, is_racy):
     stale, fresh = "self.save(self.count + 1)", "self.save(1)"
     assert kinds(project, True, f"await asyncio.shield({stale if is_racy else fresh})") == [LOST] * is_racy

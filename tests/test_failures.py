@@ -186,6 +186,38 @@ elif self.error is None: return self.link.upper()
     assert kinds(project, True, handle, more) == [FAILED]
 
 
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "use", ["self.table[KEY]", "del self.table[KEY]", "self.table.pop(KEY)", "self.table.get(KEY).real"]
+)
+@pytest.mark.parametrize("removal", ["self.table.clear()", "del self.table[KEY]"])
+def test_a_key_may_compare_in_a_way_of_its_own(project, removal, use, is_racy):
+    more = """
+        class Key:
+            def __hash__(self): return 1
+            def __eq__(self, other): return self is other
+        key = Key()
+    """
+    fill = "self.table.update([(KEY, 1), (2, 2)])"
+    handle = f"if self.items: self.items.pop(); {fill}; GAP; {use}\nelse: {'pass' if is_racy else fill}; {removal}"
+    assert kinds(project, is_racy, handle.replace("KEY", "self.key"), more) == [FAILED] * is_racy
+
+
+@is_racy_or_not
+def test_what_is_half_set_up_may_be_in_another_module(project, is_racy):
+    project.write(
+        "store.py",
+        """
+        class Store:
+            link = None
+            async def open(self): self.link = "open"
+            def query(self): return self.link.upper()
+    """,
+    )
+    handle = "if not self.count: self.count = 1; GAP; await self.store.open()\nreturn self.store.query()"
+    assert kinds(project, is_racy, handle, "store = __import__('store').Store()") == [FAILED] * is_racy
+
+
 READER = """
     async def read(self):
         await work()

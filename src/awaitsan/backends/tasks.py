@@ -1,11 +1,12 @@
 """What can be asked of a task on asyncio, uvloop or trio."""
 
 import asyncio
+import gc
 import sys
 import threading
 from collections.abc import Callable
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
-from types import CodeType, CoroutineType, FrameType, FunctionType, GeneratorType
+from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, FunctionType, GeneratorType
 from typing import Any
 
 CALLBACK = "loop callback"
@@ -17,6 +18,8 @@ task_of_loop: Callable[[asyncio.AbstractEventLoop], object] = (
 _TASK_CLASSES: tuple[Any, ...] = asyncio.Task, vars(asyncio.tasks)["_PyTask"]
 _JOINING = ("wait_for", "_wait", "TaskGroup.__aexit__", "NurseryManager.__aexit__")
 _WAITING_FOR_A_THREAD = ("to_thread", "to_thread_run_sync", "AsyncIOBackend.run_sync_in_worker_thread")
+# The interpreter names these classes nowhere. Each refers first to what it runs.
+_WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper", "anext_awaitable")
 _MOST_GATHERED_SEARCHED = 64
 
 
@@ -107,6 +110,10 @@ def suspended_frames(coroutine: object) -> list[FrameType]:
             inner, frame = coroutine.cr_await, coroutine.cr_frame
         elif type(coroutine) is GeneratorType and coroutine.gi_suspended:
             inner, frame = coroutine.gi_yieldfrom, coroutine.gi_frame
+        elif frames and type(coroutine) is AsyncGeneratorType:  # what awaits it is suspended, and so it is too
+            inner, frame = coroutine.ag_await, coroutine.ag_frame
+        elif frames and type(type(coroutine)) is type and type(coroutine).__name__ in _WRAPPERS:
+            inner, frame = next(iter(gc.get_referents(coroutine)), None), None
         else:
             return frames
         if frame is not None:

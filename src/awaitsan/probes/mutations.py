@@ -283,6 +283,8 @@ class Mutator(Probe):
         if box.deferred is not None:
             allow_for(box.deferred, access, type(container))
         if item is not None and item.last is not None:
+            if op is _REMOVE and old is UNKNOWN and has_keys and item.last.is_removal() and not access.is_tolerant:
+                watch.hear(watch.access(self, actor, _USE, ABSENT, UNKNOWN), item, item.last)
             if base is OPAQUE:
                 access.before = item.last.token
             if box.stale and item.last.has_stack:

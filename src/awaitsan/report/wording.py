@@ -199,6 +199,8 @@ def steps(finding: Finding) -> list[Step]:
         action = f"{_VERBS.get(access.op, access.op)} {access._shown_value}".strip()
         if is_other and finding.evidence is Evidence.PREDICTED:
             action = f"could {access.op} here"
+        elif is_other and finding.error == "InvalidStateError":
+            action = "cancels or settles it"
         elif access is finding.then and access.op == "iterate":
             action = "goes on iterating"
         elif access.op == "begin" and finding._cure == "callback":

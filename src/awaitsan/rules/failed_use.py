@@ -43,7 +43,7 @@ def excuse(case: FailedUse) -> Excuse | None:
 
 
 def _explains(case: FailedUse) -> bool:
-    is_gone = case.seen is ABSENT and case.op in REMOVALS
+    is_gone = (case.seen is ABSENT or case.seen is UNKNOWN) and case.op in REMOVALS
     if case.failure is Failure.MISSING:
         return is_gone or case.op is Op.REPLACE
     if case.failure is Failure.NONE:

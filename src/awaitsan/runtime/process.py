@@ -41,6 +41,7 @@ class Process:
         self.collector = Collector(self.builder, self._describe)
         self.watch = Watch(self.collector.report)
         self.linker = Linker(self.watch)
+        self.watch.failures.functions = self.linker.functions
         self.instrumenter = Instrumenter(scope, self.linker)
         self.coverage = Coverage(self.linker.functions, self.builder.relative_path)
         self.spawns = Spawns(self.watch.calls, self._use_trio)

@@ -1,14 +1,12 @@
 """An error is leaving watched code. Finds out whether it rests on another actor's write."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from opcode import opmap
-from types import FrameType, TracebackType
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from types import CodeType, FrameType
 
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
-from awaitsan.plan import DELETES, SitePlan, Sources, Statement, state_name
+from awaitsan.plan import DELETES, SitePlan, state_name
 from awaitsan.rules import failed_use
 from awaitsan.rules.case import UNKNOWN, Op, Role, agree
 from awaitsan.rules.failed_use import FailedUse, Failure
@@ -16,57 +14,22 @@ from awaitsan.watching.calls import Calls
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, function_in
-
-_RAISE = opmap["RAISE_VARARGS"]
-_CATCH_ALL = (Exception, BaseException, object)
-_MOST_FRAMES = 100
-
-
-class _Place(NamedTuple):
-    """The statement at which a watched call stood when the error passed."""
-
-    frame: FrameType
-    function: Function
-    line: int
-    statement: Statement
-    operands: Sources
-
-
-def failure_of(error: BaseException) -> Failure | None:
-    kind = type(error)
-    if kind is KeyError or kind is IndexError:
-        return Failure.MISSING
-    if kind is asyncio.InvalidStateError or kind is AssertionError:
-        return Failure.ASSERTION if kind is AssertionError else Failure.SETTLED
-    if kind is not AttributeError and kind is not TypeError and kind is not RuntimeError and kind is not ValueError:
-        return None
-    message = error.args[0] if error.args and type(error.args[0]) is str else ""
-    if kind is ValueError:
-        return Failure.MISSING if message.endswith(("not in list", "not in deque")) else None
-    if kind is RuntimeError:
-        return Failure.RESIZED if message.endswith("during iteration") else None
-    return Failure.NONE if "NoneType" in message else Failure.MISSING if kind is AttributeError else None
+from awaitsan.watching.tracebacks import Place, describe_error
 
 
 class Failures:
     def __init__(self, calls: Calls, report: Callable[[Race], None], has_finding: Callable[[Site], bool]) -> None:
         self._calls, self._report, self._has_finding = calls, report, has_finding
+        self.functions: Mapping[str, list[Function]] = {}  # by the path of their module
 
     def judge(self, actor: Actor, catcher: FrameType | None, error: BaseException) -> None:
         """`catcher` is the frame that the error has reached."""
-        failure = failure_of(error)
-        traceback = None if failure is None else error.__traceback__  # of any other class, that could run its code
-        if failure is None or traceback is None or (catcher is not None and traceback.tb_frame is not catcher):
+        described = describe_error(error, catcher, actor)
+        if described is None:
             return
-        entries = list(_entries(traceback))
-        places = [place for entry in entries if (place := _place_of(entry))]
-        if not places:
-            return
-        frames = [*((entry.tb_frame, entry.tb_lineno) for entry in entries), *_frames_above(catcher, actor)]
-        names = {kind.__name__ for kind in type(error).__mro__ if kind not in _CATCH_ALL}
-        facts = FailedUse(failure, _is_on_purpose(entries[-1]), any(_handles(*frame, names) for frame in frames))
+        facts, places = described
         for read in sorted((actor.heard or {}).values(), key=lambda read: -read.tick):
-            began = _began(read, failure is Failure.SETTLED or catcher is None)
+            began = _began(read, facts.failure is Failure.SETTLED or catcher is None)
             for write in _suspects(read, error):
                 case = self._case(facts, read, write, began, places)
                 if failed_use.excuse(case) is None:
@@ -80,9 +43,7 @@ class Failures:
         race = Race(Kind.FAILED_USE, first, settling.heard, settling, Harm.ERROR, asyncio.InvalidStateError.__name__)
         self._report(race._replace(cure="future-soon", subject=settling))
 
-    def _case(
-        self, facts: FailedUse, read: Access, write: Access | None, began: int, places: list[_Place]
-    ) -> FailedUse:
+    def _case(self, facts: FailedUse, read: Access, write: Access | None, began: int, places: list[Place]) -> FailedUse:
         actor, reached = read.actor, self._calls.reached_by(read)
         rests_on_it = any(
             reached.get(source) == id(place.frame) and source.function is place.function and source.bit & place.operands
@@ -101,10 +62,33 @@ class Failures:
             op=Op.REPLACE if _was_replaced_meanwhile(read, write, places[-1]) else write.op,
             is_during_call=write.tick > began,
             is_by_awaited_child=_is_by_awaited_child(read, write),
-            is_half_done=is_current and is_trusted and _is_half_done(write, places[-1]),
+            is_half_done=is_current and is_trusted and self._is_half_done(write, places[-1]),
         )
 
-    def _found(self, read: Access, case: FailedUse, places: list[_Place], error: str) -> None:
+    def _is_half_done(self, write: Access, failing: Place) -> bool:
+        """Whether the writer is still suspended in that call, which has yet to write what the statement reads."""
+        if write.call is None or write.call.frame is None:
+            return False
+        frames = tasks.suspended_frames(tasks.coroutine_of(write.actor.real_task()))
+        if write.call.frame not in frames:
+            return False
+        codes = [frame.f_code for frame in frames[frames.index(write.call.frame) :]]
+        writers = [*filter(None, map(function_in, codes)), *self._named_by(codes, failing.function)]
+        to_write = {name for function in writers for name in function.plan.writes} - {write.site.state_name}
+        read = (site for site in failing.function.plan.sites if site.bit & failing.operands)
+        return any(state_name(site.text) in to_write for site in read)
+
+    def _named_by(self, codes: list[CodeType], failing: Function) -> Iterator[Function]:
+        """The methods of the failing class that this code may call, from any module."""
+        owner, names = failing.plan.qualname.rpartition(".")[0], {name for code in codes for name in code.co_names}
+        for function in self.functions.get(failing.module.path, ()):
+            if not function.is_prepared:
+                function.prepare()
+            its_owner, _, name = function.plan.qualname.rpartition(".")
+            if its_owner == owner and name in names:
+                yield function
+
+    def _found(self, read: Access, case: FailedUse, places: list[Place], error: str) -> None:
         place, actor = places[-1], read.actor
         is_here = read.frame == id(place.frame) and read.site.plan.statement == place.statement
         then = read if is_here else Access(_site_at(place, read.site.plan.text), actor, Op.USE, UNKNOWN, UNKNOWN, 0)
@@ -133,7 +117,7 @@ class Failures:
         cure = _cure(case, is_before and read.heard is not None, read.origin is not None, error)
         self._report(Race(Kind.FAILED_USE, first, read.heard, then, Harm.ERROR, error, cure=cure, subject=read))
 
-    def _began_after(self, write: Access | None, places: list[_Place], function: Function) -> bool:
+    def _began_after(self, write: Access | None, places: list[Place], function: Function) -> bool:
         """Whether the write came while the task was still further up its stack."""
         call = self._calls.running_in(next(place.frame for place in places if place.function is function))
         return write is not None and (not write.actor.is_worker if call is None else call.began > write.tick)
@@ -149,39 +133,17 @@ def _cure(case: FailedUse, is_changed_before: bool, is_registered: bool, error: 
     return "callback" if is_registered else "member" if error == "ValueError" else ""
 
 
-def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
-    while traceback is not None:
-        yield traceback
-        traceback = traceback.tb_next
-
-
-def _place_of(entry: TracebackType) -> _Place | None:
-    function, line = function_in(entry.tb_frame.f_code), entry.tb_lineno or 0
-    around = [item for item in function.plan.operands if item[0][0] <= line <= item[0][1]] if function else []
-    if function is None or not around:
-        return None
-    if len(around) > 1:  # as in `if items: items.pop()`
-        start = line, function.points.position(entry.tb_frame.f_code, entry.tb_lasti)[2] or 0
-        around = [item for item in around if _holds(item[0], start)] or around
-    return _Place(entry.tb_frame, function, line, *min(around, key=lambda item: item[0][1] - item[0][0]))
-
-
-def _holds(statement: Statement, position: tuple[int, int]) -> bool:
-    first, last, start, end = statement
-    return (first, start) <= position < (last, end or 0)
-
-
-def _site_at(place: _Place, text: str) -> Site:
+def _site_at(place: Place, text: str) -> Site:
     return _site_in(place, SitePlan(state_name(text), text, place.line, place.line, 0, 0, 0, 0, 0, place.statement))
 
 
-def _site_in(place: _Place, planned: SitePlan) -> Site:
+def _site_in(place: Place, planned: SitePlan) -> Site:
     site = Site(place.function, -1)
     site.follow(planned)
     return site
 
 
-def _earlier_access(read: Access, places: list[_Place]) -> Site | None:
+def _earlier_access(read: Access, places: list[Place]) -> Site | None:
     """Of the same state, where the source shows that a failing call must have made one before it got here."""
     for place in reversed(places):
         planned, guards = place.function.plan, 0
@@ -195,7 +157,7 @@ def _earlier_access(read: Access, places: list[_Place]) -> Site | None:
     return None
 
 
-def _was_replaced_meanwhile(read: Access, write: Access, failing: _Place) -> bool:
+def _was_replaced_meanwhile(read: Access, write: Access, failing: Place) -> bool:
     """Whether the task fails on an item of another container than the one that it had checked or filled there."""
     if write.op is not Op.SET or type(write.token) is not complex:
         return False
@@ -208,35 +170,6 @@ def _was_replaced_meanwhile(read: Access, write: Access, failing: _Place) -> boo
 
 def _adds(site: SitePlan, container: str) -> bool:
     return site.label in ("append", "add") if site.text == container else not (site.bit or site.flags & DELETES)
-
-
-def _frames_above(frame: FrameType | None, actor: Actor) -> Iterator[tuple[FrameType, int]]:
-    """Its callers within the task, and those of a parent that is waiting for it."""
-    root = getattr(tasks.coroutine_of(actor.real_task()), "cr_frame", None)
-    for _ in range(_MOST_FRAMES):
-        if frame is None or frame is root or frame.f_back is None:
-            break
-        frame = frame.f_back
-        yield frame, frame.f_lineno or 0
-    if actor.parent is not None and tasks.is_awaited(actor.real_task(), actor.parent.real_task(), True):
-        for waiting in tasks.suspended_frames(tasks.coroutine_of(actor.parent.real_task())):
-            yield waiting, waiting.f_lineno or 0
-
-
-def _handles(frame: FrameType, line: int, names: set[str]) -> bool:
-    function = function_in(frame.f_code)
-    if function is None:
-        return not names.isdisjoint(frame.f_code.co_names)  # with no plan, to mention it has to do
-    return any(first <= line <= last and names.intersection(named) for first, last, named in function.plan.handlers)
-
-
-def _is_on_purpose(innermost: TracebackType) -> bool:
-    code, line = innermost.tb_frame.f_code, innermost.tb_lineno or 0
-    function = function_in(code)
-    if function is None or code.co_code[innermost.tb_lasti] != _RAISE:
-        return False
-    # Not the assertions of a test, which pytest has turned into `raise` statements.
-    return not any(site.statement[0] <= line <= site.statement[1] for site in function.plan.sites if site.is_asserted)
 
 
 def _suspects(read: Access, error: BaseException) -> list[Access | None]:
@@ -273,15 +206,3 @@ def _is_by_awaited_child(read: Access, write: Access) -> bool:
         call = call.outer
     may_be_joined = child.heir is actor or child.is_worker or not child.has_stored  # which `heir` depends on
     return may_be_joined or call is None or child.descends_from(actor, call.began)
-
-
-def _is_half_done(write: Access, failing: _Place) -> bool:
-    """Whether the writer is still suspended in that call, which has yet to write what the failing statement reads."""
-    if write.call is None or write.call.frame is None:
-        return False
-    frames = tasks.suspended_frames(tasks.coroutine_of(write.actor.real_task()))
-    if write.call.frame not in frames:
-        return False
-    functions = filter(None, (function_in(frame.f_code) for frame in frames[frames.index(write.call.frame) :]))
-    to_write = {name for function in functions for name in function.plan.writes} - {write.site.state_name}
-    return any(state_name(site.text) in to_write for site in failing.function.plan.sites if site.bit & failing.operands)

@@ -133,7 +133,7 @@ def _has_other_keys(container: Any, base: Any) -> bool:
 def peek_item(container: Any, base: Any, key: Any) -> object:
     if base is dict or base is set:
         if not can_look_up(key) or _has_other_keys(container, base):
-            return UNKNOWN
+            return UNKNOWN if size_of(container, base) else ABSENT
         if type(container) is dict:
             table: dict[object, object] = container
             return table.get(key, ABSENT)

@@ -1,0 +1,111 @@
+"""Reads an error and its traceback: what broke, at which statements, and whether the program expected it."""
+
+import asyncio
+from collections.abc import Iterator
+from opcode import opmap
+from types import FrameType, TracebackType
+from typing import NamedTuple
+
+from awaitsan.backends import tasks
+from awaitsan.plan import Sources, Statement
+from awaitsan.rules.failed_use import FailedUse, Failure
+from awaitsan.watching.records import Actor
+from awaitsan.watching.sites import Function, function_in
+
+_RAISE = opmap["RAISE_VARARGS"]
+_CATCH_ALL = (Exception, BaseException, object)
+_MOST_FRAMES = 100
+
+
+class Place(NamedTuple):
+    """The statement at which a watched call stood when the error passed."""
+
+    frame: FrameType
+    function: Function
+    line: int
+    statement: Statement
+    operands: Sources
+
+
+def failure_of(error: BaseException) -> Failure | None:
+    kind = type(error)
+    if kind is KeyError or kind is IndexError:
+        return Failure.MISSING
+    if kind is asyncio.InvalidStateError or kind is AssertionError:
+        return Failure.ASSERTION if kind is AssertionError else Failure.SETTLED
+    if kind is not AttributeError and kind is not TypeError and kind is not RuntimeError and kind is not ValueError:
+        return None
+    message = error.args[0] if error.args and type(error.args[0]) is str else ""
+    if kind is ValueError:
+        return Failure.MISSING if message.endswith(("not in list", "not in deque")) else None
+    if kind is RuntimeError:
+        return Failure.RESIZED if message.endswith("during iteration") else None
+    return Failure.NONE if "NoneType" in message else Failure.MISSING if kind is AttributeError else None
+
+
+def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
+    while traceback is not None:
+        yield traceback
+        traceback = traceback.tb_next
+
+
+def _place_of(entry: TracebackType) -> Place | None:
+    function, line = function_in(entry.tb_frame.f_code), entry.tb_lineno or 0
+    around = [item for item in function.plan.operands if item[0][0] <= line <= item[0][1]] if function else []
+    if function is None or not around:
+        return None
+    if len(around) > 1:  # as in `if items: items.pop()`
+        start = line, function.points.position(entry.tb_frame.f_code, entry.tb_lasti)[2] or 0
+        around = [item for item in around if _holds(item[0], start)] or around
+    return Place(entry.tb_frame, function, line, *min(around, key=lambda item: item[0][1] - item[0][0]))
+
+
+def _holds(statement: Statement, position: tuple[int, int]) -> bool:
+    first, last, start, end = statement
+    return (first, start) <= position < (last, end or 0)
+
+
+def _frames_above(frame: FrameType | None, actor: Actor) -> Iterator[tuple[FrameType, int]]:
+    """Its callers within the task, and those of a parent that is waiting for it."""
+    root = getattr(tasks.coroutine_of(actor.real_task()), "cr_frame", None)
+    for _ in range(_MOST_FRAMES):
+        if frame is None or frame is root or frame.f_back is None:
+            break
+        frame = frame.f_back
+        yield frame, frame.f_lineno or 0
+    if actor.parent is not None and tasks.is_awaited(actor.real_task(), actor.parent.real_task(), True):
+        for waiting in tasks.suspended_frames(tasks.coroutine_of(actor.parent.real_task())):
+            yield waiting, waiting.f_lineno or 0
+
+
+def _handles(frame: FrameType, line: int, names: set[str]) -> bool:
+    function = function_in(frame.f_code)
+    if function is None:
+        return not names.isdisjoint(frame.f_code.co_names)  # with no plan, to mention it has to do
+    return any(first <= line <= last and names.intersection(named) for first, last, named in function.plan.handlers)
+
+
+def _is_on_purpose(innermost: TracebackType) -> bool:
+    code, line = innermost.tb_frame.f_code, innermost.tb_lineno or 0
+    function = function_in(code)
+    if function is None or code.co_code[innermost.tb_lasti] != _RAISE:
+        return False
+    # Not the assertions of a test, which pytest has turned into `raise` statements.
+    return not any(site.statement[0] <= line <= site.statement[1] for site in function.plan.sites if site.is_asserted)
+
+
+def describe_error(
+    error: BaseException, catcher: FrameType | None, actor: Actor
+) -> tuple[FailedUse, list[Place]] | None:
+    """With its places in watched code, outermost first. None if it is no broken assumption there."""
+    failure = failure_of(error)
+    traceback = None if failure is None else error.__traceback__  # of any other class, that could run its code
+    if failure is None or traceback is None or (catcher is not None and traceback.tb_frame is not catcher):
+        return None
+    entries = list(_entries(traceback))
+    places = [place for entry in entries if (place := _place_of(entry))]
+    if not places:
+        return None
+    frames = [*((entry.tb_frame, entry.tb_lineno) for entry in entries), *_frames_above(catcher, actor)]
+    names = {kind.__name__ for kind in type(error).__mro__ if kind not in _CATCH_ALL}
+    return FailedUse(failure, _is_on_purpose(entries[-1]), any(_handles(*frame, names) for frame in frames)), places
