@@ -298,7 +298,7 @@ class Mutator(Probe):
             note_unnamed(watch, access, box, container)
         elif has_keys and item is not None:
             note_stamps_on(box, item)
-        elif not has_keys and access.is_removal() and old is not ABSENT:
+        elif op is _REMOVE and not has_keys and old is not ABSENT:
             note_removal(box, access)
 
     def touched(self, access: Access, box: Location, item: Location | None, shifts: bool, start: int) -> list[Location]:

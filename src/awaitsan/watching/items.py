@@ -76,7 +76,7 @@ def removal_of(box: Location, key: object, member: Token) -> Access | None:
     for removal in [] if box.removals is None else box.removals[::-1]:
         if removal.key is None or removal.key == key or agree(removal.before, member):
             return removal
-    return None
+    return box.clearing
 
 
 def note_any_key_may_be_back(box: Location) -> None:
@@ -87,7 +87,7 @@ def parts_to_clear(box: Location, clearing: Access, is_sequence: bool) -> list[L
     """It passes over a key that an earlier clearing took and nobody has touched since, unless a window has it."""
     item: Location
     actor, items = clearing.actor, box.uncleared
-    box.clearing, clearing.is_kept = clearing, True
+    box.clearing, box.removals, clearing.is_kept = clearing, None, True
     if items is None:
         items = dict.fromkeys((box.items or {}).values())
     elif is_sequence:
