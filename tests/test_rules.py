@@ -320,6 +320,7 @@ def test_mutated_during_iteration(facts, expected):
         ({"is_during_call": False}, E.EARLIER),
         ({"is_during_call": False, "is_half_done": True}, None),
         ({"rests_on_it": False}, E.UNRELATED),
+        ({"seen": UNKNOWN}, None),
         ({"seen": 1}, E.UNRELATED),
         ({"seen": None}, E.UNRELATED),
         ({"op": Op.SET}, E.UNRELATED),

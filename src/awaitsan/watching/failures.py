@@ -197,7 +197,7 @@ def _began(read: Access, is_grave: bool) -> int:
 
 
 def _is_by_awaited_child(read: Access, write: Access) -> bool:
-    """One that has ended may have been joined unseen. But to a call that began after it did, it is a rival."""
+    """A child that has ended may have been joined unseen. But it is a rival of any call that began while it ran."""
     child, actor = write.actor, read.actor
     if not child.descends_from(actor, 0) or not (child.is_worker or tasks.has_finished(child.real_task())):
         return False
