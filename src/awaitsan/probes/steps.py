@@ -140,12 +140,16 @@ class StepProbe(Mutator):
         self._hear_who_settled(future)
 
     def _hear_who_settled(self, future: Any) -> Access | None:
-        location = self.locations.aspect(future, _SETTLED)
-        if location.last is None and not Future.cancelled(future):
-            return None  # only a cancellation, as by a timeout, is sure to have come from elsewhere
-        access = self.watch.access(self, self.roster.running(), _SET, UNKNOWN, UNKNOWN)
-        self.watch.hear(access, location, location.last)
-        return access if access.has_stack else None
+        location: Location | None = self.locations.find(future, _SETTLED)
+        settling: Access | None = None if location is None else location.last
+        actor: Actor = self.roster.running()
+        # With no record, only a cancellation, as by a timeout, is sure to have come from elsewhere.
+        is_by_another = Future.cancelled(future) if settling is None else settling.actor is not actor
+        if not is_by_another:
+            return None
+        access = self.watch.access(self, actor, _SET, UNKNOWN, UNKNOWN)
+        self.watch.hear(access, self.locations.aspect(future, _SETTLED), settling)
+        return access
 
     def settle_soon(self, future: Any) -> Any:
         """Its own method is to be the callback, so no watched code will see that fail."""

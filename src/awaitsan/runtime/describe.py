@@ -215,8 +215,8 @@ def _state(race: Race) -> str:
         owner = named.owner
     if owner and site.name and site.name not in ("get", "pop", "setdefault"):
         by_name = text[text.rindex(".<") + 1 :] if ".<" in text else site.state_name
-        is_mangled = site.name.endswith(site.state_name)
-        return f"{owner}.{by_name if site.name in _REFLECTORS or is_mangled else site.name}"
+        is_spelt = site.name.endswith(site.state_name)  # as the source has it, and not mangled
+        return f"{owner}.{by_name if site.name in _REFLECTORS or is_spelt else site.name}"
     receiver = text.partition(".")[0].partition("[")[0]
     classes = [part for part in site.function.plan.qualname.split(".<locals>") if "." in part.lstrip(".")]
     if receiver in ("self", "cls") and classes:

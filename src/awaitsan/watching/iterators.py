@@ -57,7 +57,7 @@ def _sort_of(candidate: Any) -> _Sort | None:
     return sorts.get(address_of(type(candidate)))
 
 
-def _parts_of(adapter: object) -> list[object]:
+def _held_by(adapter: object) -> list[object]:
     parts: list[object] = referents(adapter)
     if type(adapter) is not zip and type(adapter) is not map and type(adapter) is not _ZIP_LONGEST:
         return parts
@@ -85,7 +85,7 @@ def _search(iterable: object, is_deep: bool, containers: list[object]) -> bool:
                     containers.append(part)
                     break
         elif sort is _STEADY or (is_deep and sort is _MOVING):
-            for part in _parts_of(item):
+            for part in _held_by(item):
                 sort = _sort_of(part)
                 if sort is not None and sort is not _VIEW:
                     pending.append(part)

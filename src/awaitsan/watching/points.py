@@ -46,7 +46,7 @@ class Points:
 
     def __init__(self, points: Sequence[Point]) -> None:
         self._points = points
-        self._headers = [point for point in points if point.header]
+        self._headers: list[Point] = []
         self._by_end: dict[object, list[Point]] | None = None
         self._positions: dict[bytes, Positions] = {}  # the function's and its comprehensions', by line table
 
@@ -56,6 +56,7 @@ class Points:
             by_end: dict[object, list[Point]] = {}
             for point in self._points:
                 by_end.setdefault(point.span[0] if point.header else point.span[2:], []).append(point)
+            self._headers = [point for point in self._points if point.header]
             self._by_end = by_end
         line, end_line, column, end_column = self.position(code, offset)
         found = [point for point in self._headers if point.span[0] <= (line or 0) <= point.span[2]]

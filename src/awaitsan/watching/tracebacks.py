@@ -27,7 +27,7 @@ class Place(NamedTuple):
     operands: Sources
 
 
-def failure_of(error: BaseException) -> Failure | None:
+def _failure_of(error: BaseException) -> Failure | None:
     kind = type(error)
     if kind is KeyError or kind is IndexError:
         return Failure.MISSING
@@ -98,7 +98,7 @@ def describe_error(
     error: BaseException, catcher: FrameType | None, actor: Actor
 ) -> tuple[FailedUse, list[Place]] | None:
     """With its places in watched code, outermost first. None if it is no broken assumption there."""
-    failure = failure_of(error)
+    failure = _failure_of(error)
     traceback = None if failure is None else error.__traceback__  # of any other class, that could run its code
     if failure is None or traceback is None or (catcher is not None and traceback.tb_frame is not catcher):
         return None
