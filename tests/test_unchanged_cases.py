@@ -107,6 +107,32 @@ CASES["an __iter__ that hands out another iterator"] = """
     asyncio.run(main(Rows()))
 """
 
+CASES["an __iter__ that fails"] = """
+    import traceback
+
+    unwatched = {}
+    exec('''if True:
+        class Rows:
+            def __iter__(self):
+                raise self.error
+    ''', unwatched)
+
+    class Rows:
+        def __iter__(self):
+            raise self.error
+
+    async def main():
+        for rows in (Rows(), unwatched["Rows"]()):
+            for rows.error in (StopIteration("none"), KeyError("none")):
+                try:
+                    for row in rows:
+                        await asyncio.sleep(0)
+                except Exception:
+                    print(traceback.format_exc())
+
+    asyncio.run(main())
+"""
+
 CASES["loops through adapters, generators and a library's collections"] = """
     import collections, itertools, traceback, weakref
 

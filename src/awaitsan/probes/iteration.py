@@ -24,13 +24,17 @@ from awaitsan.watching.records import Actor, Location, Stamp
 from awaitsan.watching.values import base_of, size_of
 
 _unmarked_second_argument: Any = {}.get
+# Each instance has its own `__iter__`, which can be written in C. A `class` statement would be compiled to a struct.
+_Opener: Any = type("Opener", (), {"__slots__": ("__iter__",)})
 
 
 def _through(follow: Any, iterable: Any) -> Any:
     """The loop itself calls `__iter__`, once, and then lets go of the object. `follow` gets the iterator."""
     objects = map(list.pop, [[iterable]])
     iterators = map(map, [_unmarked_second_argument], [itertools.repeat(None)], objects)
-    return itertools.chain.from_iterable(map(follow, iterators))
+    opener = _Opener()
+    opener.__iter__ = map(follow, iterators).__next__
+    return opener
 
 
 @final
