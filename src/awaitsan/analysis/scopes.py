@@ -116,6 +116,8 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
             _note_bindings(scope, nodes)
         elif parent is not None:
             _note_class_uses(parent, nodes)
+        elif not class_name:
+            _note_placeholders(names, nodes)
         names.assigned.update([node.attr for node in nodes[Attribute] if type(node.ctx) is not Load])
         for statement in nodes[ast.Import]:
             names.modules.update((item.asname or item.name).partition(".")[0] for item in statement.names)
@@ -199,6 +201,16 @@ def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
                 given.add(name)
     bound.update([name.lstrip("*") for name in given])
     scope.is_generator = bool(nodes.of(ast.Yield, ast.YieldFrom))
+
+
+def _note_placeholders(module: ModuleNames, top_level: syntax.Nodes) -> None:
+    """A global that begins as `pool = None` or `hits = 0` is there to be rebound, if only by another module."""
+    pairs: list[tuple[ast.expr, ast.expr | None]] = [(node.target, node.value) for node in top_level[ast.AnnAssign]]
+    pairs += [(target, node.value) for node in top_level[ast.Assign] for target in node.targets]
+    for target, value in pairs:
+        if type(target) is Name and (syntax.is_none(value) or (type(value) is Constant and not target.id.isupper())):
+            module.rebound_globals.add(target.id)
+            module.rebound.add(target.id)
 
 
 def _note_class_uses(around: Scope, nodes: syntax.Nodes) -> None:
