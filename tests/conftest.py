@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("comparing")
+
 # A fault inside the sanitizer is normally swallowed. In these tests it ends the process with status 70.
 FATAL_FAULTS = {"_AWAITSAN_FAULTS_ARE_FATAL": "1"}
 

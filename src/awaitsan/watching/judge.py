@@ -77,7 +77,7 @@ class Judge:
         for kind, excuse in RULES:
             for first, other, case in cases:
                 if excuse(case) is None:
-                    subject = other if _is_found_by_its_iterator(first) or _is_zipped(first) else None
+                    subject = None if _names_its_state(first) else other
                     harm, cure = harm_of(kind, case), _cure(kind, case, was_at_a_block(first, first.source))
                     self._found(Race(kind, first, other, then, harm, cure=cure, subject=subject))
                     for stamp in (*stamps, *replaced):
@@ -157,9 +157,7 @@ def _cure(kind: Kind, case: Case, has_only_queued: bool) -> str:
     if case.first.is_on_thread:
         return "thread"
     if kind is Kind.LOST_UPDATE:
-        if not case.flow.derived:
-            return "" if case.flow.cuts else "reset"
-        return "once" if case.flow.governed and _is_set_up_twice(case) else "used" if case.flow.handed else ""
+        return _cure_for_a_loss(case)
     if kind is not Kind.CHECK_THEN_ACT or has_only_queued or harm_of(kind, case) is not None:
         return ""
     if case.other.is_at_site_of_then:
@@ -168,13 +166,22 @@ def _cure(kind: Kind, case: Case, has_only_queued: bool) -> str:
     return "once" if both_made_one and case.first.seen in (None, ABSENT) else ""
 
 
+def _cure_for_a_loss(case: Case) -> str:
+    if not case.flow.derived:
+        return "" if case.flow.cuts else "reset"
+    if case.flow.governed and _is_set_up_twice(case):
+        return "once"
+    return "used" if case.flow.handed else ""
+
+
 def _is_found_by_its_iterator(stamp: Stamp) -> bool:
     """The source of such a loop does not show which container it walks. Its stamp has the size."""
     return stamp.role is Role.ITERATION and stamp.seen is not UNKNOWN
 
 
-def _is_zipped(stamp: Stamp) -> bool:
-    return stamp.role is Role.ITERATION and stamp.site.name == "zip"
+def _names_its_state(stamp: Stamp) -> bool:
+    """False for a loop that may walk several containers. The other write names the one that changed."""
+    return stamp.role is not Role.ITERATION or not (stamp.site.name == "zip" or _is_found_by_its_iterator(stamp))
 
 
 def _first(stamp: Stamp) -> First:

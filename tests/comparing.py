@@ -1,0 +1,22 @@
+"""Runs a program plain and in each mode, and compares what it prints."""
+
+import textwrap
+
+MODES = {
+    "default": (),
+    "switchable": ("--sample-rate", "0.5"),
+    "ordered": ("--predict", "--strict"),
+    "lingers": ("--provoke", "--seed", "1"),
+}
+
+
+def assert_same_output(project, source):
+    project.write("case.py", "import asyncio\n" + textwrap.dedent(source))
+    plain = project.python("case.py")
+    assert (plain.returncode, plain.stderr) == (0, "")
+    assert plain.stdout
+    runs = {mode: project.awaitsan("run", "--exit-zero", *options, "case.py") for mode, options in MODES.items()}
+    for mode, watched in runs.items():
+        assert watched.returncode == 0, (mode, watched.stderr)
+        assert watched.stdout == plain.stdout, mode
+        assert "Traceback" not in watched.stderr, (mode, watched.stderr)
