@@ -21,6 +21,18 @@ def test_a_full_buffer_may_be_taken_whatever_others_did(project, flush, expected
     assert kinds(project, True, handle) == expected
 
 
+@pytest.mark.parametrize(("look", "expected"), [("str", []), ("sorted", []), ("len", [CHECKED])])
+def test_a_buffer_may_be_emptied_once_all_of_it_has_been_read_again(project, look, expected):
+    handle = f"self.items.append(2)\nif self.items: GAP; text = {look}(self.items); self.items.clear()"
+    assert kinds(project, True, handle) == expected
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_to_log_the_size_of_a_buffer_does_not_save_what_was_added(project, is_racy):
+    sending = "await work(self.items); str(len(self.items))" if is_racy else "str(len(self.items))"
+    assert kinds(project, True, RESET.format(sending)) == [LOST] * is_racy
+
+
 @pytest.mark.parametrize(("given", "expected"), [("", []), ("table", [LOST]), ("str(table)", [LOST])])
 @pytest.mark.parametrize("store", ["table['k'] = 0", "table.clear()", "self.wipe(table)"])
 @pytest.mark.parametrize("call", ["self.note(self.table)", "self.relay(self.table)"])

@@ -72,6 +72,8 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         *((PUT_BACK | {fact: ANOTHER}, None) for fact in PUT_BACK),
         (dict.fromkeys(PUT_BACK, 0), None),
         ({"flow_is_reread": True}, E.FRESH_READ),
+        ({"flow_is_found_again": True}, None),
+        ({"flow_is_found_again": True, "other_op": Op.REMOVE}, E.RECHECKED),
         ({"flow_derived": False}, E.LAST_WRITER_WINS),
     )
     + table(
@@ -79,6 +81,7 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         ({"flow_handed": False}, E.LAST_WRITER_WINS),
         ({"other_is_cumulative": False}, E.LAST_WRITER_WINS),
         ({"first_is_claimed": True}, E.LAST_WRITER_WINS),
+        ({"flow_is_found_again": True}, E.RECHECKED),
         ({"then_saves_old_value": True}, E.LAST_WRITER_WINS),
         ({"then_moves_old_value": True, "first_extent": Extent.SHAPE}, E.LAST_WRITER_WINS),
         ({"then_moves_old_value": True, "first_extent": Extent.WHOLE}, None),
@@ -135,6 +138,13 @@ ROOM = {
     "other_op": Op.APPEND,
 }
 WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_of_then": True}
+TAKEN_LATE = {"then_leaves_it_empty": True, "flow_is_seen_again": True}
+FOR_A_KEY = {
+    "first_is_before_a_key": True,
+    "then_is_keyed": True,
+    "other_is_keyed": True,
+    "other_has_key_of_then": False,
+}
 QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
 
 
@@ -155,6 +165,17 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_saves_old_value": True}, None),
         ({"then_leaves_it_empty": True}, None),
         ({"then_saves_old_value": True, "then_leaves_it_empty": True}, E.TOLERANT),
+        ({"flow_is_found_again": True}, E.RECHECKED),
+        ({"first_follows_own_update": True}, None),
+        ({"then_counts_out": True}, None),
+        ({"first_follows_own_update": True, "then_counts_out": True}, E.RESERVED),
+        ({"then_stores_shared_result": True}, None),
+        ({"then_stores_shared_result": True, "then_now": OBJECT}, E.SAME_RESULT),
+        ({"flow_is_reread": True}, None),
+        ({"flow_is_reread": True, "then_now": OBJECT}, E.SAME_OBJECT),
+        (TAKEN_LATE | {"first_seen": 3j}, E.TOLERANT),
+        *((TAKEN_LATE | {"first_seen": seen}, None) for seen in (None, ABSENT)),
+        *((TAKEN_LATE | {"first_seen": 3j, fact: False}, None) for fact in TAKEN_LATE),
         ({"flow_reserved": True}, None),
         ({"flow_is_restored": True}, E.STILL_HOLDS),
         ({"then_is_cumulative": True}, None),
@@ -205,6 +226,8 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ROOM,
         ({"first_is_truth_test": True}, E.STILL_HOLDS),
         ({"first_is_truth_test": True, "first_seen": 0}, None),
+        (FOR_A_KEY, E.OTHER_KEY),
+        *((FOR_A_KEY | {fact: not value}, None) for fact, value in FOR_A_KEY.items()),
         ({"then_finds_the_same_size": True}, E.STILL_HOLDS),
         ({"then_finds_the_same_size": True, "then_op": Op.CLEAR}, None),
         ({"other_op": Op.REMOVE}, E.STILL_HOLDS),
@@ -341,6 +364,9 @@ def test_failed_use(facts, expected):
         ({}, Effect.FEEDS),
         ({"is_branched": True}, Effect.RECHECKS),
         ({"was_passed_on": True}, Effect.RECHECKS),
+        ({"was_passed_on": True, "first": Extent.WHOLE, "second": Extent.SHAPE}, Effect.FEEDS),
+        ({"finds_the_key": True}, Effect.FEEDS),
+        ({"finds_the_key": True, "is_branched": True}, Effect.FINDS),
         ({"is_branched": True, "role": Role.ITERATION}, Effect.NONE),
         ({"role": Role.STORE}, Effect.NONE),
         ({"role": Role.STORE, "is_branched": True}, Effect.RECHECKS),

@@ -220,3 +220,108 @@ def test_a_shift_leaves_the_items_before_it_alone(project, rival, moves_it, opti
 def test_a_pop_takes_the_top_that_another_task_checked(project, check):
     handle = f"if {check}: await work(); self.items.pop()"
     assert kinds(project, "[5, 6, 7, 8]", handle, "self.items.pop()") == [CHECKED]
+
+
+@same_key_or_not
+@pytest.mark.parametrize("keys", ["{}.keys()", "list({})", "set({}.keys())", "(table := {}).keys()", "({} or dict())"])
+@pytest.mark.parametrize("owner", ["self.items", "items"])
+def test_in_asks_about_one_key_of_a_view_or_a_copy_too(project, owner, keys, key):
+    handle = f"if key not in {keys.format(owner)}: await work(); self.items[key] = object()"
+    assert kinds(project, "{}", handle, key=key) == [CHECKED] * (key == "k")
+
+
+def test_in_still_reads_all_the_values(project):
+    handle = "if 1 not in list(self.items.values()): await work(); self.items[key] = 1"
+    assert kinds(project, "{}", handle, key="z") == [CHECKED]
+
+
+@pytest.mark.parametrize(("items", "expected"), [("[1]", []), ("[]", [CHECKED])])
+@pytest.mark.parametrize("test", ["", " > 0", " != 0", " >= 1", " == 0", " < 1"])
+def test_a_length_against_zero_only_asks_whether_it_is_empty(project, test, items, expected):
+    act = "await work(); self.items.append(key)"
+    assert kinds(project, items, f"if len(self.items){test}: {act}\nelse: {act}") == expected
+
+
+@same_key_or_not
+@pytest.mark.parametrize(
+    "test",
+    [
+        "not (self.items and key in self.items)",
+        "len(self.items) == 0 or key not in self.items",
+        "(self.items or {}).get(key) is None",
+        "(lambda table, key: key not in table)(self.items, key)",
+    ],
+)
+def test_a_check_of_one_key_stays_one_beside_a_look_at_the_container(project, test, key):
+    handle = f"if {test}: await work(); self.items[key] = object()"
+    assert kinds(project, "{}", handle, key=key) == [CHECKED] * (key == "k")
+
+
+def test_a_container_that_unwatched_code_tests_is_checked_whole(project):
+    handle = "if not eval('lambda table: table')(self.items): await work(); self.items[key] = 1"
+    assert kinds(project, "{}", handle, key="z") == [CHECKED]
+
+
+@same_key_or_not
+@pytest.mark.parametrize(
+    "act", ["self.items += [key]", "self.items.extend([key])", "mine = self.items; mine += [key]", "items += [0, key]"]
+)
+def test_each_way_to_add_a_member_to_a_list(project, act, key):
+    assert kinds(project, "[]", f"if key not in self.items: await work(); {act}", key=key) == [CHECKED] * (key == "k")
+
+
+@pytest.mark.parametrize("is_checked", [True, False])
+@pytest.mark.parametrize(("items", "target"), [("[]", "self.items"), ("[]", "items"), ("{'k': []}", "self.items[key]")])
+def test_an_awaited_extension_is_a_write_that_loses_nothing(project, items, target, is_checked):
+    handle = f"if {f'not {target}' if is_checked else 'key'}: {target} += await asyncio.sleep(0, [1])"
+    assert kinds(project, items, handle) == [CHECKED] * is_checked
+
+
+@pytest.mark.parametrize("options", [(), ("--predict",)])
+@pytest.mark.parametrize(
+    ("store", "rival", "expected"),
+    [
+        ("old + 1", "self.items[key] += 1", [LOST]),
+        ("self.items[key] + 1", "self.items[key] += 1", []),
+        ("old + 1", "del self.items[key]", []),
+    ],
+)
+def test_to_find_the_key_again_says_nothing_about_its_value(project, store, rival, expected, options):
+    handle = f"old = self.items[key]; await work(old)\nif key in self.items: self.items[key] = {store}"
+    assert kinds(project, "{'k': 0}", handle, rival, options=options) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [("+= 1", "-= 1", []), ("-= len(key)", "+= len(key)", []), ("+= 1", "-= 2", [CHECKED]), ("+= 1", "= 0", [CHECKED])],
+)
+@pytest.mark.parametrize("items", ["{'k': 0}", "Counter()"])
+def test_a_task_that_counted_itself_in_may_count_itself_out(project, items, before, after, expected):
+    handle = f"self.items[key] {before}\nif self.items[key] < 9: await work(); self.items[key] {after}"
+    assert kinds(project, items, handle) == expected
+
+
+def test_to_take_what_another_branch_adds_is_no_counting_out(project):
+    handle = "if not key: self.items[key] += 1\nif self.items[key] >= 1: await work(); self.items[key] -= 1"
+    assert kinds(project, "{'k': 1}", handle) == [CHECKED]
+
+
+@pytest.mark.parametrize(
+    ("awaited", "expected"),
+    [
+        ("self.items['flight']", []),
+        ("asyncio.shield(self.items['flight'])", []),
+        ("flight", []),
+        ("asyncio.sleep(0, self)", [CHECKED]),
+    ],
+)
+def test_callers_of_one_flight_may_each_store_its_result(project, awaited, expected):
+    handle = "if 'flight' not in self.items: self.items['flight'] = asyncio.create_task(asyncio.sleep(0, self))\n"
+    handle += f"flight = self.items['flight']\nif key not in self.items: self.items[key] = await {awaited}"
+    assert kinds(project, "{}", handle) == expected
+
+
+@pytest.mark.parametrize(("room", "expected"), [("self.items.get('room', {})", []), ("{}", [CHECKED])])
+def test_to_put_back_an_object_that_was_just_read_changes_nothing(project, room, expected):
+    handle = f"if key not in self.items.get('room', ()): await work(); room = {room}; self.items['room'] = room"
+    assert kinds(project, "{}", handle) == expected

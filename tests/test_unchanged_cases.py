@@ -56,6 +56,30 @@ CASES["owners that the compiler works out"] = """
     print(work(1, 2))
 """
 
+CASES["a search through a view or a copy"] = """
+    import traceback
+
+    class Keys:
+        def keys(self):
+            print("keys")
+            return [1]
+
+    def noted(value):
+        print("evaluated", type(value).__name__)
+        return value
+
+    async def main(table):
+        print(noted(1) in list(noted(table).keys()), noted(2) not in set((await asyncio.sleep(0, table)).keys()))
+        for wrong in (None, [1]):
+            try:
+                print(noted(1) in tuple(noted(wrong)), 1 in wrong.keys())
+            except (TypeError, AttributeError):
+                print(traceback.format_exc())
+
+    for table in ({1: 2}, Keys()):
+        asyncio.run(main(table))
+"""
+
 CASES["a walk through a function's constants"] = """
     import itertools
 

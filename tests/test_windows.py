@@ -261,6 +261,7 @@ def test_an_object_that_is_its_own_container_is_named_for_its_class(project):
             "Check again after the await",
         ),
         ("if self.items: await work(); self.items.pop()", "Check again after the await"),
+        ("old = self.link; self.link = object(); await work(); self.link = old", "Keep it in a ContextVar"),
     ],
 )
 def test_the_advice_fits_the_shape(project, handle, advice):

@@ -12,6 +12,7 @@ from awaitsan.analysis.facts import SiteFacts
 
 # Finding out that no other local holds a source takes a look at each of them.
 MOST_LOCALS_SEARCHED = 200
+_OPPOSITES: dict[type, type] = {ast.Add: ast.Sub, ast.Sub: ast.Add}
 
 
 class AssignmentFlow(CallFlow):
@@ -52,13 +53,16 @@ class AssignmentFlow(CallFlow):
             self.bind(target.id, self.locals.get(target.id, 0) | sources)
             if self._may_change_in_place(node, target):
                 self.note_write(target.id, 0)
-                self.note_added(self.site(target, "mutate", "merge" if merges else "", target.id), sources)
+                self.note_added(
+                    self.site(target, "mutate", "merge" if syntax.names_items(node) else "", target.id), sources
+                )
                 if merges:  # which, unlike `+=`, can overwrite items
                     self.act(sources)
             return
         site = self.write(target, 0)
         if site is not None:
             site.flags |= plan.AUGMENTED
+            self._note_count(site, node)
         if (
             site is None
             or isinstance(getattr(target, "slice", None), ast.Slice)
@@ -81,6 +85,12 @@ class AssignmentFlow(CallFlow):
         site.flags |= plan.SUSPENDS
         self.act(site.data)
         self.note_write(site.text, site.data)
+
+    def _note_count(self, site: SiteFacts, node: ast.AugAssign) -> None:
+        amount = syntax.spelling(node.value)
+        if (opposite := _OPPOSITES.get(type(node.op))) and amount != "...":
+            site.flags |= plan.COUNTS_OUT if (site.text, opposite, amount) in self.counted else 0
+            self.counted.add((site.text, type(node.op), amount))
 
     def _may_change_in_place(self, node: ast.AugAssign, target: Name) -> bool:
         """The local may be another name for a shared container, as after `items = self.items`."""
@@ -153,6 +163,7 @@ class AssignmentFlow(CallFlow):
             self._note_cut(site, value)
         if is_new_container(value) and (syntax.is_literal(value) or getattr(value, "args", None) == []):
             site.flags |= plan.EMPTIES
+        site.flags |= plan.JOINED if self.close(site.data) & self.joined else 0
         reads = self.reads_of.get(site.text, 0) & self.seen
         if reads & site.data & ~self.aged:
             site.flags |= plan.FRESH

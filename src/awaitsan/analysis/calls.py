@@ -27,12 +27,21 @@ class CallFlow(ExpressionFlow):
             self.point(node, own, None, (), self.to_any_parameter(self.derived(sources)))  # it was made earlier
             self.facts.handed |= self.contents(syntax.spelling(node.value))
             self.lend(sources)
+        self.joined |= own if self._is_shared_work(node.value) else 0
         self.suspend(node)
         self.act(sources & ~own)
         if type(node.value) is Call:
             self._note_passed(node.value, sources & ~own | self.guards)
         # What comes back is derived from the arguments, but a branch on it is no branch on them.
         return self.derived(sources) | own
+
+    def _is_shared_work(self, node: ast.expr) -> bool:
+        if type(node) is Call:
+            is_wrapper = syntax.last_name(node) in ("shield", "wait_for") and bool(node.args)
+            return is_wrapper and self._is_shared_work(node.args[0])
+        if type(node) is Name:
+            return node.id in self.aliases or bool(self.sharing(node.id))
+        return isinstance(node, (Attribute, ast.Subscript))
 
     def call(self, node: Call, awaited: bool = False) -> int:
         callee, name = node.func, syntax.last_name(node)
@@ -89,7 +98,7 @@ class CallFlow(ExpressionFlow):
             return sources | self._builtin_function(node, "setattr", arguments)
         if type(callee) is Attribute and is_method:
             return self._container_method(node, callee.value, sources, given, awaited)
-        if name in vocabulary.REFLECTORS and not self._is_builtin(callee):
+        if name in vocabulary.REFLECTORS and not self.is_builtin(callee):
             return sources
         return sources | self._builtin_function(node, name, arguments)
 
@@ -218,11 +227,6 @@ class CallFlow(ExpressionFlow):
                 if self.may_be_shared(container):
                     self.site(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
         return 0
-
-    def _is_builtin(self, node: ast.expr) -> bool:
-        if type(node) is not Name:
-            return False
-        return node.id not in self.scope.module.functions and not self.scope.owner_of(node.id)
 
 
 def _as_received(call: Call, arguments: tuple[int, ...], keywords: Keywords) -> tuple[tuple[int, ...], Keywords]:

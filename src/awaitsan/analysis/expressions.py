@@ -12,6 +12,7 @@ from awaitsan.analysis.state import FlowState
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _MAY_GIVE_CONTAINERS = frozenset({*syntax.DISPLAYS, Name, Attribute, Subscript, Call, ast.Await})
+_TESTS_FOR_ZERO = frozenset({(ast.Gt, 0), (ast.Eq, 0), (ast.NotEq, 0), (ast.LtE, 0), (ast.GtE, 1), (ast.Lt, 1)})
 
 
 class ExpressionFlow(FlowState):
@@ -111,15 +112,18 @@ class ExpressionFlow(FlowState):
             return self._alternatives(node, tested=True)
         if type(node) is ast.IfExp:
             return self._choice(node, self.truth)
-        return self.whole(node, plan.SHAPE | plan.TRUTH)
+        sources = self.whole(node, plan.SHAPE | plan.TRUTH)
+        self._note_test_of_length(node)
+        return sources
 
     def whole(self, node: ast.expr, how: int = 0, use: int = 0) -> int:
         """The value is used as a whole, which reads all of it if it is a container."""
         sources = self.value(node, use)
-        if self.may_be_shared(node) or self._may_return_shared(node):
+        if (self.may_be_shared(node) or self._may_return_shared(node)) and node not in self.facts.searched:
             bit = self.read(node, "whole", "", syntax.spelling(_unawaited(node)), how)
             self.wholes |= bit
             if how & plan.TRUTH:
+                self.truth_test = self.facts.sites[node, "whole"]
                 self._note_truth_call(node, bit, sources)
             sources |= bit
         return sources
@@ -176,6 +180,8 @@ class ExpressionFlow(FlowState):
         site.bit = self.source(node, role, text)
         if (stored := self.stores.get(text)) and stored[1] < len(self.steps) and not how & plan.COMPARED:
             self.facts.read_back.setdefault(stored[0].node, (stored[0], node.lineno))
+        if (test := self.truth_test) and test.statement is self.statement and text.startswith(f"{test.text}["):
+            test.flags |= plan.BEFORE_A_KEY
         if not how & plan.DEREFERENCED:
             self.presence_tests |= site.bit
         if self.aged and (how & plan.DEREFERENCED or role == "item"):
@@ -238,14 +244,7 @@ class ExpressionFlow(FlowState):
         if len(node.ops) > 1:
             return union([self.value(item) for item in (left, *node.comparators)])
         if type(node.ops[0]) in (ast.In, ast.NotIn):
-            key, base = self.value(left), self.value(right, plan.DEREFERENCED)
-            if not self.may_be_container(right):
-                return key | base
-            text = f"{syntax.spelling(right)}[{syntax.spelling(left)}]"
-            bit = self.read(node, "item", "", text, plan.MEMBERSHIP)
-            self.membership_tests |= bit
-            self.point(node, bit, base, (key,))
-            return key | base | bit
+            return self._membership(node, left, right)
         sides = []
         for side, other in ((left, right), (right, left)):
             use = 0 if type(other) is Constant or syntax.last_name(other).isupper() else plan.COMPARED
@@ -255,7 +254,42 @@ class ExpressionFlow(FlowState):
         if self.aged:
             self._validate(left, sides[1])
             self._validate(right, sides[0])
+        if type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
+            self._note_test_of_length(left)
         return sides[0] | sides[1]
+
+    def _note_test_of_length(self, node: ast.expr) -> None:
+        """`len(items) > 0` asks what `if items` does."""
+        if type(node) is Call and syntax.last_name(node) == "len" and len(node.args) == 1:
+            if site := self.facts.sites.get((node.args[0], "whole")):
+                site.flags |= plan.TRUTH
+                self.truth_test = site
+
+    def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:
+        container = self._searched_in(right)
+        self.facts.searched.add(container)
+        key, base = self.value(left), self.value(right, plan.DEREFERENCED)
+        if not self.may_be_container(right):
+            return key | base
+        bit = self.read(node, "item", "", f"{syntax.spelling(container)}[{syntax.spelling(left)}]", plan.MEMBERSHIP)
+        self.membership_tests |= bit
+        self.point(node, bit, base, (key,))
+        return key | base | bit
+
+    def _searched_in(self, node: ast.expr) -> ast.expr:
+        """`table` for `table.keys()` and `list(table)`, in which `in` asks about one key all the same."""
+        match node:
+            case Call(func=Attribute(value=inner, attr="keys"), args=[], keywords=[]):
+                pass
+            case Call(func=Name(id="list" | "set" | "tuple") as name, args=[inner], keywords=[]):
+                if not self.is_builtin(name):
+                    return node
+            case _:
+                return node
+        return self._searched_in(inner) if self.may_be_container(inner) else node
+
+    def is_builtin(self, node: ast.expr) -> bool:
+        return type(node) is Name and node.id not in self.scope.module.functions and not self.scope.owner_of(node.id)
 
     def _validate(self, fresh: ast.expr, kept: int) -> None:
         """Comparing a version number with its earlier value vouches for everything read with it."""

@@ -68,6 +68,7 @@ class FunctionFacts:
     acted_on: dict[tuple[str, int], Sources] = field(default_factory=dict)
     passed_to: dict[tuple[str, int], Sources] = field(default_factory=dict)
     read_back: dict[ast.AST, tuple[SiteFacts, int]] = field(default_factory=dict)  # stores, each with a line that reads
+    searched: set[ast.AST] = field(default_factory=set)  # the containers in which an `in` looks for one key
     written: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)
     # The rest are by statement.

@@ -45,7 +45,7 @@ class FlowState:
     __slots__ = (
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
-        *("given_to", "enclosed", "compared"),
+        *("given_to", "enclosed", "compared", "joined", "counted", "truth_test"),
         *_OF_THE_PLACE,
     )
 
@@ -58,6 +58,9 @@ class FlowState:
         self.given_to: dict[int, int] = {}  # by the source of a call, whose result may be work that is awaited later
         self.compared = 0  # with something other than a constant
         self.enclosed = 0  # in an inner function
+        self.joined = 0  # awaits of something that is kept in shared state
+        self.counted: set[tuple[str, type, str]] = set()  # the target, operator and operand of each `+=` and `-=`
+        self.truth_test: SiteFacts | None = None  # the latest
         self.wholes = 0  # reads of a container as a whole
         self.filters = 0  # those of them in the condition of a comprehension
         self.reads_of: dict[str, int] = {}  # sources by the location that they read

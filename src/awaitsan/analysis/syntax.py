@@ -197,6 +197,11 @@ def is_sequence(node: ast.AST) -> TypeGuard[ast.Tuple | ast.List]:
     return type(node) is ast.Tuple or type(node) is ast.List
 
 
+def names_items(node: ast.AugAssign) -> bool:
+    """Whether its operand may say which keys or members it adds."""
+    return type(node.op) is ast.BitOr or (type(node.op) is ast.Add and type(node.value) is ast.List)
+
+
 def side_by_side(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
     if not is_sequence(target) or not is_sequence(value):
         return []

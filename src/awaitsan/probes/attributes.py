@@ -7,7 +7,7 @@ from typing import Any, final
 
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
-from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
+from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, freed
 from awaitsan.watching.layouts import (
     NOWHERE,
     Layout,
@@ -18,7 +18,7 @@ from awaitsan.watching.layouts import (
     parts_of,
     peek_attribute,
 )
-from awaitsan.watching.native import address_of, class_value, class_with, program_frame, refers_to
+from awaitsan.watching.native import address_of, class_value, class_with, has_one_holder, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import base_of, is_immutable, token_again, token_of
 from awaitsan.watching.writes import note_write, overwrite
@@ -50,11 +50,11 @@ class AttributeProbe(Mutator):
         return owner
 
     def begin(self, owner: Any) -> Any:
-        """The read of `owner.name += await f()`. A list would be extended in place, which loses nothing."""
+        """The read of `owner.name += await f()`."""
         try:
             if self.is_on():
                 holder = _holder_of(owner) if self.is_variable else owner
-                if base_of(self._visible(holder, self.name)) is None:
+                if not self.hold_for_extension(self._visible(holder, self.name)):
                     self._read(holder, self.name)
         except Exception as error:
             fault(error)
@@ -98,7 +98,7 @@ class AttributeProbe(Mutator):
         return owner
 
     def merge(self, value: Any, owner: Any) -> Any:
-        """`owner.name |= value`."""
+        """`owner.name |= value`, or `+= [...]`."""
         try:
             if self.is_on():
                 self._update(owner, value)
@@ -241,14 +241,16 @@ class AttributeProbe(Mutator):
         elif self.constructs:
             self._construct(holder, self.name, _UPDATE, UNKNOWN)
         else:
-            self._replace(holder, self.name, _UPDATE, value, UNKNOWN)
+            self._replace(holder, self.name, _UPDATE, value, UNKNOWN, False)
 
     def _write(self, owner: object, name: str, op: Op, token: Token) -> None:
         holder = _holder_of(owner) if self.is_variable else owner
         if self.constructs:
             self._construct(holder, name, op, token)
         else:
-            self._replace(holder, name, op, self._visible(holder, name), token)
+            old = self._visible(holder, name)
+            frees_old: bool = has_one_holder(old)  # before it is an argument, which is one more
+            self._replace(holder, name, op, old, token, frees_old)
 
     def _construct(self, owner: object, name: str, op: Op, token: Token) -> None:
         watch, actor = self.watch, self.roster.running()
@@ -260,7 +262,7 @@ class AttributeProbe(Mutator):
             location.token = token
             watch.holders.load(watch.access(self, actor, op, ABSENT, token), location)
 
-    def _replace(self, owner: object, name: str, op: Op, old: object, token: Token) -> None:
+    def _replace(self, owner: object, name: str, op: Op, old: object, token: Token, frees_old: bool) -> None:
         watch, actor = self.watch, self.roster.running()
         if old is NOWHERE:
             return
@@ -268,6 +270,10 @@ class AttributeProbe(Mutator):
         before = token_again(old, location.token)
         if not actor.revisits and overwrite(watch, self, actor, location, op, before, token):
             return
+        last = location.last
+        if frees_old and last is not None and last.actor is not actor and last.blind_store() is not None:
+            if type(last.token) is complex:  # the next value there may well get its address
+                last.token = freed(last.tick)
         access = watch.access(self, actor, op, before, token)
         note_write(watch, access, location, [location], self.displaced(access, old))
 

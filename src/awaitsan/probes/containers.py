@@ -30,9 +30,9 @@ class ContainerProbe(Mutator):
         return container
 
     def begin(self, container: Any, key: Any) -> Any:
-        """The read of `container[key] += await f()`. A list would be extended in place, which loses nothing."""
+        """The read of `container[key] += await f()`."""
         try:
-            if self.is_on() and base_of(peek_item(container, self.kind_of(container), key)) is None:
+            if self.is_on() and not self.hold_for_extension(peek_item(container, self.kind_of(container), key)):
                 self._read_item(container, key)
         except Exception as error:
             fault(error)

@@ -21,7 +21,7 @@ from awaitsan.watching.items import (
 from awaitsan.watching.iterators import is_unwatched_collection
 from awaitsan.watching.layouts import few_parts_of
 from awaitsan.watching.native import refers_to
-from awaitsan.watching.records import Access, Actor, Location
+from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import (
     OPAQUE,
     base_of,
@@ -128,9 +128,17 @@ class Mutator(Probe):
         return overwrite_item(self.watch, self, self.roster.running(), item, box, op, before, token)
 
     def extend_in_place(self, container: object, base: Any, merged: object) -> None:
-        """`merged` is the operand of `|=` or `update`, or UNKNOWN."""
+        """`merged` is the operand of `|=`, `+=` or `update`, or UNKNOWN."""
         if not self._merge_keys(container, base, merged):
             self._apply(container, base, _APPEND, None, UNKNOWN, UNKNOWN, 0)
+
+    def hold_for_extension(self, value: object) -> bool:
+        """`+= await f()` changes a container in place, which loses nothing. A stamp tells the later probe which."""
+        base = base_of(value)
+        stamp: Stamp | None = None if base is None else self.watch.holders.begin(self, self.roster.running())
+        if stamp is not None:
+            self.watch.holders.open(stamp, self.box_of(value, base), UNKNOWN)
+        return base is not None
 
     def insert_default(self, container: object, key: object) -> None:
         """Indexing a defaultdict adds the key if it is missing, and so works whatever others did."""
@@ -211,11 +219,22 @@ class Mutator(Probe):
                 for member in list(more):
                     self._add(container, member)
                 return True
+        elif base is list and kind is list:
+            return self._append_each(container, more)
         elif kind is dict and _sets_items(container, base) and len(more) <= _MOST_KEYS_UPDATED:
             for key, value in list(more.items()):
                 self.set_item(container, base, key, token_of(value), _SET)
             return True
         return False
+
+    def _append_each(self, container: object, more: list[object]) -> bool:
+        """Only where something has asked for a member."""
+        box: Location | None = self.locations.find(container, None)
+        if box is None or not box.items or not 0 < len(more) <= _MOST_KEYS_UPDATED:
+            return False
+        for member in list(more):
+            self._append(container, list, member, 0, 0)
+        return True
 
     def _call_on_sequence(self, container: Any, base: Any, first: Any, second: Any) -> None:
         name = self.name
@@ -233,7 +252,7 @@ class Mutator(Probe):
             key = MEMBER, key_of(first)
             self._hear_of_removal(self.box_of(container, base), key, first)
             self._apply(container, base, _REMOVE, key, old, ABSENT, _SHIFTS)
-        else:
+        elif name != "extend" or not self._merge_keys(container, base, first):
             item = first if name == "appendleft" else second if name == "insert" else MISSING
             start: int = _start_of(container, base, first) if name == "insert" else 0
             self._append(container, base, item, 0 if name == "extend" else _SHIFTS, start)

@@ -8,8 +8,9 @@ from awaitsan.backends.primitives import is_lock
 from awaitsan.backends.tasks import future_awaited_by
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
-from awaitsan.rules.case import UNKNOWN, Marker, Op
+from awaitsan.rules.case import UNKNOWN, Extent, Marker, Op
 from awaitsan.watching.holders import HANDED
+from awaitsan.watching.items import note_any_key_may_be_back
 from awaitsan.watching.layouts import namespace_of
 from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Call, Location, Stamp
@@ -17,7 +18,7 @@ from awaitsan.watching.values import is_plain_key, takes_weak_references
 from awaitsan.watching.writes import note_write
 
 _ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
-_READ, _SET = Op.READ, Op.SET
+_READ, _SET, _APPEND, _WHOLE = Op.READ, Op.SET, Op.APPEND, Extent.WHOLE
 
 
 @final
@@ -76,7 +77,10 @@ class StepProbe(Mutator):
             if call is not None and call.stamps is not None:
                 for stamp in call.stamps:
                     if stamp.is_open and stamp.call is call and not stamp.hops and stamp.source.bit & self.plan.data:
-                        self._finish_increment(stamp.location)
+                        if stamp.location.extent is _WHOLE:
+                            self._finish_extension(stamp)
+                        else:
+                            self._finish_increment(stamp.location)
                         break
         except Exception as error:
             fault(error)
@@ -90,6 +94,14 @@ class StepProbe(Mutator):
         if box is not None:
             access.key = location.key
         note_write(self.watch, access, location, [location] if box is None else [location, box], None)
+
+    def _finish_extension(self, stamp: Stamp) -> None:
+        box = stamp.location
+        self.watch.holders.note_progress(stamp)
+        stamp.close()
+        note_any_key_may_be_back(box)
+        access = self.watch.access(self, self.roster.running(), _APPEND, UNKNOWN, UNKNOWN)
+        note_write(self.watch, access, box, [box] if box.shape is None else [box, box.shape], None)
 
     def _call(self) -> Call | None:
         return self.watch.calls.known(program_frame(), self.roster.running()) if self.is_on() else None

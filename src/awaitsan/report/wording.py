@@ -67,6 +67,8 @@ CURES = {
     "once": _ONE_TASK,
     "used": "Hold one lock from the read to the write. To read again after the await would leave the awaited work "
     "with an old value.",
+    "restore": "Tasks that save, change and restore one value undo each other. Keep it in a ContextVar, or hold one "
+    "lock from the save to the restore.",
     "reset": "Take the value out and reset it before the await, then work on what you took.",
     "both": "Hold one lock from the check to the act. A second check would still let both do the awaited work.",
     "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",

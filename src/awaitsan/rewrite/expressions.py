@@ -98,6 +98,8 @@ class ExpressionRewriter:
                 built = self.after(self.variable_probe(node, sites["variable"], READ), node)
         elif type(node) is Call:
             built = self.call(node, self.descend(node), sites)
+        elif type(node) is ast.Compare and "item" in sites:
+            built = self._membership(node, sites["item"])
         elif type(node) not in _LEAVES:
             built = self.operation(node, self.descend(node), sites)
         if birth := self.scope.births.get(node):
@@ -112,8 +114,6 @@ class ExpressionRewriter:
     def operation(self, node: ast.expr, built: ast.expr, sites: dict[Role, SiteFacts]) -> ast.expr:
         if type(node) is Subscript and sites:
             return self._subscript(node, _own(built, node), sites)
-        if type(node) is ast.Compare and "item" in sites:
-            return self._membership(node, _own(built, node), sites["item"])
         if type(node) is ast.NamedExpr and (site := self.sites_of(node.target).get("variable")):
             built = assignment = _own(built, node)
             assignment.value = self.variable_probe(node.target, site, "store", assignment.value)
@@ -156,10 +156,14 @@ class ExpressionRewriter:
             built.slice = self.again(slot, node.slice)
         return built
 
-    def _membership(self, node: ast.Compare, built: ast.Compare, site: SiteFacts) -> ast.expr:
-        slot = self.catalog.site(SiteKind.CONTAINER, site, self.keeps(node.comparators[0]))
-        built.left = call(slot, "member", node, built.left, built.comparators[0])
-        built.comparators = [self.again(slot, node.comparators[0])]
+    def _membership(self, node: ast.Compare, site: SiteFacts) -> ast.expr:
+        """The probe gets the container itself, also from inside `list(table.keys())`."""
+        container = next(part for part in syntax.own_nodes(node.comparators) if part in self.facts.searched)
+        assert isinstance(container, ast.expr)
+        built, operands = copied(node), (self.expression(node.left), self.expression(container))
+        slot = self.catalog.site(SiteKind.CONTAINER, site, self.keeps(container))
+        built.left = call(slot, "member", node, *operands)
+        built.comparators = [_replaced(node.comparators[0], container, self.again(slot, container))]
         return built
 
     def call(self, node: Call, built: Call, sites: dict[Role, SiteFacts]) -> ast.expr:
@@ -245,6 +249,20 @@ def _mode_among(arguments: list[ast.expr], keywords: list[ast.keyword]) -> str:
         case [Constant(value=str(mode)), *_] if mode.strip("bt") in ("r", "w", "a"):
             return mode.strip("bt")
     return ""
+
+
+def _replaced(node: ast.expr, old: ast.expr, new: ast.expr) -> ast.expr:
+    """In a chain of calls, each on or with the result of the last."""
+    if node is old:
+        return new
+    built = copied(node)
+    if type(built) is Attribute:
+        built.value = _replaced(built.value, old, new)
+    elif type(built) is Call and built.args:
+        built.args = [_replaced(built.args[0], old, new)]
+    elif type(built) is Call:
+        built.func = _replaced(built.func, old, new)
+    return built
 
 
 def _own(built: ast.AST, node: Node) -> Node:

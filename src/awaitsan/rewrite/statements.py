@@ -196,7 +196,7 @@ class FunctionRewriter(ExpressionRewriter):
         if "augment" in sites:
             return self._augment_across_await(target, value, sites["augment"], site)
         if isinstance(node, ast.AugAssign):
-            return self._merge(target, value, site) if isinstance(node.op, ast.BitOr) else None
+            return self._merge(target, value, site) if syntax.names_items(node) else None
         if type(target) is Name:
             return target, self.variable_probe(target, site, "store", value)
         assert isinstance(target, (Attribute, Subscript))
@@ -210,7 +210,7 @@ class FunctionRewriter(ExpressionRewriter):
         return rewritten, call(slot, "store", value, value, *map(self.expression, operands))
 
     def _merge(self, target: ast.expr, value: ast.expr, site: SiteFacts) -> tuple[ast.expr, ast.expr] | None:
-        """The value of `|=` has the keys. It comes after the owner, which must be safe to load again."""
+        """The operand has the keys. It comes after the owner, which must be safe to load again."""
         if type(target) is Name:
             return target, self.variable_probe(target, site, "merge", value)
         if type(target) is Attribute and self.is_steady(target.value):

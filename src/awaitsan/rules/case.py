@@ -20,6 +20,11 @@ UNKNOWN: Final = Marker("unknown")
 Token = object
 
 
+def freed(tick: int) -> Token:
+    """For an object that dies, so that none passes for it later. No address is negative."""
+    return complex(0, -tick)
+
+
 def differ(old: Token, new: Token) -> bool:
     """Whether the two are known to be different values."""
     return old is not new and old is not UNKNOWN and new is not UNKNOWN and old != new
@@ -78,7 +83,9 @@ class First(NamedTuple):
     seen: Token = UNKNOWN  # what was read or stored; of a whole container, its size
     is_claimed: bool = False  # the task has written the location since
     is_own_object: bool = False  # it read back the object that it had stored in that step
+    follows_own_update: bool = False  # in that step, as `active += 1` comes before `if active > limit`
     is_truth_test: bool = False
+    is_before_a_key: bool = False  # as `cache` is in `if cache and key in cache`
     is_membership_test: bool = False
     is_only_passed_on: bool = False  # the container went to a call, and was not tested
     is_on_thread: bool = False
@@ -112,6 +119,8 @@ class Then(NamedTuple):
     is_del: bool = False
     is_dereferenced: bool = False
     is_constant: bool = False
+    counts_out: bool = False  # it takes away what its function adds
+    stores_shared_result: bool = False  # of a task or a future that others can await too
     notes_a_failure: bool = False  # it stands under an `except` that follows the check
     saves_old_value: bool = False
     moves_old_value: bool = False  # into another container
@@ -139,6 +148,8 @@ class Flow(NamedTuple):
     lent: bool = False  # the value went to something that was awaited later, entered or iterated
     is_reread: bool = False  # the written value also comes from a read after the other write
     is_rechecked: bool = False  # the task has branched on the location since the other write
+    is_found_again: bool = False  # or has only tested that the key is still there
+    is_seen_again: bool = False  # it has read all that is there, since the other write
 
 
 class Case(NamedTuple):
@@ -151,7 +162,7 @@ class Case(NamedTuple):
     def puts_back_its_object(self) -> bool:
         """It stores the very object that it read, and that is still there. Changes inside it are judged apart."""
         token = self.then.token
-        return type(token) is complex and token == self.first.seen == self.then.now
+        return type(token) is complex and token == self.then.now and (token == self.first.seen or self.flow.is_reread)
 
 
 class Excuse(StrEnum):
@@ -170,6 +181,7 @@ class Excuse(StrEnum):
     NOT_GOVERNED = "the check does not govern the act"
     STILL_HOLDS = "what it checked is still so"
     SAME_CONSTANT = "both store one constant"
+    SAME_RESULT = "both store the result of one piece of work"
     AWAITED_CHANGE = "it puts back what it saw, so it was waiting for the change"
     SAME_OBJECT = "it puts back the object that is still there"
     SAME_VALUE = "it finds the value that it stored"

@@ -20,7 +20,7 @@ def excuse(case: Case) -> Excuse | None:
     first, other, then, flow = case
     if first.role is not Role.READ or first.is_only_passed_on or then.op in (Op.READ, Op.ADVANCE):
         return Excuse.OTHER_SHAPE
-    if flow.is_rechecked:
+    if flow.is_rechecked or flow.is_found_again:
         return Excuse.RECHECKED
     if not flow.has_suspended:
         return Excuse.NO_SUSPENSION
@@ -28,14 +28,13 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.CLAIMED
     if first.is_own_object and then.op is Op.SET:
         return Excuse.OWN_OBJECT
-    takes_what_is_there = then.saves_old_value and then.leaves_it_empty
-    if then.is_tolerant or takes_what_is_there:
+    if then.is_tolerant or _takes_what_is_there(case):
         return Excuse.TOLERANT
     if case.puts_back_its_object:
         return Excuse.SAME_OBJECT
     if flow.is_restored:
         return Excuse.STILL_HOLDS
-    if flow.reserved and then.is_cumulative:
+    if (flow.reserved and then.is_cumulative) or (first.follows_own_update and then.counts_out):
         return Excuse.RESERVED
     if not flow.governed:
         if flow.queued and then.op is Op.SET and first.extent is Extent.ITEM and differ(first.seen, then.now):
@@ -45,15 +44,25 @@ def excuse(case: Case) -> Excuse | None:
         if then.is_handled and then.now is not None:
             return Excuse.TOLERANT
         return None if _is_undone(case) else Excuse.STILL_HOLDS
+    if first.is_before_a_key and then.is_keyed and other.is_keyed and not other.has_key_of_then:
+        return Excuse.OTHER_KEY
     if first.extent is not Extent.ITEM:
         return None if _changes_checked_container(case) else Excuse.STILL_HOLDS
     if _is_still_there(case):
         return Excuse.STILL_HOLDS
+    if then.stores_shared_result and agree(then.now, then.token):
+        return Excuse.SAME_RESULT
     is_constant = then.is_constant or is_scalar(then.token)
     repeats_no_work = flow.polled or flow.is_idle or other.is_awaited or then.notes_a_failure
     if is_constant and agree(then.now, then.token) and repeats_no_work:
         return Excuse.SAME_CONSTANT
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None
+
+
+def _takes_what_is_there(case: Case) -> bool:
+    first, _, then, flow = case
+    was_set_up = first.seen is not None and first.seen is not ABSENT
+    return then.leaves_it_empty and (then.saves_old_value or (flow.is_seen_again and was_set_up))
 
 
 def _is_still_there(case: Case) -> bool:

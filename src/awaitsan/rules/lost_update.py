@@ -1,13 +1,15 @@
 """The task overwrites another actor's write, because of what it read before that write."""
 
-from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Case, Excuse, Extent, Op, Role
+from awaitsan.rules.case import ABSENT, OVERWRITES, REMOVALS, UNKNOWN, Case, Excuse, Extent, Op, Role
 
 
 def excuse(case: Case) -> Excuse | None:
     first, other, then, flow = case
     if first.role is not Role.READ:
         return Excuse.OTHER_SHAPE
-    if flow.is_rechecked:
+    # That the key is still there says nothing about its value.
+    writes_over_a_new_value = flow.derived and other.op not in REMOVALS
+    if flow.is_rechecked or (flow.is_found_again and not writes_over_a_new_value):
         return Excuse.RECHECKED
     if not (flow.has_suspended or first.is_on_thread or other.is_on_thread):
         return Excuse.NO_SUSPENSION

@@ -14,11 +14,13 @@ class Reread(NamedTuple):
     is_tolerant: bool = False  # it is a membership test, `setdefault`, or `pop` with a default
     gave_position: bool = False  # the first read gave the bounds of a slice, in the call that reads again
     was_passed_on: bool = False  # the first access only handed the container to a call
+    finds_the_key: bool = False  # the first read took a value, and the second only finds that there still is one
 
 
 class Effect(Enum):
     NONE = auto()
     RECHECKS = auto()  # what others wrote before now is allowed for
+    FINDS = auto()  # the same, but for a write that is computed from the old value
     FEEDS = auto()  # it excuses only a write that is computed from it
 
 
@@ -34,6 +36,9 @@ def effect(read: Reread) -> Effect:
         return Effect.NONE
     if read.first is Extent.ITEM and read.second is Extent.SHAPE and not read.is_branched:
         return Effect.NONE  # a length can show that an index is still good, but has no item's value in it
+    if read.finds_the_key and read.is_branched:
+        return Effect.FINDS
     # One item says nothing about the rest of a container that was read whole.
     is_partial = read.second is Extent.ITEM and read.first is Extent.WHOLE
-    return Effect.RECHECKS if (read.is_branched and not is_partial) or read.was_passed_on else Effect.FEEDS
+    takes_the_items = read.was_passed_on and read.second is not Extent.SHAPE
+    return Effect.RECHECKS if (read.is_branched and not is_partial) or takes_the_items else Effect.FEEDS

@@ -110,7 +110,9 @@ class FindingBuilder:
 
     def _first(self, stamp: Stamp, then: Access) -> public.Access:
         location = getattr(stamp, "location", None)
-        value = "" if location is not None and location.extent is not Extent.ITEM else _shown(stamp.seen)
+        is_whole = location is not None and location.extent is not Extent.ITEM
+        is_of_a_later_write = stamp.role is Role.STORE and stamp.is_claimed
+        value = "" if is_whole or is_of_a_later_write else _shown(stamp.seen)
         task = self._task(stamp.actor, stamp.request, stamp.callers, then.context)
         return self._at_site(stamp.site, _ROLES[stamp.role], stamp.callers, task, value)
 

@@ -90,5 +90,5 @@ def bring_back(stamp: Stamp) -> None:
     if leader.rereads is not None:
         later = {source: reread for source, reread in list(leader.rereads.items()) if reread[1] > stamp.left_at}
         stamp.rereads = (stamp.rereads or {}) | later
-    stamp.is_claimed = leader.is_claimed
+    stamp.is_claimed, stamp.found_at, stamp.seen_at = leader.is_claimed, leader.found_at, leader.seen_at
     stamp.stand_beside(leader)

@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from awaitsan.rules.case import Extent, Marker, Role, Token, differ
+from awaitsan.rules.case import Extent, Marker, Op, Role, Token, differ
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.crowds import bring_back, note_arrival
 from awaitsan.watching.locations import Locations
@@ -13,6 +13,7 @@ from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, fun
 
 HANDED = Marker("who last handed it on")
 _READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM
+_UPDATE, _APPEND = Op.UPDATE, Op.APPEND  # the second where a Counter has no such key yet
 _MOST_FRAMES: Final = 100
 _MOST_LOOSE: Final = 16  # they wait only for the end of their statement
 _MOST_FOR_ONE_CALL: Final = 20_000
@@ -92,6 +93,7 @@ class Holders:
         last = location.last
         if last is not None and last.step == stamp.step and last.actor is stamp.actor:
             stamp.is_own_object = location.extent is _ITEM and type(token) is complex and last.token == token
+            stamp.follows_own_update = last.op is _UPDATE or last.op is _APPEND
         stamp.put_on(location, token)
         self._hold(stamp)
         self.announce(stamp)

@@ -215,5 +215,15 @@ def _has_reserved(stamp: Stamp) -> bool:
     return any(other.is_reserved and _statement_of(other) == _statement_of(stamp) for other in beside or ())
 
 
+def was_read_by_the_callee(passed: Stamp) -> bool:
+    """If watched code looked into the container that it was passed, its own reads say what was checked."""
+    beside = passed.call.stamps if passed.call is not None else None
+    address, statement = passed.location.address, _statement_of(passed)
+    return any(
+        other.hops > passed.hops and other.location.address == address and _statement_of(other) == statement
+        for other in beside or ()
+    )
+
+
 def _statement_of(stamp: Stamp) -> plan.Statement:
     return (stamp.source.point or stamp.site.plan).statement

@@ -17,10 +17,18 @@ from awaitsan.rules.case import (
     Role,
     Then,
     Token,
+    agree,
     differ,
     is_scalar,
 )
-from awaitsan.watching.influence import Influences, flow_between, influences_on, stores_what_it_read, was_at_a_block
+from awaitsan.watching.influence import (
+    Influences,
+    flow_between,
+    influences_on,
+    stores_what_it_read,
+    was_at_a_block,
+    was_read_by_the_callee,
+)
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Stamp
@@ -45,7 +53,13 @@ class Encounter:
             then = then._replace(now=other.token)
         is_reread = self._is_fresh or self._reread_at > (0 if is_supposed else other.tick)
         is_rechecked = not is_supposed and stamp.rechecked_at > other.tick
-        flow = self.flow._replace(is_reread=is_reread, is_rechecked=is_rechecked)
+        written_at = self.access.step if is_supposed else other.tick
+        flow = self.flow._replace(
+            is_reread=is_reread,
+            is_rechecked=is_rechecked,
+            is_found_again=stamp.found_at > written_at,
+            is_seen_again=stamp.seen_at > written_at,
+        )
         return Case(self.first, _other(stamp, other, self.access), then, flow)
 
 
@@ -169,6 +183,8 @@ def _cure(kind: Kind, case: Case, has_only_queued: bool) -> str:
 def _cure_for_a_loss(case: Case) -> str:
     if not case.flow.derived:
         return "" if case.flow.cuts else "reset"
+    if case.first.is_claimed and case.other.is_twin and agree(case.first.seen, case.then.token):
+        return "restore"
     if case.flow.governed and _is_set_up_twice(case):
         return "once"
     return "used" if case.flow.handed else ""
@@ -192,9 +208,11 @@ def _first(stamp: Stamp) -> First:
         stamp.seen,
         is_claimed=stamp.is_claimed,
         is_own_object=stamp.is_own_object,
+        follows_own_update=stamp.follows_own_update,
         is_truth_test=_is_truth_test(stamp),
+        is_before_a_key=bool(site.plan.flags & plan.BEFORE_A_KEY),
         is_membership_test=site.is_membership_test,
-        is_only_passed_on=site.is_passed_on and not site.source.is_branched,
+        is_only_passed_on=site.is_passed_on and (not site.source.is_branched or was_read_by_the_callee(stamp)),
         is_on_thread=stamp.actor.is_worker,
         is_construction=stamp.role is Role.STORE and _is_construction(stamp),
         had_read=stamp.role is Role.STORE and stores_what_it_read(stamp),
@@ -246,6 +264,8 @@ def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
         is_del=then.op is Op.REMOVE and bool(flags & plan.DELETES) and not replaces,
         is_dereferenced=site.is_dereferenced,
         is_constant=bool(flags & plan.CONSTANT),
+        counts_out=bool(flags & plan.COUNTS_OUT),
+        stores_shared_result=bool(flags & plan.JOINED),
         notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
         saves_old_value=bool(flags & plan.SAVED),
         moves_old_value=bool(flags & plan.MOVED),

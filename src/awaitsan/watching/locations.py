@@ -287,14 +287,14 @@ def _group_of(location: Location) -> int:
 
 def _could_have_mattered(location: Location) -> bool:
     """A store may be read back for as long as its task lives, and its owner or else its call."""
-    last = location.last
+    store = None if location.last is None else location.last.blind_store()
     if location.stale or (location.carried is not None and location.ref is not None and location.cargo()):
         return True
     if location.deferred is not None:
         return True
-    if last is None or not last.is_blind or location.extent is not _ITEM or last.actor.task_address == 0:
+    if store is None or location.extent is not _ITEM or store.actor.task_address == 0:
         return False
-    return location.ref is not None or (last.call is not None and last.call.frame is not None)
+    return location.ref is not None or store.is_under_way()
 
 
 def _latest(location: Location) -> int:

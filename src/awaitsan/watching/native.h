@@ -149,6 +149,7 @@ static inline void awaitsan_make_no_sequence(PyObject *kind) {
 #define awaitsan_name_of_class(kind) PyType_GetName((PyTypeObject *)(kind))
 #define awaitsan_has_weak_list(kind) (((PyTypeObject *)(kind))->tp_weaklistoffset != 0)
 #define awaitsan_is_unshared(value) (Py_REFCNT(value) == 1)
+#define awaitsan_has_one_holder(value) (Py_REFCNT(value) <= 2)
 #define awaitsan_thread_version() ((Py_ssize_t)PyThreadState_Get()->id)
 #define awaitsan_address_of(target) ((Py_ssize_t)(target))
 #define awaitsan_offset_in(frame) PyFrame_GetLasti((PyFrameObject *)(frame))

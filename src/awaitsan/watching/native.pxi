@@ -25,6 +25,7 @@ cdef extern from "native.h":
     object name_of_class "awaitsan_name_of_class"(object kind)
     bint has_weak_list "awaitsan_has_weak_list"(object kind)
     bint is_unshared "awaitsan_is_unshared"(object value)
+    bint has_one_holder "awaitsan_has_one_holder"(object value)
     object own_value "awaitsan_own_value"(object owner, object name, object default)
     object slot_value "awaitsan_slot_value"(object owner, object name, object default)
     object identity_of "awaitsan_identity_of"(object value)

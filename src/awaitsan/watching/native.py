@@ -111,6 +111,11 @@ def is_unshared(value: object) -> bool:
     return sys.getrefcount(value) <= _UNSHARED
 
 
+def has_one_holder(value: object) -> bool:
+    """Besides a local of the function that asks."""
+    return sys.getrefcount(value) <= _UNSHARED + 1
+
+
 def own_value(owner: object, name: str, default: object) -> object:
     """What the instance itself keeps under this name. No descriptor runs, not even one added to the class later."""
     return dict.get(_get(owner, "__dict__"), name, default)

@@ -257,6 +257,7 @@ class Access:
     moves_items: bool
     is_unnamed: bool  # it changes some keys of a mapping or a set, and does not say which
     heard: "Access | None"  # the write that a read saw, or that a write repeats
+    continues: "Access | None"  # its task's blind store there, in a call that was still under way
     is_overtaken: bool  # its task still relies on a read from before that write
     origin: "Access | None"  # the registration of the callback that made it
     order: object  # for `ordering`
@@ -266,6 +267,7 @@ class Access:
         self.tick, self.step, self.era = tick, actor.step, actor.era
         self.request = actor.request
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
+        self.continues = None
         self.size, self.frame, self.owner = -1, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = False
@@ -273,6 +275,13 @@ class Access:
     def first_of_its_run(self) -> "Access":
         """To store None once more changes nothing, so the store that did is to blame."""
         return self.heard if self.heard is not None and self.before is None and self.token is None else self
+
+    def blind_store(self) -> "Access | None":
+        """The one that made this its task's working value, if any."""
+        return self if self.is_blind else self.continues
+
+    def is_under_way(self) -> bool:
+        return self.call is not None and self.call.frame is not None
 
     def is_removal(self) -> bool:
         return self.op is _REMOVE or self.op is _CLEAR
@@ -413,9 +422,12 @@ class Stamp:
     is_claimed: bool  # the task wrote the location itself, which settles a check
     is_reserved: bool  # it added to the location in the step that read it, as in `opening += 1`
     is_own_object: bool  # it read back the object that it had stored in that step
+    follows_own_update: bool  # in that step
     is_dropped: bool  # the local that held the value was rebound
     is_handed: bool  # after its store, the task gave the owner away
     rechecked_at: int
+    found_at: int  # when the task last tested that the key is still there
+    seen_at: int  # when it last read all that is there
     suspended: Link | None  # where the task was when another wrote
     awaited: int  # the number of that other, if the task was waiting for it to end
     rereads: dict[Source, tuple[int, int]] | None  # where the values of later reads went: each frame, and the tick
@@ -435,7 +447,8 @@ class Stamp:
         self.call = self.window = self.suspended = self.rereads = self.copies = self.carrier = self.order = None
         self.previous = self.next = self.leader = None
         self.frame = self.hops = self.highest = self.rechecked_at = self.left_at = self.followers = self.awaited = 0
-        self.is_open = self.is_stale = self.is_indexed = False
+        self.found_at = self.seen_at = 0
+        self.is_open = self.is_stale = self.is_indexed = self.follows_own_update = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
 
     def twin(self) -> "Stamp":
@@ -450,7 +463,8 @@ class Stamp:
         twin = self.twin()
         twin.location, twin.seen, twin.token, twin.order = self.location, self.seen, self.token, self.order
         twin.is_claimed, twin.is_dropped, twin.rechecked_at = self.is_claimed, self.is_dropped, self.rechecked_at
-        twin.is_own_object, twin.awaited = self.is_own_object, self.awaited
+        twin.is_own_object, twin.follows_own_update = self.is_own_object, self.follows_own_update
+        twin.found_at, twin.seen_at, twin.awaited = self.found_at, self.seen_at, self.awaited
         twin.rereads = None if self.rereads is None else dict(self.rereads)
         twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
         return twin

@@ -24,8 +24,8 @@ from awaitsan.watching.sites import CONTENDED, SUSPENDED, Function, Site, Source
 _READ, _STORE = Role.READ, Role.STORE
 _USE, _REMOVE = Op.USE, Op.REMOVE
 _ADDITIONS = frozenset({Op.APPEND, Op.UPDATE})
-_RECHECKS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FEEDS
-_ITEM = Extent.ITEM
+_RECHECKS, _FINDS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FINDS, recheck.Effect.FEEDS
+_ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
 
 
 @final
@@ -130,9 +130,8 @@ class Watch:
             if last.actor is not actor:
                 if _is_telling(site, last):
                     return True
-            elif last.is_blind and location.extent is _ITEM and last.era + last.step != actor.era + actor.step:
-                if self.observers or (last.site.window is not None and last.site.window.reached < SUSPENDED):
-                    return True
+            elif (last.is_blind or last.continues is not None) and self._may_cross_a_window(actor, location):
+                return True
         if self.is_traced(site) or location.carried is not None:
             return True
         if not location.indexed:
@@ -140,6 +139,13 @@ class Watch:
         if actor.may_revisit(location):
             return True
         return location.stale is not None and actor.parent is not None and actor.parent.may_revisit(location)
+
+    def _may_cross_a_window(self, actor: Actor, location: Location) -> bool:
+        """Whether anyone has yet to hear that the task reads its own store back after an await."""
+        store = _own_store(actor, location)
+        if store is None or store.era + store.step == actor.era + actor.step:
+            return False
+        return bool(self.observers) or (store.site.window is not None and store.site.window.reached < SUSPENDED)
 
     def read(self, access: Access, location: Location, stamps: list[Stamp] | None) -> None:
         """`stamps` are the reader's own that the read may bear on."""
@@ -159,12 +165,13 @@ class Watch:
         if last is not None and last.actor is not actor and _is_telling(access.site, last):
             self.hear(access, location, last)
             access.is_overtaken = stamps is not None and True in [stamp.is_stale for stamp in stamps]
-        elif last is not None and last.actor is actor and last.is_blind and location.extent is _ITEM:
-            if last.site.window is not None and last.step != actor.step:
-                last.site.window.reach(SUSPENDED)
-            if last.era != actor.era:
+        store = _own_store(actor, location)
+        if store is not None:
+            if store.site.window is not None and store.step != actor.step:
+                store.site.window.reach(SUSPENDED)
+            if store.era != actor.era:
                 for observer in self.observers:
-                    observer.crossed(last.site, access)
+                    observer.crossed(store.site, access)
         if location.carried is not None:
             self.holders.unload(access, location)
         if self.is_traced(access.site):
@@ -213,7 +220,7 @@ class Watch:
             stamp = stamp.next
         last = location.last
         if last is not None and last.site.window is not None and last.site.window.reached < CONTENDED:
-            if last.call is not None and last.call.frame is not None:
+            if last.is_under_way():
                 if actor.is_task and not actor.is_kin_of(last.actor):
                     last.site.window.reach(CONTENDED)
                 else:
@@ -243,10 +250,14 @@ class Watch:
         for stamp in stamps:
             gave_position = stamp.source.is_measured and stamp.frame == access.frame
             facts = stamp.role, stamp.location.extent, location.extent, is_branched, access.is_tolerant
-            effect = self._effect((*facts, gave_position, stamp.site.is_passed_on))
+            effect = self._effect((*facts, gave_position, stamp.site.is_passed_on, _finds_the_key(access, stamp)))
             if effect is _RECHECKS:
                 self.recheck(stamp, access.before if stamp.location is location else UNKNOWN)
+            elif effect is _FINDS:
+                stamp.found_at = access.tick
             elif effect is _FEEDS:
+                if location.extent is _WHOLE or (location.extent is _ITEM and stamp.location is location):
+                    stamp.seen_at = access.tick
                 if stamp.rereads is None:
                     stamp.rereads = {}
                 for source in reached:
@@ -322,6 +333,17 @@ class Watch:
         return window
 
 
+def _own_store(actor: Actor, location: Location) -> Access | None:
+    last = location.last
+    return last.blind_store() if last is not None and last.actor is actor and location.extent is _ITEM else None
+
+
+def _finds_the_key(read: Access, stamp: Stamp) -> bool:
+    if not read.is_tolerant or stamp.site.is_membership_test or stamp.location.extent is not _ITEM:
+        return False
+    return stamp.seen is not ABSENT and stamp.seen is not UNKNOWN and read.before is not ABSENT
+
+
 def _note_name(actor: Actor) -> None:
     if actor.name == "task":
         actor.name = tasks.name_of(actor.real_task())
@@ -358,5 +380,4 @@ def _is_telling(site: Site, write: Access) -> bool:
         return True
     if write.token is None or write.is_removal():
         return source.is_used or source.is_returned or not source.is_branched
-    is_under_way = write.call is not None and write.call.frame is not None
-    return site.is_dereferenced or (is_under_way and site.may_precede_store)
+    return site.is_dereferenced or (site.may_precede_store and write.is_under_way())

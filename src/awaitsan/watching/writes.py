@@ -107,6 +107,8 @@ def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op
     last = location.last
     if last is None or last.is_kept or last.has_stack or not _is_usual(watch, site, actor, location, token):
         return False
+    if last.continues is not None and last.actor is not actor:
+        return False
     last.before, last.key, last.is_unnamed = before, None, False
     last.site, last.op, last.token, last.call = site, op, token, actor.call
     last.tick, last.step = watch.roster.next_tick(), actor.step
@@ -119,12 +121,15 @@ def overwrite_item(
     watch: Watch, site: Site, actor: Actor, item: Location, box: Location, op: Op, before: Token, token: Token
 ) -> bool:
     """As `overwrite`. The last writes stay as they are, since two locations may share one."""
-    if item.last is None or item.last.is_blind or actor.revisits is not None or not box.is_quiet():
+    last = item.last
+    if last is None or last.is_blind or actor.revisits is not None or not box.is_quiet():
+        return False
+    if last.continues is not None and last.actor is not actor:
         return False
     if not _is_usual(watch, site, actor, item, token):
         return False
     access = watch.access(site, actor, op, before, token)
-    access.key, access.call, access.is_kept = item.key, actor.call, True
+    access.key, access.call, access.is_kept, access.continues = item.key, actor.call, True, last.continues
     item.last = box.last = access
     item.token, box.token = token, UNKNOWN
     return True
@@ -147,10 +152,11 @@ def note_write(
     site, actor, op = access.site, access.actor, access.op
     access.call, access.owner = actor.call, own.owner
     access.is_cumulative = access.is_cumulative or site.is_fresh or op in CUMULATIVE
-    if own.extent is _ITEM and (
-        own.pending is not None or own.stale is not None or (own.last is not None and own.last.is_blind)
-    ):
+    has_working_value = own.last is not None and own.last.blind_store() is not None
+    if own.extent is _ITEM and (has_working_value or own.pending is not None or own.stale is not None):
         _check_continuity(watch, access, own)
+        if own.last is not None and own.last.actor is actor:
+            _continue_store(access, own.last)
     if access.token is None and access.before is None and own.last is not None and own.last.token is None:
         access.heard = own.last.first_of_its_run()
         access.heard.is_kept = True
@@ -159,7 +165,7 @@ def note_write(
         if location.has_untried:
             watch.contend(actor, location)
         last = location.last
-        if last is not None and last.is_blind and last.actor is not actor and location.extent is _ITEM:
+        if last is not None and last.actor is not actor and location.extent is _ITEM:
             _clobber(watch, access, location, last)
         if location.pending is not None:
             had_read = _meet_stamps(watch, access, location) or had_read
@@ -197,10 +203,19 @@ def _remember(watch: Watch, access: Access, location: Location) -> None:
         watch.holders.announce(watch.holders.stamp_of_store(access, location, access.actor))
 
 
+def _continue_store(access: Access, last: Access) -> None:
+    """As in `self.total = 0` and then `self.total += price`: it is still the task's working value."""
+    if (access.op is _SET or access.op is _UPDATE) and access.token is not None:
+        if last.continues is not None and last.continues.is_under_way():
+            access.continues = last.continues
+        elif last.is_blind and last.is_under_way():
+            access.continues = last
+
+
 def _check_continuity(watch: Watch, access: Access, location: Location) -> None:
     """It should hold what was last seen in it. If not, unwatched code wrote it, or the address is reused."""
     stamp: Stamp
-    if location.token is UNKNOWN and location.last is not None and location.last.is_blind:
+    if location.token is UNKNOWN and location.last is not None and location.last.blind_store() is not None:
         location.last.token = access.before
     if location.token is access.before or not differ(location.token, access.before):
         return
@@ -308,10 +323,23 @@ def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
     stamp.is_claimed, stamp.token = True, access.token
 
 
-def _clobber(watch: Watch, access: Access, location: Location, store: Access) -> None:
-    """Another task's store is being replaced or deleted."""
-    is_twin = access.site.function is store.site.function and access.actor.is_task
-    if not is_twin and access.op not in REMOVALS:
+def _store_clobbered_by(access: Access, last: Access) -> Access | None:
+    if last.is_blind and (access.op in REMOVALS or _is_twin(access, last)):
+        return last
+    first = last.continues
+    if first is not None and first.is_under_way() and _is_twin(access, first) and access.op not in REMOVALS:
+        return first
+    return None
+
+
+def _is_twin(access: Access, store: Access) -> bool:
+    return access.site.function is store.site.function and access.actor.is_task
+
+
+def _clobber(watch: Watch, access: Access, location: Location, last: Access) -> None:
+    """Another task's write is being replaced or deleted."""
+    store: Access | None = _store_clobbered_by(access, last)
+    if store is None:
         return
     if location.is_per_thread and store.actor.thread != access.actor.thread:
         return
@@ -323,6 +351,8 @@ def _clobber(watch: Watch, access: Access, location: Location, store: Access) ->
     stamp = watch.holders.stamp_of_store(store, location, actor)
     stamp.suspended = watch.calls.position_of(store.call if actor is store.actor else actor.call)
     stamp.is_handed = watch.holders.was_handed(location, store)
+    stamp.seen = stamp.token = last.token
+    stamp.is_claimed = store is not last
     stamp.go_stale()
 
 

@@ -1,0 +1,53 @@
+"""A task goes on working on a value that it stored, before another task replaces it."""
+
+import pytest
+from handlers import is_racy_or_not, kinds
+
+CLOBBERED = "clobbered-write"
+MORE = """
+    def keep(self): self.link = typing.cast(list, self.link)
+    def fill(self, value): self.link = value
+    def release(self): self.link = None
+    def bump(self): self.count += 1
+"""
+MINE = "mine = self.others.append(0) or len(self.others)\n"
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "handle",
+    [
+        "self.count = mine; self.count += 1; GAP; str(self.count)",
+        "self.count = 0\nfor _ in range(3 + mine): self.bump()\nGAP; str(self.count)",
+        "self.count = mine; self.count = self.count + 1; GAP; str(self.count)",
+        "self.link = [mine]; self.keep(); GAP; self.link.append(1)",
+        "self.link = None; self.fill([mine]); GAP; self.link.append(1)",
+        "self.link = [mine]; self.fill([*self.link]); GAP; self.link.append(1)",
+        "self.link = None; self.link = [mine]; GAP; self.link.append(1)",  # at the address of the first
+        "self.release(); self.link = [mine]; self.keep(); GAP; self.link.append(1)",
+        "self.table['k'] = 0\nfor _ in range(3 + mine): self.table['k'] += 1\nGAP; str(self.table['k'])",
+    ],
+)
+def test_it_stays_the_tasks_own_through_its_later_writes(project, handle, is_racy):
+    assert kinds(project, is_racy, MINE + handle, MORE) == [CLOBBERED] * is_racy
+
+
+@pytest.mark.parametrize(
+    "handle",
+    [
+        "self.link = [mine]; self.release(); GAP; str(self.link)",
+        "self.link = None; self.link = self.items; GAP; self.link.append(1)",
+        "self.count = 0; self.bump(); GAP; str(self.count)",
+        "if mine == 1: self.count = 0\nself.bump(); GAP; str(self.count)",
+        "self.table[mine] = 0; self.table[mine] += mine; GAP; str(self.table[mine])",
+    ],
+)
+def test_it_is_not_clobbered_once_given_up_or_by_an_equal_value_or_a_shared_count(project, handle):
+    assert kinds(project, True, MINE + handle, MORE) == []
+
+
+def test_the_report_shows_no_value_beside_a_store_that_did_not_write_it(project):
+    assert kinds(project, True, MINE + "self.count = mine; self.count += 40; GAP; str(self.count)") == [CLOBBERED]
+    told = project.awaitsan("run", "app.py").stderr
+    assert "reads 42" in told
+    assert "writes 41" not in told
