@@ -79,3 +79,22 @@ def test_names_that_are_made_up_are_not_all_kept(project):
         asyncio.run(main())
     """)
     assert int(printed) < 20_000
+
+
+def test_an_attribute_that_was_read_through_vars_goes_with_its_location(project):
+    printed = project.watch("""
+        import asyncio, sys
+        from awaitsan.runtime.process import Process
+
+        class Bag:
+            pass
+
+        async def main(bag):
+            count = vars(bag).get("count", 0)
+            await asyncio.sleep(0)
+            bag.count = count + 1
+            print(Process.instance.watch.locations.find(bag.__dict__, None).stamped)
+
+        asyncio.run(main(Bag()))
+    """)
+    assert printed == "None\n"

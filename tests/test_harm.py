@@ -296,3 +296,26 @@ def test_a_fault_is_fatal_under_the_tests_switch_in_production_too(project):
 def test_an_import_leaves_the_collector_as_it_was(project, setting, expected):
     project.write("main.py", f"import gc\ngc.{setting}()\nimport bank\nprint(gc.isenabled())\n")
     assert project.awaitsan("run", "main.py").stdout.strip() == expected
+
+
+@pytest.mark.parametrize("words", [["main.py"], ["-m", "main"]])
+def test_a_module_of_the_project_comes_before_a_standard_one_that_awaitsan_has_loaded(project, words):
+    project.write("source/random.py", "MINE = True")
+    project.write("source/json/notes.txt", "")
+    project.write("source/main.py", "import json, random\nprint(random.MINE, json.dumps(1))")
+    start = "import os, sys; sys.path[0] = 'nowhere'; os.chdir('source'); from awaitsan.cli import main; main()"
+    assert project.python("-c", start, "run", *words).stdout == "True 1\n"
+
+
+def test_a_finding_stays_out_of_a_buffer_of_the_programs(project):
+    project.write(
+        "main.py",
+        """
+        import asyncio, bank, contextlib, io
+        with contextlib.redirect_stderr(io.StringIO()) as buffer:
+            asyncio.run(bank.race())
+        print(repr(buffer.getvalue()))
+        """,
+    )
+    run = project.awaitsan("run", "main.py")
+    assert (run.stdout.splitlines()[-1], run.stderr.count("lost update")) == ("''", 1)

@@ -3,7 +3,11 @@
 import textwrap
 
 import pytest
+import sqlglot
 from servers import postgres_folder, redis_socket  # noqa: F401 - fixtures
+
+from awaitsan.stores.shapes import Shape
+from awaitsan.stores.statements import shape_of
 
 HARNESS = """
 import asyncio, contextlib, os
@@ -358,3 +362,10 @@ def test_a_client_that_cannot_be_hooked_is_named_and_runs(project):
 def test_the_parser_is_loaded_only_once_sql_is_seen(project):
     project.write("main.py", "import aiosqlite, sqlalchemy.orm, sys\nprint('sqlglot' in sys.modules)\n")
     assert project.awaitsan("run", "main.py").stdout == "False\n"
+
+
+def test_a_statement_that_the_parser_does_not_know_is_not_logged(caplog):
+    assert shape_of("UNLISTEN secret", "postgres") == Shape()
+    assert not caplog.records
+    sqlglot.parse_one("VACUUM secret", read="postgres")
+    assert len(caplog.records) == 1

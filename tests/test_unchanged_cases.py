@@ -206,6 +206,32 @@ CASES["loops through adapters, generators and a library's collections"] = """
     asyncio.run(main())
 """
 
+CASES["where debug mode says that things were made"] = """
+    async def main():
+        loop = asyncio.get_running_loop()
+        made = loop.call_soon(int), loop.call_soon_threadsafe(int), loop.call_later(1, int), loop.call_at(1, int)
+        for item in (*made, asyncio.create_task(asyncio.sleep(0))):
+            print(repr(item).partition("created at")[2])
+
+    asyncio.run(main(), debug=True)
+"""
+
+CASES["a namespace with methods of its own"] = """
+    import types
+
+    class Namespace(dict):
+        def get(self, *arguments):
+            print("get")
+
+    async def bump(owner):
+        count = owner.count
+        await asyncio.sleep(0)
+        owner.count = count + 1
+        print(owner.count)
+
+    asyncio.run(types.FunctionType(bump.__code__, Namespace(globals()))(types.SimpleNamespace(count=0)))
+"""
+
 CASES["a mocked socket class"] = """
     import socket
     from unittest import mock

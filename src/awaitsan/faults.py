@@ -6,6 +6,7 @@ import traceback
 from contextlib import suppress
 from os import fstat
 from types import FrameType
+from typing import TextIO
 
 OWN_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _MOST_TOLD = 20
@@ -72,18 +73,18 @@ def tell(message: str) -> None:
     write_error(f"awaitsan: {message}\n")
 
 
-def error_target() -> list[int]:
+def error_target(stream: TextIO | None = None) -> list[int]:
     """What standard error leads to. A test runner, for one, points it elsewhere for a while."""
     try:
-        status = fstat(sys.stderr.fileno())
+        status = fstat((stream or sys.stderr).fileno())
     except (OSError, ValueError, AttributeError):
         return []
     return [status.st_dev, status.st_ino]
 
 
-def write_error(text: str) -> None:
+def write_error(text: str, stream: TextIO | None = None) -> None:
     with suppress(OSError, ValueError, AttributeError, RuntimeError, LookupError, TypeError):
-        stream = sys.stderr
+        stream = stream or sys.stderr
         encoding = getattr(stream, "encoding", None) or "utf-8"
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         stream.flush()

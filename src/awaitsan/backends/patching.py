@@ -1,5 +1,6 @@
 """Patches a library when the program imports it, and not before."""
 
+import asyncio
 import functools
 import sys
 from collections.abc import Callable, Sequence
@@ -8,9 +9,10 @@ from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 from typing import Any
 
-from awaitsan.faults import fault, hide_own_frame
+from awaitsan.faults import OWN_FOLDER, fault, hide_own_frame
 
 Patch = Callable[[Any], None]
+_WITH_ORIGIN = asyncio.Handle, asyncio.Task
 
 
 class _ImportWatcher:
@@ -89,6 +91,14 @@ def _apply(patch: Patch, module: ModuleType) -> None:
         fault(error)
 
 
+def without_own_origin(result: Any) -> Any:
+    """In debug mode, a handle or a task notes the stack that made it, and shows the last entry."""
+    origin = getattr(result, "_source_traceback", None) if issubclass(type(result), _WITH_ORIGIN) else None
+    if origin:
+        origin[:] = [entry for entry in origin if not entry.filename.startswith(OWN_FOLDER)]
+    return result
+
+
 def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     """Replace a method with a function that also takes the original. Neither shows in tracebacks."""
     original = getattr(owner, name)
@@ -97,7 +107,7 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
         @functools.wraps(original)
         def method(*arguments: Any, **options: Any) -> Any:
             try:
-                return wrapper(original, *arguments, **options)
+                return without_own_origin(wrapper(original, *arguments, **options))
             except BaseException as error:
                 hide_own_frame(error)
                 hide_own_frame(error)
@@ -138,7 +148,7 @@ def _listen(owner: Any, name: str, first: Callable[..., object] | None, last: Ca
                 last(result, *arguments)
         except Exception as error:
             fault(error)
-        return result
+        return without_own_origin(result)
 
     setattr(owner, name, method)
 

@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, Protocol
 
 from awaitsan.backends import sockets, tasks
-from awaitsan.backends.patching import after, around, before, for_each_loop_class
+from awaitsan.backends.patching import after, around, before, for_each_loop_class, without_own_origin
 from awaitsan.backends.spawns import Spawns, task_behind
 from awaitsan.faults import fault, hide_own_frame
 
@@ -82,7 +82,7 @@ class Scheduling:
             except Exception as error:
                 fault(error)
             try:
-                return original(loop, callback, *arguments, context=context)
+                return without_own_origin(original(loop, callback, *arguments, context=context))
             except BaseException as error:
                 hide_own_frame(error)
                 raise

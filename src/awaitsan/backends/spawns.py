@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, Protocol
 
-from awaitsan.backends.patching import after, for_each_loop_class, when_imported
+from awaitsan.backends.patching import after, for_each_loop_class, when_imported, without_own_origin
 from awaitsan.faults import fault, hide_own_frame
 
 
@@ -73,8 +73,7 @@ class Spawns:
             try:
                 if is_recording:
                     spawned(task, coro)
-                if origin := getattr(task, "_source_traceback", None):
-                    origin[:] = [entry for entry in origin if entry.filename != __file__]
+                without_own_origin(task)
             except Exception as error:
                 fault(error)
             return task

@@ -4,7 +4,7 @@ import builtins
 import os
 import runpy
 import sys
-from importlib.machinery import BuiltinImporter, SourceFileLoader
+from importlib.machinery import BuiltinImporter, PathFinder, SourceFileLoader
 from types import ModuleType, TracebackType
 
 from awaitsan.loading.hook import Instrumenter
@@ -25,6 +25,19 @@ def _new_main() -> ModuleType:
 def set_first_path(entry: str) -> None:
     if not sys.flags.safe_path:
         sys.path[0] = entry
+        _make_way_for(entry)
+
+
+def _make_way_for(entry: str) -> None:
+    """The program's own `queue.py` comes before the standard one, though awaitsan has imported that."""
+    loaded = list(sys.modules)
+    later = loaded[loaded.index("site") + 1 :] if "site" in loaded else loaded  # than the interpreter's own start
+    for name in sys.stdlib_module_names.intersection(later):
+        standard, own = getattr(sys.modules[name], "__spec__", None), PathFinder.find_spec(name, [entry])
+        if standard and standard.has_location and own and own.has_location and own.origin != standard.origin:
+            for part in later:
+                if part.partition(".")[0] == name:
+                    del sys.modules[part]
 
 
 def run_script(script: str, instrumenter: Instrumenter | None) -> BaseException | None:

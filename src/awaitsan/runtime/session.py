@@ -41,7 +41,7 @@ class Session:
         self.collector.baseline = self.baseline
         self.collector.files += self._files
         self._prints = prints
-        self._error_target = error_target()
+        self._error_stream, self._error_target = sys.stderr, error_target()
         self._unseen: list[Finding] = []  # printed while the program had standard error captured
         self._has_watched = not settings.only_in_debug
         self._is_closed = False
@@ -123,9 +123,10 @@ class Session:
         return text.render(finding, colour, notes, self.settings.all_frames)
 
     def print_finding(self, finding: Finding) -> None:
-        if error_target() != self._error_target:
+        stream = sys.stderr if error_target() else self._error_stream  # a buffer in memory is the program's own
+        if error_target(stream) != self._error_target:
             self._unseen.append(finding)
-        write_error(self.render(finding, text.wants_colour(sys.stderr)) + "\n")
+        write_error(self.render(finding, text.wants_colour(stream)) + "\n", stream)
 
     def close(self) -> None:
         if not self._is_closed and self._has_watched:

@@ -1,9 +1,12 @@
 """What an SQL statement reads and writes. The only module that loads sqlglot."""
 
+import logging
 import re
+from _thread import get_ident
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import count
+from typing import Any
 
 import sqlglot
 from sqlglot import exp
@@ -32,12 +35,26 @@ def shape_of(statement: str, dialect: str) -> Shape:
         return f":at_{int(mark[1][1:]) - 1}" if mark[1][0] in "?$" else f":by_{re.findall(r'[^%(:)]+', mark[1])[0]}"
 
     try:
-        tree = sqlglot.parse_one(_MARK.sub(renamed, statement), read=dialect or None)
+        tree = _parse_quietly(_MARK.sub(renamed, statement), dialect)
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError):
         return Shape()
     if isinstance(tree, exp.Insert | exp.Update | exp.Delete):
         return Shape(writes=tuple(_writes(tree)))
     return Shape(reads=tuple(read for select in tree.find_all(exp.Select) for read in _reads(select, select is tree)))
+
+
+def _parse_quietly(statement: str, dialect: str) -> Any:
+    """sqlglot logs a statement that it does not know, which would put its values into the program's log."""
+    logger, thread = logging.getLogger("sqlglot"), get_ident()
+
+    def is_the_programs(record: logging.LogRecord) -> bool:
+        return get_ident() != thread
+
+    logger.addFilter(is_the_programs)
+    try:
+        return sqlglot.parse_one(statement, read=dialect or None)
+    finally:
+        logger.removeFilter(is_the_programs)
 
 
 def _term(node: exp.Expression | None) -> Term:

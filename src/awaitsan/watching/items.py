@@ -44,7 +44,7 @@ def drop_item(box: Location, item: Location) -> None:
 
 
 def note_stamps_on(box: Location, item: Location) -> None:
-    if item.pending is not None:
+    if item.pending is not None and item.is_item:  # and no attribute, which would outlive its location here
         if box.stamped is None:
             box.stamped = {}
         box.stamped[item] = None

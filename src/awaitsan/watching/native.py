@@ -26,7 +26,7 @@ _class_name, _weak_offset = vars(type)["__name__"].__get__, vars(type)["__weakre
 def program_frame() -> FrameType:
     """The frame that called the probe."""
     frame = _getframe(2)
-    while frame.f_globals.get("__package__") in _OWN_PACKAGES and frame.f_back is not None:
+    while dict.get(frame.f_globals, "__package__") in _OWN_PACKAGES and frame.f_back is not None:
         frame = frame.f_back
     return frame
 
