@@ -209,3 +209,28 @@ def test_a_store_is_judged_by_what_it_replaces_and_not_by_the_last_one_seen(
 ):
     project.watch(CHANGED_UNSEEN.format(**locals()))
     assert [finding["kind"] for finding in project.findings()] == kinds
+
+
+@pytest.mark.parametrize("stand_in", ["lambda self: 1", "property(lambda self: 1)"])
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_a_patch_of_a_class_that_has_been_undone_hides_nothing(project, stand_in, is_racy):
+    project.watch(f"""
+        import asyncio
+        from unittest import mock
+
+        class Client:
+            hook = None
+
+        async def load(client):
+            if client.hook is None:
+                await asyncio.sleep(0)
+                client.hook = object()
+
+        async def main(client):
+            with mock.patch.object(Client, "hook", {stand_in}):
+                await load(client)
+            await asyncio.gather(load(client), load({"client" if is_racy else "Client()"}))
+
+        asyncio.run(main(Client()))
+    """)
+    assert [finding["kind"] for finding in project.findings()] == ["check-then-act"] * is_racy

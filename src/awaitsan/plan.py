@@ -48,6 +48,7 @@ MOVED = 1 << 26  # the old value went into another container just before this wr
 JOINED = 1 << 27  # a store of what came from awaiting a task or a future that others can await too
 COUNTS_OUT = 1 << 28  # a `-=` of what the function has added there, or the other way round
 BEFORE_A_KEY = 1 << 29  # a test for emptiness, in a statement that goes on to look a key up there
+PERHAPS = 1 << 30  # a FRESH store whose read may not have run
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 

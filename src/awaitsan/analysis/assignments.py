@@ -37,6 +37,10 @@ class AssignmentFlow(CallFlow):
     def assign(self, target: ast.expr, sources: int, value: ast.expr | None) -> None:
         if type(target) is Name and not self.sharing(target.id):
             self._rebind(target.id, sources)
+            if value is not None and syntax.is_none(value):
+                self.blanks |= {target.id}
+            elif target.id in self.blanks:
+                self.blanks -= {target.id}
         elif syntax.is_sequence(target):
             for item in target.elts:
                 self.assign(item, sources, None)
@@ -165,8 +169,8 @@ class AssignmentFlow(CallFlow):
             site.flags |= plan.EMPTIES
         site.flags |= plan.JOINED if self.close(site.data) & self.joined else 0
         reads = self.reads_of.get(site.text, 0) & self.seen
-        if reads & site.data & ~self.aged:
-            site.flags |= plan.FRESH
+        if fresh := reads & site.data & ~self.aged:
+            site.flags |= plan.FRESH if fresh & ~self.passed_by else plan.FRESH | plan.PERHAPS
         if type(target) is Subscript:
             reads |= self._whole_reads(target.value)
         was_read = reads & (site.data | (self.steps[-1] | site.guards) & ~self.uncertain)

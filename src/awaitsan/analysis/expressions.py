@@ -298,7 +298,7 @@ class ExpressionFlow(FlowState):
             latest = 3 << (earlier.bit_length() - 1 & ~1)
             step = self.read_together.get(latest, len(self.steps))
             if step < len(self.steps) - 1:
-                self.validated |= self.steps[step]
+                self.validated |= self.steps[step] & ~latest  # that one is checked again only if this runs
 
     def _alternatives(self, node: ast.BoolOp, tested: bool) -> int:
         outer, sources, earlier = self.enclosing, 0, self.seen
@@ -317,7 +317,9 @@ class ExpressionFlow(FlowState):
     def _choice(self, node: ast.IfExp, evaluate: Callable[[ast.expr], int]) -> int:
         test, outer = self.test(node.test), self.enclosing
         self.enclosing |= test
+        earlier = self.seen
         sources = evaluate(node.body) | evaluate(node.orelse)
+        self.passed_by |= self.seen & ~earlier
         self.enclosing = outer
         return sources | self.whole_bits(test)
 

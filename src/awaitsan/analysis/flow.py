@@ -126,6 +126,9 @@ class FunctionFlow(AssignmentFlow):
         if paths[0].falls_through and paths[1].falls_through:
             for name in _given_constants(node.body + node.orelse):
                 self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
+            for name in self.blanks:  # as in `found = None`, `if key in cache: found = ...`, `if found is None`
+                if name in paths[0].bindings or name in paths[1].bindings:
+                    self.bind(name, self.locals[name] | test)
             if test and not node.orelse and node in self.scope.suspending:
                 self.waits |= test
                 self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait

@@ -35,7 +35,7 @@ def _owner_and_name(text: str) -> tuple[str, str]:
 _OF_THE_PLACE = (
     *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
     *("saved", "cleared", "built", "enclosing", "exited", "choosers", "overturned", "waits", "context", "shadowed"),
-    *("loop_depth", "moved"),
+    *("loop_depth", "moved", "passed_by", "blanks"),
 )
 _place_of = attrgetter(*_OF_THE_PLACE)
 
@@ -76,6 +76,7 @@ class FlowState:
         self._undo: dict[str, int] = {}
         self.stores: dict[str, tuple[SiteFacts, int]] = {}  # blind ones, by location, each with the number of its step
         self.uncertain = 0  # reads that a short circuit may skip
+        self.passed_by = 0  # sources in a branch that has ended
         self.interrupted = 0  # sources that a call has passed since
         self.seen = 0
         self.aged = 0  # sources that a suspension has passed since
@@ -85,6 +86,7 @@ class FlowState:
         self.moved: set[str] = set()
         self.cleared: dict[str, SiteFacts] = {}  # containers that this branch has emptied in this step
         self.built: set[str] = set()  # locals that hold a container made here
+        self.blanks: frozenset[str] = frozenset()  # locals that may still be None
         self.enclosing = 0  # tests of the branches around this place
         self.exited = 0  # tests that could have left the function or the loop earlier
         self.choosers = 0  # those of them that could have returned
@@ -111,6 +113,7 @@ class FlowState:
         self.seen |= bit
         self.aged &= ~bit
         self.interrupted &= ~bit
+        self.passed_by &= ~bit
         self.steps[-1] |= bit
         if statement in facts.repeated:
             facts.evaluated[statement] = facts.evaluated.get(statement, 0) | bit
@@ -239,14 +242,15 @@ class FlowState:
 
     def explore(self, walk: Callable[[], bool], test: int = 0) -> Path:
         """Walk one branch, then step back to where it began."""
-        outer = self._undo, self.aged, self.validated, self.enclosing
-        self._undo = {}
+        outer = self._undo, self.aged, self.validated, self.enclosing, self.blanks
+        self._undo, earlier = {}, self.seen
         self.enclosing |= test
         falls_through = walk()
+        self.passed_by |= self.seen & ~earlier
         path = Path(self.changes(), self.aged, self.validated, falls_through)
         self.locals.update(self._undo)
         self.cleared.clear()
-        self._undo, self.aged, self.validated, self.enclosing = outer
+        self._undo, self.aged, self.validated, self.enclosing, self.blanks = outer
         return path
 
     def rehearse(self, walk: Callable[[], None]) -> None:

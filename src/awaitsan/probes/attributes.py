@@ -7,13 +7,15 @@ from typing import Any, final
 
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
-from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, freed
+from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, differ, freed
 from awaitsan.watching.layouts import (
     NOWHERE,
     Layout,
     classes_of,
     has_place,
     inherited,
+    is_kept,
+    is_outdated,
     is_watched,
     parts_of,
     peek_attribute,
@@ -24,7 +26,7 @@ from awaitsan.watching.values import base_of, is_immutable, token_again, token_o
 from awaitsan.watching.writes import note_write, overwrite
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
-_IN_DICT, _PER_THREAD, _NOT_KEPT = Layout.IN_DICT, Layout.PER_THREAD, Layout.NOT_KEPT
+_IN_DICT, _PER_THREAD = Layout.IN_DICT, Layout.PER_THREAD
 
 
 @final
@@ -137,7 +139,8 @@ class AttributeProbe(Mutator):
 
     def _layout_of(self, owner: object, name: str) -> Layout:
         if name is self.name and self.met is not None and refers_to(self.met, type(owner)):
-            return self._layout
+            if not is_outdated(self._layout, type(owner), name):
+                return self._layout
         layout = _IN_DICT if self.is_variable else self.watch.layouts.of(type(owner), name)
         if name is self.name:
             met: weakref.ref[object] = weakref.ref(type(owner))
@@ -167,7 +170,7 @@ class AttributeProbe(Mutator):
         location: Location | None = self.locations.find(owner, name)
         if location is None and (self.opens or self.may_precede_store or actor.opaque_items or watch.is_traced(self)):
             layout = self._layout_of(owner, name)
-            if layout is _NOT_KEPT:
+            if not is_kept(layout):
                 if actor.opaque_items:
                     self._read_through(owner, name)
                 return
@@ -270,6 +273,9 @@ class AttributeProbe(Mutator):
         before = token_again(old, location.token)
         if not actor.revisits and overwrite(watch, self, actor, location, op, before, token):
             return
+        if location.pending is not None and old is not ABSENT and differ(location.token, before):
+            if self._peek(owner, name) is ABSENT:  # the value is a class's, and no write was missed here
+                location.token = before
         last = location.last
         if frees_old and last is not None and last.actor is not actor and last.blind_store() is not None:
             if type(last.token) is complex:  # the next value there may well get its address

@@ -62,6 +62,8 @@ _ONE_TASK = "Do the work in one task or future that every caller awaits, or hold
 _TEST_DONE = "A future takes one outcome. Test `done()` first, with no await in between."
 CURES = {
     "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is done.",
+    "half-undone": "Make the changes that belong together with no await between them, or hold one lock at both places.",
+    "no-lock": "A callback cannot wait for a lock. Read the value again after the await, and act on that.",
     "changed-before": "Check it where it is used, or let the writer wait for the calls that are under way.",
     "member": "Test that it is still there just before you remove it, or catch the ValueError.",
     "once": _ONE_TASK,
@@ -97,7 +99,7 @@ CURES = {
     "or WATCH the key and retry.",
 }
 
-_OTHER_CAME_FIRST = ("half-done", "changed-before", "future-before", "future-soon")
+_OTHER_CAME_FIRST = ("half-done", "half-undone", "changed-before", "future-before", "future-soon")
 _VERBS = {
     "read": "reads",
     "write": "writes",
@@ -162,6 +164,8 @@ def advice(finding: Finding) -> tuple[str, str]:
     harm = rule.harm.format(task=task, other=other)
     if finding._cure == "half-done":
         harm = f"{task} trusts what {other} wrote, while {other} is still in the middle of setting up."
+    elif finding._cure == "half-undone":
+        harm = f"{other} has removed it, and has yet to change the rest of what {task} relies on."
     elif finding._cure == "changed-before":
         harm = f"{other} changes it before {task} gets here, and {task} does not allow for that."
     if finding.error:

@@ -8,7 +8,7 @@ from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
 from awaitsan.plan import DELETES, SitePlan, state_name
 from awaitsan.rules import failed_use
-from awaitsan.rules.case import UNKNOWN, Op, Role, agree
+from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, Role, agree
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.race import Race
@@ -125,7 +125,7 @@ class Failures:
 
 def _cure(case: FailedUse, is_changed_before: bool, is_registered: bool, error: str) -> str:
     if case.is_half_done:
-        return "half-done"
+        return "half-undone" if case.op in REMOVALS else "half-done"
     if case.failure is Failure.SETTLED:
         return "future-before" if is_changed_before else "future"
     if is_changed_before:

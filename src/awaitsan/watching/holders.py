@@ -113,7 +113,8 @@ class Holders:
             and window.reached < CONTENDED
             and (stamp.hops == 0 or window.name == stamp.site.state_name)
         ):
-            stamp.window, stamp.location.has_untried = window, True
+            stamp.window = window
+            stamp.location.note_untried()
             window.reach(RAN)
         if call is None and actor.is_worker:
             call = stamp.call = self.calls.of_plain_frame(stamp, stamp.frame, source.function)

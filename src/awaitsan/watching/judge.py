@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 
 from awaitsan import plan
+from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
 from awaitsan.rules import RULES
 from awaitsan.rules.case import (
@@ -34,6 +35,8 @@ from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Stamp
 from awaitsan.watching.sites import Function, Site
 
+_CURED_BY_A_LOCK = Kind.LOST_UPDATE, Kind.CHECK_THEN_ACT
+
 
 class Encounter:
     """One stamp and the access that comes back to it. It makes a case with any other write."""
@@ -42,7 +45,7 @@ class Encounter:
         self.stamp, self.access = stamp, then
         self.first, self.then = _first(stamp), _then(stamp, then, replaces)
         self.flow, self._reread_at = flow_between(stamp, then, influences)
-        self._is_fresh = then.site.is_fresh and stamp.actor.is_task
+        self._is_fresh = then.site.is_fresh and stamp.actor.is_task and not then.site.plan.flags & plan.PERHAPS
 
     def case(self, other: Access, now: Token | None = None, is_supposed: bool = False) -> Case:
         """A supposed write is one that only might have come in between."""
@@ -93,6 +96,8 @@ class Judge:
                 if excuse(case) is None:
                     subject = None if _names_its_state(first) else other
                     harm, cure = harm_of(kind, case), _cure(kind, case, was_at_a_block(first, first.source))
+                    if kind in _CURED_BY_A_LOCK and cure in ("", "used") and other.actor.name == tasks.CALLBACK:
+                        cure = "no-lock"
                     self._found(Race(kind, first, other, then, harm, cure=cure, subject=subject))
                     for stamp in (*stamps, *replaced):
                         if stamp.role is not Role.ITERATION:

@@ -43,11 +43,13 @@ class Layout(Enum):
     BEHIND_HOOKS = auto()
     PER_THREAD = auto()
     BEHIND_DESCRIPTOR = auto()
+    COMPUTED = auto()  # by a method or a watched descriptor, for as long as the class has that
     NOT_KEPT = auto()
 
 
 _IN_DICT, _CACHED, _IN_SLOT, _NOT_KEPT = Layout.IN_DICT, Layout.CACHED, Layout.IN_SLOT, Layout.NOT_KEPT
 _IN_CLASS, _PER_THREAD, _BEHIND_HOOKS = Layout.IN_CLASS, Layout.PER_THREAD, Layout.BEHIND_HOOKS
+_COMPUTED = Layout.COMPUTED
 
 
 @final
@@ -67,7 +69,7 @@ class Layouts:
             self._references[id(kind)] = weakref.ref(kind, partial(self.forget, id(kind)))
             self._known.put(address_of(kind), known)
         layout = known.get(name)
-        if layout is None:
+        if layout is None or is_outdated(layout, kind, name):
             if len(known) >= _MOST_NAMES:  # as where `setattr` makes them up
                 known.clear()
             layout = known[name] = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
@@ -86,6 +88,15 @@ class Layouts:
         known = self._known.get(address)
         if known is not None:
             self._known.remove(address, known)
+
+
+def is_outdated(layout: Layout, kind: type, name: str) -> bool:
+    """A test may have patched the class for a while."""
+    return layout is _COMPUTED and not is_descriptor(class_value(kind, name, None))
+
+
+def is_kept(layout: Layout) -> bool:
+    return layout is not _COMPUTED and layout is not _NOT_KEPT
 
 
 def classes_of(owner: object) -> tuple[type, ...]:
@@ -119,11 +130,11 @@ def _find_layout(kind: type, name: str) -> Layout:
     setter = class_value(type(found), "__set__", ABSENT)
     if issubclass(type(found), property):
         getter, setter = _get(found, "fget"), _get(found, "fset")
-        return _NOT_KEPT if setter is None or is_watched(getter) or is_watched(setter) else Layout.BEHIND_DESCRIPTOR
+        return _COMPUTED if setter is None or is_watched(getter) or is_watched(setter) else Layout.BEHIND_DESCRIPTOR
     if setter is not ABSENT:
-        return _NOT_KEPT if is_watched(setter) else Layout.BEHIND_DESCRIPTOR
+        return _COMPUTED if is_watched(setter) else Layout.BEHIND_DESCRIPTOR
     if type(found) in (FunctionType, MethodDescriptorType, classmethod, staticmethod):
-        return _NOT_KEPT
+        return _COMPUTED
     if type(class_value(kind, "__setattr__", ABSENT)) is FunctionType:
         return _BEHIND_HOOKS
     if not _has_plain_dict(kind):
@@ -142,7 +153,7 @@ def peek_attribute(owner: object, name: str, layout: Layout) -> object:
         return own_value(owner, name, ABSENT)
     if layout is _CACHED:
         return dict.get(_get(owner, "__dict__"), name, ABSENT)
-    if layout is _NOT_KEPT:
+    if not is_kept(layout):
         return NOWHERE
     if layout is _IN_SLOT:
         return slot_value(owner, name, ABSENT)
@@ -158,7 +169,7 @@ def peek_attribute(owner: object, name: str, layout: Layout) -> object:
 
 def has_place(owner: object, name: str, layout: Layout) -> bool:
     """Whether the attribute is a location."""
-    return _peek_behind_hooks(owner, name) is not NOWHERE if layout is _BEHIND_HOOKS else layout is not _NOT_KEPT
+    return _peek_behind_hooks(owner, name) is not NOWHERE if layout is _BEHIND_HOOKS else is_kept(layout)
 
 
 def inherited(owner: object, name: str) -> object:
@@ -205,5 +216,5 @@ def _peek_behind_hooks(owner: object, name: str) -> object:
     for part in parts_of(owner):
         if type(part) is dict and name in part:
             return part[name]
-    is_kept = class_with(type(owner), name) is not None or _own_containers(owner)
-    return ABSENT if is_kept else NOWHERE
+    has_room = class_with(type(owner), name) is not None or _own_containers(owner)
+    return ABSENT if has_room else NOWHERE

@@ -324,6 +324,7 @@ class Location:
     indexed: int  # how many stamps here are among their actors' `revisits`
     carried: "list[Stamp] | None"  # stamps on other locations, whose value was put here. Some may have left
     has_untried: bool  # a stamp here is of a window that has never been contended
+    tried_by: int  # the number of the latest task that was no rival to any of those
     items: "dict[object, Location] | None"  # of a container
     stamped: "dict[Location, None] | None"  # the items of a mapping or a set that may have pending stamps
     uncleared: "dict[Location, None] | None"  # the items that its next clearing has to visit, if not all
@@ -340,7 +341,7 @@ class Location:
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
         self.items = self.stamped = self.shape = self.deferred = self.alias = self.trace = None
         self.uncleared = self.positions = self.clearing = self.removals = None
-        self.read_in = self.indexed = self.room = 0
+        self.read_in = self.indexed = self.room = self.tried_by = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
 
@@ -355,6 +356,9 @@ class Location:
     def is_quiet(self) -> bool:
         """Whether a write here concerns no stamp and no window."""
         return self.pending is None and self.stale is None and self.carried is None and not self.has_untried
+
+    def note_untried(self) -> None:
+        self.has_untried, self.tried_by = True, 0
 
     def cargo(self) -> "list[Stamp]":
         """The stamps that it still carries."""

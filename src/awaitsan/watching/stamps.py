@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from types import FrameType
-from typing import final
+from typing import Final, final
 
 from awaitsan.backends import tasks
 from awaitsan.plan import WindowPlan
@@ -26,6 +26,7 @@ _USE, _REMOVE = Op.USE, Op.REMOVE
 _ADDITIONS = frozenset({Op.APPEND, Op.UPDATE})
 _RECHECKS, _FINDS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FINDS, recheck.Effect.FEEDS
 _ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
+_NONE_LEFT: Final = -1  # of a location's untried stamps
 
 
 @final
@@ -209,23 +210,21 @@ class Watch:
         actor.heard[access.site] = access
 
     def contend(self, actor: Actor, location: Location) -> None:
-        stamp: Stamp | None = location.pending
-        has_untried: bool = False
-        while stamp is not None:
-            if stamp.window is not None and stamp.window.reached < CONTENDED:
-                if actor.is_task and not actor.is_kin_of(stamp.actor):
-                    stamp.window.reach(CONTENDED)
-                else:
-                    has_untried = True
-            stamp = stamp.next
+        if not actor.is_task:
+            return
+        # Not each time, or each access by a parent would visit the stamps of all its children.
+        if location.tried_by != actor.number and location.tried_by != _NONE_LEFT:
+            location.tried_by = _NONE_LEFT
+            stamp: Stamp | None = location.pending
+            while stamp is not None:
+                if _stays_untried(stamp.window, stamp.actor, actor):
+                    location.tried_by = actor.number
+                stamp = stamp.next
         last = location.last
-        if last is not None and last.site.window is not None and last.site.window.reached < CONTENDED:
-            if last.is_under_way():
-                if actor.is_task and not actor.is_kin_of(last.actor):
-                    last.site.window.reach(CONTENDED)
-                else:
-                    has_untried = True
-        location.has_untried = has_untried
+        is_last_untried = (
+            last is not None and last.is_under_way() and _stays_untried(last.site.window, last.actor, actor)
+        )
+        location.has_untried = is_last_untried or location.tried_by != _NONE_LEFT
 
     def is_tested(self, site: Site, actor: Actor) -> bool:
         """Whether the value being read feeds a branch, there or in a call that it is returned to."""
@@ -331,6 +330,15 @@ class Watch:
             source.function.windows.append(window)
         source.window = window
         return window
+
+
+def _stays_untried(window: Window | None, holder: Actor, comer: Actor) -> bool:
+    if window is None or window.reached >= CONTENDED:
+        return False
+    if comer.is_kin_of(holder):
+        return True
+    window.reach(CONTENDED)
+    return False
 
 
 def _own_store(actor: Actor, location: Location) -> Access | None:

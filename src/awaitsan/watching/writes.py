@@ -198,7 +198,7 @@ def _remember(watch: Watch, access: Access, location: Location) -> None:
     window = access.site.window
     if window is not None and window.reached < CONTENDED:
         window.reach(RAN)
-        location.has_untried = True
+        location.note_untried()
     if watch.observers:
         watch.holders.announce(watch.holders.stamp_of_store(access, location, access.actor))
 
