@@ -26,7 +26,7 @@ def test_a_second_look_excuses_a_write_only_if_it_runs(project, again, is_racy):
     [
         "if 'k' in self.table: found = self.table['k']",
         "if 'k' not in self.table: pass\nelse: found = self.table['k']",
-        "if self.count: found = 1\nelif 'k' in self.table: found = self.table['k']",
+        "if not self.items: found = 1\nelif 'k' in self.table: found = self.table['k']",
     ],
 )
 def test_a_local_that_is_still_none_stands_for_the_test_that_left_it_so(project, lookup, is_racy):
@@ -37,3 +37,43 @@ def test_a_local_that_is_still_none_stands_for_the_test_that_left_it_so(project,
 def test_a_local_that_was_given_a_value_since_does_not(project):
     handle = "found = None; found = object()\nif 'k' in self.table: found = self\nif found: GAP; self.table['k'] = 1"
     assert kinds(project, True, handle) == []
+
+
+@is_racy_or_not
+def test_so_it_does_for_a_caller(project, is_racy):
+    more = "def find(self):\n    found = None\n    if 'k' in self.table: found = 1\n    return found"
+    assert kinds(project, is_racy, "if not self.find(): GAP; self.table['k'] = [1]", more) == [CHECKED] * is_racy
+
+
+@pytest.mark.parametrize("otherwise", ["else", "if link is None"])
+def test_a_local_that_is_set_either_way_stands_for_no_test(project, otherwise):
+    handle = f"link = None\nif self.others: link = self.others.pop()\n{otherwise}: link = object()\n"
+    assert kinds(project, True, handle + "GAP\nif link: self.others.append(link)") == []
+
+
+@pytest.mark.parametrize(
+    "handle",
+    [
+        "old = self.count\nif old < 9:\n    try: GAP\n    except OSError: old = self.count\n    self.count = old + 1",
+        "self.items.append(2)\nif self.items: await work(self.items); str(len(self.items)); self.items.clear()",
+    ],
+)
+def test_a_finding_keeps_its_kind_where_a_later_rule_fits_too(project, handle):
+    assert kinds(project, True, handle) == [CHECKED]
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("test", ["self.link is not None", "self.table.get('k') is not None"])
+def test_to_find_that_a_value_is_not_none_says_no_more_about_it(project, test, is_racy):
+    place = "self.link" if "link" in test else "self.table['k']"
+    handle = f"self.table.setdefault('k', 0); old = {place}; GAP\nif {test}: {place} = old + 1"
+    assert kinds(project, is_racy, handle, "link = 0") == [LOST] * is_racy
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [("object()", [CHECKED]), ("self.items", []), ("None", [])],
+)
+def test_two_tasks_that_wait_for_one_object_to_end_may_each_start_another(project, new, expected):
+    handle = f"if self.link: await work()\nself.link = {new}"
+    assert kinds(project, True, handle, "link = object()") == expected

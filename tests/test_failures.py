@@ -278,3 +278,9 @@ def test_the_story_is_told_in_the_order_that_it_happened(project, use, expected)
     more = "link = 'open'\nasync def send(self): self.link.upper()\ndef shout(self): self.link.upper()"
     assert kinds(project, True, f"if self.items: self.items.pop(); {use}\nelse: self.link = None", more) == [FAILED]
     assert story(project) == expected
+
+
+@is_racy_or_not
+def test_the_second_user_of_a_count_trusts_the_first_to_have_set_up(project, is_racy):
+    handle = "self.count += 1\nif self.count == 1: GAP; self.link = 'open'\nself.link.upper()"
+    assert kinds(project, is_racy, handle) == [FAILED] * is_racy

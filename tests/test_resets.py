@@ -27,6 +27,12 @@ def test_a_buffer_may_be_emptied_once_all_of_it_has_been_read_again(project, loo
     assert kinds(project, True, handle) == expected
 
 
+def test_but_not_if_the_task_has_worked_on_an_earlier_copy(project):
+    flush = "if self.items:\n        text = str(self.items); GAP; self.link = text; str(self.items); self.items.clear()"
+    handle = f"if self.members:\n    self.members.pop()\n    {flush}\nelse: self.items.append(2)"
+    assert kinds(project, True, handle) == [CHECKED]
+
+
 @pytest.mark.parametrize("is_racy", [True, False])
 def test_to_log_the_size_of_a_buffer_does_not_save_what_was_added(project, is_racy):
     sending = "await work(self.items); str(len(self.items))" if is_racy else "str(len(self.items))"

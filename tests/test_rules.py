@@ -124,6 +124,18 @@ def test_lost_update_after_a_loan(facts, expected):
     assert lost_update.excuse_for_a_loan(case(**facts)) is expected
 
 
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        LOST | {"flow_is_reread": True, "flow_has_skipped_reread": True},
+        ({"flow_has_skipped_reread": False}, E.OTHER_SHAPE),
+        ({"flow_derived": False}, E.LAST_WRITER_WINS),
+    ),
+)
+def test_lost_update_after_a_skipped_read(facts, expected):
+    assert lost_update.excuse_for_a_skipped_read(case(**facts)) is expected
+
+
 CHECKED = {"flow_governed": True, "first_seen": None, "then_token": OBJECT, "then_now": ANOTHER}
 FLAG = {"flow_governed": True, "first_seen": False, "then_token": True, "then_now": True}
 GONE = {"flow_governed": True, "first_seen": OBJECT, "then_op": Op.USE, "then_now": ABSENT, "other_op": Op.REMOVE}
@@ -138,6 +150,7 @@ ROOM = {
     "other_op": Op.APPEND,
 }
 WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_of_then": True}
+RESTARTED = {"then_op": Op.SET, "first_seen": OBJECT, "then_now": ANOTHER, "then_token": 3j}
 TAKEN_LATE = {"then_leaves_it_empty": True, "flow_is_seen_again": True}
 FOR_A_KEY = {
     "first_is_before_a_key": True,
@@ -245,6 +258,9 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"first_seen": True}, E.NOT_GOVERNED),
         ({"first_is_truth_test": True}, E.NOT_GOVERNED),
         ({"then_op": Op.SET}, E.NOT_GOVERNED),
+        ({"then_op": Op.REMOVE}, E.NOT_GOVERNED),
+        (RESTARTED, None),
+        *((RESTARTED | {"then_token": token}, E.NOT_GOVERNED) for token in (None, OBJECT, ANOTHER)),
         ({"other_is_at_site_of_then": False}, E.NOT_GOVERNED),
     )
     + table(

@@ -293,7 +293,13 @@ def test_to_find_the_key_again_says_nothing_about_its_value(project, store, riva
 
 @pytest.mark.parametrize(
     ("before", "after", "expected"),
-    [("+= 1", "-= 1", []), ("-= len(key)", "+= len(key)", []), ("+= 1", "-= 2", [CHECKED]), ("+= 1", "= 0", [CHECKED])],
+    [
+        ("+= 1", "-= 1", []),
+        ("-= len(key)", "+= len(key)", []),
+        ("= self.items.get(key, 0) + 1", "= max(0, self.items[key] - 1)", []),
+        ("+= 1", "-= 2", [CHECKED]),
+        ("+= 1", "= 0", [CHECKED]),
+    ],
 )
 @pytest.mark.parametrize("items", ["{'k': 0}", "Counter()"])
 def test_a_task_that_counted_itself_in_may_count_itself_out(project, items, before, after, expected):

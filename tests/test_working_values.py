@@ -38,12 +38,18 @@ def test_it_stays_the_tasks_own_through_its_later_writes(project, handle, is_rac
         "self.link = [mine]; self.release(); GAP; str(self.link)",
         "self.link = None; self.link = self.items; GAP; self.link.append(1)",
         "self.count = 0; self.bump(); GAP; str(self.count)",
-        "if mine == 1: self.count = 0\nself.bump(); GAP; str(self.count)",
+        "if mine == 1: self.count = 0\nself.count += 1; GAP; self.count -= 1",
+        "self.count = 0; self.count += mine; GAP\nif self.count > 9: return",
         "self.table[mine] = 0; self.table[mine] += mine; GAP; str(self.table[mine])",
     ],
 )
 def test_it_is_not_clobbered_once_given_up_or_by_an_equal_value_or_a_shared_count(project, handle):
     assert kinds(project, True, MINE + handle, MORE) == []
+
+
+def test_nor_is_a_shared_count_predicted_to_be(project):
+    handle = MINE + "if mine == 2: self.count = 0\nself.count += 1; GAP; str(self.count)"
+    assert kinds(project, True, handle, options=["--predict"]) == []
 
 
 def test_the_report_shows_no_value_beside_a_store_that_did_not_write_it(project):

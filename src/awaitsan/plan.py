@@ -49,6 +49,8 @@ JOINED = 1 << 27  # a store of what came from awaiting a task or a future that o
 COUNTS_OUT = 1 << 28  # a `-=` of what the function has added there, or the other way round
 BEFORE_A_KEY = 1 << 29  # a test for emptiness, in a statement that goes on to look a key up there
 PERHAPS = 1 << 30  # a FRESH store whose read may not have run
+FOR_NONE = 1 << 31  # read only in order to compare it with None
+COUNTS_IN = 1 << 32  # an update whose result a coroutine tests at once
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 

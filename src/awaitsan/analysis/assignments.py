@@ -39,6 +39,8 @@ class AssignmentFlow(CallFlow):
             self._rebind(target.id, sources)
             if value is not None and syntax.is_none(value):
                 self.blanks |= {target.id}
+                if self.deciders_of(target.id):
+                    self.bind(f"{target.id}?", 0)
             elif target.id in self.blanks:
                 self.blanks -= {target.id}
         elif syntax.is_sequence(target):
@@ -66,7 +68,7 @@ class AssignmentFlow(CallFlow):
         site = self.write(target, 0)
         if site is not None:
             site.flags |= plan.AUGMENTED
-            self._note_count(site, node)
+            self._note_count(site, node.op, node.value)
         if (
             site is None
             or isinstance(getattr(target, "slice", None), ast.Slice)
@@ -90,11 +92,12 @@ class AssignmentFlow(CallFlow):
         self.act(site.data)
         self.note_write(site.text, site.data)
 
-    def _note_count(self, site: SiteFacts, node: ast.AugAssign) -> None:
-        amount = syntax.spelling(node.value)
-        if (opposite := _OPPOSITES.get(type(node.op))) and amount != "...":
+    def _note_count(self, site: SiteFacts, operator: ast.operator, operand: ast.expr) -> None:
+        amount = syntax.spelling(operand)
+        if (opposite := _OPPOSITES.get(type(operator))) and amount != "...":
             site.flags |= plan.COUNTS_OUT if (site.text, opposite, amount) in self.counted else 0
-            self.counted.add((site.text, type(node.op), amount))
+            self.counted.add((site.text, type(operator), amount))
+            self.counts[site.text] = site
 
     def _may_change_in_place(self, node: ast.AugAssign, target: Name) -> bool:
         """The local may be another name for a shared container, as after `items = self.items`."""
@@ -171,6 +174,9 @@ class AssignmentFlow(CallFlow):
         reads = self.reads_of.get(site.text, 0) & self.seen
         if fresh := reads & site.data & ~self.aged:
             site.flags |= plan.FRESH if fresh & ~self.passed_by else plan.FRESH | plan.PERHAPS
+            match value:
+                case (ast.BinOp() as change) | Call(func=Name(id="max"), args=[Constant(), ast.BinOp() as change]):
+                    self._note_count(site, change.op, change.right)
         if type(target) is Subscript:
             reads |= self._whole_reads(target.value)
         was_read = reads & (site.data | (self.steps[-1] | site.guards) & ~self.uncertain)

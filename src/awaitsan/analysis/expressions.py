@@ -12,6 +12,7 @@ from awaitsan.analysis.state import FlowState
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _MAY_GIVE_CONTAINERS = frozenset({*syntax.DISPLAYS, Name, Attribute, Subscript, Call, ast.Await})
+_SINGLE_READS: tuple[Role, ...] = "attribute", "item", "method", "variable"
 _TESTS_FOR_ZERO = frozenset({(ast.Gt, 0), (ast.Eq, 0), (ast.NotEq, 0), (ast.LtE, 0), (ast.GtE, 1), (ast.Lt, 1)})
 
 
@@ -103,6 +104,8 @@ class ExpressionFlow(FlowState):
 
     def test(self, node: ast.expr) -> int:
         sources = self.close(self.truth(node))
+        if self.blanks:
+            sources |= union(map(self.deciders_of, syntax.tested_for_none(node)))
         self.facts.branched |= sources
         return sources
 
@@ -180,6 +183,8 @@ class ExpressionFlow(FlowState):
         site.bit = self.source(node, role, text)
         if (stored := self.stores.get(text)) and stored[1] < len(self.steps) and not how & plan.COMPARED:
             self.facts.read_back.setdefault(stored[0].node, (stored[0], node.lineno))
+        if count := self.counts.get(text):
+            self.counts_read.append((count, site.bit))
         if (test := self.truth_test) and test.statement is self.statement and text.startswith(f"{test.text}["):
             test.flags |= plan.BEFORE_A_KEY
         if not how & plan.DEREFERENCED:
@@ -254,7 +259,11 @@ class ExpressionFlow(FlowState):
         if self.aged:
             self._validate(left, sides[1])
             self._validate(right, sides[0])
-        if type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
+        if syntax.is_none(right):
+            for role in _SINGLE_READS:
+                if site := self.facts.sites.get((left, role)):
+                    site.flags |= plan.FOR_NONE
+        elif type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
             self._note_test_of_length(left)
         return sides[0] | sides[1]
 

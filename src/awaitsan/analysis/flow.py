@@ -22,6 +22,8 @@ def analyse(scope: Scope) -> FunctionFacts:
     facts = flow.facts
     for site in facts.sites.values() if flow.compared else ():
         site.flags |= plan.COMPARED if site.bit & flow.compared else 0
+    for count, read in flow.counts_read if scope.can_suspend else ():
+        count.flags |= plan.COUNTS_IN if read & facts.branched else 0
     facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
     facts.wanted = flow.whole_bits(facts.wanted)
     facts.threaded = 0 if scope.can_suspend else flow.whole_bits(facts.threaded)
@@ -68,6 +70,7 @@ class FunctionFlow(AssignmentFlow):
             return self._if(node)
         if type(node) is ast.Return:
             self.facts.returned |= self.value(node.value)
+            self.facts.returned |= self.deciders_of(node.value.id) if type(node.value) is Name else 0
             self.returns_values |= not syntax.is_none(node.value)
             self.choosers |= self.enclosing
             self.chosen |= self.choosers
@@ -126,14 +129,19 @@ class FunctionFlow(AssignmentFlow):
         if paths[0].falls_through and paths[1].falls_through:
             for name in _given_constants(node.body + node.orelse):
                 self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
-            for name in self.blanks:  # as in `found = None`, `if key in cache: found = ...`, `if found is None`
-                if name in paths[0].bindings or name in paths[1].bindings:
-                    self.bind(name, self.locals[name] | test)
+            if self.blanks:
+                self._note_filled(node.test, test, paths[0].bindings.keys() ^ paths[1].bindings.keys())
             if test and not node.orelse and node in self.scope.suspending:
                 self.waits |= test
                 self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
         return falls_through
+
+    def _note_filled(self, condition: ast.expr, test: int, names: set[str]) -> None:
+        """After `found = None` and `if key in cache: found = ...`, whether it is None tells how that test went."""
+        for name in self.blanks & names:
+            is_a_default = name in syntax.tested_for_none(condition)
+            self.bind(f"{name}?", 0 if is_a_default else self.deciders_of(name) | test)
 
     def _note_end_of_round(self) -> None:
         """A test that ends a round is a loop's condition too, unless its own branch has overturned it."""

@@ -35,7 +35,7 @@ def _owner_and_name(text: str) -> tuple[str, str]:
 _OF_THE_PLACE = (
     *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
     *("saved", "cleared", "built", "enclosing", "exited", "choosers", "overturned", "waits", "context", "shadowed"),
-    *("loop_depth", "moved", "passed_by", "blanks"),
+    *("loop_depth", "moved", "passed_by", "blanks", "counts"),
 )
 _place_of = attrgetter(*_OF_THE_PLACE)
 
@@ -45,7 +45,7 @@ class FlowState:
     __slots__ = (
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
-        *("given_to", "enclosed", "compared", "joined", "counted", "truth_test"),
+        *("given_to", "enclosed", "compared", "joined", "counted", "counts_read", "truth_test"),
         *_OF_THE_PLACE,
     )
 
@@ -60,6 +60,7 @@ class FlowState:
         self.enclosed = 0  # in an inner function
         self.joined = 0  # awaits of something that is kept in shared state
         self.counted: set[tuple[str, type, str]] = set()  # the target, operator and operand of each `+=` and `-=`
+        self.counts_read: list[tuple[SiteFacts, int]] = []  # those that were read back in their step, and by what
         self.truth_test: SiteFacts | None = None  # the latest
         self.wholes = 0  # reads of a container as a whole
         self.filters = 0  # those of them in the condition of a comprehension
@@ -84,6 +85,7 @@ class FlowState:
         self.steps: list[int] = [0]  # the sources of each stretch between suspensions
         self.saved: set[str] = set()
         self.moved: set[str] = set()
+        self.counts: dict[str, SiteFacts] = {}  # the `+=` and `-=` of this step
         self.cleared: dict[str, SiteFacts] = {}  # containers that this branch has emptied in this step
         self.built: set[str] = set()  # locals that hold a container made here
         self.blanks: frozenset[str] = frozenset()  # locals that may still be None
@@ -214,6 +216,7 @@ class FlowState:
                 self.facts.wanted |= sources  # an inner function may use them at any time
             self.saved.clear()
             self.moved.clear()
+            self.counts.clear()
             self.cleared.clear()
 
     def bind(self, name: str, sources: int) -> None:
@@ -239,6 +242,10 @@ class FlowState:
         if not everything or not field:
             return everything
         return everything & (self.locals.get(field, 0) | self.locals.get(f"{text}.?", 0))
+
+    def deciders_of(self, name: str) -> int:
+        """The tests that decided whether a local is still None."""
+        return self.locals.get(f"{name}?", 0) if name in self.blanks else 0
 
     def explore(self, walk: Callable[[], bool], test: int = 0) -> Path:
         """Walk one branch, then step back to where it began."""

@@ -193,6 +193,18 @@ def is_none(node: ast.AST | None) -> bool:
     return node is None or (type(node) is Constant and node.value is None)
 
 
+def tested_for_none(test: ast.expr) -> list[str]:
+    """The variables that it tests for truth, or compares with None."""
+    match test:
+        case Name(id=name) | ast.Compare(left=Name(id=name), comparators=[Constant(value=None)]):
+            return [name]
+        case ast.UnaryOp(op=ast.Not()):
+            return tested_for_none(test.operand)
+        case ast.BoolOp():
+            return [name for part in test.values for name in tested_for_none(part)]
+    return []
+
+
 def is_sequence(node: ast.AST) -> TypeGuard[ast.Tuple | ast.List]:
     return type(node) is ast.Tuple or type(node) is ast.List
 

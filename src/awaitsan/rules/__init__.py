@@ -13,6 +13,7 @@ RULES: list[tuple[Kind, Callable[[Case], Excuse | None]]] = [
     (Kind.MUTATED_DURING_ITERATION, mutated_during_iteration.excuse),
     (Kind.CLOBBERED_WRITE, clobbered_write.excuse),
     (Kind.LOST_UPDATE, lost_update.excuse_for_a_loan),
+    (Kind.LOST_UPDATE, lost_update.excuse_for_a_skipped_read),
 ]
 
 

@@ -102,7 +102,11 @@ def _changes_checked_container(case: Case) -> bool:
 
 
 def _takes_the_same_place(case: Case) -> bool:
-    """It waited for room, and did not look again after another task took that room."""
+    """It waited for room, or for the old object to end, and did not look again after another task took that place."""
     first, other, then, _ = case
-    was_occupied = type(first.seen) is int and not first.is_truth_test
-    return was_occupied and then.op in CUMULATIVE and other.is_at_site_of_then
+    if not other.is_at_site_of_then:
+        return False
+    if then.op is Op.SET:
+        objects = {token for token in (first.seen, then.now, then.token) if type(token) is complex}
+        return len(objects) == 3
+    return type(first.seen) is int and not first.is_truth_test and then.op in CUMULATIVE

@@ -40,6 +40,12 @@ def excuse_for_a_loan(case: Case) -> Excuse | None:
     return excuse(case._replace(flow=case.flow._replace(handed=True))) if case.flow.lent else Excuse.OTHER_SHAPE
 
 
+def excuse_for_a_skipped_read(case: Case) -> Excuse | None:
+    """As where only the handler of an error reads again."""
+    flow = case.flow
+    return excuse(case._replace(flow=flow._replace(is_reread=False))) if flow.has_skipped_reread else Excuse.OTHER_SHAPE
+
+
 def _may_concern_the_key(case: Case) -> bool:
     first, other, then, _ = case
     if other.has_key_of_then or other.is_keyed:

@@ -93,7 +93,7 @@ class Holders:
         last = location.last
         if last is not None and last.step == stamp.step and last.actor is stamp.actor:
             stamp.is_own_object = location.extent is _ITEM and type(token) is complex and last.token == token
-            stamp.follows_own_update = last.op is _UPDATE or last.op is _APPEND
+            stamp.follows_own_update = last.op is _UPDATE or last.op is _APPEND or last.site.is_fresh
         stamp.put_on(location, token)
         self._hold(stamp)
         self.announce(stamp)

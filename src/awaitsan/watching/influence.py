@@ -169,6 +169,8 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             queued |= bool(influence.passed & bit) and was_at_a_block(stamp, source)
             polled |= source.is_polled
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
+    if stamp.site.is_passed_on and stamp.rereads:  # of its size, after which only the last of the rules applies
+        handed, lent = False, handed or lent
     reread_at = 0
     for source, (frame, tick) in (stamp.rereads or {}).items():
         if (influence := influence_at(source, frame, influences)) is not None and influence.data & source.bit:

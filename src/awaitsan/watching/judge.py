@@ -45,7 +45,8 @@ class Encounter:
         self.stamp, self.access = stamp, then
         self.first, self.then = _first(stamp), _then(stamp, then, replaces)
         self.flow, self._reread_at = flow_between(stamp, then, influences)
-        self._is_fresh = then.site.is_fresh and stamp.actor.is_task and not then.site.plan.flags & plan.PERHAPS
+        self._is_fresh = then.site.is_fresh and stamp.actor.is_task
+        self._may_skip_it = bool(then.site.plan.flags & plan.PERHAPS)
 
     def case(self, other: Access, now: Token | None = None, is_supposed: bool = False) -> Case:
         """A supposed write is one that only might have come in between."""
@@ -54,11 +55,12 @@ class Encounter:
             then = then._replace(now=now, finds_the_same_size=False)
         elif then.op is Op.REPLACE:
             then = then._replace(now=other.token)
-        is_reread = self._is_fresh or self._reread_at > (0 if is_supposed else other.tick)
+        did_reread = self._reread_at > (0 if is_supposed else other.tick)
         is_rechecked = not is_supposed and stamp.rechecked_at > other.tick
         written_at = self.access.step if is_supposed else other.tick
         flow = self.flow._replace(
-            is_reread=is_reread,
+            is_reread=self._is_fresh or did_reread,
+            has_skipped_reread=self._may_skip_it and not did_reread,
             is_rechecked=is_rechecked,
             is_found_again=stamp.found_at > written_at,
             is_seen_again=stamp.seen_at > written_at,
@@ -278,7 +280,7 @@ def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
         finds_the_same_size=stamp.site.reads_shape and then.size == stamp.seen and then.size >= 0,
         is_tested=is_tested,
         is_in_later_call=is_same_function and has_ended,
-        tests_own_flag=is_same_call and not is_polled and not flags & plan.COMPARED,
+        tests_own_flag=is_same_call and not (is_polled or stamp.is_claimed or flags & plan.COMPARED),
     )
 
 

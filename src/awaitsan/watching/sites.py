@@ -172,6 +172,8 @@ class Site:
     is_variable: bool
     is_dereferenced: bool
     is_membership_test: bool
+    asks_for_presence: bool
+    counts_in: bool
     is_passed_on: bool
     is_asserted: bool
     reads_shape: bool
@@ -203,6 +205,8 @@ class Site:
         self.is_variable = bool(flags & (plan.GLOBAL | plan.CELL))
         self.is_dereferenced = bool(flags & plan.DEREFERENCED)
         self.is_membership_test = bool(flags & plan.MEMBERSHIP)
+        self.asks_for_presence = bool(flags & (plan.MEMBERSHIP | plan.FOR_NONE))
+        self.counts_in = bool(flags & plan.COUNTS_IN)
         self.is_passed_on = bool(flags & plan.PASSED)
         self.is_asserted = bool(flags & plan.ASSERTED)
         self.reads_shape, self.reads_keys = bool(flags & plan.SHAPE), bool(flags & plan.KEYS)

@@ -131,6 +131,8 @@ class Watch:
             if last.actor is not actor:
                 if _is_telling(site, last):
                     return True
+            elif last.heard is not None and _is_counted_after_another(site, last):
+                return True
             elif (last.is_blind or last.continues is not None) and self._may_cross_a_window(actor, location):
                 return True
         if self.is_traced(site) or location.carried is not None:
@@ -166,6 +168,8 @@ class Watch:
         if last is not None and last.actor is not actor and _is_telling(access.site, last):
             self.hear(access, location, last)
             access.is_overtaken = stamps is not None and True in [stamp.is_stale for stamp in stamps]
+        elif last is not None and last.actor is actor and _is_counted_after_another(access.site, last):
+            self.hear(access, location, last.heard)
         store = _own_store(actor, location)
         if store is not None:
             if store.site.window is not None and store.step != actor.step:
@@ -246,6 +250,7 @@ class Watch:
         suspects = [stamp for stamp in stamps if may_fail or stamp.role is _STORE]
         if suspects:
             self.settle(access, suspects, None)
+        has_only_checked = False not in [_is_only_a_check(stamp) for stamp in stamps]
         for stamp in stamps:
             gave_position = stamp.source.is_measured and stamp.frame == access.frame
             facts = stamp.role, stamp.location.extent, location.extent, is_branched, access.is_tolerant
@@ -255,7 +260,9 @@ class Watch:
             elif effect is _FINDS:
                 stamp.found_at = access.tick
             elif effect is _FEEDS:
-                if location.extent is _WHOLE or (location.extent is _ITEM and stamp.location is location):
+                if has_only_checked and (
+                    location.extent is _WHOLE or (location.extent is _ITEM and stamp.location is location)
+                ):
                     stamp.seen_at = access.tick
                 if stamp.rereads is None:
                     stamp.rereads = {}
@@ -346,10 +353,15 @@ def _own_store(actor: Actor, location: Location) -> Access | None:
     return last.blind_store() if last is not None and last.actor is actor and location.extent is _ITEM else None
 
 
+def _is_only_a_check(stamp: Stamp) -> bool:
+    """It took nothing out that the task could have worked on."""
+    return stamp.source.is_branched and stamp.location.extent is not _WHOLE
+
+
 def _finds_the_key(read: Access, stamp: Stamp) -> bool:
-    if not read.is_tolerant or stamp.site.is_membership_test or stamp.location.extent is not _ITEM:
+    if not read.site.asks_for_presence or stamp.site.asks_for_presence or stamp.location.extent is not _ITEM:
         return False
-    return stamp.seen is not ABSENT and stamp.seen is not UNKNOWN and read.before is not ABSENT
+    return stamp.seen not in (ABSENT, UNKNOWN, None) and read.before not in (ABSENT, None)
 
 
 def _note_name(actor: Actor) -> None:
@@ -379,6 +391,11 @@ def has_a_shape(role: Role, extent: Extent, is_claimed: bool, op: Op, is_toleran
         return False
     takes_an_item = op is _REMOVE and extent is not _ITEM and now is not ABSENT
     return role is not _READ or not (takes_an_item or is_tolerant)
+
+
+def _is_counted_after_another(site: Site, own: Access) -> bool:
+    """After `users += 1`, a test of the count trusts the task that came before, which may still be setting up."""
+    return own.site.counts_in and site.source.is_branched and own.heard is not None and own.heard.is_under_way()
 
 
 def _is_telling(site: Site, write: Access) -> bool:

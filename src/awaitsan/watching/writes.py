@@ -138,7 +138,7 @@ def overwrite_item(
 def _is_usual(watch: Watch, site: Site, actor: Actor, location: Location, token: Token) -> bool:
     if watch.observers or actor.assigned is not None or not location.is_quiet():
         return False
-    if token is None or token is ABSENT or site.carries:
+    if token is None or token is ABSENT or site.carries or site.counts_in:
         return False
     return not site.is_blind or location.read_in == actor.step
 
@@ -160,6 +160,8 @@ def note_write(
     if access.token is None and access.before is None and own.last is not None and own.last.token is None:
         access.heard = own.last.first_of_its_run()
         access.heard.is_kept = True
+    elif site.counts_in and own.extent is _ITEM and own.last is not None and own.last.actor is not actor:
+        own.last.heard, own.last.is_kept, access.heard = None, True, own.last
     had_read = _judge_write(watch, access, touched, displaced) or own.read_in == actor.step
     for location in touched:
         if location.has_untried:
@@ -179,7 +181,7 @@ def note_write(
     access.is_kept = access.is_kept or len(touched) > 1
     if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
         _remember(watch, access, own)
-    elif access.token is None or access.is_removal():
+    elif access.token is None or site.counts_in or access.is_removal():
         watch.note_suspect(access)
     if actor.assigned is not None and not own.is_item:
         watch.calls.note_stack(access)
@@ -215,7 +217,7 @@ def _continue_store(access: Access, last: Access) -> None:
 def _check_continuity(watch: Watch, access: Access, location: Location) -> None:
     """It should hold what was last seen in it. If not, unwatched code wrote it, or the address is reused."""
     stamp: Stamp
-    if location.token is UNKNOWN and location.last is not None and location.last.blind_store() is not None:
+    if location.token is UNKNOWN and location.last is not None and location.last.is_blind:
         location.last.token = access.before
     if location.token is access.before or not differ(location.token, access.before):
         return
@@ -327,7 +329,8 @@ def _store_clobbered_by(access: Access, last: Access) -> Access | None:
     if last.is_blind and (access.op in REMOVALS or _is_twin(access, last)):
         return last
     first = last.continues
-    if first is not None and first.is_under_way() and _is_twin(access, first) and access.op not in REMOVALS:
+    starts_anew = access.site.is_blind and access.op is _SET  # and does not only add its share
+    if first is not None and starts_anew and first.is_under_way() and _is_twin(access, first):
         return first
     return None
 
@@ -351,8 +354,9 @@ def _clobber(watch: Watch, access: Access, location: Location, last: Access) -> 
     stamp = watch.holders.stamp_of_store(store, location, actor)
     stamp.suspended = watch.calls.position_of(store.call if actor is store.actor else actor.call)
     stamp.is_handed = watch.holders.was_handed(location, store)
-    stamp.seen = stamp.token = last.token
-    stamp.is_claimed = store is not last
+    if store is not last:
+        stamp.seen = stamp.token = access.before if last.token is UNKNOWN else last.token
+        stamp.is_claimed = True
     stamp.go_stale()
 
 
