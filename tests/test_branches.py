@@ -71,9 +71,15 @@ def test_to_find_that_a_value_is_not_none_says_no_more_about_it(project, test, i
 
 
 @pytest.mark.parametrize(
-    ("new", "expected"),
-    [("object()", [CHECKED]), ("self.items", []), ("None", [])],
+    ("awaited", "new", "expected"),
+    [
+        ("self.link.close()", "self.Link()", [CHECKED]),
+        ("asyncio.wait_for(link.close(), 9)", "self.Link()", [CHECKED]),
+        ("self.link.close()", "self.items", []),
+        ("self.link.close()", "None", []),
+        ("work(self.link)", "self.Link()", []),
+    ],
 )
-def test_two_tasks_that_wait_for_one_object_to_end_may_each_start_another(project, new, expected):
-    handle = f"if self.link: await work()\nself.link = {new}"
-    assert kinds(project, True, handle, "link = object()") == expected
+def test_two_tasks_that_wait_for_one_object_to_end_may_each_start_another(project, awaited, new, expected):
+    more = "class Link:\n    async def close(self): await asyncio.sleep(0.01)\nlink = Link()"
+    assert kinds(project, True, f"if link := self.link: await {awaited}\nself.link = {new}", more) == expected

@@ -98,3 +98,25 @@ def test_an_attribute_that_was_read_through_vars_goes_with_its_location(project)
         asyncio.run(main(Bag()))
     """)
     assert printed == "None\n"
+
+
+def test_stores_in_calls_that_overlap_make_no_chain(project):
+    printed = project.watch("""
+        import asyncio, sys, types
+
+        async def storing(thing):
+            thing.owner = object()
+            yield
+
+        async def main(thing):
+            before, held = sys.getallocatedblocks(), []
+            for _ in range(10_000):
+                held.append(storing(thing))
+                await anext(held[-1])
+                if len(held) > 1:
+                    await held.pop(0).aclose()
+            print(sys.getallocatedblocks() - before)
+
+        asyncio.run(main(types.SimpleNamespace()))
+    """)
+    assert int(printed) < 5000

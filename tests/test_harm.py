@@ -301,10 +301,13 @@ def test_an_import_leaves_the_collector_as_it_was(project, setting, expected):
 @pytest.mark.parametrize("words", [["main.py"], ["-m", "main"]])
 def test_a_module_of_the_project_comes_before_a_standard_one_that_awaitsan_has_loaded(project, words):
     project.write("source/random.py", "MINE = True")
+    project.write("source/dataclasses.py", "print('nobody imports this')")
     project.write("source/json/notes.txt", "")
     project.write("source/main.py", "import json, random\nprint(random.MINE, json.dumps(1))")
     start = "import os, sys; sys.path[0] = 'nowhere'; os.chdir('source'); from awaitsan.cli import main; main()"
-    assert project.python("-c", start, "run", *words).stdout == "True 1\n"
+    run = project.python("-c", start, "run", *words)
+    assert run.stdout == "True 1\n"
+    assert "2 modules watched" in run.stderr
 
 
 def test_a_finding_stays_out_of_a_buffer_of_the_programs(project):

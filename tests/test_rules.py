@@ -150,7 +150,7 @@ ROOM = {
     "other_op": Op.APPEND,
 }
 WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_of_then": True}
-RESTARTED = {"then_op": Op.SET, "first_seen": OBJECT, "then_now": ANOTHER, "then_token": 3j}
+RESTARTED = {"flow_awaited": True, "then_op": Op.SET, "first_seen": OBJECT, "then_now": ANOTHER, "then_token": 3j}
 TAKEN_LATE = {"then_leaves_it_empty": True, "flow_is_seen_again": True}
 FOR_A_KEY = {
     "first_is_before_a_key": True,
@@ -238,6 +238,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
     + table(
         ROOM,
         ({"first_is_truth_test": True}, E.STILL_HOLDS),
+        ({"first_is_test_for_zero": True}, E.STILL_HOLDS),
         ({"first_is_truth_test": True, "first_seen": 0}, None),
         (FOR_A_KEY, E.OTHER_KEY),
         *((FOR_A_KEY | {fact: not value}, None) for fact, value in FOR_A_KEY.items()),
@@ -260,6 +261,8 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_op": Op.SET}, E.NOT_GOVERNED),
         ({"then_op": Op.REMOVE}, E.NOT_GOVERNED),
         (RESTARTED, None),
+        (RESTARTED | {"flow_awaited": False}, E.NOT_GOVERNED),
+        ({"first_is_test_for_zero": True}, None),
         *((RESTARTED | {"then_token": token}, E.NOT_GOVERNED) for token in (None, OBJECT, ANOTHER)),
         ({"other_is_at_site_of_then": False}, E.NOT_GOVERNED),
     )

@@ -257,6 +257,18 @@ def test_a_check_of_one_key_stays_one_beside_a_look_at_the_container(project, te
     assert kinds(project, "{}", handle, key=key) == [CHECKED] * (key == "k")
 
 
+@pytest.mark.parametrize("test", ["not self.items and key not in self.items", "not self.items or self.items.get(key)"])
+def test_emptiness_may_be_the_very_check(project, test):
+    assert kinds(project, "{}", f"if {test}: await work(); self.items[key] = 'leader'", key="z") == [CHECKED]
+
+
+@pytest.mark.parametrize(("more", "expected"), [("{'k': 2}", []), ("{'z': 2}", ["mutated-during-iteration"])])
+def test_an_awaited_merge_disturbs_a_loop_only_with_a_new_key(project, more, expected):
+    handle = "with contextlib.suppress(RuntimeError):\n    for _ in self.items: await work(); await work()"
+    rival = f"self.items |= await asyncio.sleep(0, {more})"
+    assert kinds(project, "{'k': 1}", f"import contextlib\n{handle}", rival) == expected
+
+
 def test_a_container_that_unwatched_code_tests_is_checked_whole(project):
     handle = "if not eval('lambda table: table')(self.items): await work(); self.items[key] = 1"
     assert kinds(project, "{}", handle, key="z") == [CHECKED]

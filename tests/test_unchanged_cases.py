@@ -214,6 +214,8 @@ CASES["where debug mode says that things were made"] = """
             print(repr(item).partition("created at")[2])
 
     asyncio.run(main(), debug=True)
+    asyncio.tasks.Task = asyncio.tasks._PyTask
+    asyncio.run(main(), debug=True)
 """
 
 CASES["a namespace with methods of its own"] = """

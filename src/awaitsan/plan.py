@@ -50,7 +50,8 @@ COUNTS_OUT = 1 << 28  # a `-=` of what the function has added there, or the othe
 BEFORE_A_KEY = 1 << 29  # a test for emptiness, in a statement that goes on to look a key up there
 PERHAPS = 1 << 30  # a FRESH store whose read may not have run
 FOR_NONE = 1 << 31  # read only in order to compare it with None
-COUNTS_IN = 1 << 32  # an update whose result a coroutine tests at once
+FOR_ZERO = 1 << 32  # only its length is read, in order to compare that with zero
+COUNTS_IN = 1 << 33  # an update whose result a coroutine tests at once
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 
@@ -155,6 +156,7 @@ class FunctionPlan(NamedTuple):
     lent: Sources  # given to something that is awaited later, entered or iterated
     measured: Sources  # give the bounds of a slice, after an await
     acquired: Sources  # waits for a lock
+    awaited: Sources  # tested, and then awaited or asked to do something that is
     busy: Sources  # tests whose branch does more than wait and store a constant
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]

@@ -27,7 +27,11 @@ class CallFlow(ExpressionFlow):
             self.point(node, own, None, (), self.to_any_parameter(self.derived(sources)))  # it was made earlier
             self.facts.handed |= self.contents(syntax.spelling(node.value))
             self.lend(sources)
-        self.joined |= own if self._is_shared_work(node.value) else 0
+        work = _unwrapped(node.value)
+        self.joined |= own if self._is_shared(work) else 0
+        if self.enclosing:
+            text = syntax.spelling(work.func.value if type(work) is Call and type(work.func) is Attribute else work)
+            self.facts.awaited |= self.enclosing & (self.reads_of.get(text, 0) | self.locals.get(text, 0))
         self.suspend(node)
         self.act(sources & ~own)
         if type(node.value) is Call:
@@ -35,10 +39,7 @@ class CallFlow(ExpressionFlow):
         # What comes back is derived from the arguments, but a branch on it is no branch on them.
         return self.derived(sources) | own
 
-    def _is_shared_work(self, node: ast.expr) -> bool:
-        if type(node) is Call:
-            is_wrapper = syntax.last_name(node) in ("shield", "wait_for") and bool(node.args)
-            return is_wrapper and self._is_shared_work(node.args[0])
+    def _is_shared(self, node: ast.expr) -> bool:
         if type(node) is Name:
             return node.id in self.aliases or bool(self.sharing(node.id))
         return isinstance(node, (Attribute, ast.Subscript))
@@ -227,6 +228,12 @@ class CallFlow(ExpressionFlow):
                 if self.may_be_shared(container):
                     self.site(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
         return 0
+
+
+def _unwrapped(work: ast.expr) -> ast.expr:
+    while type(work) is Call and work.args and syntax.last_name(work) in ("shield", "wait_for", "gather"):
+        work = work.args[0]
+    return work
 
 
 def _as_received(call: Call, arguments: tuple[int, ...], keywords: Keywords) -> tuple[tuple[int, ...], Keywords]:

@@ -4,6 +4,7 @@ import ast
 import sys
 from ast import Attribute, Call, Constant, Name, Subscript
 from collections.abc import Callable, Iterable
+from itertools import zip_longest
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
@@ -122,7 +123,7 @@ class ExpressionFlow(FlowState):
     def whole(self, node: ast.expr, how: int = 0, use: int = 0) -> int:
         """The value is used as a whole, which reads all of it if it is a container."""
         sources = self.value(node, use)
-        if (self.may_be_shared(node) or self._may_return_shared(node)) and node not in self.facts.searched:
+        if (self.may_be_shared(node) or self._may_return_shared(node)) and node is not self.searched:
             bit = self.read(node, "whole", "", syntax.spelling(_unawaited(node)), how)
             self.wholes |= bit
             if how & plan.TRUTH:
@@ -271,13 +272,13 @@ class ExpressionFlow(FlowState):
         """`len(items) > 0` asks what `if items` does."""
         if type(node) is Call and syntax.last_name(node) == "len" and len(node.args) == 1:
             if site := self.facts.sites.get((node.args[0], "whole")):
-                site.flags |= plan.TRUTH
+                site.flags |= plan.FOR_ZERO
                 self.truth_test = site
 
     def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:
-        container = self._searched_in(right)
-        self.facts.searched.add(container)
-        key, base = self.value(left), self.value(right, plan.DEREFERENCED)
+        key = self.value(left)
+        container = self.searched = self.facts.searched[node] = self._searched_in(right)
+        base = self.value(right, plan.DEREFERENCED)
         if not self.may_be_container(right):
             return key | base
         bit = self.read(node, "item", "", f"{syntax.spelling(container)}[{syntax.spelling(left)}]", plan.MEMBERSHIP)
@@ -311,9 +312,11 @@ class ExpressionFlow(FlowState):
 
     def _alternatives(self, node: ast.BoolOp, tested: bool) -> int:
         outer, sources, earlier = self.enclosing, 0, self.seen
-        for item in node.values:
-            is_last = item is node.values[-1]
+        for item, following in zip_longest(node.values, node.values[1:]):
+            is_last = following is None
             found = self.value(item) if is_last and not tested else self.truth(item)
+            if not is_last and not _only_spares_a_lookup(item, node.op, following):
+                self.truth_test = None
             sources |= found
             if item is not node.values[0]:
                 self.uncertain |= found & ~earlier
@@ -366,6 +369,21 @@ class ExpressionFlow(FlowState):
         self.locals.update(hidden)
         self.context, self.shadowed = outer
         return sources
+
+
+def _only_spares_a_lookup(test: ast.expr, operator: ast.boolop, following: ast.expr) -> bool:
+    """Whether an empty container would give what a missing key gives, as in `not cache or key not in cache`."""
+    is_or = type(operator) is ast.Or
+    return syntax.is_empty(following) or _is_negative(test) == _is_negative(following) == is_or
+
+
+def _is_negative(test: ast.expr) -> bool:
+    match test:
+        case ast.UnaryOp(op=ast.Not()):
+            return not _is_negative(test.operand)
+        case ast.Compare(ops=[ast.Is() | ast.Eq() | ast.Lt() | ast.LtE()], comparators=[Constant()]):
+            return True
+    return type(test) is ast.Compare and type(test.ops[0]) is ast.NotIn
 
 
 def _unawaited(node: ast.expr) -> ast.expr:

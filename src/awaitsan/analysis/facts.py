@@ -55,6 +55,7 @@ class FunctionFacts:
     lent: Sources = 0
     measured: Sources = 0
     acquired: Sources = 0
+    awaited: Sources = 0
     busy: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
@@ -68,7 +69,7 @@ class FunctionFacts:
     acted_on: dict[tuple[str, int], Sources] = field(default_factory=dict)
     passed_to: dict[tuple[str, int], Sources] = field(default_factory=dict)
     read_back: dict[ast.AST, tuple[SiteFacts, int]] = field(default_factory=dict)  # stores, each with a line that reads
-    searched: set[ast.AST] = field(default_factory=set)  # the containers in which an `in` looks for one key
+    searched: dict[ast.AST, ast.expr] = field(default_factory=dict)  # by each `in`, the container that it looks in
     written: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)
     # The rest are by statement.

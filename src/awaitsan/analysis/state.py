@@ -45,7 +45,7 @@ class FlowState:
     __slots__ = (
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
-        *("given_to", "enclosed", "compared", "joined", "counted", "counts_read", "truth_test"),
+        *("given_to", "enclosed", "compared", "joined", "counted", "counts_read", "truth_test", "searched"),
         *_OF_THE_PLACE,
     )
 
@@ -61,6 +61,7 @@ class FlowState:
         self.joined = 0  # awaits of something that is kept in shared state
         self.counted: set[tuple[str, type, str]] = set()  # the target, operator and operand of each `+=` and `-=`
         self.counts_read: list[tuple[SiteFacts, int]] = []  # those that were read back in their step, and by what
+        self.searched: ast.AST | None = None  # the container of the latest `in`, which is not read whole
         self.truth_test: SiteFacts | None = None  # the latest
         self.wholes = 0  # reads of a container as a whole
         self.filters = 0  # those of them in the condition of a comprehension
@@ -85,7 +86,7 @@ class FlowState:
         self.steps: list[int] = [0]  # the sources of each stretch between suspensions
         self.saved: set[str] = set()
         self.moved: set[str] = set()
-        self.counts: dict[str, SiteFacts] = {}  # the `+=` and `-=` of this step
+        self.counts: dict[str, SiteFacts] = {}  # the additions and subtractions of this step
         self.cleared: dict[str, SiteFacts] = {}  # containers that this branch has emptied in this step
         self.built: set[str] = set()  # locals that hold a container made here
         self.blanks: frozenset[str] = frozenset()  # locals that may still be None

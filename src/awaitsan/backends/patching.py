@@ -1,8 +1,8 @@
 """Patches a library when the program imports it, and not before."""
 
-import asyncio
 import functools
 import sys
+from asyncio import Handle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
@@ -12,7 +12,6 @@ from typing import Any
 from awaitsan.faults import OWN_FOLDER, fault, hide_own_frame
 
 Patch = Callable[[Any], None]
-_WITH_ORIGIN = asyncio.Handle, asyncio.Task
 
 
 class _ImportWatcher:
@@ -91,11 +90,15 @@ def _apply(patch: Patch, module: ModuleType) -> None:
         fault(error)
 
 
-def without_own_origin(result: Any) -> Any:
+def hide_own_origin(made: object) -> None:
     """In debug mode, a handle or a task notes the stack that made it, and shows the last entry."""
-    origin = getattr(result, "_source_traceback", None) if issubclass(type(result), _WITH_ORIGIN) else None
-    if origin:
+    if origin := getattr(made, "_source_traceback", None):
         origin[:] = [entry for entry in origin if not entry.filename.startswith(OWN_FOLDER)]
+
+
+def without_own_origin(result: object) -> Any:
+    if issubclass(type(result), Handle):
+        hide_own_origin(result)
     return result
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, Protocol
 
-from awaitsan.backends.patching import after, for_each_loop_class, when_imported, without_own_origin
+from awaitsan.backends.patching import after, for_each_loop_class, hide_own_origin, when_imported
 from awaitsan.faults import fault, hide_own_frame
 
 
@@ -73,7 +73,7 @@ class Spawns:
             try:
                 if is_recording:
                     spawned(task, coro)
-                without_own_origin(task)
+                hide_own_origin(task)
             except Exception as error:
                 fault(error)
             return task

@@ -1,6 +1,7 @@
 """Runs a script or a module in this process, as `python` would have."""
 
 import builtins
+import importlib
 import os
 import runpy
 import sys
@@ -35,6 +36,7 @@ def _make_way_for(entry: str) -> None:
     for name in sys.stdlib_module_names.intersection(later):
         standard, own = getattr(sys.modules[name], "__spec__", None), PathFinder.find_spec(name, [entry])
         if standard and standard.has_location and own and own.has_location and own.origin != standard.origin:
+            importlib.import_module("awaitsan.rewrite.compiler")  # while it still gets the standard ones
             for part in later:
                 if part.partition(".")[0] == name:
                     del sys.modules[part]

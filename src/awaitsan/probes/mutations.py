@@ -137,7 +137,7 @@ class Mutator(Probe):
         base = base_of(value)
         stamp: Stamp | None = None if base is None else self.watch.holders.begin(self, self.roster.running())
         if stamp is not None:
-            self.watch.holders.open(stamp, self.box_of(value, base), UNKNOWN)
+            self.watch.holders.open(stamp, self.box_of(value, base), size_of(value, base))
         return base is not None
 
     def insert_default(self, container: object, key: object) -> None:

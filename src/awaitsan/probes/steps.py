@@ -18,7 +18,7 @@ from awaitsan.watching.values import is_plain_key, takes_weak_references
 from awaitsan.watching.writes import note_write
 
 _ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
-_READ, _SET, _APPEND, _WHOLE = Op.READ, Op.SET, Op.APPEND, Extent.WHOLE
+_READ, _SET, _UPDATE, _WHOLE = Op.READ, Op.SET, Op.UPDATE, Extent.WHOLE
 
 
 @final
@@ -100,8 +100,10 @@ class StepProbe(Mutator):
         self.watch.holders.note_progress(stamp)
         stamp.close()
         note_any_key_may_be_back(box)
-        access = self.watch.access(self, self.roster.running(), _APPEND, UNKNOWN, UNKNOWN)
+        access = self.watch.access(self, self.roster.running(), _UPDATE, UNKNOWN, UNKNOWN)
         note_write(self.watch, access, box, [box] if box.shape is None else [box, box.shape], None)
+        if type(stamp.seen) is int:
+            access.size = stamp.seen  # from before the await, so only for a loop to tell whether anything was added
 
     def _call(self) -> Call | None:
         return self.watch.calls.known(program_frame(), self.roster.running()) if self.is_on() else None

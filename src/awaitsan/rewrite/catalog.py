@@ -86,6 +86,7 @@ class Catalog:
             lent=facts.lent,
             measured=facts.measured,
             acquired=facts.acquired,
+            awaited=facts.awaited,
             busy=facts.busy,
             captured=facts.captured,
             wait_lines=facts.wait_lines,

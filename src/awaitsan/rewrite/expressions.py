@@ -158,8 +158,7 @@ class ExpressionRewriter:
 
     def _membership(self, node: ast.Compare, site: SiteFacts) -> ast.expr:
         """The probe gets the container itself, also from inside `list(table.keys())`."""
-        container = next(part for part in syntax.own_nodes(node.comparators) if part in self.facts.searched)
-        assert isinstance(container, ast.expr)
+        container = self.facts.searched[node]
         built, operands = copied(node), (self.expression(node.left), self.expression(container))
         slot = self.catalog.site(SiteKind.CONTAINER, site, self.keeps(container))
         built.left = call(slot, "member", node, *operands)

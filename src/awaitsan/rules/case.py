@@ -85,6 +85,7 @@ class First(NamedTuple):
     is_own_object: bool = False  # it read back the object that it had stored in that step
     follows_own_update: bool = False  # in that step, as `active += 1` comes before `if active > limit`
     is_truth_test: bool = False
+    is_test_for_zero: bool = False  # of its length
     is_before_a_key: bool = False  # as `cache` is in `if cache and key in cache`
     is_membership_test: bool = False
     is_only_passed_on: bool = False  # the container went to a call, and was not tested
@@ -138,6 +139,7 @@ class Flow(NamedTuple):
     derived: bool = False  # the written value comes from the first read
     governed: bool = False
     waited: bool = False  # the read decided whether to wait, and the task did wait
+    awaited: bool = False  # it waited for the object that it read, or for a method of that
     handed: bool = False  # the value went to awaited work
     polled: bool = False
     reserved: bool = False  # the same test read another location, which the task claimed at once

@@ -98,15 +98,15 @@ def _changes_checked_container(case: Case) -> bool:
         return first.extent is Extent.WHOLE and then.op is not Op.CLEAR
     if then.op is Op.CLEAR:
         return bool(first.seen)
-    return not (first.is_truth_test and first.seen)  # more items leave "not empty" true
+    return not ((first.is_truth_test or first.is_test_for_zero) and first.seen)  # more items leave "not empty" true
 
 
 def _takes_the_same_place(case: Case) -> bool:
     """It waited for room, or for the old object to end, and did not look again after another task took that place."""
-    first, other, then, _ = case
+    first, other, then, flow = case
     if not other.is_at_site_of_then:
         return False
     if then.op is Op.SET:
         objects = {token for token in (first.seen, then.now, then.token) if type(token) is complex}
-        return len(objects) == 3
+        return flow.awaited and len(objects) == 3
     return type(first.seen) is int and not first.is_truth_test and then.op in CUMULATIVE

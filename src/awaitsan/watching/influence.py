@@ -179,7 +179,10 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     cuts &= then.site.function is stamp.source.function and not stamp.is_dropped
     has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
     reserved = governed and _has_reserved(stamp)
-    flow = Flow(has_suspended, derived, governed, waited, handed, polled, reserved, cuts, is_idle, queued, lent=lent)
+    awaited = bool(stamp.source.bit & stamp.source.function.plan.awaited)
+    flow = Flow(
+        has_suspended, derived, governed, waited, awaited, handed, polled, reserved, cuts, is_idle, queued, lent=lent
+    )
     is_as_it_was = then.op is Op.SET and stamp.location.extent is Extent.ITEM and agree(stamp.seen, then.before)
     return flow._replace(is_restored=is_as_it_was and _was_acquiring(stamp)), reread_at
 

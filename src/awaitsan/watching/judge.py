@@ -217,6 +217,7 @@ def _first(stamp: Stamp) -> First:
         is_own_object=stamp.is_own_object,
         follows_own_update=stamp.follows_own_update,
         is_truth_test=_is_truth_test(stamp),
+        is_test_for_zero=bool(site.plan.flags & plan.FOR_ZERO),
         is_before_a_key=bool(site.plan.flags & plan.BEFORE_A_KEY),
         is_membership_test=site.is_membership_test,
         is_only_passed_on=site.is_passed_on and (not site.source.is_branched or was_read_by_the_callee(stamp)),

@@ -256,7 +256,7 @@ class Access:
     is_cumulative: bool
     moves_items: bool
     is_unnamed: bool  # it changes some keys of a mapping or a set, and does not say which
-    heard: "Access | None"  # the write that a read saw, or that a write repeats
+    heard: "Access | None"  # the write that a read saw, or that a write repeats or counts on from
     continues: "Access | None"  # its task's blind store there, in a call that was still under way
     is_overtaken: bool  # its task still relies on a read from before that write
     origin: "Access | None"  # the registration of the callback that made it

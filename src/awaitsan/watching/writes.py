@@ -161,7 +161,7 @@ def note_write(
         access.heard = own.last.first_of_its_run()
         access.heard.is_kept = True
     elif site.counts_in and own.extent is _ITEM and own.last is not None and own.last.actor is not actor:
-        own.last.heard, own.last.is_kept, access.heard = None, True, own.last
+        own.last.heard, own.last.is_kept, access.heard = None, True, own.last  # one link, and no chain
     had_read = _judge_write(watch, access, touched, displaced) or own.read_in == actor.step
     for location in touched:
         if location.has_untried:
@@ -211,7 +211,7 @@ def _continue_store(access: Access, last: Access) -> None:
         if last.continues is not None and last.continues.is_under_way():
             access.continues = last.continues
         elif last.is_blind and last.is_under_way():
-            access.continues = last
+            access.continues, last.continues = last, None  # so that no chain grows
 
 
 def _check_continuity(watch: Watch, access: Access, location: Location) -> None:
