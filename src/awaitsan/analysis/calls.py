@@ -5,12 +5,13 @@ from ast import Attribute, Call, Constant, Name
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
-from awaitsan.analysis.expressions import ExpressionFlow, union
+from awaitsan.analysis.comparisons import ComparisonFlow
+from awaitsan.analysis.expressions import union
 from awaitsan.analysis.facts import SiteFacts
 from awaitsan.plan import Keywords
 
 
-class CallFlow(ExpressionFlow):
+class CallFlow(ComparisonFlow):
     def store_by_name(self, call: Call, function: str, text: str, sources: int) -> None:
         raise NotImplementedError
 

@@ -13,8 +13,6 @@ from awaitsan.analysis.state import FlowState
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _MAY_GIVE_CONTAINERS = frozenset({*syntax.DISPLAYS, Name, Attribute, Subscript, Call, ast.Await})
-_SINGLE_READS: tuple[Role, ...] = "attribute", "item", "method", "variable"
-_TESTS_FOR_ZERO = frozenset({(ast.Gt, 0), (ast.Eq, 0), (ast.NotEq, 0), (ast.LtE, 0), (ast.GtE, 1), (ast.Lt, 1)})
 
 
 class ExpressionFlow(FlowState):
@@ -31,7 +29,7 @@ class ExpressionFlow(FlowState):
         if node is None or type(node) is Constant:
             return 0
         if type(node) is ast.Compare:
-            return self._compare(node)
+            return self.compare(node)
         if type(node) is Subscript:
             return self._subscript(node, use)
         if syntax.is_sequence(node):
@@ -46,7 +44,7 @@ class ExpressionFlow(FlowState):
             case ast.IfExp():
                 return self._choice(node, self.value)
             case ast.BinOp(op=ast.Add() | ast.BitOr() | ast.BitAnd() | ast.BitXor() | ast.Sub()):
-                return self._operand(node.left, node.right) | self._operand(node.right, node.left)
+                return self.operand(node.left, node.right) | self.operand(node.right, node.left)
             case ast.Lambda():
                 return self.closure(node)
             case ast.Starred():
@@ -73,6 +71,9 @@ class ExpressionFlow(FlowState):
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return self._comprehension(node)
         return union([self.value(child) for child in syntax.children(node)])
+
+    def compare(self, node: ast.Compare) -> int:
+        raise NotImplementedError
 
     def call(self, node: Call) -> int:
         raise NotImplementedError
@@ -117,7 +118,7 @@ class ExpressionFlow(FlowState):
         if type(node) is ast.IfExp:
             return self._choice(node, self.truth)
         sources = self.whole(node, plan.SHAPE | plan.TRUTH)
-        self._note_test_of_length(node)
+        self.note_test_of_length(node)
         return sources
 
     def whole(self, node: ast.expr, how: int = 0, use: int = 0) -> int:
@@ -236,7 +237,7 @@ class ExpressionFlow(FlowState):
         parts = node.slice.elts if type(node.slice) is ast.Tuple else []
         return self.may_be_container(node.value) and ast.Slice not in map(type, parts)
 
-    def _operand(self, node: ast.expr, other: ast.expr, use: int = 0) -> int:
+    def operand(self, node: ast.expr, other: ast.expr, use: int = 0) -> int:
         """Of an operator that works on numbers and on containers. Arithmetic on mere locals gets no probe."""
         may_be_number = type(node) is Name and node.id not in self.aliases and type(other) not in syntax.DISPLAYS
         if may_be_number or type(other) not in _MAY_GIVE_CONTAINERS:
@@ -245,70 +246,15 @@ class ExpressionFlow(FlowState):
             return self.value(node, use)
         return self.whole(node, use, use)
 
-    def _compare(self, node: ast.Compare) -> int:
-        left, right = node.left, node.comparators[0]
-        if len(node.ops) > 1:
-            return union([self.value(item) for item in (left, *node.comparators)])
-        if type(node.ops[0]) in (ast.In, ast.NotIn):
-            return self._membership(node, left, right)
-        sides = []
-        for side, other in ((left, right), (right, left)):
-            use = 0 if type(other) is Constant or syntax.last_name(other).isupper() else plan.COMPARED
-            by_value = use and type(node.ops[0]) not in (ast.Is, ast.IsNot)
-            sides.append(self._operand(side, other, use) if by_value else self.value(side, use))
-            self.compared |= self.close(sides[-1]) if use else 0
-        if self.aged:
-            self._validate(left, sides[1])
-            self._validate(right, sides[0])
-        if syntax.is_none(right):
-            for role in _SINGLE_READS:
-                if site := self.facts.sites.get((left, role)):
-                    site.flags |= plan.FOR_NONE
-        elif type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
-            self._note_test_of_length(left)
-        return sides[0] | sides[1]
-
-    def _note_test_of_length(self, node: ast.expr) -> None:
+    def note_test_of_length(self, node: ast.expr) -> None:
         """`len(items) > 0` asks what `if items` does."""
         if type(node) is Call and syntax.last_name(node) == "len" and len(node.args) == 1:
             if site := self.facts.sites.get((node.args[0], "whole")):
                 site.flags |= plan.FOR_ZERO
                 self.truth_test = site
 
-    def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:
-        key = self.value(left)
-        container = self.searched = self.facts.searched[node] = self._searched_in(right)
-        base = self.value(right, plan.DEREFERENCED)
-        if not self.may_be_container(right):
-            return key | base
-        bit = self.read(node, "item", "", f"{syntax.spelling(container)}[{syntax.spelling(left)}]", plan.MEMBERSHIP)
-        self.membership_tests |= bit
-        self.point(node, bit, base, (key,))
-        return key | base | bit
-
-    def _searched_in(self, node: ast.expr) -> ast.expr:
-        """`table` for `table.keys()` and `list(table)`, in which `in` asks about one key all the same."""
-        match node:
-            case Call(func=Attribute(value=inner, attr="keys"), args=[], keywords=[]):
-                pass
-            case Call(func=Name(id="list" | "set" | "tuple") as name, args=[inner], keywords=[]):
-                if not self.is_builtin(name):
-                    return node
-            case _:
-                return node
-        return self._searched_in(inner) if self.may_be_container(inner) else node
-
     def is_builtin(self, node: ast.expr) -> bool:
         return type(node) is Name and node.id not in self.scope.module.functions and not self.scope.owner_of(node.id)
-
-    def _validate(self, fresh: ast.expr, kept: int) -> None:
-        """Comparing a version number with its earlier value vouches for everything read with it."""
-        earlier = self.reads_of.get(syntax.spelling(fresh), 0) & self.close(kept) & self.aged
-        if earlier and type(fresh) is not Call:
-            latest = 3 << (earlier.bit_length() - 1 & ~1)
-            step = self.read_together.get(latest, len(self.steps))
-            if step < len(self.steps) - 1:
-                self.validated |= self.steps[step] & ~latest  # that one is checked again only if this runs
 
     def _alternatives(self, node: ast.BoolOp, tested: bool) -> int:
         outer, sources, earlier = self.enclosing, 0, self.seen

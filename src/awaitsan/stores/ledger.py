@@ -9,6 +9,7 @@ from awaitsan.finding import Store
 from awaitsan.stores.judge import Read, Write, bears_on, find_race, state_of
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
+from awaitsan.watching.contention import list_window
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor
 from awaitsan.watching.sites import CONTENDED, SUSPENDED, Source
@@ -84,7 +85,7 @@ class Ledger:
                 continue
             stamp = read.place.as_first()
             stamp.source = source
-            self.watch.list_window(stamp, state_of(read, "")).reach(SUSPENDED)
+            list_window(stamp, state_of(read, "")).reach(SUSPENDED)
             for observer in self.watch.observers:
                 observer.crossed(stamp.site, write.place.access)
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from types import FrameType
-from typing import Final, final
+from typing import final
 
 from awaitsan.backends import tasks
-from awaitsan.plan import WindowPlan
 from awaitsan.rules import recheck
 from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Extent, Op, Role, Token
 from awaitsan.watching.actors import Roster
 from awaitsan.watching.calls import Calls
+from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.failures import Failures
 from awaitsan.watching.holders import Holders
 from awaitsan.watching.judge import Judge
@@ -19,14 +19,13 @@ from awaitsan.watching.native import address_of
 from awaitsan.watching.observer import ALL_READS, CHECKS, NO_READS, Observer
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
-from awaitsan.watching.sites import CONTENDED, SUSPENDED, Function, Site, Source, Window
+from awaitsan.watching.sites import CONTENDED, SUSPENDED, Function, Site, Source
 
 _READ, _STORE = Role.READ, Role.STORE
 _USE, _REMOVE = Op.USE, Op.REMOVE
 _ADDITIONS = frozenset({Op.APPEND, Op.UPDATE})
 _RECHECKS, _FINDS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FINDS, recheck.Effect.FEEDS
 _ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
-_NONE_LEFT: Final = -1  # of a location's untried stamps
 
 
 @final
@@ -77,7 +76,7 @@ class Watch:
         if first is not None:
             window = first.source.window or first.site.window
             if window is None:
-                window = self.list_window(first, race.state or first.site.plan.text or race.then.site.plan.text)
+                window = list_window(first, race.state or first.site.plan.text or race.then.site.plan.text)
             window.reach(CONTENDED)
         self._report(race)
 
@@ -125,7 +124,7 @@ class Watch:
         """The usual read, which ends here. Returns whether there is more to it, for `read`."""
         location.read_in = actor.step
         if location.has_untried:
-            self.contend(actor, location)
+            contend(actor, location)
         last = location.last
         if last is not None:
             if last.actor is not actor:
@@ -212,23 +211,6 @@ class Watch:
         if actor.heard is None:
             actor.heard = {}
         actor.heard[access.site] = access
-
-    def contend(self, actor: Actor, location: Location) -> None:
-        if not actor.is_task:
-            return
-        # Not each time, or each access by a parent would visit the stamps of all its children.
-        if location.tried_by != actor.number and location.tried_by != _NONE_LEFT:
-            location.tried_by = _NONE_LEFT
-            stamp: Stamp | None = location.pending
-            while stamp is not None:
-                if _stays_untried(stamp.window, stamp.actor, actor):
-                    location.tried_by = actor.number
-                stamp = stamp.next
-        last = location.last
-        is_last_untried = (
-            last is not None and last.is_under_way() and _stays_untried(last.site.window, last.actor, actor)
-        )
-        location.has_untried = is_last_untried or location.tried_by != _NONE_LEFT
 
     def is_tested(self, site: Site, actor: Actor) -> bool:
         """Whether the value being read feeds a branch, there or in a call that it is returned to."""
@@ -323,29 +305,6 @@ class Watch:
             self.holders.note_progress(stamp)
             self.settle(access, [stamp], None)
             self.renew(stamp, UNKNOWN)
-
-    def list_window(self, stamp: Stamp, text: str) -> Window:
-        """A window that the source of no one module shows: it spans several, or is in a store."""
-        source = stamp.source
-        line = stamp.site.plan.line if source.point is None else source.point.span[0]
-        for window in source.function.windows:
-            if window.plan.line == line or window.name == stamp.site.state_name:
-                break
-        else:
-            name = stamp.site.state_name or text
-            window = Window(WindowPlan(source.function.plan.qualname, line, line, text, name, source.bit))
-            source.function.windows.append(window)
-        source.window = window
-        return window
-
-
-def _stays_untried(window: Window | None, holder: Actor, comer: Actor) -> bool:
-    if window is None or window.reached >= CONTENDED:
-        return False
-    if comer.is_kin_of(holder):
-        return True
-    window.reach(CONTENDED)
-    return False
 
 
 def _own_store(actor: Actor, location: Location) -> Access | None:

@@ -4,6 +4,7 @@ from typing import Final
 
 from awaitsan.backends import tasks
 from awaitsan.rules.case import ABSENT, CUMULATIVE, OVERWRITES, REMOVALS, UNKNOWN, Extent, Op, Role, Token, differ
+from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
 from awaitsan.watching.observer import Observer
 from awaitsan.watching.records import Access, Actor, Location, Stamp
@@ -165,7 +166,7 @@ def note_write(
     had_read = _judge_write(watch, access, touched, displaced) or own.read_in == actor.step
     for location in touched:
         if location.has_untried:
-            watch.contend(actor, location)
+            contend(actor, location)
         last = location.last
         if last is not None and last.actor is not actor and location.extent is _ITEM:
             _clobber(watch, access, location, last)
@@ -317,7 +318,7 @@ def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
                 if stamp.call is not None:
                     stamp.call.has_reserved = True
         elif stamp.source.window is None and stamp.source.is_wanted and stamp.actor.is_task:
-            stamp.window = watch.list_window(stamp, stamp.site.plan.text)
+            stamp.window = list_window(stamp, stamp.site.plan.text)
         if stamp.era != stamp.actor.era:
             for observer in watch.observers:
                 observer.crossed(stamp.site, access)

@@ -1,0 +1,69 @@
+"""Follows sources through comparisons, and notes what each one asks."""
+
+import ast
+from ast import Attribute, Call, Constant, Name
+
+from awaitsan import plan
+from awaitsan.analysis import syntax
+from awaitsan.analysis.expressions import ExpressionFlow, union
+from awaitsan.analysis.facts import Role
+
+_SINGLE_READS: tuple[Role, ...] = "attribute", "item", "method", "variable"
+_TESTS_FOR_ZERO = frozenset({(ast.Gt, 0), (ast.Eq, 0), (ast.NotEq, 0), (ast.LtE, 0), (ast.GtE, 1), (ast.Lt, 1)})
+
+
+class ComparisonFlow(ExpressionFlow):
+    def compare(self, node: ast.Compare) -> int:
+        left, right = node.left, node.comparators[0]
+        if len(node.ops) > 1:
+            return union([self.value(item) for item in (left, *node.comparators)])
+        if type(node.ops[0]) in (ast.In, ast.NotIn):
+            return self._membership(node, left, right)
+        sides = []
+        for side, other in ((left, right), (right, left)):
+            use = 0 if type(other) is Constant or syntax.last_name(other).isupper() else plan.COMPARED
+            by_value = use and type(node.ops[0]) not in (ast.Is, ast.IsNot)
+            sides.append(self.operand(side, other, use) if by_value else self.value(side, use))
+            self.compared |= self.close(sides[-1]) if use else 0
+        if self.aged:
+            self._validate(left, sides[1])
+            self._validate(right, sides[0])
+        if syntax.is_none(right):
+            for role in _SINGLE_READS:
+                if site := self.facts.sites.get((left, role)):
+                    site.flags |= plan.FOR_NONE
+        elif type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
+            self.note_test_of_length(left)
+        return sides[0] | sides[1]
+
+    def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:
+        key = self.value(left)
+        container = self.searched = self.facts.searched[node] = self._searched_in(right)
+        base = self.value(right, plan.DEREFERENCED)
+        if not self.may_be_container(right):
+            return key | base
+        bit = self.read(node, "item", "", f"{syntax.spelling(container)}[{syntax.spelling(left)}]", plan.MEMBERSHIP)
+        self.membership_tests |= bit
+        self.point(node, bit, base, (key,))
+        return key | base | bit
+
+    def _searched_in(self, node: ast.expr) -> ast.expr:
+        """`table` for `table.keys()` and `list(table)`, in which `in` asks about one key all the same."""
+        match node:
+            case Call(func=Attribute(value=inner, attr="keys"), args=[], keywords=[]):
+                pass
+            case Call(func=Name(id="list" | "set" | "tuple") as name, args=[inner], keywords=[]):
+                if not self.is_builtin(name):
+                    return node
+            case _:
+                return node
+        return self._searched_in(inner) if self.may_be_container(inner) else node
+
+    def _validate(self, fresh: ast.expr, kept: int) -> None:
+        """Comparing a version number with its earlier value vouches for everything read with it."""
+        earlier = self.reads_of.get(syntax.spelling(fresh), 0) & self.close(kept) & self.aged
+        if earlier and type(fresh) is not Call:
+            latest = 3 << (earlier.bit_length() - 1 & ~1)
+            step = self.read_together.get(latest, len(self.steps))
+            if step < len(self.steps) - 1:
+                self.validated |= self.steps[step] & ~latest  # that one is checked again only if this runs

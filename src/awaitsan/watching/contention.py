@@ -1,0 +1,49 @@
+"""Notes which windows in the source have met a rival, for the figures of coverage."""
+
+from typing import Final
+
+from awaitsan.plan import WindowPlan
+from awaitsan.watching.records import Actor, Location, Stamp
+from awaitsan.watching.sites import CONTENDED, Window
+
+_NONE_LEFT: Final = -1  # of a location's untried stamps
+
+
+def contend(actor: Actor, location: Location) -> None:
+    if not actor.is_task:
+        return
+    # Not each time, or each access by a parent would visit the stamps of all its children.
+    if location.tried_by != actor.number and location.tried_by != _NONE_LEFT:
+        location.tried_by = _NONE_LEFT
+        stamp: Stamp | None = location.pending
+        while stamp is not None:
+            if _stays_untried(stamp.window, stamp.actor, actor):
+                location.tried_by = actor.number
+            stamp = stamp.next
+    last = location.last
+    is_last_untried = last is not None and last.is_under_way() and _stays_untried(last.site.window, last.actor, actor)
+    location.has_untried = is_last_untried or location.tried_by != _NONE_LEFT
+
+
+def _stays_untried(window: Window | None, holder: Actor, comer: Actor) -> bool:
+    if window is None or window.reached >= CONTENDED:
+        return False
+    if comer.is_kin_of(holder):
+        return True
+    window.reach(CONTENDED)
+    return False
+
+
+def list_window(stamp: Stamp, text: str) -> Window:
+    """A window that the source of no one module shows: it spans several, or is in a store."""
+    source = stamp.source
+    line = stamp.site.plan.line if source.point is None else source.point.span[0]
+    for window in source.function.windows:
+        if window.plan.line == line or window.name == stamp.site.state_name:
+            break
+    else:
+        name = stamp.site.state_name or text
+        window = Window(WindowPlan(source.function.plan.qualname, line, line, text, name, source.bit))
+        source.function.windows.append(window)
+    source.window = window
+    return window
