@@ -83,3 +83,12 @@ def test_to_find_that_a_value_is_not_none_says_no_more_about_it(project, test, i
 def test_two_tasks_that_wait_for_one_object_to_end_may_each_start_another(project, awaited, new, expected):
     more = "class Link:\n    async def close(self): await asyncio.sleep(0.01)\nlink = Link()"
     assert kinds(project, True, f"if link := self.link: await {awaited}\nself.link = {new}", more) == expected
+
+
+@pytest.mark.parametrize(
+    ("drawing", "expected"),
+    [("self.count += 1; mine = self.count; GAP", []), ("mine = self.count; GAP; self.count = mine + 1", [LOST])],
+)
+def test_a_branch_on_a_reply_is_no_check_of_the_counter_that_numbered_the_request(project, drawing, expected):
+    more = f"async def ask(self): {drawing}; return [mine]"
+    assert kinds(project, True, "if await self.ask(): await self.ask()", more) == expected

@@ -180,6 +180,8 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_saves_old_value": True, "then_leaves_it_empty": True}, E.TOLERANT),
         ({"flow_is_found_again": True}, E.RECHECKED),
         ({"first_follows_own_update": True}, None),
+        ({"first_follows_own_update": True, "then_is_cumulative": True}, E.RESERVED),
+        ({"first_follows_own_update": True, "then_is_cumulative": True, "first_is_tested_at_once": True}, None),
         ({"then_counts_out": True}, None),
         ({"first_follows_own_update": True, "then_counts_out": True}, E.RESERVED),
         ({"then_stores_shared_result": True}, None),

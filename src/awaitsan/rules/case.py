@@ -84,6 +84,7 @@ class First(NamedTuple):
     is_claimed: bool = False  # the task has written the location since
     is_own_object: bool = False  # it read back the object that it had stored in that step
     follows_own_update: bool = False  # in that step, as `active += 1` comes before `if active > limit`
+    is_tested_at_once: bool = False  # by the function that read it, and not only by a caller
     is_truth_test: bool = False
     is_test_for_zero: bool = False  # of its length
     is_before_a_key: bool = False  # as `cache` is in `if cache and key in cache`

@@ -34,7 +34,7 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.SAME_OBJECT
     if flow.is_restored:
         return Excuse.STILL_HOLDS
-    if (flow.reserved and then.is_cumulative) or (first.follows_own_update and then.counts_out):
+    if _has_counted_itself(case):
         return Excuse.RESERVED
     if not flow.governed:
         if flow.queued and then.op is Op.SET and first.extent is Extent.ITEM and differ(first.seen, then.now):
@@ -57,6 +57,14 @@ def excuse(case: Case) -> Excuse | None:
     if is_constant and agree(then.now, then.token) and repeats_no_work:
         return Excuse.SAME_CONSTANT
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None
+
+
+def _has_counted_itself(case: Case) -> bool:
+    first, _, then, flow = case
+    has_drawn_a_number = first.follows_own_update and not first.is_tested_at_once  # such as the id of a request
+    if then.is_cumulative and (flow.reserved or has_drawn_a_number):
+        return True
+    return first.follows_own_update and then.counts_out
 
 
 def _takes_what_is_there(case: Case) -> bool:

@@ -216,6 +216,7 @@ def _first(stamp: Stamp) -> First:
         is_claimed=stamp.is_claimed,
         is_own_object=stamp.is_own_object,
         follows_own_update=stamp.follows_own_update,
+        is_tested_at_once=site.source.is_branched,
         is_truth_test=_is_truth_test(stamp),
         is_test_for_zero=bool(site.plan.flags & plan.FOR_ZERO),
         is_before_a_key=bool(site.plan.flags & plan.BEFORE_A_KEY),
