@@ -369,3 +369,28 @@ def test_a_statement_that_the_parser_does_not_know_is_not_logged(caplog):
     assert not caplog.records
     sqlglot.parse_one("VACUUM secret", read="postgres")
     assert len(caplog.records) == 1
+
+
+@pytest.mark.parametrize("row", ["Loud({'stock': values[0]})", "LoudTuple(values)"])
+def test_no_method_of_a_row_or_of_the_parameters_runs(project, row):
+    connect = DRIVERS["aiosqlite"][0]
+    classes = """
+def loud(self, *_):
+    print("called")
+
+Loud = type("Loud", (dict,), {"__getitem__": loud, "__missing__": loud, "keys": loud})
+LoudTuple = type("LoudTuple", (tuple,), {"__getitem__": loud, "keys": loud})
+"""
+    body = f"db.row_factory = lambda cursor, values: {row}; "
+    body += "await (await db.execute('SELECT stock FROM items WHERE id = 1')).fetchone(); "
+    body += "await db.execute_fetchall('SELECT * FROM items')"
+    assert found(project, DRIVER.format(module="aiosqlite", connect=connect) + classes, body) == []
+
+
+def test_parameters_are_read_past_the_methods_of_their_class():
+    class Lazy(dict):
+        def __getitem__(self, name):
+            raise AssertionError(name)
+
+    (write,) = shape_of("UPDATE items SET stock = %(stock)s", "postgres").writes
+    assert write.filled(None, Lazy(stock=3), True).values == {"stock": 3}

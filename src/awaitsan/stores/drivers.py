@@ -6,7 +6,7 @@ from typing import Any
 
 from awaitsan.stores.hooks import Finish, Hooks
 from awaitsan.stores.places import Place
-from awaitsan.stores.shapes import MOST_ROWS, Result
+from awaitsan.stores.shapes import MOST_ROWS, Result, names_in
 from awaitsan.stores.sql import Connection
 
 
@@ -64,7 +64,7 @@ def _asyncpg_result(method: str, result: Any) -> Result:
     rows: Any = (
         result if method == "fetch" else [] if result is None else [result if method == "fetchrow" else (result,)]
     )
-    return Result(rows, rows[0].keys() if rows and method != "fetchval" else (), len(rows))
+    return Result(rows, names_in(rows), len(rows))
 
 
 def hook_aiosqlite(hooks: Hooks, aiosqlite: Any) -> None:
@@ -94,7 +94,7 @@ def _sqlite_file(link: Any) -> object:
 
 def _sqlite_result(result: Any) -> Result:
     if type(result) is list:
-        return Result(result, result[0].keys() if result and hasattr(result[0], "keys") else ())
+        return Result(result, names_in(result))
     return Result(changed=-1 if getattr(result, "description", True) else result.rowcount)
 
 

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from types import MethodDescriptorType, WrapperDescriptorType
 from typing import Any, NamedTuple
 
 from awaitsan.rules.case import UNKNOWN, Marker, Token
 from awaitsan.rules.stores import Change
 from awaitsan.stores.rows import ALL, Condition, Mutation, Row, Selection, Table, token_of
+from awaitsan.watching.layouts import classes_of, namespace_of_class
 
 COMPUTED = Marker("computed by the server")
 MOST_ROWS = 64  # of a longer result, only its WHERE tells which rows it has
+_WRITTEN_IN_C = MethodDescriptorType, WrapperDescriptorType
 
 Term = object  # a literal, a `Parameter`, a marker, or a tuple of those
 
@@ -32,10 +35,31 @@ class Result(NamedTuple):
     changed: int = -1  # how many rows
 
 
+def _built_in(owner: object, name: str) -> Any:
+    """The method that is written in C. One that a row's class puts in its place is the program's, and must not run."""
+    methods = (namespace_of_class(kind).get(name) for kind in classes_of(owner))
+    return next((method for method in methods if type(method) in _WRITTEN_IN_C), None)
+
+
+def _item_of(holder: Any, key: int | str) -> object:
+    if type(holder) is tuple:
+        return holder[key]  # type: ignore[index]
+    if issubclass(type(holder), dict) and not dict.__contains__(holder, key):
+        raise KeyError(key)  # and no `__missing__` runs
+    if (method := _built_in(holder, "__getitem__")) is None:
+        raise TypeError
+    return method(holder, key)
+
+
+def names_in(rows: Sequence[object]) -> Iterable[str]:
+    keys = _built_in(rows[0], "keys") if rows else None
+    return () if keys is None else list(keys(rows[0]))
+
+
 def _value(term: Term, given: Any) -> Token:
     if type(term) is Parameter:
         try:
-            return token_of(given[term.key])
+            return token_of(_item_of(given, term.key))
         except (LookupError, TypeError):
             return UNKNOWN
     if type(term) is tuple:
@@ -71,7 +95,7 @@ class ReadShape(NamedTuple):
             positions = {name.lower(): index for index, name in enumerate(result.names)}
         try:
             return [
-                {name: token_of(row[index]) for name, index in positions.items()}
+                {name: token_of(_item_of(row, index)) for name, index in positions.items()}
                 for row in islice(result.rows, MOST_ROWS)
             ]
         except (LookupError, TypeError):
