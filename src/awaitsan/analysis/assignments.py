@@ -2,10 +2,11 @@
 
 import ast
 from ast import Attribute, Call, Constant, Name, Subscript
+from itertools import chain
 
 from awaitsan import plan
 from awaitsan.analysis import syntax
-from awaitsan.analysis.births import is_new_container
+from awaitsan.analysis.births import is_empty_container, is_new_container
 from awaitsan.analysis.calls import CallFlow
 from awaitsan.analysis.expressions import field_of
 from awaitsan.analysis.facts import SiteFacts
@@ -95,9 +96,15 @@ class AssignmentFlow(CallFlow):
     def _note_count(self, site: SiteFacts, operator: ast.operator, operand: ast.expr) -> None:
         amount = syntax.spelling(operand)
         if (opposite := _OPPOSITES.get(type(operator))) and amount != "...":
-            site.flags |= plan.COUNTS_OUT if (site.text, opposite, amount) in self.counted else 0
-            self.counted.add((site.text, type(operator), amount))
-            self.counts[site.text] = site
+            site.flags |= plan.COUNTS_OUT if (site.text, opposite, amount) in self.counts else 0
+            count = site, len(self.steps) - 1, self.seen
+            self.counts.setdefault((site.text, type(operator), amount), []).append(count)
+
+    def note_tested_counts(self) -> None:
+        """Once the walk has ended."""
+        for site, step, earlier in chain.from_iterable(self.counts.values()):
+            if self.reads_of.get(site.text, 0) & self.steps[step] & ~earlier & self.facts.branched:
+                site.flags |= plan.COUNTS_IN
 
     def _may_change_in_place(self, node: ast.AugAssign, target: Name) -> bool:
         """The local may be another name for a shared container, as after `items = self.items`."""
@@ -168,8 +175,7 @@ class AssignmentFlow(CallFlow):
         target = site.node
         if value is not None and syntax.spelling(value) == site.text:
             self._note_cut(site, value)
-        if is_new_container(value) and (syntax.is_literal(value) or getattr(value, "args", None) == []):
-            site.flags |= plan.EMPTIES
+        site.flags |= plan.EMPTIES if is_empty_container(value) else 0
         site.flags |= plan.JOINED if self.close(site.data) & self.joined else 0
         reads = self.reads_of.get(site.text, 0) & self.seen
         if fresh := reads & site.data & ~self.aged:

@@ -29,6 +29,13 @@ def is_new_container(node: ast.AST | None) -> bool:
     return type(node) in syntax.DISPLAYS and type(getattr(node, "ctx", None)) not in (ast.Store, ast.Del)
 
 
+def is_empty_container(node: ast.AST | None) -> bool:
+    if type(node) is not Call:
+        return is_new_container(node) and syntax.is_literal(node)
+    items = node.args[1:] if syntax.last_name(node) == "defaultdict" else node.args
+    return is_new_container(node) and not items and all(keyword.arg == "maxlen" for keyword in node.keywords)
+
+
 def find_births(nodes: syntax.Nodes, standard_name: _Namer) -> dict[ast.AST, Birth]:
     births: dict[ast.AST, Birth] = {}
     for node in nodes.of(Call, ast.Await, Subscript, ast.BinOp, *syntax.DISPLAYS):

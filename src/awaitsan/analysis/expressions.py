@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
+from awaitsan.analysis.births import is_empty_container
 from awaitsan.analysis.facts import Role
 from awaitsan.analysis.state import FlowState
 
@@ -185,8 +186,6 @@ class ExpressionFlow(FlowState):
         site.bit = self.source(node, role, text)
         if (stored := self.stores.get(text)) and stored[1] < len(self.steps) and not how & plan.COMPARED:
             self.facts.read_back.setdefault(stored[0].node, (stored[0], node.lineno))
-        if count := self.counts.get(text):
-            self.counts_read.append((count, site.bit))
         if (test := self.truth_test) and test.statement is self.statement and text.startswith(f"{test.text}["):
             test.flags |= plan.BEFORE_A_KEY
         if not how & plan.DEREFERENCED:
@@ -320,7 +319,7 @@ class ExpressionFlow(FlowState):
 def _only_spares_a_lookup(test: ast.expr, operator: ast.boolop, following: ast.expr) -> bool:
     """Whether an empty container would give what a missing key gives, as in `not cache or key not in cache`."""
     is_or = type(operator) is ast.Or
-    return syntax.is_empty(following) or _is_negative(test) == _is_negative(following) == is_or
+    return is_empty_container(following) or _is_negative(test) == _is_negative(following) == is_or
 
 
 def _is_negative(test: ast.expr) -> bool:

@@ -22,8 +22,8 @@ def analyse(scope: Scope) -> FunctionFacts:
     facts = flow.facts
     for site in facts.sites.values() if flow.compared else ():
         site.flags |= plan.COMPARED if site.bit & flow.compared else 0
-    for count, read in flow.counts_read if scope.can_suspend else ():
-        count.flags |= plan.COUNTS_IN if read & facts.branched else 0
+    if scope.can_suspend:
+        flow.note_tested_counts()
     facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
     facts.wanted = flow.whole_bits(facts.wanted)
     facts.threaded = 0 if scope.can_suspend else flow.whole_bits(facts.threaded)

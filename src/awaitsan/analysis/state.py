@@ -35,7 +35,7 @@ def _owner_and_name(text: str) -> tuple[str, str]:
 _OF_THE_PLACE = (
     *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
     *("saved", "cleared", "built", "enclosing", "exited", "choosers", "overturned", "waits", "context", "shadowed"),
-    *("loop_depth", "moved", "passed_by", "blanks", "counts"),
+    *("loop_depth", "moved", "passed_by", "blanks"),
 )
 _place_of = attrgetter(*_OF_THE_PLACE)
 
@@ -45,7 +45,7 @@ class FlowState:
     __slots__ = (
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
-        *("given_to", "enclosed", "compared", "joined", "counted", "counts_read", "truth_test", "searched"),
+        *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched"),
         *_OF_THE_PLACE,
     )
 
@@ -59,8 +59,8 @@ class FlowState:
         self.compared = 0  # with something other than a constant
         self.enclosed = 0  # in an inner function
         self.joined = 0  # awaits of something that is kept in shared state
-        self.counted: set[tuple[str, type, str]] = set()  # the target, operator and operand of each `+=` and `-=`
-        self.counts_read: list[tuple[SiteFacts, int]] = []  # those that were read back in their step, and by what
+        # Each `+=` and `-=`, with its step and the sources before it, by its target, operator and operand.
+        self.counts: dict[tuple[str, type, str], list[tuple[SiteFacts, int, int]]] = {}
         self.searched: ast.AST | None = None  # the container of the latest `in`, which is not read whole
         self.truth_test: SiteFacts | None = None  # the latest
         self.wholes = 0  # reads of a container as a whole
@@ -86,7 +86,6 @@ class FlowState:
         self.steps: list[int] = [0]  # the sources of each stretch between suspensions
         self.saved: set[str] = set()
         self.moved: set[str] = set()
-        self.counts: dict[str, SiteFacts] = {}  # the additions and subtractions of this step
         self.cleared: dict[str, SiteFacts] = {}  # containers that this branch has emptied in this step
         self.built: set[str] = set()  # locals that hold a container made here
         self.blanks: frozenset[str] = frozenset()  # locals that may still be None
@@ -217,7 +216,6 @@ class FlowState:
                 self.facts.wanted |= sources  # an inner function may use them at any time
             self.saved.clear()
             self.moved.clear()
-            self.counts.clear()
             self.cleared.clear()
 
     def bind(self, name: str, sources: int) -> None:

@@ -180,13 +180,6 @@ def error_names(node: ast.expr | None) -> set[str]:
     return {last_name(item) for item in (node.elts if isinstance(node, ast.Tuple) else [node])}
 
 
-def is_empty(node: ast.AST | None) -> bool:
-    """As `[]` and `dict()` are."""
-    if type(node) is Call:
-        return last_name(node) in ("list", "dict", "set", "tuple") and not node.args and not node.keywords
-    return node is not None and type(node) in DISPLAYS and not children(node)
-
-
 def is_literal(node: ast.AST | None) -> bool:
     return type(node) is Constant or (node is not None and type(node) in DISPLAYS and not children(node))
 
