@@ -6,6 +6,7 @@ import pytest
 
 from awaitsan.finding import Kind
 from awaitsan.rules import (
+    advice,
     check_then_act,
     clobbered_write,
     failed_use,
@@ -79,6 +80,7 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
     + table(
         RESET,
         ({"flow_handed": False}, E.LAST_WRITER_WINS),
+        ({"flow_is_measured_again": True}, E.LAST_WRITER_WINS),
         ({"other_is_cumulative": False}, E.LAST_WRITER_WINS),
         ({"first_is_claimed": True}, E.LAST_WRITER_WINS),
         ({"flow_is_found_again": True}, E.RECHECKED),
@@ -117,6 +119,9 @@ def test_lost_update(facts, expected):
     table(
         {"flow_lent": True, "other_is_cumulative": True},
         ({"flow_lent": False}, E.OTHER_SHAPE),
+        ({"flow_lent": False, "flow_handed": True}, E.OTHER_SHAPE),
+        ({"flow_lent": False, "flow_is_measured_again": True}, E.OTHER_SHAPE),
+        ({"flow_lent": False, "flow_handed": True, "flow_is_measured_again": True}, None),
         ({"other_is_cumulative": False}, E.LAST_WRITER_WINS),
     ),
 )
@@ -448,3 +453,21 @@ def test_the_earliest_kind_wins():
     assert verdict(case(**CHECKED, **LOST)) is Kind.LOST_UPDATE
     assert verdict(case(**CHECKED)) is Kind.CHECK_THEN_ACT
     assert verdict(case()) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "facts", "usual", "against_a_callback"),
+    [
+        (Kind.LOST_UPDATE, LOST, "", "no-lock"),
+        (Kind.LOST_UPDATE, LOST | {"flow_handed": True}, "used", "no-lock"),
+        (Kind.LOST_UPDATE, RESET, "reset", "reset"),
+        (Kind.LOST_UPDATE, LOST | {"first_is_on_thread": True}, "thread", "thread"),
+        (Kind.CHECK_THEN_ACT, FLAG, "", "no-lock"),
+        (Kind.CHECK_THEN_ACT, FLAG | {"other_is_at_site_of_then": True}, "both", "both"),
+        (Kind.CHECK_THEN_ACT, CHECKED | {"other_token": ANOTHER}, "once", "once"),
+        (Kind.CLOBBERED_WRITE, {}, "", ""),
+    ],
+)
+def test_a_lock_is_no_advice_against_a_callback(kind, facts, usual, against_a_callback):
+    cures = [advice.cure_for(kind, case(**facts), False, is_by_a_callback) for is_by_a_callback in (False, True)]
+    assert cures == [usual, against_a_callback]

@@ -149,6 +149,7 @@ class Flow(NamedTuple):
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
     is_restored: bool = False  # while it waited for a lock, the location came back to what it had read
     lent: bool = False  # the value went to something that was awaited later, entered or iterated
+    is_measured_again: bool = False  # it passed the container on, and has since read its size
     is_reread: bool = False  # the written value also comes from a read after the other write
     has_skipped_reread: bool = False  # that read stands in a branch that did not run
     is_rechecked: bool = False  # the task has branched on the location since the other write

@@ -31,13 +31,17 @@ def excuse(case: Case) -> Excuse | None:
         return None
     # To file the items away as sent is no excuse, if it was they that were reported, and not only their number.
     is_kept = then.saves_old_value or (then.moves_old_value and first.extent is Extent.SHAPE)
-    reports_then_resets = flow.handed and other.is_cumulative and not first.is_claimed and not is_kept
+    is_reported = flow.handed and not flow.is_measured_again
+    reports_then_resets = is_reported and other.is_cumulative and not first.is_claimed and not is_kept
     return None if reports_then_resets else Excuse.LAST_WRITER_WINS
 
 
 def excuse_for_a_loan(case: Case) -> Excuse | None:
-    """As in `async with post(json=self.batch)`, and then a reset."""
-    return excuse(case._replace(flow=case.flow._replace(handed=True))) if case.flow.lent else Excuse.OTHER_SHAPE
+    """A reset after `async with post(json=self.batch)`, or after a report and a look at the size."""
+    flow = case.flow
+    if not flow.lent and not (flow.handed and flow.is_measured_again):
+        return Excuse.OTHER_SHAPE
+    return excuse(case._replace(flow=flow._replace(handed=True, is_measured_again=False)))
 
 
 def excuse_for_a_skipped_read(case: Case) -> Excuse | None:

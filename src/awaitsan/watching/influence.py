@@ -155,7 +155,7 @@ def influence_at(source: Source, frame: int, influences: Influences) -> Influenc
 
 def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Flow, int]:
     """Also the tick of the latest other read that feeds the write."""
-    derived = governed = waited = handed = lent = is_idle = queued = False
+    derived = governed = waited = awaited = handed = lent = is_idle = queued = False
     polled = stamp.site.source.is_polled
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
         if (influence := influence_at(source, frame, influences)) is not None:
@@ -169,8 +169,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             queued |= bool(influence.passed & bit) and was_at_a_block(stamp, source)
             polled |= source.is_polled
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
-    if stamp.site.is_passed_on and stamp.rereads:  # of its size, after which only the last of the rules applies
-        handed, lent = False, handed or lent
+            awaited |= bool(planned.awaited & bit)
     reread_at = 0
     for source, (frame, tick) in (stamp.rereads or {}).items():
         if (influence := influence_at(source, frame, influences)) is not None and influence.data & source.bit:
@@ -179,12 +178,14 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     cuts &= then.site.function is stamp.source.function and not stamp.is_dropped
     has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
     reserved = governed and _has_reserved(stamp)
-    awaited = bool(stamp.source.bit & stamp.source.function.plan.awaited)
     flow = Flow(
         has_suspended, derived, governed, waited, awaited, handed, polled, reserved, cuts, is_idle, queued, lent=lent
     )
     is_as_it_was = then.op is Op.SET and stamp.location.extent is Extent.ITEM and agree(stamp.seen, then.before)
-    return flow._replace(is_restored=is_as_it_was and _was_acquiring(stamp)), reread_at
+    is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
+    return flow._replace(
+        is_restored=is_as_it_was and _was_acquiring(stamp), is_measured_again=is_measured_again
+    ), reread_at
 
 
 def _went_only_to_be_changed(stamp: Stamp, then: Access, holder: Influence, bit: Sources) -> bool:

@@ -7,8 +7,8 @@ from awaitsan import plan
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
 from awaitsan.rules import RULES
+from awaitsan.rules.advice import cure_for, harm_of
 from awaitsan.rules.case import (
-    ABSENT,
     UNKNOWN,
     Case,
     Extent,
@@ -18,7 +18,6 @@ from awaitsan.rules.case import (
     Role,
     Then,
     Token,
-    agree,
     differ,
     is_scalar,
 )
@@ -34,8 +33,6 @@ from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Stamp
 from awaitsan.watching.sites import Function, Site
-
-_CURED_BY_A_LOCK = Kind.LOST_UPDATE, Kind.CHECK_THEN_ACT
 
 
 class Encounter:
@@ -97,10 +94,8 @@ class Judge:
             for first, other, case in cases:
                 if excuse(case) is None:
                     subject = None if _names_its_state(first) else other
-                    harm, cure = harm_of(kind, case), _cure(kind, case, was_at_a_block(first, first.source))
-                    if kind in _CURED_BY_A_LOCK and cure in ("", "used") and other.actor.name == tasks.CALLBACK:
-                        cure = "no-lock"
-                    self._found(Race(kind, first, other, then, harm, cure=cure, subject=subject))
+                    cure = cure_for(kind, case, was_at_a_block(first, first.source), other.actor.name == tasks.CALLBACK)
+                    self._found(Race(kind, first, other, then, harm_of(kind, case), cure=cure, subject=subject))
                     for stamp in (*stamps, *replaced):
                         if stamp.role is not Role.ITERATION:
                             stamp.close()
@@ -158,43 +153,6 @@ def _others(stamp: Stamp, then: Access) -> list[Access]:
         writes = [write for write in writes if not write.is_unnamed] or (writes if has_changed else [])
     others = [write for write in writes if write.actor is not stamp.actor and write.actor is not then.actor]
     return sorted(others, key=lambda write: -write.tick)
-
-
-def harm_of(kind: Kind, case: Case) -> Harm | None:
-    then = case.then
-    if then.op in (Op.USE, Op.REMOVE) and (then.now is ABSENT or (then.now is None and then.is_dereferenced)):
-        return Harm.ERROR
-    if kind is Kind.LOST_UPDATE:
-        return Harm.LOST
-    return Harm.REPEATED if kind is Kind.CHECK_THEN_ACT and _is_set_up_twice(case) else None
-
-
-def _is_set_up_twice(case: Case) -> bool:
-    was_empty = case.first.seen is None or case.first.seen is ABSENT
-    return was_empty and case.other.is_at_site_of_then and case.then.op is Op.SET and not case.flow.is_idle
-
-
-def _cure(kind: Kind, case: Case, has_only_queued: bool) -> str:
-    if case.first.is_on_thread:
-        return "thread"
-    if kind is Kind.LOST_UPDATE:
-        return _cure_for_a_loss(case)
-    if kind is not Kind.CHECK_THEN_ACT or has_only_queued or harm_of(kind, case) is not None:
-        return ""
-    if case.other.is_at_site_of_then:
-        return "both"
-    both_made_one = type(case.other.token) is complex and type(case.then.token) is complex
-    return "once" if both_made_one and case.first.seen in (None, ABSENT) else ""
-
-
-def _cure_for_a_loss(case: Case) -> str:
-    if not case.flow.derived:
-        return "" if case.flow.cuts else "reset"
-    if case.first.is_claimed and case.other.is_twin and agree(case.first.seen, case.then.token):
-        return "restore"
-    if case.flow.governed and _is_set_up_twice(case):
-        return "once"
-    return "used" if case.flow.handed else ""
 
 
 def _is_found_by_its_iterator(stamp: Stamp) -> bool:

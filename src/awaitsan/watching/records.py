@@ -256,7 +256,7 @@ class Access:
     is_cumulative: bool
     moves_items: bool
     is_unnamed: bool  # it changes some keys of a mapping or a set, and does not say which
-    heard: "Access | None"  # the write that a read saw, or that a write repeats or counts on from
+    heard: "Access | None"  # the earlier write that it met there, where a rule may ask for that
     continues: "Access | None"  # its task's blind store there, in a call that was still under way
     is_overtaken: bool  # its task still relies on a read from before that write
     origin: "Access | None"  # the registration of the callback that made it
@@ -496,6 +496,12 @@ class Stamp:
             self.is_indexed = False
             self.location.indexed -= 1
             self.actor.remove_revisit(self, self.location)
+
+    def note_reread(self, reached: dict[Source, int], tick: int) -> None:
+        if self.rereads is None:
+            self.rereads = {}
+        for source, frame in reached.items():
+            self.rereads[source] = frame, tick
 
     def go_stale(self) -> None:
         location = self.location

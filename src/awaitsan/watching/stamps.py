@@ -221,17 +221,19 @@ class Watch:
         return _has_branch(self.calls.reached_by(access))
 
     def _revisit(self, access: Access, location: Location, stamps: list[Stamp]) -> None:
-        stamp: Stamp
-        source: Source
         self.calls.note_stack(access)
-        reached = self.calls.reached_by(access)
-        is_branched = _has_branch(reached)
         # Of a value that is there, no use can fail.
         may_fail = access.op is _USE and (self.exposes or access.before in (ABSENT, UNKNOWN, None))
         stamps = [stamp for stamp in stamps if stamp.role is not _STORE or stamp.location is location]
         suspects = [stamp for stamp in stamps if may_fail or stamp.role is _STORE]
         if suspects:
             self.settle(access, suspects, None)
+        self._note_reread(access, location, stamps)
+
+    def _note_reread(self, access: Access, location: Location, stamps: list[Stamp]) -> None:
+        stamp: Stamp
+        reached = self.calls.reached_by(access)
+        is_branched = _has_branch(reached)
         has_only_checked = False not in [_is_only_a_check(stamp) for stamp in stamps]
         for stamp in stamps:
             gave_position = stamp.source.is_measured and stamp.frame == access.frame
@@ -242,14 +244,10 @@ class Watch:
             elif effect is _FINDS:
                 stamp.found_at = access.tick
             elif effect is _FEEDS:
-                if has_only_checked and (
-                    location.extent is _WHOLE or (location.extent is _ITEM and stamp.location is location)
-                ):
+                sees_all = location.extent is _WHOLE or (location.extent is _ITEM and stamp.location is location)
+                if has_only_checked and sees_all:
                     stamp.seen_at = access.tick
-                if stamp.rereads is None:
-                    stamp.rereads = {}
-                for source in reached:
-                    stamp.rereads[source] = reached[source], access.tick
+                stamp.note_reread(reached, access.tick)
 
     def _effect(self, facts: tuple[object, ...]) -> recheck.Effect:
         if facts not in self._effects:

@@ -1,0 +1,51 @@
+"""What a race does to the program, and which advice fits it. No verdict depends on these."""
+
+from awaitsan.finding import Harm, Kind
+from awaitsan.rules.case import ABSENT, Case, Op, agree
+
+
+def harm_of(kind: Kind, case: Case) -> Harm | None:
+    then = case.then
+    if then.op in (Op.USE, Op.REMOVE) and (then.now is ABSENT or (then.now is None and then.is_dereferenced)):
+        return Harm.ERROR
+    if kind is Kind.LOST_UPDATE:
+        return Harm.LOST
+    return Harm.REPEATED if kind is Kind.CHECK_THEN_ACT and _is_set_up_twice(case) else None
+
+
+def _is_set_up_twice(case: Case) -> bool:
+    was_empty = case.first.seen is None or case.first.seen is ABSENT
+    return was_empty and case.other.is_at_site_of_then and case.then.op is Op.SET and not case.flow.is_idle
+
+
+def cure_for(kind: Kind, case: Case, has_only_queued: bool, is_by_a_callback: bool) -> str:
+    """A key of `wording.CURES`, or "" for the usual advice on that kind."""
+    if case.first.is_on_thread:
+        return "thread"
+    if kind is Kind.LOST_UPDATE:
+        cure = _cure_for_a_loss(case)
+    elif kind is Kind.CHECK_THEN_ACT:
+        cure = "" if has_only_queued else _cure_for_a_check(case)
+    else:
+        return ""
+    is_a_lock = cure in ("", "used")
+    return "no-lock" if is_a_lock and is_by_a_callback else cure
+
+
+def _cure_for_a_check(case: Case) -> str:
+    if harm_of(Kind.CHECK_THEN_ACT, case) is not None:
+        return ""
+    if case.other.is_at_site_of_then:
+        return "both"
+    both_made_one = type(case.other.token) is complex and type(case.then.token) is complex
+    return "once" if both_made_one and case.first.seen in (None, ABSENT) else ""
+
+
+def _cure_for_a_loss(case: Case) -> str:
+    if not case.flow.derived:
+        return "" if case.flow.cuts else "reset"
+    if case.first.is_claimed and case.other.is_twin and agree(case.first.seen, case.then.token):
+        return "restore"
+    if case.flow.governed and _is_set_up_twice(case):
+        return "once"
+    return "used" if case.flow.handed else ""
