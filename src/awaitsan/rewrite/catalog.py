@@ -4,46 +4,22 @@ The compiler takes only literals as constants. So the tree gets a placeholder fo
 """
 
 import ast
-from ast import Attribute, Call, Constant, Load, Name, Subscript
 
 from awaitsan.analysis.facts import FunctionFacts, SiteFacts
 from awaitsan.analysis.scopes import Scope
-from awaitsan.analysis.syntax import Node
 from awaitsan.analysis.windows import ModuleReach
 from awaitsan.plan import FunctionPlan, SiteKind, SitePlan, WindowPlan, make
 
 Slot = bytes  # the placeholder of one site
 
 PLACEHOLDER = b"\0awaitsan\0"
-_SWITCH, _BIRTHS = PLACEHOLDER + b"0", PLACEHOLDER + b"1"  # all code shares these
-READ = "__getitem__"  # the commonest probe is a subscript, which costs the interpreter half as much as a call
-_LOAD = Load()
-_new = ast.AST.__new__
-
-
-def at(original: ast.AST | None, node: Node) -> Node:
-    """Give a new node the place of an original, or none, so that it adds no line to a trace or to coverage."""
-    fields = node.__dict__
-    if original is None:
-        fields["lineno"] = fields["col_offset"] = fields["end_lineno"] = fields["end_col_offset"] = -1
-    else:
-        place = original.__dict__
-        fields["lineno"], fields["col_offset"] = place["lineno"], place["col_offset"]
-        fields["end_lineno"], fields["end_col_offset"] = place.get("end_lineno"), place.get("end_col_offset")
-    return node
-
-
-def copied(node: Node) -> Node:
-    """`copy.copy`, at a fifth of the cost."""
-    twin = _new(type(node))
-    twin.__dict__ = node.__dict__.copy()
-    return twin
+SWITCH, _BIRTHS = PLACEHOLDER + b"0", PLACEHOLDER + b"1"  # all code shares these
 
 
 class Catalog:
     def __init__(self) -> None:
         # What each stands for: the kind of its site, its function, and its number there.
-        self.slots = {_SWITCH: (int(SiteKind.SWITCH), 0, 0), _BIRTHS: (int(SiteKind.BIRTHS), 0, 0)}
+        self.slots = {SWITCH: (int(SiteKind.SWITCH), 0, 0), _BIRTHS: (int(SiteKind.BIRTHS), 0, 0)}
         self.placed = 0  # how often a slot has been asked for
         self.functions: list[bytes] = []  # packed
         self.windows: list[tuple[int, WindowPlan]] = []  # each with the number of its function
@@ -115,30 +91,3 @@ def _planned(site: SiteFacts, facts: FunctionFacts, keeps: int, keywords: tuple[
     flags, bit, data, guards, waits = site.flags, site.bit, site.data, site.guards, site.waits
     fields = site.label, site.text, line, last_line, flags, bit, data, guards, waits, statement, keeps, keywords
     return make(SitePlan, fields)
-
-
-def member(slot: Slot, name: str, place: ast.AST | None) -> Attribute:
-    constant = at(place, Constant(slot))
-    node, line, column = Attribute(constant, name, _LOAD), constant.lineno, constant.col_offset
-    # The compiler puts a method call on the line where the method's name ends.
-    node.lineno, node.col_offset, node.end_lineno, node.end_col_offset = line, column, line, column
-    return node
-
-
-def call(slot: Slot, name: str, place: ast.AST | None, *arguments: ast.expr) -> ast.expr:
-    if name == READ and _varies(arguments[0]):
-        return at(place, Subscript(at(place, Constant(slot)), arguments[0], _LOAD))
-    return at(place, Call(member(slot, name, place), list(arguments), []))
-
-
-def _varies(node: ast.expr) -> bool:
-    """False if the compiler might work out its value, and then index the placeholder itself."""
-    if type(node) is Subscript:
-        return _varies(node.value) or _varies(node.slice)
-    if type(node) is Name:
-        return node.id != "__debug__"
-    return type(node) in (Attribute, Call) or (type(node) is ast.Tuple and any(map(_varies, node.elts)))
-
-
-def is_switched_on(place: ast.AST | None) -> ast.expr:
-    return member(_SWITCH, "is_on", place)

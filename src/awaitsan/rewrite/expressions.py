@@ -16,7 +16,8 @@ from awaitsan.analysis.facts import FunctionFacts, Role, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.syntax import Node
 from awaitsan.plan import SiteKind
-from awaitsan.rewrite.catalog import READ, Catalog, Slot, at, call, copied
+from awaitsan.rewrite.catalog import Catalog, Slot
+from awaitsan.rewrite.nodes import READ, at, call, copied
 
 _NO_SITES: dict[Role, SiteFacts] = {}
 _LEAVES = frozenset({Name, Constant, ast.Lambda})  # a lambda is a function of its own

@@ -7,7 +7,8 @@ from awaitsan.analysis import syntax
 from awaitsan.analysis.facts import Role, SiteFacts
 from awaitsan.backends.primitives import METHOD_NAMES
 from awaitsan.plan import SiteKind
-from awaitsan.rewrite.catalog import Slot, at, call, copied
+from awaitsan.rewrite.catalog import Slot
+from awaitsan.rewrite.nodes import at, call, copied
 from awaitsan.rewrite.statements import FunctionRewriter, unseen
 
 

@@ -10,8 +10,9 @@ from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionFacts, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.plan import SiteKind, Variant
-from awaitsan.rewrite.catalog import Catalog, Slot, at, call, copied, is_switched_on
+from awaitsan.rewrite.catalog import Catalog, Slot
 from awaitsan.rewrite.expressions import ExpressionRewriter
+from awaitsan.rewrite.nodes import at, call, copied, is_switched_on
 
 Store = ast.Assign | ast.AnnAssign | ast.AugAssign
 _STORES = frozenset(get_args(Store))
