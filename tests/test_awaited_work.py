@@ -1,5 +1,7 @@
 """A window goes on in the tasks and jobs that its own task awaits."""
 
+import sys
+
 import pytest
 from handlers import CHECKED, LOST, is_racy_or_not, kinds
 
@@ -165,3 +167,127 @@ def test_a_task_is_no_rival_of_the_child_that_it_shields(project):
     more = "async def load(self): await work(); del self.table['k']"
     handle = "if 'k' not in self.table: self.table['k'] = asyncio.create_task(self.load())\n"
     assert kinds(project, True, handle + "await asyncio.shield(self.table['k'])", more, ["--predict"]) == []
+
+
+WAITS = {
+    "gather": "await asyncio.gather({})",
+    "wide gather": "await asyncio.gather(*(work() for _ in range(100)), {})",
+    "shield": "await asyncio.shield({})",
+    "wait": "await asyncio.wait([asyncio.create_task({})])",
+    "wait_for": "await asyncio.wait_for(asyncio.create_task({}), 9)",
+    "nested": "await asyncio.wait_for(asyncio.shield(asyncio.gather(asyncio.gather({}))), 9)",
+    "group": "async with asyncio.TaskGroup() as group: group.create_task({})",
+    "anyio": "async with __import__('anyio').create_task_group() as group: group.start_soon(lambda: {})",
+}
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("wait", WAITS)
+def test_only_the_child_that_a_task_waits_for_writes_in_its_name(project, wait, is_racy):
+    more = """
+        async def prepare(self): self.link = object()
+        async def idle(self): await asyncio.sleep(0.01)
+    """
+    handle = f"""
+if self.count: return
+self.count = 1
+other = asyncio.create_task(self.{"prepare" if is_racy else "idle"}())
+if self.link is None:
+    {WAITS[wait].format("self.idle()" if is_racy else "self.prepare()")}
+    self.link = object()
+"""
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_an_inner_nursery_does_not_wait_for_the_children_of_an_outer_one(project, is_racy):
+    project.watch(f"""
+        import trio
+
+        class Service:
+            link = None
+
+            async def prepare(self):
+                self.link = object()
+
+            async def start(self):
+                async with trio.open_nursery() as outer:
+                    if self.link is None:
+                        async with trio.open_nursery() as inner:
+                            {"outer" if is_racy else "inner"}.start_soon(self.prepare)
+                            inner.start_soon(trio.sleep, 0.01)
+                        self.link = object()
+
+        trio.run(Service().start)
+    """)
+    assert [finding["kind"] for finding in project.findings()] == [CHECKED] * is_racy
+
+
+CHILDREN = """
+    def is_first(self): return self.items and self.items.pop()
+    async def get(self): return self.count
+    async def set(self, count): self.count = count
+    async def prepare(self): self.link = object()
+"""
+THROUGH_A_CHILD = [
+    ("count, _ = await asyncio.gather(self.get(), work()); self.count = count + 1", [LOST]),
+    ("count, _ = await asyncio.gather(self.get(), work()); self.count += 1", []),
+    ("count = self.count; await work(); await asyncio.gather(self.set(count + 1))", [LOST]),
+    ("count = self.count; await work(); await asyncio.gather(self.set(1))", []),
+    ("if self.is_first() and not self.link: await asyncio.gather(self.prepare(), work()); self.link = object()", []),
+]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="has no eager tasks")
+@pytest.mark.parametrize(("handle", "expected"), THROUGH_A_CHILD)
+def test_a_child_may_end_before_its_parent_has_suspended(project, handle, expected):
+    eagerly = "asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)\n"
+    assert kinds(project, True, eagerly + handle, CHILDREN) == expected
+
+
+@pytest.mark.parametrize(("handle", "expected"), THROUGH_A_CHILD)
+def test_a_tracer_may_wrap_the_coroutine_of_a_task(project, handle, expected):
+    more = f"""{CHILDREN}
+    class Traced(__import__("collections.abc").abc.Coroutine):
+        def __init__(self, inner): self.inner = inner
+        def send(self, value): return self.inner.send(value)
+        def throw(self, *error): return self.inner.throw(*error)
+        def __await__(self): return self.inner.__await__()
+
+    async def traced(self):
+        {handle}
+    """
+    assert kinds(project, True, "await asyncio.create_task(self.Traced(self.traced()))", more) == expected
+
+
+@is_racy_or_not
+def test_to_start_a_task_hides_none_of_a_calls_callers(project, is_racy):
+    more = "async def get(self, depth):\n    if depth: return await self.get(depth - 1)\n"
+    more += "    asyncio.create_task(work())\n    return self.count"
+    handle = "count = await self.relay(12); GAP; self.count = count + 1"
+    more += "\nasync def relay(self, depth): return await self.get(depth)"
+    assert kinds(project, is_racy, handle, more) == [LOST] * is_racy
+
+
+def test_the_scheduler_of_trio_is_no_task(project):
+    project.watch(
+        """
+        import trio
+
+        async def work():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(trio.sleep, 1)
+                await trio.sleep(0)
+                nursery.cancel_scope.cancel()
+
+        async def main():
+            for _ in range(5):
+                async with trio.open_nursery() as nursery:
+                    for _ in range(40):
+                        nursery.start_soon(work)
+
+        trio.run(main)
+        """,
+        *("--include", "trio"),
+    )
+    assert project.findings() == []

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
-from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, FunctionType, GeneratorType
+from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
 from typing import Any
 
 CALLBACK = "loop callback"
@@ -16,11 +16,8 @@ task_of_loop: Callable[[asyncio.AbstractEventLoop], object] = (
     vars(asyncio.tasks)["_current_tasks"].get if sys.version_info < (3, 12) else asyncio.current_task
 )
 _TASK_CLASSES: tuple[Any, ...] = asyncio.Task, vars(asyncio.tasks)["_PyTask"]
-_JOINING = ("wait_for", "_wait", "TaskGroup.__aexit__", "NurseryManager.__aexit__")
-_WAITING_FOR_A_THREAD = ("to_thread", "to_thread_run_sync", "AsyncIOBackend.run_sync_in_worker_thread")
-# The interpreter names these classes nowhere. Each refers first to what it runs.
-_WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper", "anext_awaitable")
-_MOST_GATHERED_SEARCHED = 64
+_bases_of, _namespace_of = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__  # past any metaclass
+_MOST_WRAPPERS = 8  # in a row
 
 
 def coroutine_of(task: object) -> object:
@@ -49,6 +46,12 @@ def has_finished(task: object) -> bool:
     return getattr(coroutine, "cr_frame", coroutine) is None
 
 
+def is_running(task: object) -> bool | None:
+    """None if its coroutine is wrapped."""
+    coroutine = coroutine_of(task)
+    return coroutine.cr_running if type(coroutine) is CoroutineType else None
+
+
 def runs_middleware(task: object) -> bool:
     return "Middleware." in getattr(coroutine_of(task), "__qualname__", "")
 
@@ -72,39 +75,11 @@ def future_awaited_by(task: object) -> object:
     return getattr(task, "_fut_waiter", None)
 
 
-def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
-    """Whether `parent`, which started this task, is now waiting for it to end."""
-    waiter = future_awaited_by(parent)
-    if waiter is task:
-        return task is not None
-    gathered = getattr(waiter, "_children", None)
-    if gathered is not None:
-        return task in gathered if len(gathered) <= _MOST_GATHERED_SEARCHED else True
-    if is_just_started and _shields(waiter, task):
-        return True
-    return any(name in _JOINING and (is_just_started or "__aexit__" in name) for name in _suspended_in(parent))
-
-
-def awaits_a_job(task: object) -> bool:
-    return any(name in _WAITING_FOR_A_THREAD for name in _suspended_in(task))
-
-
-def _suspended_in(task: object) -> list[str]:
-    return [frame.f_code.co_qualname for frame in suspended_frames(coroutine_of(task))]
-
-
-def _shields(future: object, task: object) -> bool:
-    """Only the callback that `asyncio.shield` leaves on its result leads to the task."""
-    for callback, _ in getattr(future, "_callbacks", None) or ():
-        if type(callback) is FunctionType and callback.__qualname__.startswith("shield."):
-            return any(cell.cell_contents is task for cell in callback.__closure__ or ())
-    return False
-
-
 def suspended_frames(coroutine: object) -> list[FrameType]:
     """The frames of a suspended task, outermost first, as far as they can be seen. A running task has none."""
     frames: list[FrameType] = []
     while True:
+        coroutine = _unwrapped(coroutine)
         # To ask a running coroutine what it awaits can crash 3.11 and 3.12. No other thread runs between the questions.
         if type(coroutine) is CoroutineType and coroutine.cr_suspended:
             inner, frame = coroutine.cr_await, coroutine.cr_frame
@@ -112,10 +87,27 @@ def suspended_frames(coroutine: object) -> list[FrameType]:
             inner, frame = coroutine.gi_yieldfrom, coroutine.gi_frame
         elif frames and type(coroutine) is AsyncGeneratorType:  # what awaits it is suspended, and so it is too
             inner, frame = coroutine.ag_await, coroutine.ag_frame
-        elif frames and type(type(coroutine)) is type and type(coroutine).__name__ in _WRAPPERS:
-            inner, frame = next(iter(gc.get_referents(coroutine)), None), None
         else:
             return frames
         if frame is not None:
             frames.append(frame)
         coroutine = inner
+
+
+def _unwrapped(work: object) -> object:
+    """What is really run by the object behind `anext` or `__await__`, by a compiled coroutine, or by a tracer's."""
+    for _ in range(_MOST_WRAPPERS):
+        if _is_native(work) or not _can_be_resumed(work):
+            break
+        parts = gc.get_referents(work)
+        parts += [value for part in parts if type(part) is dict for value in list(part.values())]
+        work = next(filter(_can_be_resumed, parts), None)
+    return work
+
+
+def _is_native(work: object) -> bool:
+    return type(work) is CoroutineType or type(work) is GeneratorType or type(work) is AsyncGeneratorType
+
+
+def _can_be_resumed(work: object) -> bool:
+    return _is_native(work) or any("throw" in _namespace_of(kind) for kind in _bases_of(type(work)))

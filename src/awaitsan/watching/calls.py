@@ -7,7 +7,7 @@ import asyncio
 from types import CodeType, FrameType
 from typing import Final, final
 
-from awaitsan.backends import tasks
+from awaitsan.backends import joins, tasks
 from awaitsan.watching.actors import Roster
 from awaitsan.watching.comprehensions import is_written_in, whole_of
 from awaitsan.watching.native import Table, address_of, caller_of, code_in, flags_of, offset_in, program_frame
@@ -19,7 +19,6 @@ _GENERATOR: Final = 0x20
 _LOOP_ENTRY = asyncio.Handle._run.__code__
 _MOST_PLAIN_FRAMES: Final = 16  # in a row
 _MOST_FRAMES: Final = 100
-_MOST_CREATORS: Final = 8
 _MOST_UNWATCHED_BETWEEN: Final = 3  # decorators, contextlib, wait_for
 
 
@@ -82,7 +81,7 @@ class Calls:
 
     def spawning(self, coroutine: object, frame: FrameType) -> None:
         parent = self.roster.running()
-        self.roster.expect(coroutine, parent, self.stack_from(frame, False, parent, _MOST_CREATORS))
+        self.roster.expect(coroutine, parent, self.stack_from(frame, False, parent, _MOST_FRAMES))
 
     def spawned(self, task: object, coroutine: object) -> None:
         child: Actor | None = None if task is None else self.roster.actor_of(task)
@@ -270,17 +269,34 @@ class Calls:
         if parent is None or not child.is_task or not parent.is_task:
             return None
         if child.waiter_step != parent.step or child.waiter is None:
-            is_awaited = tasks.is_awaited(child.real_task(), parent.real_task(), child.born_in == parent.step)
+            is_awaited = joins.is_awaited(child.real_task(), parent.real_task(), child.born_in == parent.step)
             child.waiter = self.suspended_stack(parent) if is_awaited else None
             child.waiter_step = parent.step
         return child.waiter
+
+    def is_in_step_of_parent(self, child: Actor) -> bool:
+        """As an eager task is at first. Whether it will be awaited cannot be told yet."""
+        parent = child.parent
+        if parent is None or parent.thread != child.thread or child.born_in != parent.step:
+            return False
+        return bool(tasks.is_running(parent.real_task()) and tasks.is_running(child.real_task()))
+
+    def caller_of_task(self, child: Actor) -> Link | None:
+        """Where its parent stands, if that is held up by it."""
+        if not self.is_in_step_of_parent(child):
+            return self.waiter_of(child)
+        link = child.created
+        while link is not None and link.function is None:
+            link = link.outer
+        child.waiter, child.waiter_step = link, 0
+        return link
 
     def is_waited_for(self, child: Actor) -> bool:
         """As a task, or as a job of `to_thread`. If so, its parent's reads and checks bear on what it does."""
         parent = child.parent
         if parent is None or not child.is_worker:
-            return self.waiter_of(child) is not None
-        is_awaited = child.is_current_job() and tasks.awaits_a_job(parent.real_task())
+            return self.caller_of_task(child) is not None
+        is_awaited = child.is_current_job() and joins.awaits_a_job(parent.real_task())
         child.waiter = self.suspended_stack(parent) if is_awaited else None
         return is_awaited
 

@@ -62,7 +62,7 @@ class Holders:
         while True:
             receiver = self.calls.receiver_of(source.function, link)
             if receiver is None and source.function.is_async and actor is stamp.actor and not _has_watched(link):
-                receiver = self.calls.waiter_of(actor)
+                receiver = self.calls.caller_of_task(actor)
                 if receiver is None or actor.parent is None or actor.born_in != actor.parent.step:
                     return False
                 if receiver.source is None or receiver.source.point is None or receiver.source.point.header:

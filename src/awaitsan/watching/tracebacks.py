@@ -6,7 +6,7 @@ from opcode import opmap
 from types import FrameType, TracebackType
 from typing import NamedTuple
 
-from awaitsan.backends import tasks
+from awaitsan.backends import joins, tasks
 from awaitsan.plan import Sources, Statement
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.watching.records import Actor
@@ -73,7 +73,7 @@ def _frames_above(frame: FrameType | None, actor: Actor) -> Iterator[tuple[Frame
             break
         frame = frame.f_back
         yield frame, frame.f_lineno or 0
-    if actor.parent is not None and tasks.is_awaited(actor.real_task(), actor.parent.real_task(), True):
+    if actor.parent is not None and joins.is_awaited(actor.real_task(), actor.parent.real_task(), True):
         for waiting in tasks.suspended_frames(tasks.coroutine_of(actor.parent.real_task())):
             yield waiting, waiting.f_lineno or 0
 

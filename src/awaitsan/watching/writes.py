@@ -301,8 +301,8 @@ def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
         if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
             stamp.awaited = writer.number
     stamp.go_stale()
-    if stamp.actor is writer.parent and writer.is_current_job():
-        stamp.is_claimed = True  # the task's own job settles its check, though it can lose an update
+    if stamp.actor is writer.parent and (writer.is_current_job() or watch.calls.is_in_step_of_parent(writer)):
+        stamp.is_claimed = True  # the task's own work settles its check, though it can lose an update
 
 
 def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
