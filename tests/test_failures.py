@@ -284,3 +284,55 @@ def test_the_story_is_told_in_the_order_that_it_happened(project, use, expected)
 def test_the_second_user_of_a_count_trusts_the_first_to_have_set_up(project, is_racy):
     handle = "self.count += 1\nif self.count == 1: GAP; self.link = 'open'\nself.link.upper()"
     assert kinds(project, is_racy, handle) == [FAILED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    ("begin", "fill"),
+    [
+        ("self.link = {}", "self.link[0] = 1"),
+        ("self.link = {}", "self.link.update(await work() or {0: 1})"),
+        ("self.link = []", "self.link.extend([1])"),
+        ("self.link.clear()", "self.link[0] = 1"),
+    ],
+)
+def test_a_container_may_be_empty_until_its_task_has_filled_it(project, begin, fill, is_racy):
+    steps = (
+        f"{begin}; await work(); {fill}" if is_racy else f"await work(); {begin}; {fill.replace('await work()', '0')}"
+    )
+    handle = f"if self.items: self.items.pop(); {steps}\nself.link[0]"
+    assert kinds(project, True, handle, "link = {0: 0}") == [FAILED] * is_racy
+
+
+@pytest.mark.parametrize(
+    ("steps", "use"),
+    [
+        ("self.link = {}; self.link[0] = 1; await work()", "self.link[1]"),
+        ("self.link = {}; await work(); self.table[0] = 1", "self.link[0]"),
+        ("self.link = {1: 1}; await work(); self.link[0] = 1", "self.link[1] + ''"),
+        ("self.link = {}; await work(); self.link[0] = 1", "self.link.keys(); self.table[0]"),
+    ],
+)
+def test_an_error_that_the_filling_would_not_have_prevented_is_no_race(project, steps, use):
+    assert kinds(project, True, f"if self.items: self.items.pop(); {steps}\nelse: {use}") == []
+
+
+def test_what_a_task_has_set_by_name_is_not_still_to_be_set(project):
+    more = """
+        async def take(self): del self.table["k"]
+        async def use(self): await asyncio.create_task(self.take()); self.table["k"]
+    """
+    handle = """
+if self.items:
+    self.items.pop()
+    for name in ["table"]: setattr(self, name, {"k": 1})
+    await asyncio.create_task(self.use())
+"""
+    assert kinds(project, True, handle, more) == []
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("mapping", ["UserDict({'k': 1})", "ChainMap({'k': 1})", "defaultdict(None, k=1)"])
+def test_a_key_may_be_gone_from_any_mapping(project, mapping, is_racy):
+    handle = "if self.items: self.items.pop(); GAP; self.link['k']\nelse: del self.link['k']"
+    assert kinds(project, is_racy, handle, f"link = __import__('collections').{mapping}") == [FAILED] * is_racy

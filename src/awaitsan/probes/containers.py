@@ -15,6 +15,7 @@ from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import OPAQUE, base_of, is_immutable, key_of, peek_item, position, size_of, token_of
 
 _READ, _USE, _SET, _UPDATE, _APPEND, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.APPEND, Op.REMOVE
+_factory_of = vars(defaultdict)["default_factory"].__get__
 
 
 class ContainerProbe(Mutator):
@@ -249,7 +250,7 @@ class ContainerProbe(Mutator):
         self.locations.tidy()
         is_in_sequence = self.is_membership_test and base is not dict and base is not set and base is not OPAQUE
         if base is dict and type(container) is not dict and not self.name and not self.is_membership_test:
-            if issubclass(type(container), defaultdict) and peek_item(container, base, key) is ABSENT:
+            if _has_a_default(container) and peek_item(container, base, key) is ABSENT:
                 self.insert_default(container, key_of(key))
         stamp: Stamp | None = watch.holders.begin(self, actor) if self.opens else None
         is_needed = stamp is not None or self.may_precede_store or watch.is_traced(self)
@@ -318,6 +319,10 @@ class ContainerProbe(Mutator):
         if stamp is not None:
             watch.holders.open(stamp, location, size_of(container, base))
         return stamp
+
+
+def _has_a_default(mapping: object) -> bool:
+    return issubclass(type(mapping), defaultdict) and _factory_of(mapping) is not None
 
 
 def _has_stamp(actor: Actor, location: Location | None) -> bool:

@@ -6,7 +6,7 @@ from types import CodeType, FrameType
 
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
-from awaitsan.plan import DELETES, SitePlan, state_name
+from awaitsan.plan import DELETES, EMPTIES, SitePlan, state_name
 from awaitsan.rules import failed_use
 from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, Role, agree
 from awaitsan.rules.failed_use import FailedUse, Failure
@@ -15,6 +15,8 @@ from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, function_in
 from awaitsan.watching.tracebacks import Place, describe_error
+
+_ADDERS = "append", "add", "extend", "update"
 
 
 class Failures:
@@ -56,16 +58,18 @@ class Failures:
         if write is None:  # a future that unwatched code has cancelled, at a time that is not known
             return facts._replace(rests_on_it=rests_on_it and is_current and facts.failure is Failure.SETTLED)
         is_trusted = rests_on_it or any(source.is_branched for source in reached)
+        is_not_filled_yet = rests_on_it and facts.failure is Failure.MISSING and _is_to_be_filled(write)
+        is_half_done = is_not_filled_yet or (is_trusted and self._is_half_done(read, write, places[-1]))
         return facts._replace(
             rests_on_it=rests_on_it and is_current and not agree(write.before, write.token),
             seen=read.before,
             op=Op.REPLACE if _was_replaced_meanwhile(read, write, places[-1]) else write.op,
             is_during_call=write.tick > began,
             is_by_awaited_child=_is_by_awaited_child(read, write),
-            is_half_done=is_current and is_trusted and self._is_half_done(write, places[-1]),
+            is_half_done=is_current and is_half_done,
         )
 
-    def _is_half_done(self, write: Access, failing: Place) -> bool:
+    def _is_half_done(self, read: Access, write: Access, failing: Place) -> bool:
         """Whether the writer is still suspended in that call, which has yet to write what the statement reads."""
         if write.call is None or write.call.frame is None:
             return False
@@ -74,9 +78,10 @@ class Failures:
             return False
         codes = [frame.f_code for frame in frames[frames.index(write.call.frame) :]]
         writers = [*filter(None, map(function_in, codes)), *self._named_by(codes, failing.function)]
-        to_write = {name for function in writers for name in function.plan.writes} - {write.site.state_name}
-        read = (site for site in failing.function.plan.sites if site.bit & failing.operands)
-        return any(state_name(site.text) in to_write for site in read)
+        to_write = {name for function in writers for name in function.plan.writes}
+        to_write -= {write.site.state_name, read.site.state_name}
+        operands = (site for site in failing.function.plan.sites if site.bit & failing.operands)
+        return any(state_name(site.text) in to_write for site in operands)
 
     def _named_by(self, codes: list[CodeType], failing: Function) -> Iterator[Function]:
         """The methods of the failing class that this code may call, from any module."""
@@ -168,8 +173,20 @@ def _was_replaced_meanwhile(read: Access, write: Access, failing: Place) -> bool
     return is_used and (read.is_overtaken or has_filled)
 
 
+def _is_to_be_filled(write: Access) -> bool:
+    """Whether it left a container empty, in a call that is suspended before it adds to that."""
+    function, planned, frame = write.site.function, write.site.plan, write.call and write.call.frame
+    if frame is None or not function.can_suspend or not (write.op is Op.CLEAR or planned.flags & EMPTIES):
+        return False
+    line, _, column, _ = function.points.position(frame.f_code, frame.f_lasti)
+    to_come = (
+        site for site in function.plan.sites if (site.statement[1], site.statement[3] or 0) > (line, column or 0)
+    )
+    return any(site.text.partition("[")[0] == planned.text and _adds(site, planned.text) for site in to_come)
+
+
 def _adds(site: SitePlan, container: str) -> bool:
-    return site.label in ("append", "add") if site.text == container else not (site.bit or site.flags & DELETES)
+    return site.label in _ADDERS if site.text == container else not (site.bit or site.flags & DELETES)
 
 
 def _suspects(read: Access, error: BaseException) -> list[Access | None]:

@@ -106,6 +106,8 @@ def describe_error(
     places = [place for entry in entries if (place := _place_of(entry))]
     if not places:
         return None
-    frames = [*((entry.tb_frame, entry.tb_lineno) for entry in entries), *_frames_above(catcher, actor)]
+    # Unwatched code that the error has left may name it only in order to raise it.
+    passed = [(entry.tb_frame, entry.tb_lineno) for entry in entries if function_in(entry.tb_frame.f_code)]
+    frames = [*passed, *_frames_above(catcher, actor)]
     names = {kind.__name__ for kind in type(error).__mro__ if kind not in _CATCH_ALL}
     return FailedUse(failure, _is_on_purpose(entries[-1]), any(_handles(*frame, names) for frame in frames)), places
