@@ -92,3 +92,42 @@ def test_two_tasks_that_wait_for_one_object_to_end_may_each_start_another(projec
 def test_a_branch_on_a_reply_is_no_check_of_the_counter_that_numbered_the_request(project, drawing, expected):
     more = f"async def ask(self): {drawing}; return [mine]"
     assert kinds(project, True, "if await self.ask(): await self.ask()", more) == expected
+
+
+@pytest.mark.parametrize(("leave", "expected"), [("raise", []), ("self.others.append(0); return", [CHECKED])])
+def test_to_pass_an_error_on_makes_no_check_of_the_branch_around_it(project, leave, expected):
+    handle = f"""
+if len(self.members) > 9: pass
+else:
+    try: GAP
+    except OSError: {leave}
+self.members.add(object())
+"""
+    assert kinds(project, True, handle) == expected
+
+
+@pytest.mark.parametrize(("wait", "expected"), [("self.lock.acquire()", []), ("self.slow_lock()", [CHECKED])])
+def test_the_owner_of_a_lock_may_change_while_a_task_acquires_it(project, wait, expected):
+    more = """
+        lock = asyncio.Lock()
+        async def slow_lock(self): await work()
+    """
+    handle = f"""
+me = asyncio.current_task()
+if self.items: self.items.pop(); await self.lock.acquire(); self.link = me; await work(); self.link = None
+elif self.link is None or self.link is not me: await {wait}; self.link = me
+if self.lock.locked(): self.lock.release()
+"""
+    assert kinds(project, True, handle, more) == expected
+
+
+@pytest.mark.parametrize(("visit", "expected"), [("room.pop('k')", []), ("pass", [CHECKED])])
+def test_to_delete_an_empty_container_drops_nothing(project, visit, expected):
+    handle = f"""
+room = self.table.setdefault("room", {{}})
+if self.items:
+    self.items.pop()
+    if "k" not in room: GAP; del self.table["room"]
+else: room["k"] = 1; {visit}
+"""
+    assert kinds(project, True, handle) == expected

@@ -57,3 +57,62 @@ def test_the_report_shows_no_value_beside_a_store_that_did_not_write_it(project)
     told = project.awaitsan("run", "app.py").stderr
     assert "reads 42" in told
     assert "writes 41" not in told
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ("await self.ask(mine); await self.ask(None)", []),
+        ("self.tell(mine); await work(); self.tell(None)", []),
+        ("await self.ask(mine); self.use()", [CLOBBERED]),
+        ("await self.ask(mine, pause=True)", [CLOBBERED]),
+        ("self.through(self.fill, [mine]); await work(); self.through(self.use)", [CLOBBERED]),
+        ("await self.nest(mine)", [CLOBBERED]),
+    ],
+)
+def test_a_function_that_led_to_the_store_may_use_what_it_finds_in_a_later_call(project, steps, expected):
+    more = f"""{MORE}
+    def use(self): self.link.append(1)
+    def through(self, function, *arguments): function(*arguments)
+    def tell(self, value):
+        if value: self.fill([value])
+        self.use()
+    async def ask(self, value, pause=False):
+        if value: self.fill([value])
+        if pause: await work()
+        self.use()
+        await work()
+    async def nest(self, value, is_inner=False):
+        if is_inner: return self.fill([value])
+        await self.nest(value, True)
+        await work()
+        self.use()
+    """
+    assert kinds(project, True, MINE + steps, more) == expected
+
+
+@pytest.mark.parametrize(("node", "expected"), [("Service()", []), ("self", [CLOBBERED])])
+def test_a_task_may_link_its_node_to_that_of_another(project, node, expected):
+    more = """
+        last = None
+        def join(self, node):
+            node.link = []
+            if (last := self.last) not in (None, node): last.link = [node]
+            self.last = node
+    """
+    assert kinds(project, True, f"node = {node}; self.join(node); GAP; node.link.append(1)", more) == expected
+
+
+@pytest.mark.parametrize("options", [[], ["--strict"]])
+@is_racy_or_not
+def test_a_first_store_counts_if_a_hook_puts_it_on_the_object(project, is_racy, options):
+    store = "super().__setattr__(name, value)" if is_racy else "self.variable.set(value)"
+    more = f"""
+        class Hooked:
+            variable = contextvars.ContextVar("user")
+            def __setattr__(self, name, value): {store}
+            def __getattr__(self, name): return self.variable.get()
+        state = Hooked()
+    """
+    found = kinds(project, True, "self.state.user = [1]; GAP; self.state.user.append(2)", more, options)
+    assert found[:1] == [CLOBBERED] * is_racy

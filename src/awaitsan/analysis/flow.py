@@ -276,8 +276,9 @@ class FunctionFlow(AssignmentFlow):
         interrupted = [self.stay(), Path(body.bindings, body.aged, 0, True)]
         for handler in node.handlers:
             self.context |= plan.IN_HANDLER
+            unrelated = 0 if handler in goes_on else self.enclosing & ~self.exited  # it leaves because of the error
             paths.append(self.explore(partial(self._resume, interrupted, handler.body), test))
-            self.context = outer
+            self.context, self.exited = outer, self.exited & ~unrelated
             for name in _given_constants(handler.body):
                 paths[-1].bindings[name] = paths[-1].bindings.get(name, 0) | self.whole_bits(test)
         falls_through = self.merge(paths)

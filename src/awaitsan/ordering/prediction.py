@@ -7,8 +7,8 @@ from awaitsan.finding import Kind
 from awaitsan.ordering.clocks import Clock, Hold, clock_of
 from awaitsan.rules import verdict
 from awaitsan.rules.case import READS, Op, Role
+from awaitsan.watching.encounter import Encounter
 from awaitsan.watching.influence import influences_on
-from awaitsan.watching.judge import Encounter
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Link, Stamp, link_at
 from awaitsan.watching.sites import Site, Source

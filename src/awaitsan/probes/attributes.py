@@ -23,10 +23,10 @@ from awaitsan.watching.layouts import (
 from awaitsan.watching.native import address_of, class_value, class_with, has_one_holder, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import base_of, is_immutable, token_again, token_of
-from awaitsan.watching.writes import note_write, overwrite
+from awaitsan.watching.writes import note_doubtful, note_write, overwrite
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
-_IN_DICT, _PER_THREAD = Layout.IN_DICT, Layout.PER_THREAD
+_IN_DICT, _PER_THREAD, _BEHIND_HOOKS = Layout.IN_DICT, Layout.PER_THREAD, Layout.BEHIND_HOOKS
 
 
 @final
@@ -195,6 +195,8 @@ class AttributeProbe(Mutator):
 
     def _look(self, owner: object, name: str, actor: Actor, location: Location) -> None:
         value = self._visible(owner, name)
+        if value is NOWHERE:
+            return
         op = _USE if self.is_dereferenced or value is ABSENT else _READ
         access = self.watch.access(self, actor, op, token_again(value, location.token), UNKNOWN)
         access.owner, access.is_tolerant = location.owner, self.is_membership_test
@@ -268,6 +270,8 @@ class AttributeProbe(Mutator):
     def _replace(self, owner: object, name: str, op: Op, old: object, token: Token, frees_old: bool) -> None:
         watch, actor = self.watch, self.roster.running()
         if old is NOWHERE:
+            if op is _SET and self._layout_of(owner, name) is _BEHIND_HOOKS:
+                note_doubtful(watch, watch.access(self, actor, op, ABSENT, token), self._location(owner, name))
             return
         location = self._location(owner, name)
         before = token_again(old, location.token)

@@ -310,7 +310,7 @@ class Mutator(Probe):
                 item.last.heard, access.heard = None, item.last
             if op is _SET and box.shape is not None and box.shape.stale is not None:
                 judge_second_insert(watch, access, item, box.shape)
-        is_displacing = op is _SET or (op is _REMOVE and not self.name)
+        is_displacing = op is _SET or (op is _REMOVE and not self.name and not _is_empty(old))
         own = item if has_own and item is not None else box
         note_write(watch, access, own, touched, self.displaced(access, old) if is_displacing else None)
         if access.is_unnamed:
@@ -347,6 +347,11 @@ def _start_of(sequence: object, base: Any, index: object) -> int:
 def _sets_items(container: object, base: Any) -> bool:
     """Whether its `update` stores what it is given. A Counter's adds."""
     return (base is dict or base is OPAQUE) and not issubclass(type(container), Counter)
+
+
+def _is_empty(value: object) -> bool:
+    base = base_of(value)
+    return base is not None and size_of(value, base) == 0
 
 
 def _is_unread(location: Location | None) -> bool:

@@ -103,7 +103,7 @@ class Other(NamedTuple):
     has_key_of_then: bool = False
     moves_items: bool = False  # of a sequence, to other positions
     changed_size: bool = False  # with a key that cannot be looked up safely, this alone tells a new item
-    is_twin: bool = False  # a task that is in the function of the first access
+    is_twin: bool = False  # a task that is in the function of the first access, with the object in the same role
     is_on_thread: bool = False
     is_at_site_of_then: bool = False
     is_message: bool = False  # this task started that one, or handed it the object, after its own store
@@ -129,7 +129,7 @@ class Then(NamedTuple):
     leaves_it_empty: bool = False
     finds_the_same_size: bool = False  # as when the first access asked for nothing but the size
     is_tested: bool = False  # a read that only feeds a branch
-    is_in_later_call: bool = False  # of the function that stored it
+    is_in_later_call: bool = False  # of a function that led to the store
     tests_own_flag: bool = False  # in the call that stored it, outside a loop's condition, and not against a kept value
 
 
@@ -147,7 +147,7 @@ class Flow(NamedTuple):
     cuts: bool = False  # the read gave a position, at which the task now slices
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
-    is_restored: bool = False  # while it waited for a lock, the location came back to what it had read
+    is_restored: bool = False  # while it waited for a lock, the location came back to what it had read, or to None
     lent: bool = False  # the value went to something that was awaited later, entered or iterated
     is_measured_again: bool = False  # it passed the container on, and has since read its size
     is_reread: bool = False  # the written value also comes from a read after the other write

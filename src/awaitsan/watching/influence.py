@@ -181,11 +181,10 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     flow = Flow(
         has_suspended, derived, governed, waited, awaited, handed, polled, reserved, cuts, is_idle, queued, lent=lent
     )
-    is_as_it_was = then.op is Op.SET and stamp.location.extent is Extent.ITEM and agree(stamp.seen, then.before)
+    is_free = then.before is None or agree(stamp.seen, then.before)  # None, as a lock's owner is between two turns
+    is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and is_free and _was_acquiring(stamp)
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
-    return flow._replace(
-        is_restored=is_as_it_was and _was_acquiring(stamp), is_measured_again=is_measured_again
-    ), reread_at
+    return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again), reread_at
 
 
 def _went_only_to_be_changed(stamp: Stamp, then: Access, holder: Influence, bit: Sources) -> bool:

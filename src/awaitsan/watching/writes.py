@@ -89,6 +89,16 @@ def note_possible(watch: Watch, access: Access, shape: Location) -> None:
         _log(watch, access, shape)
 
 
+def note_doubtful(watch: Watch, access: Access, location: Location) -> None:
+    """A first store, which `__setattr__` may put anywhere. It counts only once an access finds the attribute there."""
+    access.call, access.owner = access.actor.call, location.owner
+    location.last, location.token = access, access.token
+    if access.site.is_blind and access.actor.is_task:
+        access.is_blind = True
+        watch.note_suspect(access)
+    watch.locations.tidy()
+
+
 def judge_second_insert(watch: Watch, access: Access, item: Location, shape: Location) -> None:
     """The store leaves the shape alone, but only because another actor has added that key since the task looked."""
     stamp: Stamp

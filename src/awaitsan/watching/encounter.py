@@ -1,0 +1,194 @@
+"""Turns the records of three accesses into a case, which is all that the rules get to see."""
+
+from typing import NamedTuple
+
+from awaitsan import plan
+from awaitsan.rules.case import (
+    UNKNOWN,
+    Case,
+    First,
+    Op,
+    Other,
+    Role,
+    Then,
+    Token,
+)
+from awaitsan.watching.influence import (
+    Influences,
+    flow_between,
+    stores_what_it_read,
+    was_read_by_the_callee,
+)
+from awaitsan.watching.race import links
+from awaitsan.watching.records import Access, Call, Stamp
+from awaitsan.watching.sites import Function, Site
+
+
+class Encounter:
+    """One stamp and the access that comes back to it. It makes a case with any other write."""
+
+    def __init__(self, stamp: Stamp, then: Access, influences: Influences, replaces: bool = False) -> None:
+        self.stamp, self.access = stamp, then
+        self.first, self.then = _first(stamp), _then(stamp, then, replaces)
+        self.flow, self._reread_at = flow_between(stamp, then, influences)
+        self._is_fresh = then.site.is_fresh and stamp.actor.is_task
+        self._may_skip_it = bool(then.site.plan.flags & plan.PERHAPS)
+
+    def case(self, other: Access, now: Token | None = None, is_supposed: bool = False) -> Case:
+        """A supposed write is one that only might have come in between."""
+        stamp, then = self.stamp, self.then
+        if is_supposed:
+            then = then._replace(now=now, finds_the_same_size=False)
+        elif then.op is Op.REPLACE:
+            then = then._replace(now=other.token)
+        did_reread = self._reread_at > (0 if is_supposed else other.tick)
+        is_rechecked = not is_supposed and stamp.rechecked_at > other.tick
+        written_at = self.access.step if is_supposed else other.tick
+        flow = self.flow._replace(
+            is_reread=self._is_fresh or did_reread,
+            has_skipped_reread=self._may_skip_it and not did_reread,
+            is_rechecked=is_rechecked,
+            is_found_again=stamp.found_at > written_at,
+            is_seen_again=stamp.seen_at > written_at,
+        )
+        return Case(self.first, _other(stamp, other, self.access), then, flow)
+
+
+def is_found_by_its_iterator(stamp: Stamp) -> bool:
+    """The source of such a loop does not show which container it walks. Its stamp has the size."""
+    return stamp.role is Role.ITERATION and stamp.seen is not UNKNOWN
+
+
+def _first(stamp: Stamp) -> First:
+    site = stamp.site
+    return First(
+        stamp.role,
+        stamp.location.extent,
+        stamp.seen,
+        is_claimed=stamp.is_claimed,
+        is_own_object=stamp.is_own_object,
+        follows_own_update=stamp.follows_own_update,
+        is_tested_at_once=site.source.is_branched,
+        is_truth_test=_is_truth_test(stamp),
+        is_test_for_zero=bool(site.plan.flags & plan.FOR_ZERO),
+        is_before_a_key=bool(site.plan.flags & plan.BEFORE_A_KEY),
+        is_membership_test=site.is_membership_test,
+        is_only_passed_on=site.is_passed_on and (not site.source.is_branched or was_read_by_the_callee(stamp)),
+        is_on_thread=stamp.actor.is_worker,
+        is_construction=stamp.role is Role.STORE and _is_construction(stamp),
+        had_read=stamp.role is Role.STORE and stores_what_it_read(stamp),
+    )
+
+
+def _is_truth_test(stamp: Stamp) -> bool:
+    """Also where the read is in a `__len__`, and the test in its caller."""
+    tests = [site for site in stamp.source.function.plan.sites if site.bit == stamp.source.bit] if stamp.hops else []
+    return any(site.flags & plan.TRUTH for site in (stamp.site.plan, *tests))
+
+
+def _is_construction(stamp: Stamp) -> bool:
+    """Whether a constructor made the store, through methods of its own object."""
+    if not stamp.site.plan.text.startswith("self."):
+        return False
+    for link in links(stamp.callers):
+        if link.function is None:
+            continue
+        point = link.source and link.source.point
+        if not point or not (point.receiver or 0) & 3:  # the first parameter's bits
+            return False
+        if link.function.plan.qualname.rpartition(".")[2] in plan.CONSTRUCTORS:
+            return True
+    return False
+
+
+def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
+    site, flags = then.site, then.site.plan.flags
+    is_tested = is_polled = False
+    if stamp.role is Role.STORE and then.op in (Op.READ, Op.USE):
+        reached = [site.source]
+        for link in links(then.callers):
+            if reached[-1].is_returned and link.source is not None:
+                reached.append(link.source)
+        is_tested = any(item.is_branched for item in reached) and not any(item.is_used for item in reached)
+        is_polled = any(item.is_polled for item in reached)
+    is_same_call = stamp.site.function is site.function and stamp.frame == then.frame
+    return Then(
+        Op.REPLACE if replaces else then.op,
+        UNKNOWN if replaces else then.token,
+        then.before,
+        is_keyed=then.key is not None and not replaces,
+        is_cumulative=then.is_cumulative,
+        is_tolerant=then.is_tolerant,
+        is_handled=bool(flags & plan.CAUGHT) or (site.name == "get" and stamp.location.is_item),
+        is_del=then.op is Op.REMOVE and bool(flags & plan.DELETES) and not replaces,
+        is_dereferenced=site.is_dereferenced,
+        is_constant=bool(flags & plan.CONSTANT),
+        counts_out=bool(flags & plan.COUNTS_OUT),
+        stores_shared_result=bool(flags & plan.JOINED),
+        notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
+        saves_old_value=bool(flags & plan.SAVED),
+        moves_old_value=bool(flags & plan.MOVED),
+        leaves_it_empty=then.op is Op.CLEAR or bool(flags & plan.EMPTIES),
+        finds_the_same_size=stamp.site.reads_shape and then.size == stamp.seen and then.size >= 0,
+        is_tested=is_tested,
+        is_in_later_call=stamp.role is Role.STORE and _is_in_later_call(stamp, then),
+        tests_own_flag=is_same_call and not (is_polled or stamp.is_claimed or flags & plan.COMPARED),
+    )
+
+
+def _is_in_later_call(store: Stamp, then: Access) -> bool:
+    """Of a function that led to the store, and that has now come another way. A decorator always goes the same way."""
+    earlier = _way_to(store)
+    ended = {stop.function: stop.statement for stop in earlier if stop.has_ended()}
+    if store.site.function is then.site.function and earlier[0].has_ended():
+        return True
+    going_on = {stop.call for stop in earlier if not stop.has_ended()}
+    return any(
+        ended.get(stop.function, stop.statement) != stop.statement and (stop.call is None or stop.call not in going_on)
+        for stop in _way_to(then)
+    )
+
+
+class _Stop(NamedTuple):
+    """Where one call stood."""
+
+    function: Function
+    statement: plan.Statement
+    call: Call | None
+
+    def has_ended(self) -> bool:
+        """By the time that its task has been suspended and resumed."""
+        return not self.function.can_suspend or (self.call is not None and self.call.frame is None)
+
+
+def _way_to(access: Stamp | Access) -> list[_Stop]:
+    site = access.site
+    way = [_Stop(site.function, site.plan.statement, access.call if site.function.can_suspend else None)]
+    for link in links(access.callers):
+        if link.source is not None and link.source.point is not None:
+            way.append(_Stop(link.source.function, link.source.point.statement, link.call))
+    return way
+
+
+def _other(stamp: Stamp, other: Access, then: Access) -> Other:
+    has_grown_or_shrunk = is_found_by_its_iterator(stamp) and stamp.seen != then.size
+    is_a_neighbours = stamp.role is Role.STORE and _owner_in(other.site) != _owner_in(stamp.site)
+    return Other(
+        other.op,
+        other.token,
+        is_cumulative=other.is_cumulative,
+        is_keyed=other.key is not None,
+        has_key_of_then=other.key == then.key,
+        moves_items=other.moves_items,
+        changed_size=other.before is UNKNOWN and (other.size != then.size or has_grown_or_shrunk),
+        is_twin=other.site.function is stamp.site.function and other.actor.is_task and not is_a_neighbours,
+        is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
+        is_at_site_of_then=other.site is then.site,
+        is_message=stamp.is_handed or other.actor.descends_from(stamp.actor, stamp.tick),
+        is_awaited=other.actor.number == stamp.awaited,
+    )
+
+
+def _owner_in(site: Site) -> str:
+    """As the source spells it. `node.next` and `last.next` are one location to two tasks, in two roles."""
+    return site.plan.text.partition("[")[0]
