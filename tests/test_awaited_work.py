@@ -291,3 +291,37 @@ def test_the_scheduler_of_trio_is_no_task(project):
         *("--include", "trio"),
     )
     assert project.findings() == []
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "fetch",
+    [
+        "async with asyncio.TaskGroup() as group: task = group.create_task(self.get())",
+        "task = asyncio.create_task(self.get()); await asyncio.wait([task])",
+        "task = asyncio.create_task(self.get()); await work(); await work(); await task",
+        "task = self.start(); await work(); await work()",
+    ],
+)
+def test_a_value_comes_back_as_the_result_of_a_task(project, fetch, is_racy):
+    more = CHILDREN + "    def start(self): return asyncio.create_task(self.get())"
+    act = "self.count = task.result() + 1" if is_racy else "str(task.result()); self.count += 1"
+    assert kinds(project, True, f"{fetch}\n{act}", more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "group",
+    [
+        "async with self.group() as group:",
+        "async with contextlib.AsyncExitStack() as stack:\n    group = await stack.enter_async_context(self.group())",
+    ],
+)
+def test_a_value_goes_to_the_child_of_a_group_that_is_left_elsewhere(project, group, is_racy):
+    more = """
+        @contextlib.asynccontextmanager
+        async def group(self):
+            async with asyncio.TaskGroup() as group: yield group
+    """
+    handle = f"count = self.count\n{group}\n    group.create_task(self.save({'count + 1' if is_racy else 1}))"
+    assert kinds(project, True, handle, more) == [LOST] * is_racy

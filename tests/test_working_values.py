@@ -116,3 +116,40 @@ def test_a_first_store_counts_if_a_hook_puts_it_on_the_object(project, is_racy, 
     """
     found = kinds(project, True, "self.state.user = [1]; GAP; self.state.user.append(2)", more, options)
     assert found[:1] == [CLOBBERED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("place", ["self.link", "self.table['k']"])
+@pytest.mark.parametrize("rounds", ["for _ in range(5): await self.serve()", "for _ in range(5): {0}"])
+def test_each_round_of_a_loop_stores_anew(project, rounds, place, is_racy):
+    body = f"{place} = self.others.append(0) or len(self.others); GAP; str({place})"
+    assert kinds(project, is_racy, rounds.format(body), f"async def serve(self): {body}") == [CLOBBERED] * is_racy
+    assert sum(project.records("summary")[-1]["counts"].values()) >= 5 * is_racy
+
+
+@is_racy_or_not
+def test_an_earlier_call_hides_nothing(project, is_racy):
+    more = "async def serve(self, user): self.link = user; GAP; return str(self.link)"
+    handle = "if self.items: self.items.pop(); await self.serve(1); await self.serve(2)\n"
+    assert kinds(project, is_racy, handle + "else: await work(); await self.serve(3)", more) == [CLOBBERED] * is_racy
+
+
+@pytest.mark.parametrize(("first_test", "expected"), [("self.link is None", []), ("True", [CLOBBERED])])
+def test_a_double_check_is_no_use_of_what_the_task_stored(project, first_test, expected):
+    handle = f"""
+if self.items: self.items.pop(); self.link = None
+else: self.link = 1; return
+if {first_test}:
+    GAP
+    if self.link is None: self.link = 2
+"""
+    assert kinds(project, True, handle) == expected
+
+
+@is_racy_or_not
+def test_an_item_may_get_the_address_of_the_one_that_was_stored(project, is_racy):
+    more = "async def serve(self, wait): self.table['k'] = object(); await wait(); str(self.table['k'])"
+    more += "\nasync def at_once(self): pass\nasync def later(self): GAP"
+    handle = "if self.items: self.items.pop(); await self.serve(self.later)\n"
+    handle += "else: await self.serve(self.at_once); await self.serve(self.at_once)"
+    assert kinds(project, is_racy, handle, more) == [CLOBBERED] * is_racy

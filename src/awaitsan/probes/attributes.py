@@ -7,7 +7,7 @@ from typing import Any, final
 
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
-from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, differ, freed
+from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, differ
 from awaitsan.watching.layouts import (
     NOWHERE,
     Layout,
@@ -23,7 +23,7 @@ from awaitsan.watching.layouts import (
 from awaitsan.watching.native import address_of, class_value, class_with, has_one_holder, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import base_of, is_immutable, token_again, token_of
-from awaitsan.watching.writes import note_doubtful, note_write, overwrite
+from awaitsan.watching.writes import note_doubtful, note_freed, note_write, overwrite
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
 _IN_DICT, _PER_THREAD, _BEHIND_HOOKS = Layout.IN_DICT, Layout.PER_THREAD, Layout.BEHIND_HOOKS
@@ -280,10 +280,8 @@ class AttributeProbe(Mutator):
         if location.pending is not None and old is not ABSENT and differ(location.token, before):
             if self._peek(owner, name) is ABSENT:  # the value is a class's, and no write was missed here
                 location.token = before
-        last = location.last
-        if frees_old and last is not None and last.actor is not actor and last.blind_store() is not None:
-            if type(last.token) is complex:  # the next value there may well get its address
-                last.token = freed(last.tick)
+        if frees_old:
+            note_freed(actor, location)
         access = watch.access(self, actor, op, before, token)
         note_write(watch, access, location, [location], self.displaced(access, old))
 

@@ -20,7 +20,7 @@ from awaitsan.watching.items import (
 )
 from awaitsan.watching.iterators import is_unwatched_collection
 from awaitsan.watching.layouts import few_parts_of
-from awaitsan.watching.native import refers_to
+from awaitsan.watching.native import has_one_holder, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import (
     OPAQUE,
@@ -37,6 +37,7 @@ from awaitsan.watching.values import (
 from awaitsan.watching.writes import (
     judge_second_insert,
     note_attempt,
+    note_freed,
     note_possible,
     note_unnamed,
     note_write,
@@ -100,7 +101,12 @@ class Mutator(Probe):
                     note_possible(self.watch, access, box.shape)
 
     def set_item(self, container: object, base: Any, key: object, token: Token, op: Op) -> None:
-        self.replace_item(container, base, key, peek_item(container, base, key), token, op)
+        old = peek_item(container, base, key)
+        if has_one_holder(old) and not is_plain_key(old):
+            box: Location | None = self.locations.find(container, None)
+            if box is not None:
+                note_freed(self.roster.running(), item_in(box, position(container, base, key)))
+        self.replace_item(container, base, key, old, token, op)
 
     def replace_item(self, container: object, base: Any, key: object, old: object, token: Token, op: Op) -> None:
         is_mapping = base is dict or base is OPAQUE

@@ -130,7 +130,7 @@ class Then(NamedTuple):
     finds_the_same_size: bool = False  # as when the first access asked for nothing but the size
     is_tested: bool = False  # a read that only feeds a branch
     is_in_later_call: bool = False  # of a function that led to the store
-    tests_own_flag: bool = False  # in the call that stored it, outside a loop's condition, and not against a kept value
+    tests_own_flag: bool = False  # in the call that stored it, not in a loop or anew, and not against a kept value
 
 
 class Flow(NamedTuple):

@@ -11,7 +11,7 @@ from awaitsan.backends import joins, tasks
 from awaitsan.watching.actors import Roster
 from awaitsan.watching.comprehensions import is_written_in, whole_of
 from awaitsan.watching.native import Table, address_of, caller_of, code_in, flags_of, offset_in, program_frame
-from awaitsan.watching.records import Access, Actor, Call, Link, Stamp
+from awaitsan.watching.records import Access, Actor, Call, Link, Stamp, first_watched
 from awaitsan.watching.sites import Function, Site, Source, function_in
 
 _ASYNC: Final = 0x280  # CO_COROUTINE and CO_ASYNC_GENERATOR
@@ -281,21 +281,14 @@ class Calls:
             return False
         return bool(tasks.is_running(parent.real_task()) and tasks.is_running(child.real_task()))
 
-    def caller_of_task(self, child: Actor) -> Link | None:
-        """Where its parent stands, if that is held up by it."""
-        if not self.is_in_step_of_parent(child):
-            return self.waiter_of(child)
-        link = child.created
-        while link is not None and link.function is None:
-            link = link.outer
-        child.waiter, child.waiter_step = link, 0
-        return link
-
     def is_waited_for(self, child: Actor) -> bool:
         """As a task, or as a job of `to_thread`. If so, its parent's reads and checks bear on what it does."""
         parent = child.parent
+        if self.is_in_step_of_parent(child):
+            child.waiter, child.waiter_step = first_watched(child.created), 0
+            return True
         if parent is None or not child.is_worker:
-            return self.caller_of_task(child) is not None
+            return self.waiter_of(child) is not None
         is_awaited = child.is_current_job() and joins.awaits_a_job(parent.real_task())
         child.waiter = self.suspended_stack(parent) if is_awaited else None
         return is_awaited

@@ -103,14 +103,14 @@ def _is_construction(stamp: Stamp) -> bool:
 
 def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
     site, flags = then.site, then.site.plan.flags
-    is_tested = is_polled = False
+    is_tested = is_repeated = False
     if stamp.role is Role.STORE and then.op in (Op.READ, Op.USE):
         reached = [site.source]
         for link in links(then.callers):
             if reached[-1].is_returned and link.source is not None:
                 reached.append(link.source)
         is_tested = any(item.is_branched for item in reached) and not any(item.is_used for item in reached)
-        is_polled = any(item.is_polled for item in reached)
+        is_repeated = any(item.is_polled for item in reached) or _was_tested_since(stamp)
     is_same_call = stamp.site.function is site.function and stamp.frame == then.frame
     return Then(
         Op.REPLACE if replaces else then.op,
@@ -132,8 +132,14 @@ def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
         finds_the_same_size=stamp.site.reads_shape and then.size == stamp.seen and then.size >= 0,
         is_tested=is_tested,
         is_in_later_call=stamp.role is Role.STORE and _is_in_later_call(stamp, then),
-        tests_own_flag=is_same_call and not (is_polled or stamp.is_claimed or flags & plan.COMPARED),
+        tests_own_flag=is_same_call and not (is_repeated or stamp.is_claimed or flags & plan.COMPARED),
     )
+
+
+def _was_tested_since(store: Stamp) -> bool:
+    """Then a further test only checks again, as under the lock of a double check."""
+    beside = list((store.actor.revisits or {}).get(store.location, ()))
+    return any(own.role is Role.READ and own.source.is_branched and own.tick > store.tick for own in beside)
 
 
 def _is_in_later_call(store: Stamp, then: Access) -> bool:

@@ -14,7 +14,7 @@ from awaitsan.watching.calls import Calls
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, function_in
-from awaitsan.watching.tracebacks import Place, describe_error
+from awaitsan.watching.tracebacks import Place, describe_error, parts_of_error
 
 _ADDERS = "append", "add", "extend", "update"
 
@@ -26,6 +26,10 @@ class Failures:
 
     def judge(self, actor: Actor, catcher: FrameType | None, error: BaseException) -> None:
         """`catcher` is the frame that the error has reached."""
+        for part in parts_of_error(error):
+            self._judge(actor, catcher, part)
+
+    def _judge(self, actor: Actor, catcher: FrameType | None, error: BaseException) -> None:
         described = describe_error(error, catcher, actor)
         if described is None:
             return

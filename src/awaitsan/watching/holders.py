@@ -8,7 +8,7 @@ from awaitsan.watching.crowds import bring_back, note_arrival
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.native import address_of, caller_of, code_in
 from awaitsan.watching.observer import Observer
-from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp, first_watched
 from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, function_in
 
 HANDED = Marker("who last handed it on")
@@ -61,13 +61,10 @@ class Holders:
         source, actor, hops = stamp.source, stamp.actor, stamp.hops
         while True:
             receiver = self.calls.receiver_of(source.function, link)
-            if receiver is None and source.function.is_async and actor is stamp.actor and not _has_watched(link):
-                receiver = self.calls.caller_of_task(actor)
-                if receiver is None or actor.parent is None or actor.born_in != actor.parent.step:
+            if receiver is None and source.function.is_async and actor is stamp.actor and first_watched(link) is None:
+                if actor.parent is None or not actor.is_task or not actor.parent.is_task:
                     return False
-                if receiver.source is None or receiver.source.point is None or receiver.source.point.header:
-                    return False
-                actor = actor.parent
+                receiver, actor = self._taker_of_result(actor, actor.parent), actor.parent
             if receiver is None or receiver.source is None:
                 return False
             source, link, hops = receiver.source, receiver.outer, hops + 1
@@ -76,6 +73,8 @@ class Holders:
             if not source.is_returned:
                 return False
         if actor is not stamp.actor:
+            if receiver.call is None or receiver.call.frame is None:
+                return False
             is_indexed = stamp.is_indexed
             stamp.carrier = None
             stamp.unindex()
@@ -84,6 +83,15 @@ class Holders:
                 stamp.index()
         stamp.source, stamp.call, stamp.frame, stamp.hops = source, receiver.call, receiver.frame, hops
         return True
+
+    def _taker_of_result(self, child: Actor, parent: Actor) -> Link | None:
+        """The await that gives it, or else the call that gave the task, as for `task.result()` after a group."""
+        waiter = self.calls.waiter_of(child) if child.born_in == parent.step else None
+        source = None if waiter is None else waiter.source
+        if source is not None and source.point is not None and not source.point.header:
+            if source.is_returned or _keeps(source, parent):
+                return waiter
+        return first_watched(child.created)
 
     def open(self, stamp: Stamp, location: Location, token: Token) -> None:
         if location.extent is _ITEM and location.pending is None and location.stale is None:
@@ -307,9 +315,3 @@ def _keeps(source: Source, actor: Actor) -> bool:
     if actor.is_task:
         return source.is_wanted or source.is_carried
     return actor.is_worker and source.is_threaded
-
-
-def _has_watched(link: Link | None) -> bool:
-    while link is not None and link.function is None:
-        link = link.outer
-    return link is not None

@@ -37,7 +37,13 @@ def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> 
     function, planned = access.site.function, access.site.plan
     data, busy = planned.data & ~ignored, function.plan.busy
     inner = Influence(function, data, planned.guards, planned.waits, busy, planned.statement)
-    return influences_above(access.frame, inner, [*links(access.callers), *links(waiter)])
+    callers = links(access.callers)
+    found = influences_above(access.frame, inner, [*callers, *links(waiter)])
+    if waiter is not None:  # the parent may have given the child its arguments elsewhere than where it waits
+        for frame, start in influences_above(access.frame, inner, [*callers, *links(access.actor.created)]).items():
+            if (now := found.get(frame)) is not None and now.function is start.function:
+                found[frame] = now._replace(data=now.data | start.data, guards=now.guards | start.guards)
+    return found
 
 
 def influences_above(frame: int, callee: Influence, callers: list[Link]) -> Influences:

@@ -49,6 +49,12 @@ def link_at(function: Function, line: int) -> Link:
     return link
 
 
+def first_watched(link: Link | None) -> Link | None:
+    while link is not None and link.function is None:
+        link = link.outer
+    return link
+
+
 @final
 class Actor:
     """A task, a thread or a job on one, or the callbacks of a loop."""

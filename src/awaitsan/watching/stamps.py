@@ -122,10 +122,11 @@ class Watch:
 
     def glance(self, site: Site, actor: Actor, location: Location) -> bool:
         """The usual read, which ends here. Returns whether there is more to it, for `read`."""
-        location.read_in = actor.step
+        last = location.last
+        if last is None or not self._only_reads_back(site, actor, location, last):
+            location.read_in = actor.step
         if location.has_untried:
             contend(actor, location)
-        last = location.last
         if last is not None:
             if last.actor is not actor:
                 if _is_telling(site, last):
@@ -141,6 +142,17 @@ class Watch:
         if actor.may_revisit(location):
             return True
         return location.stale is not None and actor.parent is not None and actor.parent.may_revisit(location)
+
+    def _only_reads_back(self, site: Site, actor: Actor, location: Location, last: Access) -> bool:
+        """To use its working value is no look at what is there. So the next round of a loop stores blindly again."""
+        store = last.blind_store()
+        if store is None:
+            return False
+        if store.actor is actor:
+            is_its_own = store.step != actor.step and store.is_under_way()
+        else:
+            is_its_own = actor.may_revisit(location)  # or was, until another replaced it
+        return is_its_own and not self.is_tested(site, actor)
 
     def _may_cross_a_window(self, actor: Actor, location: Location) -> bool:
         """Whether anyone has yet to hear that the task reads its own store back after an await."""
@@ -216,6 +228,8 @@ class Watch:
         """Whether the value being read feeds a branch, there or in a call that it is returned to."""
         if not site.may_precede_store:
             return False
+        if site.source.is_branched:
+            return True
         access = self.access(site, actor, Op.READ, UNKNOWN, UNKNOWN)
         self.calls.note_stack(access)
         return _has_branch(self.calls.reached_by(access))

@@ -27,6 +27,15 @@ class Place(NamedTuple):
     operands: Sources
 
 
+def parts_of_error(error: BaseException) -> list[BaseException]:
+    """A task group wraps an error of its own body, too."""
+    parts = [error]
+    for part in parts:
+        if type(part) is ExceptionGroup or type(part) is BaseExceptionGroup:
+            parts += part.exceptions
+    return parts
+
+
 def _failure_of(error: BaseException) -> Failure | None:
     kind = type(error)
     if kind is KeyError or kind is IndexError:

@@ -3,7 +3,19 @@
 from typing import Final
 
 from awaitsan.backends import tasks
-from awaitsan.rules.case import ABSENT, CUMULATIVE, OVERWRITES, REMOVALS, UNKNOWN, Extent, Op, Role, Token, differ
+from awaitsan.rules.case import (
+    ABSENT,
+    CUMULATIVE,
+    OVERWRITES,
+    REMOVALS,
+    UNKNOWN,
+    Extent,
+    Op,
+    Role,
+    Token,
+    differ,
+    freed,
+)
 from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
 from awaitsan.watching.observer import Observer
@@ -97,6 +109,13 @@ def note_doubtful(watch: Watch, access: Access, location: Location) -> None:
         access.is_blind = True
         watch.note_suspect(access)
     watch.locations.tidy()
+
+
+def note_freed(writer: Actor, location: Location | None) -> None:
+    """The value there is about to die, and the next may well get its address."""
+    last = None if location is None else location.last
+    if last is not None and last.actor is not writer and last.blind_store() is not None and type(last.token) is complex:
+        last.token = freed(last.tick)
 
 
 def judge_second_insert(watch: Watch, access: Access, item: Location, shape: Location) -> None:
