@@ -325,3 +325,8 @@ def test_a_value_goes_to_the_child_of_a_group_that_is_left_elsewhere(project, gr
     """
     handle = f"count = self.count\n{group}\n    group.create_task(self.save({'count + 1' if is_racy else 1}))"
     assert kinds(project, True, handle, more) == [LOST] * is_racy
+
+
+def test_to_ask_whether_a_task_is_done_is_no_check_of_its_result(project):
+    handle = "task = asyncio.create_task(self.get()); await work(); await work()\nif task.done(): self.count = 5"
+    assert kinds(project, True, handle, CHILDREN) == []

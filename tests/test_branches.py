@@ -106,8 +106,15 @@ self.members.add(object())
     assert kinds(project, True, handle) == expected
 
 
-@pytest.mark.parametrize(("wait", "expected"), [("self.lock.acquire()", []), ("self.slow_lock()", [CHECKED])])
-def test_the_owner_of_a_lock_may_change_while_a_task_acquires_it(project, wait, expected):
+@pytest.mark.parametrize(
+    ("test", "wait", "expected"),
+    [
+        ("self.link is None or self.link is not me", "self.lock.acquire()", []),
+        ("self.link is not me", "self.slow_lock()", [CHECKED]),
+        ("self.link is not None", "self.lock.acquire()", [CHECKED]),
+    ],
+)
+def test_the_owner_of_a_lock_may_change_while_a_task_acquires_it(project, test, wait, expected):
     more = """
         lock = asyncio.Lock()
         async def slow_lock(self): await work()
@@ -115,19 +122,21 @@ def test_the_owner_of_a_lock_may_change_while_a_task_acquires_it(project, wait, 
     handle = f"""
 me = asyncio.current_task()
 if self.items: self.items.pop(); await self.lock.acquire(); self.link = me; await work(); self.link = None
-elif self.link is None or self.link is not me: await {wait}; self.link = me
+elif {test}: await {wait}; self.link = me
 if self.lock.locked(): self.lock.release()
 """
     assert kinds(project, True, handle, more) == expected
 
 
-@pytest.mark.parametrize(("visit", "expected"), [("room.pop('k')", []), ("pass", [CHECKED])])
-def test_to_delete_an_empty_container_drops_nothing(project, visit, expected):
+@pytest.mark.parametrize(("test", "expected"), [("not room", []), ("True", [CHECKED])])
+def test_to_find_a_container_empty_checks_each_of_its_keys_again(project, test, expected):
     handle = f"""
 room = self.table.setdefault("room", {{}})
 if self.items:
     self.items.pop()
-    if "k" not in room: GAP; del self.table["room"]
-else: room["k"] = 1; {visit}
+    if "k" not in room:
+        GAP
+        if {test}: del self.table["room"]
+else: room["k"] = 1; room.pop("k")
 """
     assert kinds(project, True, handle) == expected

@@ -343,16 +343,3 @@ def test_a_key_may_be_gone_from_any_mapping(project, mapping, is_racy):
 def test_a_task_group_may_wrap_the_error(project, group, is_racy):
     handle = f"if self.items:\n    self.items.pop()\n    async with {group}: GAP; self.link.upper()\n"
     assert kinds(project, is_racy, handle + "else: self.link = None", "link = 'open'") == [FAILED] * is_racy
-
-
-@is_racy_or_not
-def test_the_child_that_is_to_blame_may_end_while_its_parent_cleans_up(project, is_racy):
-    more = "link = 'open'\nasync def renew(self): self.link = None; await asyncio.sleep(9)"
-    handle = """
-if not self.items: return
-self.items.pop()
-child = asyncio.create_task(self.renew())
-try: GAP; self.link.upper()
-finally: child.cancel(); await asyncio.wait([child])
-"""
-    assert kinds(project, is_racy, handle, more) == [FAILED] * is_racy

@@ -47,6 +47,65 @@ CASES["traces"] = """
     sys.settrace(None)
 """
 
+CASES["awaitables, tasks and callbacks of its own"] = """
+    class Traced:
+        def __init__(self, work, hides_inner):
+            self.inner = work.__await__()
+            self.owner = asyncio.current_task().get_coro()
+            if hides_inner:
+                self.inner = (self.inner,)
+
+        def __await__(self): return self
+        def __next__(self): return next(self.inner[0] if type(self.inner) is tuple else self.inner)
+        def throw(self, *error): raise NotImplementedError
+
+    class Task(asyncio.Task):
+        def __getattr__(self, name):
+            print("asked for", name)
+            raise AttributeError(name)
+
+    class Promise(asyncio.Future):
+        _callbacks = [print]
+
+    class State:
+        count = 0
+
+        async def store(self, count):
+            self.count = count
+
+        async def work(self):
+            asyncio.get_running_loop().set_task_factory(lambda loop, work, **options: Task(work, loop=loop, **options))
+            for hides_inner in (False, True):
+                count, promise = self.count, Promise()
+                await Traced(asyncio.gather(self.store(count + 1)), hides_inner)
+                for delay in (0, 0.01):
+                    asyncio.create_task(self.store(7)).add_done_callback(lambda _: promise)
+                    await asyncio.sleep(delay)
+                print(count)
+
+    asyncio.run(State().work())
+"""
+
+CASES["groups of errors that share their members"] = """
+    class State:
+        link = "open"
+
+    async def close():
+        State.link = None
+
+    async def fail():
+        await asyncio.sleep(0)
+        error = ValueError(str(State.link))
+        for _ in range(60):
+            error = ExceptionGroup("both", [error, error])
+        raise error
+
+    async def main():
+        print(len(await asyncio.gather(fail(), close(), return_exceptions=True)))
+
+    asyncio.run(main())
+"""
+
 CASES["owners that the compiler works out"] = """
     def work(a, b):
         folded = (1).real, (-1).real, __debug__.real, "ab"[0].isalpha, (1, 2)[0].real, (1, 2).count, (1 + 2).real

@@ -68,13 +68,25 @@ def test_the_report_shows_no_value_beside_a_store_that_did_not_write_it(project)
         ("await self.ask(mine, pause=True)", [CLOBBERED]),
         ("self.through(self.fill, [mine]); await work(); self.through(self.use)", [CLOBBERED]),
         ("await self.nest(mine)", [CLOBBERED]),
+        *((f"self.{name}(mine); await work(); self.{name}(0)", [CLOBBERED]) for name in ("choose", "leave", "match")),
     ],
 )
 def test_a_function_that_led_to_the_store_may_use_what_it_finds_in_a_later_call(project, steps, expected):
     more = f"""{MORE}
     def use(self): self.link.append(1)
     def through(self, function, *arguments): function(*arguments)
+    def leave(self, value):
+        if value: return self.fill([value])
+        self.use()
+    def match(self, value):
+        match value:
+            case 0: self.use()
+            case _: self.fill([value])
+    def choose(self, value):
+        if value: self.fill([value])
+        else: self.use()
     def tell(self, value):
+        if self.count: return
         if value: self.fill([value])
         self.use()
     async def ask(self, value, pause=False):
@@ -83,7 +95,8 @@ def test_a_function_that_led_to_the_store_may_use_what_it_finds_in_a_later_call(
         self.use()
         await work()
     async def nest(self, value, is_inner=False):
-        if is_inner: return self.fill([value])
+        if is_inner: self.fill([value])
+        if is_inner: return
         await self.nest(value, True)
         await work()
         self.use()

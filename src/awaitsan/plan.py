@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 Sources = int
 Statement = tuple[int, int, int, int | None]  # its first and last line, and the bytes of those where it starts and ends
 Span = tuple[int, int, int, int]
+Skip = tuple[int, int, int]  # the first and last line of a branch, and the last line that control then passes over
 Keywords = tuple[tuple[str, Sources], ...]  # the last under "**" stands for each parameter that is given nothing else
 
 # What can be said of one site. Plain integers, because an IntFlag would double the time to analyse a module.
@@ -161,6 +162,7 @@ class FunctionPlan(NamedTuple):
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]
     suspensions: tuple[int, ...]  # their lines, in order
+    skips: tuple[Skip, ...]
     operands: tuple[tuple[Statement, Sources], ...]  # what each statement works on
     handlers: tuple[
         tuple[int, int, tuple[str, ...]], ...

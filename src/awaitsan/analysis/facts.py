@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from awaitsan.analysis.syntax import Statements
-from awaitsan.plan import Point, Sources
+from awaitsan.plan import Point, Skip, Sources
 
 Role = Literal[
     "attribute",
@@ -60,6 +60,7 @@ class FunctionFacts:
     captured: dict[str, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)
+    skips: set[Skip] = field(default_factory=set)
     handlers: dict[ast.AST, tuple[int, int, tuple[str, ...]]] = field(default_factory=dict)
     sites: dict[tuple[ast.AST, Role], SiteFacts] = field(default_factory=dict)
     points: dict[ast.AST, Point] = field(default_factory=dict)

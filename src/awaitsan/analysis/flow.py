@@ -125,6 +125,8 @@ class FunctionFlow(AssignmentFlow):
     def _if(self, node: ast.If) -> bool:
         test = self.test(node.test)
         paths = [self._branch(node.body, test), self._branch(node.orelse, test)]
+        self._note_skip(node, node.body, paths[0])
+        self._note_skip(node, node.orelse, paths[1])
         falls_through = self.merge(paths)
         if paths[0].falls_through and paths[1].falls_through:
             for name in _given_constants(node.body + node.orelse):
@@ -136,6 +138,11 @@ class FunctionFlow(AssignmentFlow):
                 self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
         return falls_through
+
+    def _note_skip(self, statement: ast.stmt, branch: list[ast.stmt], path: Path) -> None:
+        until = (statement if path.falls_through else self.scope.node).end_lineno or 0
+        if branch and until > (last := branch[-1].end_lineno or 0):
+            self.facts.skips.add((branch[0].lineno, last, until))
 
     def _note_filled(self, condition: ast.expr, test: int, names: set[str]) -> None:
         """After `found = None` and `if key in cache: found = ...`, whether it is None tells how that test went."""
@@ -315,6 +322,8 @@ class FunctionFlow(AssignmentFlow):
         subject = self.whole(node.subject)
         self.facts.branched |= self.close(subject)
         paths = [self.explore(partial(self._case, node, case, subject), self.close(subject)) for case in node.cases]
+        for case, path in zip(node.cases, paths, strict=True):
+            self._note_skip(node, case.body, path)
         last = node.cases[-1]
         always_matches = isinstance(last.pattern, ast.MatchAs) and not last.pattern.pattern and not last.guard
         return self.merge(paths if always_matches else [*paths, self.stay()])

@@ -4,14 +4,17 @@
 awaits. That a task stands in one of them says too little: it may have other children.
 """
 
+import asyncio
 import gc
-from asyncio import Future, Task
 from collections.abc import Iterator
 from functools import partial
 from types import FunctionType, MethodType
+from typing import Any
 
-from awaitsan.backends.tasks import coroutine_of, future_awaited_by, suspended_frames
+from awaitsan.backends.tasks import TASK_CLASSES, coroutine_of, future_awaited_by, suspended_frames
 
+_FUTURE_CLASSES = asyncio.Future, vars(asyncio.futures)["_PyFuture"]
+_JOINERS = ("gather.", "shield.", "_wait.", "_release_waiter", "TaskGroup.")  # how the names of those callbacks begin
 _WAITING_FOR_A_THREAD = ("to_thread", "to_thread_run_sync", "AsyncIOBackend.run_sync_in_worker_thread")
 
 
@@ -19,15 +22,20 @@ def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
     """What may give up on a child, as `wait` and `shield` do, counts only for one that was started for it."""
     waiter = future_awaited_by(parent)
     if waiter is None:
-        nursery = getattr(task, "parent_nursery", None)  # trio's
+        nursery = _field(task, "_parent_nursery")  # trio's
         return nursery is not None and nursery.parent_task is parent and bool(nursery._parent_waiting_in_aexit)
     if waiter is task:
         return True
-    is_started_for_it = is_just_started or hasattr(waiter, "_children")  # as that of `gather` has
+    is_started_for_it = is_just_started or bool(gathered_by(waiter))
     for held in _told_of_the_end_of(task):
-        if (held is waiter and is_started_for_it) or _future_of_group(held) is waiter:
+        if is_started_for_it if held is waiter else _is_group_that_waits_on(held, waiter):
             return True
     return False
+
+
+def gathered_by(future: object) -> list[Any]:
+    children: list[Any] = _field(future, "_children") or []
+    return children
 
 
 def awaits_a_job(task: object) -> bool:
@@ -38,25 +46,35 @@ def _told_of_the_end_of(task: object) -> Iterator[object]:
     """What its callbacks hold, and so on through the futures among that, as in `wait_for(gather(...))`."""
     futures, seen = [task], {id(task)}
     for future in futures:
-        for callback, _ in getattr(future, "_callbacks", None) or ():
+        for callback, _ in _field(future, "_callbacks") or ():
             for held in _held_by(callback):
                 yield held
-                if issubclass(type(held), Future) and not issubclass(type(held), Task) and id(held) not in seen:
+                kind = type(held)
+                if issubclass(kind, _FUTURE_CLASSES) and not issubclass(kind, TASK_CLASSES) and id(held) not in seen:
                     seen.add(id(held))
                     futures.append(held)
 
 
 def _held_by(callback: object) -> list[object]:
-    if type(callback) is FunctionType:
-        return gc.get_referents(*callback.__closure__ or ())
+    """Nothing for a callback of the program's own."""
+    function, held = callback, []
     if type(callback) is MethodType:
-        return [callback.__self__]
-    return list(callback.args) if type(callback) is partial else []
+        function, held = callback.__func__, [callback.__self__]
+    elif type(callback) is partial:
+        function, held = callback.func, list(callback.args)
+    if type(function) is not FunctionType or not function.__qualname__.startswith(_JOINERS):
+        return []
+    return held + gc.get_referents(*function.__closure__ or ())
 
 
-def _future_of_group(candidate: object) -> object:
-    """That on which the exit of asyncio's task group waits, or of anyio's."""
+def _is_group_that_waits_on(candidate: object, future: object) -> bool:
+    """As asyncio's and anyio's do, at their exit."""
+    return not issubclass(type(candidate), _FUTURE_CLASSES) and _field(candidate, "_on_completed_fut") is future
+
+
+def _field(owner: object, name: str) -> Any:
+    """Past a subclass's hooks."""
     try:
-        return object.__getattribute__(candidate, "_on_completed_fut")
+        return object.__getattribute__(owner, name)
     except AttributeError:
         return None

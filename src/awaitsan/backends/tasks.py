@@ -15,14 +15,15 @@ CALLBACK = "loop callback"
 task_of_loop: Callable[[asyncio.AbstractEventLoop], object] = (
     vars(asyncio.tasks)["_current_tasks"].get if sys.version_info < (3, 12) else asyncio.current_task
 )
-_TASK_CLASSES: tuple[Any, ...] = asyncio.Task, vars(asyncio.tasks)["_PyTask"]
+TASK_CLASSES: tuple[Any, ...] = asyncio.Task, vars(asyncio.tasks)["_PyTask"]
 _bases_of, _namespace_of = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__  # past any metaclass
 _MOST_WRAPPERS = 8  # in a row
 
 
 def coroutine_of(task: object) -> object:
     # Not `get_coro()`: on an eager task that has finished, that crashes early releases of 3.12.
-    return getattr(task, "_coro", None) or getattr(task, "coro", None)
+    coroutine = getattr(task, "_coro", None)
+    return getattr(task, "coro", None) if coroutine is None else coroutine
 
 
 def running_coroutine() -> CodeType | None:
@@ -35,7 +36,7 @@ def running_coroutine() -> CodeType | None:
 
 def name_of(task: object) -> str:
     """A subclass's own `get_name` is the program's code, and is not run."""
-    for kind in _TASK_CLASSES:
+    for kind in TASK_CLASSES:
         if issubclass(type(task), kind):
             return str(kind.get_name(task))
     return str(getattr(task, "name", "task"))
@@ -78,8 +79,9 @@ def future_awaited_by(task: object) -> object:
 def suspended_frames(coroutine: object) -> list[FrameType]:
     """The frames of a suspended task, outermost first, as far as they can be seen. A running task has none."""
     frames: list[FrameType] = []
-    while True:
-        coroutine = _unwrapped(coroutine)
+    seen: set[int] = set()  # a wrapper may lead back to its task's own coroutine
+    while id(coroutine := _unwrapped(coroutine)) not in seen:
+        seen.add(id(coroutine))
         # To ask a running coroutine what it awaits can crash 3.11 and 3.12. No other thread runs between the questions.
         if type(coroutine) is CoroutineType and coroutine.cr_suspended:
             inner, frame = coroutine.cr_await, coroutine.cr_frame
@@ -88,10 +90,11 @@ def suspended_frames(coroutine: object) -> list[FrameType]:
         elif frames and type(coroutine) is AsyncGeneratorType:  # what awaits it is suspended, and so it is too
             inner, frame = coroutine.ag_await, coroutine.ag_frame
         else:
-            return frames
+            break
         if frame is not None:
             frames.append(frame)
         coroutine = inner
+    return frames
 
 
 def _unwrapped(work: object) -> object:
@@ -101,7 +104,8 @@ def _unwrapped(work: object) -> object:
             break
         parts = gc.get_referents(work)
         parts += [value for part in parts if type(part) is dict for value in list(part.values())]
-        work = next(filter(_can_be_resumed, parts), None)
+        inner = list(filter(_can_be_resumed, parts))
+        work = inner[0] if len(inner) == 1 else None
     return work
 
 

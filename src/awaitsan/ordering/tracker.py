@@ -11,7 +11,7 @@ from functools import partial
 from types import CodeType, CoroutineType, FrameType
 from typing import Any, Final, final
 
-from awaitsan.backends import scheduling
+from awaitsan.backends import joins, scheduling
 from awaitsan.backends.scheduling import IsOver
 from awaitsan.backends.sockets import Route
 from awaitsan.ordering.clocks import ActorClock, Channel, Clock, clock_of
@@ -85,7 +85,7 @@ class Tracker:
         elif channel is not None:
             clock.absorb(channel)
         if type(future) is not Future and issubclass(type(future), Future) and future.done():
-            for child in getattr(future, "_children", None) or ():
+            for child in joins.gathered_by(future):
                 self.receive_from_future(clock, child)
 
     def awaiting(self, actor: Actor, awaited: Any) -> None:
@@ -100,7 +100,7 @@ class Tracker:
             awaited = awaited.cr_frame.f_locals.get("fut")
         if issubclass(type(awaited), Future):
             clock.may_join = True
-            for future in [awaited, *(getattr(awaited, "_children", None) or ())]:
+            for future in [awaited, *joins.gathered_by(awaited)]:
                 if future.done():
                     self.receive_from_future(clock, future)
 

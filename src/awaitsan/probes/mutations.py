@@ -316,7 +316,7 @@ class Mutator(Probe):
                 item.last.heard, access.heard = None, item.last
             if op is _SET and box.shape is not None and box.shape.stale is not None:
                 judge_second_insert(watch, access, item, box.shape)
-        is_displacing = op is _SET or (op is _REMOVE and not self.name and not _is_empty(old))
+        is_displacing = op is _SET or (op is _REMOVE and not self.name and not self._was_found_empty(old, actor))
         own = item if has_own and item is not None else box
         note_write(watch, access, own, touched, self.displaced(access, old) if is_displacing else None)
         if access.is_unnamed:
@@ -325,6 +325,11 @@ class Mutator(Probe):
             note_stamps_on(box, item)
         elif op is _REMOVE and not has_keys and old is not ABSENT:
             note_removal(box, access)
+
+    def _was_found_empty(self, value: object, actor: Actor) -> bool:
+        base = base_of(value)
+        box: Location | None = None if base is None or size_of(value, base) else self.locations.find(value, None)
+        return box is not None and (box if box.shape is None else box.shape).read_in == actor.step
 
     def touched(self, access: Access, box: Location, item: Location | None, shifts: bool, start: int) -> list[Location]:
         part: Location
@@ -353,11 +358,6 @@ def _start_of(sequence: object, base: Any, index: object) -> int:
 def _sets_items(container: object, base: Any) -> bool:
     """Whether its `update` stores what it is given. A Counter's adds."""
     return (base is dict or base is OPAQUE) and not issubclass(type(container), Counter)
-
-
-def _is_empty(value: object) -> bool:
-    base = base_of(value)
-    return base is not None and size_of(value, base) == 0
 
 
 def _is_unread(location: Location | None) -> bool:

@@ -42,7 +42,7 @@ class StepProbe(Mutator):
                 fault(error)
 
     def caught(self) -> None:
-        """A handler that takes any error, and so names none; or a `finally` that suspends."""
+        """A handler that takes any error, and so names none."""
         try:
             if self.is_on():
                 self.watch.fail(self.roster.running(), program_frame(), handled_error())

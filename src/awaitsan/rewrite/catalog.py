@@ -67,6 +67,7 @@ class Catalog:
             captured=facts.captured,
             wait_lines=facts.wait_lines,
             suspensions=tuple(sorted(facts.suspensions)),
+            skips=tuple(facts.skips),
             operands=tuple([(facts.statements[item], sources) for item, sources in facts.operands.items()]),
             handlers=tuple(facts.handlers.values()),
             writes=(),

@@ -116,9 +116,6 @@ class FunctionRewriter(ExpressionRewriter):
         for name in ("body", "orelse", "finalbody"):
             if fields.get(name):
                 fields[name] = self.block(fields[name], switches)
-        if not self.scope.suspending.isdisjoint(getattr(node, "finalbody", ())):  # others go on while it cleans up
-            self.statement = node
-            fields["finalbody"].insert(0, unseen(self.step(node), "caught"))
         return built
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:

@@ -147,7 +147,7 @@ class Flow(NamedTuple):
     cuts: bool = False  # the read gave a position, at which the task now slices
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
-    is_restored: bool = False  # while it waited for a lock, the location came back to what it had read, or to None
+    is_restored: bool = False  # while it waited for a lock, the location came to pass its check again
     lent: bool = False  # the value went to something that was awaited later, entered or iterated
     is_measured_again: bool = False  # it passed the container on, and has since read its size
     is_reread: bool = False  # the written value also comes from a read after the other write

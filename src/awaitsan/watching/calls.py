@@ -10,7 +10,18 @@ from typing import Final, final
 from awaitsan.backends import joins, tasks
 from awaitsan.watching.actors import Roster
 from awaitsan.watching.comprehensions import is_written_in, whole_of
-from awaitsan.watching.native import Table, address_of, caller_of, code_in, flags_of, offset_in, program_frame
+from awaitsan.watching.native import (
+    Table,
+    address_of,
+    caller_of,
+    code_in,
+    flags_of,
+    has_weak_list,
+    offset_in,
+    program_frame,
+    refers_to,
+    weak_reference,
+)
 from awaitsan.watching.records import Access, Actor, Call, Link, Stamp, first_watched
 from awaitsan.watching.sites import Function, Site, Source, function_in
 
@@ -269,8 +280,7 @@ class Calls:
         if parent is None or not child.is_task or not parent.is_task:
             return None
         if child.waiter_step != parent.step or child.waiter is None:
-            is_awaited = joins.is_awaited(child.real_task(), parent.real_task(), child.born_in == parent.step)
-            child.waiter = self.suspended_stack(parent) if is_awaited else None
+            child.waiter = self.suspended_stack(parent) if _is_awaited(child, parent) else None
             child.waiter_step = parent.step
         return child.waiter
 
@@ -324,6 +334,18 @@ class Calls:
         if call is None or call.frame is None:
             return None
         return Link(code_in(call.frame), offset_in(call.frame), call.address, call.function)
+
+
+def _is_awaited(child: Actor, parent: Actor) -> bool:
+    """A shared task may have thousands of callbacks, so they are searched once for each future of its parent."""
+    future = tasks.future_awaited_by(parent.real_task())
+    if future is not None and child.not_behind is not None and refers_to(child.not_behind, future):
+        return False
+    if joins.is_awaited(child.real_task(), parent.real_task(), child.born_in == parent.step):
+        return True
+    if has_weak_list(type(future)):
+        child.not_behind = weak_reference(future, None)
+    return False
 
 
 def _is_among(call: Call, link: Link | None) -> bool:

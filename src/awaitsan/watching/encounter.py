@@ -143,16 +143,14 @@ def _was_tested_since(store: Stamp) -> bool:
 
 
 def _is_in_later_call(store: Stamp, then: Access) -> bool:
-    """Of a function that led to the store, and that has now come another way. A decorator always goes the same way."""
+    """Of a function that led to the store, and that has now passed it by."""
     earlier = _way_to(store)
-    ended = {stop.function: stop.statement for stop in earlier if stop.has_ended()}
     if store.site.function is then.site.function and earlier[0].has_ended():
         return True
+    ended = {stop.function: stop for stop in earlier if stop.has_ended()}
     going_on = {stop.call for stop in earlier if not stop.has_ended()}
-    return any(
-        ended.get(stop.function, stop.statement) != stop.statement and (stop.call is None or stop.call not in going_on)
-        for stop in _way_to(then)
-    )
+    later = (stop for stop in _way_to(then) if stop.call is None or stop.call not in going_on)
+    return any(stop.function in ended and _are_on_one_path(ended[stop.function], stop) for stop in later)
 
 
 class _Stop(NamedTuple):
@@ -168,12 +166,19 @@ class _Stop(NamedTuple):
 
 
 def _way_to(access: Stamp | Access) -> list[_Stop]:
-    site = access.site
-    way = [_Stop(site.function, site.plan.statement, access.call if site.function.can_suspend else None)]
+    function, planned = access.site.function, access.site.plan
+    way = [_Stop(function, planned.statement, access.call if function.can_suspend else None)]
     for link in links(access.callers):
-        if link.source is not None and link.source.point is not None:
-            way.append(_Stop(link.source.function, link.source.point.statement, link.call))
+        if link.source is not None and (point := link.source.point) is not None:
+            way.append(_Stop(link.source.function, point.statement, link.call))
     return way
+
+
+def _are_on_one_path(one: _Stop, other: _Stop) -> bool:
+    """A decorator makes each call from one statement, and a dispatcher from branches that exclude each other."""
+    upper, lower = sorted((one.statement[0], other.statement[0]))
+    are_alternatives = any(first <= upper <= last < lower <= until for first, last, until in one.function.plan.skips)
+    return one.statement != other.statement and not are_alternatives
 
 
 def _other(stamp: Stamp, other: Access, then: Access) -> Other:
@@ -195,6 +200,6 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
     )
 
 
-def _owner_in(site: Site) -> str:
+def _owner_in(site: Site) -> list[str]:
     """As the source spells it. `node.next` and `last.next` are one location to two tasks, in two roles."""
-    return site.plan.text.partition("[")[0]
+    return site.plan.text.partition("[")[0].split(".")[-2:]

@@ -64,7 +64,10 @@ class Holders:
             if receiver is None and source.function.is_async and actor is stamp.actor and first_watched(link) is None:
                 if actor.parent is None or not actor.is_task or not actor.parent.is_task:
                     return False
-                receiver, actor = self._taker_of_result(actor, actor.parent), actor.parent
+                receiver = self._await_of_result(actor, actor.parent)
+                if receiver is None:  # as for `task.result()` after a group
+                    receiver, stamp.is_in_a_task = first_watched(actor.created), True
+                actor = actor.parent
             if receiver is None or receiver.source is None:
                 return False
             source, link, hops = receiver.source, receiver.outer, hops + 1
@@ -84,14 +87,12 @@ class Holders:
         stamp.source, stamp.call, stamp.frame, stamp.hops = source, receiver.call, receiver.frame, hops
         return True
 
-    def _taker_of_result(self, child: Actor, parent: Actor) -> Link | None:
-        """The await that gives it, or else the call that gave the task, as for `task.result()` after a group."""
+    def _await_of_result(self, child: Actor, parent: Actor) -> Link | None:
         waiter = self.calls.waiter_of(child) if child.born_in == parent.step else None
         source = None if waiter is None else waiter.source
-        if source is not None and source.point is not None and not source.point.header:
-            if source.is_returned or _keeps(source, parent):
-                return waiter
-        return first_watched(child.created)
+        if source is None or source.point is None or source.point.header:
+            return None
+        return waiter if source.is_returned or _keeps(source, parent) else None
 
     def open(self, stamp: Stamp, location: Location, token: Token) -> None:
         if location.extent is _ITEM and location.pending is None and location.stale is None:

@@ -13,7 +13,7 @@ from awaitsan.plan import FunctionPlan, Point, Sources, Statement
 from awaitsan.rules.case import Extent, Flow, Op, agree
 from awaitsan.watching.race import links
 from awaitsan.watching.records import Access, Link, Stamp
-from awaitsan.watching.sites import Function, Source
+from awaitsan.watching.sites import Function, Site, Source
 
 
 class Influence(NamedTuple):
@@ -167,6 +167,8 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
         if (influence := influence_at(source, frame, influences)) is not None:
             planned, bit = source.function.plan, source.bit
             derived |= bool(influence.data & bit) and not stamp.is_dropped
+            if stamp.is_in_a_task:
+                continue
             governed |= bool(influence.guards & bit)
             is_idle |= bool(influence.guards & bit) and not influence.busy & bit
             if (planned.handed | planned.lent) & bit and not _went_only_to_be_changed(stamp, then, influence, bit):
@@ -187,8 +189,8 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     flow = Flow(
         has_suspended, derived, governed, waited, awaited, handed, polled, reserved, cuts, is_idle, queued, lent=lent
     )
-    is_free = then.before is None or agree(stamp.seen, then.before)  # None, as a lock's owner is between two turns
-    is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and is_free and _was_acquiring(stamp)
+    is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and _was_acquiring(stamp)
+    is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
     return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again), reread_at
 
@@ -197,6 +199,12 @@ def _went_only_to_be_changed(stamp: Stamp, then: Access, holder: Influence, bit:
     """Whether the container itself went to the call that now changes it, and to no other from there."""
     is_by_a_local = then.site.plan.text.partition("[")[0].isidentifier()
     return stamp.site.is_passed_on and is_by_a_local and bool(holder.passed & bit) and not holder.shown & bit
+
+
+def _is_compared(read: Site) -> bool:
+    """With a value that the task kept, as in `if self.owner is not me`. None is not that value either."""
+    place = read.plan.text, read.plan.statement
+    return any(site.flags & plan.COMPARED and (site.text, site.statement) == place for site in read.function.plan.sites)
 
 
 def _was_acquiring(stamp: Stamp) -> bool:

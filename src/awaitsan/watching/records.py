@@ -82,6 +82,7 @@ class Actor:
     generators: int  # how many of its calls are generators, which leave `call` in doubt
     waiter: Link | None  # where its parent is waiting for it
     waiter_step: int  # the parent's step when that was looked up
+    not_behind: "weakref.ref[object] | None"  # the latest future of its parent that did not depend on it
     has_stored: bool  # something that it may read back, or that may make another fail
     revisits: "dict[Location, dict[Stamp, None]] | None"  # the stamps that are judged if it comes back there
     revisited_items: "Table[dict[Stamp, None]] | None"  # those on items, by their `group`
@@ -109,7 +110,7 @@ class Actor:
 
     def begin_epoch(self, epoch: int) -> None:
         self.epoch = epoch
-        self.call = self.waiter = self.lock = self.lock_access = self.stores = None
+        self.call = self.waiter = self.not_behind = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
         self.revisited_items = self.left = self.unprovoked = None
         self.generators = self.waiter_step = self.most_carried = self.opaque_items = self.left_frame = 0
@@ -435,6 +436,7 @@ class Stamp:
     follows_own_update: bool  # in that step
     is_dropped: bool  # the local that held the value was rebound
     is_handed: bool  # after its store, the task gave the owner away
+    is_in_a_task: bool  # its holder has a task whose result it is, and may test that for other things
     rechecked_at: int
     found_at: int  # when the task last tested that the key is still there
     seen_at: int  # when it last read all that is there
@@ -458,14 +460,14 @@ class Stamp:
         self.previous = self.next = self.leader = None
         self.frame = self.hops = self.highest = self.rechecked_at = self.left_at = self.followers = self.awaited = 0
         self.found_at = self.seen_at = 0
-        self.is_open = self.is_stale = self.is_indexed = self.follows_own_update = False
+        self.is_open = self.is_stale = self.is_indexed = self.follows_own_update = self.is_in_a_task = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
 
     def twin(self) -> "Stamp":
         """The same access, on no location yet."""
         twin = Stamp(self.site, self.actor, self.role, self.callers, self.tick)
         twin.source, twin.call, twin.frame, twin.hops = self.source, self.call, self.frame, self.hops
-        twin.step, twin.era = self.step, self.era
+        twin.step, twin.era, twin.is_in_a_task = self.step, self.era, self.is_in_a_task
         return twin
 
     def snapshot(self) -> "Stamp":

@@ -29,9 +29,10 @@ class Place(NamedTuple):
 
 def parts_of_error(error: BaseException) -> list[BaseException]:
     """A task group wraps an error of its own body, too."""
-    parts = [error]
+    parts, seen = [error], set[int]()
     for part in parts:
-        if type(part) is ExceptionGroup or type(part) is BaseExceptionGroup:
+        if (type(part) is ExceptionGroup or type(part) is BaseExceptionGroup) and id(part) not in seen:
+            seen.add(id(part))
             parts += part.exceptions
     return parts
 
