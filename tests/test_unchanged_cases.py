@@ -47,6 +47,68 @@ CASES["traces"] = """
     sys.settrace(None)
 """
 
+CASES["the line at which a call ends"] = """
+    import sys
+
+    async def raises(state, flag):
+        if flag:
+            raise KeyError
+
+    async def handles(state, flag):
+        try:
+            if flag:
+                state.missing
+        except AttributeError:
+            pass
+
+    async def cleans_up(state, flag):
+        try:
+            pass
+        finally:
+            if flag:
+                state.count = 1
+
+    async def matches(state, flag):
+        match flag:
+            case 1:
+                try:
+                    for _ in range(flag):
+                        state.count = 2
+                except KeyError:
+                    pass
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_filename == __file__:
+            events.add((event, frame.f_lineno))
+            return trace
+
+    for function in (raises, handles, cleans_up, matches):
+        for flag in (0, 1):
+            events = set()
+            sys.settrace(trace)
+            try:
+                function(trace, flag).send(None)
+            except (StopIteration, KeyError):
+                sys.settrace(None)
+            print(sorted(events))
+"""
+
+CASES["a debugger that steps over an error"] = """
+    import io, pdb
+
+    async def fail():
+        pdb.Pdb(stdin=io.StringIO("next\\n" * 3 + "continue\\n"), stdout=io.StringIO(), readrc=False).set_trace()
+        raise KeyError
+
+    async def main():
+        try:
+            await fail()
+        except KeyError:
+            print("caught")
+
+    asyncio.run(main())
+"""
+
 CASES["awaitables, tasks and callbacks of its own"] = """
     class Traced:
         def __init__(self, work, hides_inner):

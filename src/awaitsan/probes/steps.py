@@ -25,7 +25,7 @@ _READ, _SET, _UPDATE, _WHOLE = Op.READ, Op.SET, Op.UPDATE, Extent.WHOLE
 class StepProbe(Mutator):
     _is_lock: bool  # of the class that was met last
 
-    def enter(self) -> None:
+    def __enter__(self) -> None:
         if self.roster.is_on:
             try:
                 if self.is_on():
@@ -34,10 +34,10 @@ class StepProbe(Mutator):
             except Exception as error:
                 fault(error)
 
-    def leave(self) -> None:
+    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
         if self.function.calls_known or self.roster.is_on:  # between bursts, this spares making a frame object
             try:
-                self.watch.leave(self.function, program_frame(), handled_error())
+                self.watch.leave(self.function, program_frame(), raised)
             except Exception as error:
                 fault(error)
 

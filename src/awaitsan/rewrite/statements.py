@@ -37,11 +37,15 @@ class FunctionRewriter(ExpressionRewriter):
         if needs_record and (first := next(filterfalse(_is_declaration, node.body[start:]), None)):
             self.statement = first
             slot = self.step(node)
-            enter: ast.stmt = at(first, ast.Expr(call(slot, "enter", first)))
-            body.insert(0, at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter)
             if self.scope.can_suspend:
-                # With no test around it: after a jump, the return would lose its line number.
-                body = [at(first, ast.Try(body, [], [], [unseen(slot, "leave")]))]
+                # A `finally` on no line would leave an error's exit without one, on which pdb fails.
+                record = ast.withitem(at(None, ast.Constant(slot)))
+                body = [at(first, ast.Pass()), at(None, ast.With([record], _returning(body)))]
+            else:
+                enter: ast.stmt = at(first, ast.Expr(call(slot, "__enter__", first)))
+                body.insert(
+                    0, at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter
+                )
         node.body = [*node.body[:start], *body]
 
     def block(self, body: list[ast.stmt], switches: bool) -> list[ast.stmt]:
@@ -236,6 +240,21 @@ class FunctionRewriter(ExpressionRewriter):
 def unseen(slot: Slot, probe: str) -> ast.stmt:
     """A probe on no line, which no tracer stops at."""
     return at(None, ast.Expr(call(slot, probe, None)))
+
+
+def _returning(body: list[ast.stmt]) -> list[ast.stmt]:
+    """With a `return` wherever it can end. Before 3.13, ways that meet at the last probe lose or mix up their lines."""
+    last = copied(body[-1])
+    if type(last) is ast.If:
+        last.body, last.orelse = _returning(last.body), last.orelse and _returning(last.orelse)
+    elif type(last) is ast.Try:
+        setattr(last, "orelse" if last.orelse else "body", _returning(last.orelse or last.body))
+        last.handlers = [copied(handler) for handler in last.handlers]
+        for handler in last.handlers:
+            handler.body = _returning(handler.body)
+    elif type(last) is ast.Match:
+        last.cases = [ast.match_case(case.pattern, case.guard, _returning(case.body)) for case in last.cases]
+    return [*body[:-1], last, at(None, ast.Return())]
 
 
 def _is_store(node: ast.stmt) -> TypeGuard[Store]:
