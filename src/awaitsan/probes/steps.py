@@ -35,6 +35,13 @@ class StepProbe(Mutator):
                 fault(error)
 
     def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
+        self._leave(raised)
+
+    def leave(self) -> None:
+        if self.function.calls_known or self.roster.is_on:
+            self._leave(handled_error())
+
+    def _leave(self, raised: BaseException | None) -> None:
         if self.function.calls_known or self.roster.is_on:  # between bursts, this spares making a frame object
             try:
                 self.watch.leave(self.function, program_frame(), raised)

@@ -32,21 +32,22 @@ class FunctionRewriter(ExpressionRewriter):
             return
         start = 0 if ast.get_docstring(node, clean=False) is None else 1
         body = self.block(node.body[start:], self.variant.switchable)
-        # On the line that runs first anyway, so that a tracer sees no other.
         needs_record = self.scope.can_suspend or self.facts.threaded
         if needs_record and (first := next(filterfalse(_is_declaration, node.body[start:]), None)):
             self.statement = first
-            slot = self.step(node)
-            if self.scope.can_suspend:
-                # A `finally` on no line would leave an error's exit without one, on which pdb fails.
-                record = ast.withitem(at(None, ast.Constant(slot)))
-                body = [at(first, ast.Pass()), at(None, ast.With([record], _returning(body)))]
-            else:
-                enter: ast.stmt = at(first, ast.Expr(call(slot, "__enter__", first)))
-                body.insert(
-                    0, at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter
-                )
+            body = self._recorded(self.step(node), body, first)
         node.body = [*node.body[:start], *body]
+
+    def _recorded(self, slot: Slot, body: list[ast.stmt], first: ast.stmt) -> list[ast.stmt]:
+        """It begins on the line that runs first anyway, and ends on none, so that a tracer sees no other."""
+        if self.scope.can_suspend and not self.variant.swaps:
+            # Unlike `finally`, this keeps the line of an error that leaves the call, which pdb needs. It is slower.
+            record = ast.withitem(at(None, ast.Constant(slot)))
+            return [at(first, ast.Pass()), at(None, ast.With([record], _returning(body)))]
+        enter: ast.stmt = at(first, ast.Expr(call(slot, "__enter__", first)))
+        body = [at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter, *body]
+        # With no test around it: after a jump, the return would lose its line number.
+        return [at(first, ast.Try(body, [], [], [unseen(slot, "leave")]))] if self.scope.can_suspend else body
 
     def block(self, body: list[ast.stmt], switches: bool) -> list[ast.stmt]:
         """With `switches`, each stretch up to an await comes twice, and a test at its start picks a copy."""
