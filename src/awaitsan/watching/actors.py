@@ -106,7 +106,8 @@ class Roster:
         task = None if loop is None else task_of_loop(loop)
         if task is None and self.trio_task is not None:
             task = self.trio_task()
-            if task is not None and tasks.is_running(task) is False:  # trio still names it after its step
+            # trio still names it after its step. Only the ordering modes want that, for whom its end wakes.
+            if task is not None and self.outsider is None and tasks.is_running(task) is False:
                 task = None
         actor: Actor = lane.actor
         if task is None:
