@@ -27,10 +27,8 @@ def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
     if waiter is task:
         return True
     is_started_for_it = is_just_started or bool(gathered_by(waiter))
-    for held in _told_of_the_end_of(task):
-        if is_started_for_it if held is waiter else _is_group_that_waits_on(held, waiter):
-            return True
-    return False
+    told = _told_of_the_end_of(task)
+    return any((held is waiter and is_started_for_it) or _is_group_that_waits_on(held, waiter) for held in told)
 
 
 def gathered_by(future: object) -> list[Any]:

@@ -35,18 +35,22 @@ class StepProbe(Mutator):
                 fault(error)
 
     def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
-        self._leave(raised)
+        if self._may_have_a_record():
+            self._leave(raised)
 
     def leave(self) -> None:
-        if self.function.calls_known or self.roster.is_on:
+        if self._may_have_a_record():
             self._leave(handled_error())
 
+    def _may_have_a_record(self) -> bool:
+        """Between bursts, this spares making a frame object."""
+        return self.function.calls_known != 0 or self.roster.is_on
+
     def _leave(self, raised: BaseException | None) -> None:
-        if self.function.calls_known or self.roster.is_on:  # between bursts, this spares making a frame object
-            try:
-                self.watch.leave(self.function, program_frame(), raised)
-            except Exception as error:
-                fault(error)
+        try:
+            self.watch.leave(self.function, program_frame(), raised)
+        except Exception as error:
+            fault(error)
 
     def caught(self) -> None:
         """A handler that takes any error, and so names none."""

@@ -63,14 +63,16 @@ class Failures:
             return facts._replace(rests_on_it=rests_on_it and is_current and facts.failure is Failure.SETTLED)
         is_trusted = rests_on_it or any(source.is_branched for source in reached)
         is_not_filled_yet = rests_on_it and facts.failure is Failure.MISSING and _is_to_be_filled(write)
-        is_half_done = is_not_filled_yet or (is_trusted and self._is_half_done(read, write, places[-1]))
+        is_half_done = is_current and (
+            is_not_filled_yet or (is_trusted and self._is_half_done(read, write, places[-1]))
+        )
         return facts._replace(
             rests_on_it=rests_on_it and is_current and not agree(write.before, write.token),
             seen=read.before,
             op=Op.REPLACE if _was_replaced_meanwhile(read, write, places[-1]) else write.op,
             is_during_call=write.tick > began,
             is_by_awaited_child=_is_by_awaited_child(read, write),
-            is_half_done=is_current and is_half_done,
+            is_half_done=is_half_done,
         )
 
     def _is_half_done(self, read: Access, write: Access, failing: Place) -> bool:
