@@ -331,9 +331,10 @@ class Calls:
             while link is not None and link.call is None:
                 link = link.outer
             call = None if link is None else link.call
-        if call is None or call.frame is None:
+        frame = None if call is None else call.frame  # once, since its own thread may leave it meanwhile
+        if call is None or frame is None:
             return None
-        return Link(code_in(call.frame), offset_in(call.frame), call.address, call.function)
+        return Link(code_in(frame), offset_in(frame), call.address, call.function)
 
 
 def _is_awaited(child: Actor, parent: Actor) -> bool:
