@@ -25,7 +25,6 @@ from awaitsan.watching.values import takes_weak_references
 _MOST_CHANNELS: Final = 50_000
 _MOST_ROUTES: Final = 4096
 _MOST_JOBS: Final = 64
-_MOST_CREATORS: Final = 8
 _NEVER_JOIN = frozenset({"sleep", "checkpoint", "acquire", "start"})
 _WAIT_FOR = asyncio.wait_for.__code__
 
@@ -283,7 +282,7 @@ class Tracker:
         clock: ActorClock = clock_of(actor)
         clock.join_so_far()
         fork = Origin(actor, clock.moment())
-        fork.created = self.calls.stack_from(frame, False, actor, _MOST_CREATORS)
+        fork.created = self.calls.stack_from(frame, False, actor)
         return fork
 
     def job_started(self, given: Any) -> None:

@@ -115,8 +115,8 @@ class Places:
             elif actor.parent.is_task:  # a job, or a library's helper task
                 actor = actor.parent
                 outer = calls.suspended_stack(actor)
-                if outer is None and actor.call is not None:  # a job can begin before its task is suspended
-                    outer = calls.stack_from(actor.call.frame, True, actor, _MOST_FRAMES)
+                if outer is None and (call := actor.call) is not None:  # a job can begin before its task is suspended
+                    outer = calls.stack_from(call.frame, True, actor)
                 stack, outer = (outer, None) if stack is None else (stack, outer)
         if stack is None or stack.source is None:
             return None
@@ -137,7 +137,7 @@ class Places:
             elif in_task and not code.co_flags & CO_GENERATOR:
                 break  # the event loop
             if function_in(whole_of(frame).f_code) is not None:
-                return self._watch.calls.stack_from(frame, in_task, actor, _MOST_FRAMES)
+                return self._watch.calls.stack_from(frame, in_task, actor)
             frame = frame.f_back
         return None
 

@@ -29,7 +29,7 @@ _ASYNC: Final = 0x280  # CO_COROUTINE and CO_ASYNC_GENERATOR
 _GENERATOR: Final = 0x20
 _LOOP_ENTRY = asyncio.Handle._run.__code__
 _MOST_PLAIN_FRAMES: Final = 16  # in a row
-_MOST_FRAMES: Final = 100
+_MOST_FRAMES: Final = 100  # that one walk visits
 _MOST_UNWATCHED_BETWEEN: Final = 3  # decorators, contextlib, wait_for
 
 
@@ -92,7 +92,7 @@ class Calls:
 
     def spawning(self, coroutine: object, frame: FrameType) -> None:
         parent = self.roster.running()
-        self.roster.expect(coroutine, parent, self.stack_from(frame, False, parent, _MOST_FRAMES))
+        self.roster.expect(coroutine, parent, self.stack_from(frame, False, parent))
 
     def spawned(self, task: object, coroutine: object) -> None:
         child: Actor | None = None if task is None else self.roster.actor_of(task)
@@ -164,19 +164,26 @@ class Calls:
             access.frame = address_of(frame)
             if function.can_suspend and function_in(code_in(frame)) is function:
                 access.call = call = self.of_frame(frame, function, access.actor)
-                access.callers = self.callers_of_call(call, frame, access.actor, _MOST_FRAMES)
+                access.callers = self.callers_of_call(call, frame, access.actor)
             else:
                 access.call = access.actor.call
-                access.callers = self.stack_from(caller_of(frame), False, access.actor, _MOST_FRAMES)
+                access.callers = self.stack_from(caller_of(frame), False, access.actor)
 
-    def callers_of_call(self, call: Call, frame: FrameType, actor: Actor, most: int) -> Link | None:
+    def callers_of_call(self, call: Call, frame: FrameType, actor: Actor) -> Link | None:
+        return self._callers_within(call, frame, actor, _MOST_FRAMES)
+
+    def stack_from(self, frame: FrameType | None, in_task: bool, actor: Actor) -> Link | None:
+        """The frames from this one up to the root of its task. What lies beyond is the event loop."""
+        return self._walk(frame, in_task, actor, _MOST_FRAMES)
+
+    def _callers_within(self, call: Call, frame: FrameType, actor: Actor, most: int) -> Link | None:
         if not call.has_callers:
-            call.callers = self.stack_from(caller_of(frame), call.function.is_async, actor, most)
-            call.has_callers = not call.function.is_generator  # whoever likes may resume a generator
+            call.callers = self._walk(caller_of(frame), call.function.is_async, actor, most)
+            # Whoever likes may resume a generator. And a call that a walk meets late must not keep a short stack.
+            call.has_callers = not call.function.is_generator and 2 * most >= _MOST_FRAMES
         return call.callers
 
-    def stack_from(self, frame: FrameType | None, in_task: bool, actor: Actor, most: int) -> Link | None:
-        """The frames from this one up to the root of its task. What lies beyond is the event loop."""
+    def _walk(self, frame: FrameType | None, in_task: bool, actor: Actor, most: int) -> Link | None:
         first: Link | None = None
         last: Link | None = None
         plain: int = 0
@@ -211,8 +218,6 @@ class Calls:
             if link.call is not None:
                 break
             frame = caller_of(frame)
-        if first is not None and last is not None:
-            first.depth = last.depth
         return first
 
     def _of_caller(
@@ -235,20 +240,18 @@ class Calls:
         link: Link | None = call.link
         if link is None or link.offset != offset or link.code is not code or not call.has_callers:
             link = call.link = Link(code, offset, call.address, call.function)
-            link.call = call
-            outer = self.callers_of_call(call, frame, actor, most)
-            if outer is not None and outer.depth < _MOST_FRAMES:
-                link.outer, link.depth = outer, outer.depth + 1
+            link.call, link.outer = call, self._callers_within(call, frame, actor, most)
         return link
 
     def may_use_result(self, actor: Actor) -> bool:
         """False if the coroutine above a plain function is sure to have no later use for what that returns."""
         call = actor.call
-        if call is None or actor.generators or call.frame is None:
+        frame = None if call is None else call.frame
+        if call is None or frame is None or actor.generators:
             return True
-        offset: int = offset_in(call.frame)
+        offset: int = offset_in(frame)
         if offset != call.offset:
-            call.may_use_result, call.offset = call.function.may_use_result_at(code_in(call.frame), offset), offset
+            call.may_use_result, call.offset = call.function.may_use_result_at(code_in(frame), offset), offset
         return call.may_use_result
 
     def receiver_of(self, callee: Function, link: Link | None) -> Link | None:
@@ -331,7 +334,7 @@ class Calls:
             while link is not None and link.call is None:
                 link = link.outer
             call = None if link is None else link.call
-        frame = None if call is None else call.frame  # once, since its own thread may leave it meanwhile
+        frame = None if call is None else call.frame
         if call is None or frame is None:
             return None
         return Link(code_in(frame), offset_in(frame), call.address, call.function)

@@ -14,7 +14,6 @@ from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, fun
 HANDED = Marker("who last handed it on")
 _READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM
 _UPDATE, _APPEND = Op.UPDATE, Op.APPEND  # the second where a Counter has no such key yet
-_MOST_FRAMES: Final = 100
 _MOST_LOOSE: Final = 16  # they wait only for the end of their statement
 _MOST_FOR_ONE_CALL: Final = 20_000
 _MANY_FOR_ONE_CALL: Final = 64
@@ -49,9 +48,9 @@ class Holders:
         # Nothing would drop the record of a comprehension's own frame.
         if function.can_suspend and function_in(code_in(frame)) is function:
             call = self.calls.of_frame(frame, function, actor)
-            callers = self.calls.callers_of_call(call, frame, actor, _MOST_FRAMES)
+            callers = self.calls.callers_of_call(call, frame, actor)
         else:
-            callers = self.calls.stack_from(caller_of(frame), False, actor, _MOST_FRAMES)
+            callers = self.calls.stack_from(caller_of(frame), False, actor)
         stamp = Stamp(site, actor, role, callers, self.calls.roster.next_tick())
         stamp.call, stamp.frame = call, address_of(frame)
         return stamp
@@ -218,11 +217,11 @@ class Holders:
     def _was_waited_for(self, stamp: Stamp) -> bool:
         """Whether a rival has asked for a lock that the task holds around this window."""
         lock, mine = stamp.actor.lock, stamp.actor.lock_access
-        if lock is None or mine is None or lock.last is None or mine.tick > stamp.tick:
+        latest = None if lock is None else lock.last
+        if mine is None or latest is None or mine.tick > stamp.tick or latest.actor.is_kin_of(stamp.actor):
             return False
-        if lock.last.actor.is_kin_of(stamp.actor) or mine.call is None or mine.call.frame is None:
-            return False
-        return mine.site.plan.line <= (mine.call.frame.f_lineno or 0) <= mine.site.plan.last_line
+        frame = mine.running_frame()
+        return frame is not None and mine.site.plan.line <= (frame.f_lineno or 0) <= mine.site.plan.last_line
 
     # Stores that the task may read back.
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from awaitsan.finding import Harm, Kind, Store
 from awaitsan.watching.records import Access, Link, Stamp
 
+_MOST_LINKS = 100  # the nearest callers, which are all that a verdict or a report rests on
+
 
 class Race(NamedTuple):
     kind: Kind
@@ -21,8 +23,8 @@ class Race(NamedTuple):
 
 
 def links(link: Link | None) -> list[Link]:
-    found = []
-    while link is not None:
+    found: list[Link] = []
+    while link is not None and len(found) < _MOST_LINKS:
         found.append(link)
         link = link.outer
     return found

@@ -33,13 +33,11 @@ class Link:
     source: Source | None  # the call that it is in the middle of
     call: "Call | None"
     outer: "Link | None"
-    depth: int
 
     def __init__(self, code: CodeType, offset: int, frame: int, function: Function | None) -> None:
         self.code, self.offset, self.frame, self.function = code, offset, frame, function
         self.source = None if function is None else function.source_at(code, offset)
         self.call = self.outer = self.line = None
-        self.depth = 0
 
 
 def link_at(function: Function, line: int) -> Link:
@@ -215,7 +213,8 @@ class Call:
 
     function: Function
     actor: Actor | None  # while it is under way
-    frame: FrameType | None  # only while a call that can suspend is under way. It does not keep the locals alive
+    # Only while a call that can suspend is under way. Take it once, since another thread may end the call.
+    frame: FrameType | None
     address: int
     began: int
     outer: "Call | None"
@@ -287,8 +286,12 @@ class Access:
         """The one that made this its task's working value, if any."""
         return self if self.is_blind else self.continues
 
+    def running_frame(self) -> FrameType | None:
+        call = self.call
+        return None if call is None else call.frame
+
     def is_under_way(self) -> bool:
-        return self.call is not None and self.call.frame is not None
+        return self.running_frame() is not None
 
     def is_removal(self) -> bool:
         return self.op is _REMOVE or self.op is _CLEAR
