@@ -140,6 +140,8 @@ def growth(repeats: int) -> None:
         print(f"batch, {mode}, 3,000 rows against 300: time for each {each:.2f}x")
     each, _ = _tenfold("churn", "awaitsan", repeats)
     print(f"churn, 20,000 keys against 2,000: time for each {each:.2f}x")
+    each, _ = _tenfold("expiry", "predict", repeats)
+    print(f"expiry, predict, 20,000 keys against 2,000: time for each {each:.2f}x")
     show("churn, time", rounds("churn", ["plain", "awaitsan"], repeats, 10), "cpu")
     for shape, source in (("function", _long_function), ("module", _long_module)):
         ratio = statistics.median(_time_to_rewrite(source(400)) / _time_to_rewrite(source(40)) for _ in range(repeats))

@@ -64,7 +64,9 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
         if not item.is_item or item.extent is not _ITEM:
             continue
         item.token = UNKNOWN
+        is_read: bool = False
         for stamp in item.stamps():
+            is_read = is_read or stamp.role is not _STORE
             if _works_for(watch, access.actor, stamp):
                 stamp.token = UNKNOWN  # another value there is no sign of another writer now
             elif stamp.role is _READ and not stamp.is_stale:
@@ -73,7 +75,8 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
                 _overtake(watch, access.actor, stamp)
         if item.stale:
             _log(watch, access, item)
-        note_stamps_on(box, item)
+        if is_read:  # a task may have stored thousands of keys that are gone
+            note_stamps_on(box, item)
 
 
 def note_unseen(watch: Watch, access: Access, box: Location, container: object) -> None:
