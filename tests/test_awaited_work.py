@@ -261,12 +261,51 @@ def test_a_tracer_may_wrap_the_coroutine_of_a_task(project, handle, expected):
 
 
 @is_racy_or_not
-def test_to_start_a_task_hides_none_of_a_calls_callers(project, is_racy):
+@pytest.mark.parametrize(
+    ("start", "options"),
+    [("asyncio.create_task(work())", []), ("threading.Thread(target=int).start()", ["--predict"])],
+)
+def test_to_start_other_work_hides_none_of_a_calls_callers(project, start, options, is_racy):
     more = "async def get(self, depth):\n    if depth: return await self.get(depth - 1)\n"
-    more += "    asyncio.create_task(work())\n    return self.count"
+    more += f"    {start}\n    return self.count"
     handle = "count = await self.relay(12); GAP; self.count = count + 1"
     more += "\nasync def relay(self, depth): return await self.get(depth)"
-    assert kinds(project, is_racy, handle, more) == [LOST] * is_racy
+    assert kinds(project, is_racy, handle, more, options) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("on_the_way", ["pass", "self.depth = depth"])
+def test_a_race_is_found_at_any_depth(project, on_the_way, is_racy):
+    project.watch(
+        f"""
+        import asyncio
+
+        class Counter:
+            count = 0
+
+            async def get(self):
+                return self.count
+
+            async def relay(self):
+                return await self.get()
+
+            async def bump(self, depth):
+                {on_the_way}
+                if depth:
+                    return await self.bump(depth - 1)
+                count = await self.relay()
+                {"await asyncio.sleep(0)" if is_racy else "pass"}
+                self.count = count + 1
+
+        async def main():
+            for depth in range(220):
+                counter = Counter()
+                await asyncio.gather(counter.bump(depth), counter.bump(depth))
+
+        asyncio.run(main())
+        """
+    )
+    assert sum(project.records("summary")[-1]["counts"].values()) == 220 * is_racy
 
 
 def test_the_scheduler_of_trio_is_no_task(project):
@@ -330,3 +369,27 @@ def test_a_value_goes_to_the_child_of_a_group_that_is_left_elsewhere(project, gr
 def test_to_ask_whether_a_task_is_done_is_no_check_of_its_result(project):
     handle = "task = asyncio.create_task(self.get()); await work(); await work()\nif task.done(): self.count = 5"
     assert kinds(project, True, handle, CHILDREN) == []
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "fetch",
+    [
+        "self.link = await TASK",
+        "task = TASK; await task; self.link = task.result()",
+        "await asyncio.wait([TASK]); self.link = TASK.result()",
+    ],
+)
+def test_two_tasks_may_store_the_result_of_a_shared_one(project, fetch, is_racy):
+    more = "starting = None\nasync def connect(self): await work(); return object()"
+    task = "own" if is_racy else "self.starting"
+    start = f"{task} = {'' if is_racy else 'self.starting or '}asyncio.ensure_future(self.connect())"
+    handle = f"if self.link is None:\n    {start}\n    {fetch.replace('TASK', task)}"
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_an_item_that_is_taken_from_a_local_keeps_what_it_was_made_of(project, is_racy):
+    handle = "done, _ = await asyncio.wait([asyncio.create_task(self.get())])\ncount = done.pop().result()\n"
+    handle += "self.count = count + 1" if is_racy else "self.count += 1"
+    assert kinds(project, True, handle, CHILDREN) == [LOST] * is_racy

@@ -140,3 +140,49 @@ if self.items:
 else: room["k"] = 1; room.pop("k")
 """
     assert kinds(project, True, handle) == expected
+
+
+CONDITION = """
+    free, changed = 1, asyncio.Condition()
+
+    def has_room(self):
+        return self.free > 0
+
+    async def give_back(self):
+        await work()
+        async with self.changed:
+            self.free += 1
+            self.changed.notify_all()
+"""
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "await self.changed.wait_for(lambda: self.free > 0)",
+        "await self.changed.wait_for(self.has_room)",
+        "room = await self.changed.wait_for(lambda: self.free)",
+    ],
+)
+def test_the_predicate_of_a_condition_is_a_check(project, wait, is_racy):
+    handle = f"async with self.changed:\n    {wait}\nGAP\nself.free -= 1\nawait self.give_back()"
+    assert kinds(project, is_racy, handle, CONDITION) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_the_predicate_of_a_condition_checks_again(project, is_racy):
+    wait = "wait()" if is_racy else "wait_for(lambda: self.free > 0)"
+    more = f"""{CONDITION}
+    async def use(self):
+        async with self.changed:
+            if not self.free: await self.changed.{wait}
+            self.free -= 1
+        await self.give_back()
+    """
+    assert kinds(project, True, "await asyncio.gather(self.use(), self.use())", more) == [CHECKED] * is_racy
+
+
+def test_what_another_wait_for_returns_is_no_check(project):
+    more = "async def wait_for(self, key): return self.count"
+    assert kinds(project, True, "key = 1; seen = await self.wait_for(key); GAP; self.count += 1", more) == []

@@ -293,6 +293,7 @@ def test_the_second_user_of_a_count_trusts_the_first_to_have_set_up(project, is_
         ("self.link = {}", "self.link[0] = 1"),
         ("self.link = {}", "self.link.update(await work() or {0: 1})"),
         ("self.link = []", "self.link.extend([1])"),
+        ("self.link = {}", "self.link.setdefault(0, 1)"),
         ("self.link.clear()", "self.link[0] = 1"),
     ],
 )
@@ -343,3 +344,15 @@ def test_a_key_may_be_gone_from_any_mapping(project, mapping, is_racy):
 def test_a_task_group_may_wrap_the_error(project, group, is_racy):
     handle = f"if self.items:\n    self.items.pop()\n    async with {group}: GAP; self.link.upper()\n"
     assert kinds(project, is_racy, handle + "else: self.link = None", "link = 'open'") == [FAILED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("state", ["{0: False, 1: None}", "{0: False}", "[False, None]"])
+def test_a_flag_and_its_value_may_be_items_of_one_container(project, state, is_racy):
+    handle = "if not self.state[0]:\n    self.state[0] = True; GAP; self.state[1] = 'link'\nself.state[1].upper()"
+    assert kinds(project, is_racy, handle, f"state = {state}") == [FAILED] * is_racy
+
+
+def test_an_item_that_nobody_is_about_to_store_is_not_half_set_up(project):
+    handle = "if not self.state[0]:\n    self.state[0] = True; GAP; self.state[1] = 'link'\nelse: self.state[2]"
+    assert kinds(project, True, handle, "state = {0: False}") == []

@@ -7,6 +7,7 @@ import re
 import textwrap
 
 import pytest
+from handlers import is_racy_or_not, kinds
 
 LOST, CHECKED, CLOBBERED = "lost-update", "check-then-act", "clobbered-write"
 
@@ -105,3 +106,19 @@ def test_each_shape_keeps_its_verdict(project, surrounding, is_racy):
     names = {f"task{number}": name for number, name in enumerate(SHAPES)}
     found = [(names[item["then"]["function"].partition(".")[0]], item["kind"]) for item in project.findings()]
     assert found == [(name, kind) for name, (*_, kind) in SHAPES.items() if kind and is_racy]
+
+
+@is_racy_or_not
+def test_a_mapping_of_a_library_needs_no_method_for_its_keys(project, is_racy):
+    project.write(
+        "library.py",
+        """
+        class State:
+            def __init__(self): self._state = {"count": 0}
+            def __getitem__(self, key): return self._state[key]
+            def __setitem__(self, key, value): self._state[key] = value
+        """,
+    )
+    more = "import library\nstate = library.State()"
+    handle = "count = self.state['count']; GAP; self.state['count'] = count + 1"
+    assert kinds(project, is_racy, handle, more, ["--exclude", "library"]) == ["lost-update"] * is_racy

@@ -35,6 +35,11 @@ class CallFlow(ComparisonFlow):
             self.facts.awaited |= self.enclosing & (self.reads_of.get(text, 0) | self.locals.get(text, 0))
         self.suspend(node)
         self.act(sources & ~own)
+        if _waits_until(work, type(self.statement) is ast.Expr):  # as `while not predicate(): await condition.wait()`
+            test = self.close(own)
+            self.facts.branched |= test
+            self.facts.polled |= test
+            self.exited |= test
         if type(node.value) is Call:
             self._note_passed(node.value, sources & ~own | self.guards)
         # What comes back is derived from the arguments, but a branch on it is no branch on them.
@@ -90,6 +95,8 @@ class CallFlow(ComparisonFlow):
         self._note_work(node, owner, given)
         bit = self.source(node, "call")
         self.name_source(name, bit)
+        if name == "result" and type(callee) is Attribute and self._is_shared(callee.value):
+            self.joined |= bit
         if given and not awaited and function not in vocabulary.CONSUMERS and name not in vocabulary.BUILTIN_METHODS:
             self.given_to[bit] = self.derived(given)
         self.calls_on[owner] = self.calls_on.get(owner, 0) | bit
@@ -182,7 +189,9 @@ class CallFlow(ComparisonFlow):
                 site.bit = self.source(node, "method", site.text)
                 return sources | site.bit
             if name in vocabulary.TAKERS:
-                return self.facts.points[node].bit  # a popped item is the task's own
+                # An item from shared state is the task's own now. One from a local keeps what it was made of.
+                is_local = type(base) is Name and not self._is_shared(base) and base.id not in self.scope.parameters
+                return self.facts.points[node].bit | (self.derived(sources) if is_local else 0)
         return sources
 
     def put_into(self, part: ast.expr, sources: int) -> None:
@@ -233,8 +242,18 @@ class CallFlow(ComparisonFlow):
 
 def _unwrapped(work: ast.expr) -> ast.expr:
     while type(work) is Call and work.args and syntax.last_name(work) in ("shield", "wait_for", "gather"):
+        if _waits_until(work, True):
+            break
         work = work.args[0]
     return work
+
+
+def _waits_until(work: ast.expr, is_result_dropped: bool) -> bool:
+    """A condition's `wait_for` is given only a predicate. Another method of that name may be given a key."""
+    match work:
+        case Call(func=Attribute(attr="wait_for"), args=[given], keywords=[]):
+            return is_result_dropped or type(given) is ast.Lambda
+    return False
 
 
 def _as_received(call: Call, arguments: tuple[int, ...], keywords: Keywords) -> tuple[tuple[int, ...], Keywords]:

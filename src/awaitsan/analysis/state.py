@@ -58,7 +58,7 @@ class FlowState:
         self.given_to: dict[int, int] = {}  # by the source of a call, whose result may be work that is awaited later
         self.compared = 0  # with something other than a constant
         self.enclosed = 0  # in an inner function
-        self.joined = 0  # awaits of something that is kept in shared state
+        self.joined = 0  # results of work that is kept in shared state
         # Each `+=` and `-=`, with its step and the sources before it, by its target, operator and operand.
         self.counts: dict[tuple[str, type, str], list[tuple[SiteFacts, int, int]]] = {}
         self.searched: ast.AST | None = None  # the container of the latest `in`, which is not read whole

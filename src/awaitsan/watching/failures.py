@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FrameType
 
+from awaitsan.analysis.vocabulary import ADDERS
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
 from awaitsan.plan import DELETES, EMPTIES, SitePlan, state_name
@@ -15,8 +16,6 @@ from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, function_in
 from awaitsan.watching.tracebacks import Place, describe_error, parts_of_error
-
-_ADDERS = "append", "add", "extend", "update"
 
 
 class Failures:
@@ -77,17 +76,19 @@ class Failures:
 
     def _is_half_done(self, read: Access, write: Access, failing: Place) -> bool:
         """Whether the writer is still suspended in that call, which has yet to write what the statement reads."""
-        if write.call is None or write.call.frame is None:
+        writing = write.running_frame()
+        frames = [] if writing is None else tasks.suspended_frames(tasks.coroutine_of(write.actor.real_task()))
+        if writing not in frames:
             return False
-        frames = tasks.suspended_frames(tasks.coroutine_of(write.actor.real_task()))
-        if write.call.frame not in frames:
-            return False
-        codes = [frame.f_code for frame in frames[frames.index(write.call.frame) :]]
+        codes = [frame.f_code for frame in frames[frames.index(writing) :]]
         writers = [*filter(None, map(function_in, codes)), *self._named_by(codes, failing.function)]
         to_write = {name for function in writers for name in function.plan.writes}
         to_write -= {write.site.state_name, read.site.state_name}
+        # The flag and the value may be two items of one container.
+        to_store = {_item_in(site) for function in writers for site in function.plan.sites if not site.bit}
+        to_store -= {None, _item_in(write.site.plan), _item_in(read.site.plan)}
         operands = (site for site in failing.function.plan.sites if site.bit & failing.operands)
-        return any(state_name(site.text) in to_write for site in operands)
+        return any(state_name(site.text) in to_write or _item_in(site) in to_store for site in operands)
 
     def _named_by(self, codes: list[CodeType], failing: Function) -> Iterator[Function]:
         """The methods of the failing class that this code may call, from any module."""
@@ -181,7 +182,7 @@ def _was_replaced_meanwhile(read: Access, write: Access, failing: Place) -> bool
 
 def _is_to_be_filled(write: Access) -> bool:
     """Whether it left a container empty, in a call that is suspended before it adds to that."""
-    function, planned, frame = write.site.function, write.site.plan, write.call and write.call.frame
+    function, planned, frame = write.site.function, write.site.plan, write.running_frame()
     if frame is None or not function.can_suspend or not (write.op is Op.CLEAR or planned.flags & EMPTIES):
         return False
     line, _, column, _ = function.points.position(frame.f_code, frame.f_lasti)
@@ -191,8 +192,14 @@ def _is_to_be_filled(write: Access) -> bool:
     return any(site.text.partition("[")[0] == planned.text and _adds(site, planned.text) for site in to_come)
 
 
+def _item_in(site: SitePlan) -> tuple[str, str] | None:
+    """The name of its container and its key, as the source spells them."""
+    key = site.text.partition("[")[2]
+    return (state_name(site.text), key) if key else None
+
+
 def _adds(site: SitePlan, container: str) -> bool:
-    return site.label in _ADDERS if site.text == container else not (site.bit or site.flags & DELETES)
+    return site.label in ADDERS or not (site.text == container or site.bit or site.flags & DELETES)
 
 
 def _suspects(read: Access, error: BaseException) -> list[Access | None]:

@@ -114,9 +114,10 @@ def iterates_plainly(container: object) -> bool:
 
 def _find_mapping(kind: type) -> Layout:
     setter = class_value(kind, "__setitem__", ABSENT)
-    if setter is ABSENT or is_watched(setter) or class_value(kind, "keys", ABSENT) is ABSENT:
-        return _NOT_KEPT
-    return _BEHIND_HOOKS if type(setter) is FunctionType else _IN_SLOT
+    has_keys, is_sequence = class_with(kind, "keys") is not None, class_with(kind, "index") is not None
+    if type(setter) is FunctionType:
+        return _BEHIND_HOOKS if not is_watched(setter) and (has_keys or not is_sequence) else _NOT_KEPT
+    return _IN_SLOT if setter is not ABSENT and has_keys else _NOT_KEPT
 
 
 def _find_layout(kind: type, name: str) -> Layout:
