@@ -93,7 +93,7 @@ def test_an_attribute_that_was_read_through_vars_goes_with_its_location(project)
             count = vars(bag).get("count", 0)
             await asyncio.sleep(0)
             bag.count = count + 1
-            print(Process.instance.watch.locations.find(bag.__dict__, None).stamped)
+            print(Process.instance.watch.locations.find_box(bag.__dict__).stamped)
 
         asyncio.run(main(Bag()))
     """)

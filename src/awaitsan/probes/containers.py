@@ -11,7 +11,7 @@ from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.deferred import catch_up, note_registration
 from awaitsan.watching.items import note_stamps_on
 from awaitsan.watching.native import class_with, is_unshared
-from awaitsan.watching.records import Access, Actor, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.values import OPAQUE, base_of, is_immutable, key_of, peek_item, position, size_of, token_of
 
 _READ, _USE, _SET, _UPDATE, _APPEND, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.APPEND, Op.REMOVE
@@ -186,7 +186,7 @@ class ContainerProbe(Mutator):
             fault(error)
         return container
 
-    def _catch_up(self, box: Location, container: object, base: Any, stamp: Stamp | None) -> None:
+    def _catch_up(self, box: Box, container: object, base: Any, stamp: Stamp | None) -> None:
         if box.deferred is not None:
             catch_up(self.watch, box, container, base)
             if stamp is not None:
@@ -254,7 +254,7 @@ class ContainerProbe(Mutator):
                 self.insert_default(container, key_of(key))
         stamp: Stamp | None = watch.holders.begin(self, actor) if self.opens else None
         is_needed = stamp is not None or self.may_precede_store or watch.is_traced(self)
-        box: Location | None = self.box_of(container, base) if is_needed else self.locations.find(container, None)
+        box: Box | None = self.box_of(container, base) if is_needed else self.locations.find_box(container)
         if box is None:
             return
         self._catch_up(box, container, base, stamp)
@@ -298,7 +298,7 @@ class ContainerProbe(Mutator):
         watch, actor = self.watch, self.roster.running()
         stamp: Stamp | None = watch.holders.begin(self, actor) if self.opens else None
         is_needed = stamp is not None or watch.is_traced(self)
-        box: Location | None = self.box_of(container, base) if is_needed else self.locations.find(container, None)
+        box: Box | None = self.box_of(container, base) if is_needed else self.locations.find_box(container)
         if box is None:
             return None
         self._catch_up(box, container, base, stamp)

@@ -20,7 +20,7 @@ from awaitsan.watching.iterators import (
     second_argument,
 )
 from awaitsan.watching.native import address_of
-from awaitsan.watching.records import Actor, Location, Stamp
+from awaitsan.watching.records import Actor, Box, Stamp
 from awaitsan.watching.values import base_of, size_of
 
 _unmarked_second_argument: Any = {}.get
@@ -89,7 +89,7 @@ class _Walk:
 
     probe: IterationProbe
     iterator: object  # and not the container, which that may let go of sooner
-    box: Location
+    box: Box
     stamp: Stamp
     read: Stamp | None
 

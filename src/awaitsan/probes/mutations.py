@@ -21,7 +21,7 @@ from awaitsan.watching.items import (
 from awaitsan.watching.iterators import is_unwatched_collection
 from awaitsan.watching.layouts import few_parts_of
 from awaitsan.watching.native import has_one_holder, refers_to
-from awaitsan.watching.records import Access, Actor, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.values import (
     OPAQUE,
     base_of,
@@ -75,26 +75,26 @@ class Mutator(Probe):
         if not self.watch.layouts.may_be_mapping(kind):
             self.met = weakref.ref(kind)
             return None
-        is_known = self.locations.find(candidate, None) is not None
+        is_known = self.locations.find_box(candidate) is not None
         return OPAQUE if is_known or self.watch.layouts.is_opaque_mapping(candidate) else None
 
-    def box_of(self, container: object, base: Any) -> Location:
+    def box_of(self, container: object, base: Any) -> Box:
         box = self.locations.box(container)
         box.is_opaque = base is OPAQUE
         return box
 
-    def displaced(self, access: Access, old: object) -> Location | None:
+    def displaced(self, access: Access, old: object) -> Box | None:
         """The container that a store takes the place of, if the writer may have read it."""
         if not access.actor.revisits or access.before == access.token:
             return None
-        return self.locations.find(old, None)
+        return self.locations.find_box(old)
 
     def change_within(self, owner: object) -> None:
         """A write to a library's collection, which a loop may be walking."""
         if is_unwatched_collection(type(owner)):
             for part in few_parts_of(owner):
                 base = base_of(part)
-                box: Location | None = None if base is None else self.locations.find(part, None)
+                box: Box | None = None if base is None else self.locations.find_box(part)
                 if box is not None and box.shape is not None and not _is_unread(box.shape):
                     access = self.watch.access(self, self.roster.running(), _UPDATE, UNKNOWN, UNKNOWN)
                     access.size = size_of(part, base)
@@ -103,7 +103,7 @@ class Mutator(Probe):
     def set_item(self, container: object, base: Any, key: object, token: Token, op: Op) -> None:
         old = peek_item(container, base, key)
         if has_one_holder(old) and not is_plain_key(old):
-            box: Location | None = self.locations.find(container, None)
+            box: Box | None = self.locations.find_box(container)
             if box is not None:
                 note_freed(self.roster.running(), item_in(box, position(container, base, key)))
         self.replace_item(container, base, key, old, token, op)
@@ -124,7 +124,7 @@ class Mutator(Probe):
         """The usual store under a key that is there, in a mapping that nobody has a stamp on."""
         if old is ABSENT or old is UNKNOWN:
             return False
-        box: Location | None = self.locations.find(container, None)
+        box: Box | None = self.locations.find_box(container)
         if box is None or box.items is None or not is_plain_key(key):
             return False
         item: Location | None = item_in(box, key)
@@ -235,7 +235,7 @@ class Mutator(Probe):
 
     def _append_each(self, container: object, more: list[object]) -> bool:
         """Only where something has asked for a member."""
-        box: Location | None = self.locations.find(container, None)
+        box: Box | None = self.locations.find_box(container)
         if box is None or not box.items or not 0 < len(more) <= _MOST_KEYS_UPDATED:
             return False
         for member in list(more):
@@ -263,7 +263,7 @@ class Mutator(Probe):
             start: int = _start_of(container, base, first) if name == "insert" else 0
             self._append(container, base, item, 0 if name == "extend" else _SHIFTS, start)
 
-    def _hear_of_removal(self, box: Location, key: object, member: object) -> None:
+    def _hear_of_removal(self, box: Box, key: object, member: object) -> None:
         """Only the program's own `==` could tell whether the member is there. If not, this is why."""
         removal: Access | None = removal_of(box, key, token_of(member))
         actor: Actor = self.roster.running()
@@ -328,12 +328,12 @@ class Mutator(Probe):
 
     def _was_found_empty(self, value: object, actor: Actor) -> bool:
         base = base_of(value)
-        box: Location | None = None if base is None or size_of(value, base) else self.locations.find(value, None)
+        box: Box | None = None if base is None or size_of(value, base) else self.locations.find_box(value)
         return box is not None and (box if box.shape is None else box.shape).read_in == actor.step
 
-    def touched(self, access: Access, box: Location, item: Location | None, shifts: bool, start: int) -> list[Location]:
+    def touched(self, access: Access, box: Box, item: Location | None, shifts: bool, start: int) -> list[Location]:
         part: Location
-        touched = [box] if item is None else [item, box]
+        touched: list[Location] = [box] if item is None else [item, box]
         if box.shape is not None and (access.before is UNKNOWN or access.op in STRUCTURAL):
             touched.append(box.shape)
         if shifts and box.items is not None:

@@ -8,17 +8,17 @@ from awaitsan.backends.primitives import is_lock
 from awaitsan.backends.tasks import future_awaited_by
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
-from awaitsan.rules.case import UNKNOWN, Extent, Marker, Op
+from awaitsan.rules.case import UNKNOWN, Marker, Op
 from awaitsan.watching.holders import HANDED
 from awaitsan.watching.items import note_any_key_may_be_back
 from awaitsan.watching.layouts import namespace_of
 from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
-from awaitsan.watching.records import Access, Actor, Call, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Box, Call, Location, Stamp
 from awaitsan.watching.values import is_plain_key, takes_weak_references
 from awaitsan.watching.writes import note_write
 
 _ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
-_READ, _SET, _UPDATE, _WHOLE = Op.READ, Op.SET, Op.UPDATE, Extent.WHOLE
+_READ, _SET, _UPDATE = Op.READ, Op.SET, Op.UPDATE
 
 
 @final
@@ -88,8 +88,8 @@ class StepProbe(Mutator):
             if call is not None and call.stamps is not None:
                 for stamp in call.stamps:
                     if stamp.is_open and stamp.call is call and not stamp.hops and stamp.source.bit & self.plan.data:
-                        if stamp.location.extent is _WHOLE:
-                            self._finish_extension(stamp)
+                        if isinstance(stamp.location, Box):
+                            self._finish_extension(stamp, stamp.location)
                         else:
                             self._finish_increment(stamp.location)
                         break
@@ -106,8 +106,7 @@ class StepProbe(Mutator):
             access.key = location.key
         note_write(self.watch, access, location, [location] if box is None else [location, box], None)
 
-    def _finish_extension(self, stamp: Stamp) -> None:
-        box = stamp.location
+    def _finish_extension(self, stamp: Stamp, box: Box) -> None:
         self.watch.holders.note_progress(stamp)
         stamp.close()
         note_any_key_may_be_back(box)

@@ -7,7 +7,7 @@ is told from the container's size, by whoever comes to the container next.
 from typing import Final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op
-from awaitsan.watching.records import Access, Deferred, Location
+from awaitsan.watching.records import Access, Box, Deferred
 from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import size_of
 from awaitsan.watching.writes import note_unseen
@@ -16,7 +16,7 @@ _SET, _UPDATE, _INSERT, _APPEND, _REMOVE = Op.SET, Op.UPDATE, Op.INSERT, Op.APPE
 _SIZE_UNKNOWN: Final = -1
 
 
-def note_registration(watch: Watch, registration: Access, box: Location, container: object, base: object) -> None:
+def note_registration(watch: Watch, registration: Access, box: Box, container: object, base: object) -> None:
     """It stands for the write in a report, since the callback has no frame."""
     deferred: Deferred | None = box.deferred
     if deferred is None:
@@ -28,7 +28,7 @@ def note_registration(watch: Watch, registration: Access, box: Location, contain
         deferred.adds = registration
 
 
-def catch_up(watch: Watch, box: Location, container: object, base: object) -> None:
+def catch_up(watch: Watch, box: Box, container: object, base: object) -> None:
     """Comes before each access, so every stamp that is there now was there before the callback ran."""
     deferred: Deferred | None = box.deferred
     if deferred is None:

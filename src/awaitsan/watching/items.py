@@ -7,12 +7,12 @@ items that it can concern, which are listed from the first such change on.
 from typing import Final
 
 from awaitsan.rules.case import Token, agree
-from awaitsan.watching.records import Access, Location
+from awaitsan.watching.records import Access, Box, Location
 
 _MOST_REMOVALS: Final = 16
 
 
-def item_in(box: Location, key: object) -> Location | None:
+def item_in(box: Box, key: object) -> Location | None:
     item: Location | None = None if box.items is None else box.items.get(key)
     if item is not None and box.clearing is not None:
         if item.last is not None and item.last.tick < box.clearing.tick:
@@ -22,7 +22,7 @@ def item_in(box: Location, key: object) -> Location | None:
     return item
 
 
-def add_item(box: Location, item: Location) -> None:
+def add_item(box: Box, item: Location) -> None:
     if box.items is None:
         box.items = {}
     box.items[item.key] = item
@@ -32,7 +32,7 @@ def add_item(box: Location, item: Location) -> None:
         box.positions[item] = None
 
 
-def drop_item(box: Location, item: Location) -> None:
+def drop_item(box: Box, item: Location) -> None:
     if box.items is not None:
         box.items.pop(item.key, None)
     if box.stamped is not None:
@@ -43,14 +43,14 @@ def drop_item(box: Location, item: Location) -> None:
         box.positions.pop(item, None)
 
 
-def note_stamps_on(box: Location, item: Location) -> None:
+def note_stamps_on(box: Box, item: Location) -> None:
     if item.pending is not None and item.is_item:  # and no attribute, which would outlive its location here
         if box.stamped is None:
             box.stamped = {}
         box.stamped[item] = None
 
 
-def indexed_items(box: Location) -> list[Location]:
+def indexed_items(box: Box) -> list[Location]:
     item: Location
     positions = box.positions
     if positions is None:
@@ -61,7 +61,7 @@ def indexed_items(box: Location) -> list[Location]:
     return list(positions)
 
 
-def note_removal(box: Location, removal: Access) -> None:
+def note_removal(box: Box, removal: Access) -> None:
     removal.is_kept = True
     if box.removals is None:
         box.removals = []
@@ -70,7 +70,7 @@ def note_removal(box: Location, removal: Access) -> None:
     box.removals.append(removal)
 
 
-def removal_of(box: Location, key: object, member: Token) -> Access | None:
+def removal_of(box: Box, key: object, member: Token) -> Access | None:
     """The latest that took this member, by its value or its index, or that does not say what it took."""
     removal: Access
     for removal in [] if box.removals is None else box.removals[::-1]:
@@ -79,11 +79,11 @@ def removal_of(box: Location, key: object, member: Token) -> Access | None:
     return box.clearing
 
 
-def note_any_key_may_be_back(box: Location) -> None:
+def note_any_key_may_be_back(box: Box) -> None:
     box.uncleared = None
 
 
-def parts_to_clear(box: Location, clearing: Access, is_sequence: bool) -> list[Location]:
+def parts_to_clear(box: Box, clearing: Access, is_sequence: bool) -> list[Location]:
     """It passes over a key that an earlier clearing took and nobody has touched since, unless a window has it."""
     item: Location
     actor, items = clearing.actor, box.uncleared

@@ -11,7 +11,7 @@ from typing import Final, final
 from awaitsan.rules.case import Extent, Role
 from awaitsan.watching.items import add_item, drop_item, item_in
 from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to, weak_reference
-from awaitsan.watching.records import Location, Stamp
+from awaitsan.watching.records import Box, Location, Stamp
 from awaitsan.watching.values import owner_label, takes_weak_references
 
 _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
@@ -115,29 +115,36 @@ class Locations:
     def add_attribute(self, owner: object, name: str) -> Location:
         if is_class(owner):
             self._on_classes.put(address_of(name), name)
-        return self._add(owner, name, _ITEM)
+        return self._add(owner, Location(address_of(owner), name, _ITEM))
 
     def aspect(self, owner: object, marker: object) -> Location:
         """Something about an object that is no attribute, such as who last asked for a lock."""
         location = self.find(owner, marker)
-        return self._add(owner, marker, _WHOLE) if location is None else location
+        return self._add(owner, Location(address_of(owner), marker, _WHOLE)) if location is None else location
 
-    def box(self, container: object) -> Location:
-        """The container as a whole, which has its items and its shape."""
-        return self.aspect(container, None)
+    def find_box(self, container: object) -> Box | None:
+        box: Box | None = self.find(container, None)  # type: ignore[assignment]
+        return box
 
-    def shape(self, box: Location) -> Location:
+    def box(self, container: object) -> Box:
+        box = self.find_box(container)
+        if box is None:
+            box = Box(address_of(container), None, _WHOLE)
+            self._add(container, box)
+        return box
+
+    def shape(self, box: Box) -> Location:
         if box.shape is None:
             box.shape = Location(box.address, None, _SHAPE)
             box.shape.is_item, box.shape.ref = True, box.ref
         return box.shape
 
-    def find_item(self, box: Location, key: object) -> Location | None:
+    def find_item(self, box: Box, key: object) -> Location | None:
         if box.alias is not None and type(key) is str:
             return self.item(box, key)
         return item_in(box, key)
 
-    def item(self, box: Location, key: object) -> Location:
+    def item(self, box: Box, key: object) -> Location:
         if box.alias is not None and box.alias.ref is not None and type(key) is str:
             owner = box.alias.ref()
             if owner is not None:
@@ -150,18 +157,17 @@ class Locations:
             self._room -= 1
         return location
 
-    def _add(self, owner: object, key: object, extent: Extent) -> Location:
+    def _add(self, owner: object, location: Location) -> Location:
         """For a key that `find` has just missed."""
         known: Owner | None = self._owners.get(address_of(owner))
         if known is None or not known.is_of(owner):
             known = self._add_owner(owner)
-        location = Location(known.address, key, extent)
-        location.is_item, location.ref = extent is _WHOLE, known.ref
+        location.is_item, location.ref = location.extent is _WHOLE, known.ref
         if not location.is_item:
             if known.label is None or known.ref is None:
                 known.label = owner_label(owner)
             location.owner = known.label
-        known.put(address_of(key), location)
+        known.put(address_of(location.key), location)
         self._room -= 1
         return location
 
@@ -184,7 +190,7 @@ class Locations:
         if known.ref is not None:
             self._by_reference.remove(address_of(known.ref), known)
         for location in known.entries():
-            self._room += 1 if location.items is None else 1 + len(location.items)
+            self._room += _size_of(location)
             location.forget()
 
     def tidy(self) -> None:
@@ -221,16 +227,7 @@ class Locations:
 
     def _prune(self, location: Location, least: list[int]) -> int:
         """Returns how many locations remain of it."""
-        part: Location
-        count: int = 0
-        if location.items is not None:
-            for part in list(location.items.values()):
-                if self._prune(part, least):
-                    count += 1
-                else:
-                    drop_item(location, part)
-        if location.shape is not None:
-            count += self._prune(location.shape, least)
+        count: int = self._prune_parts(location, least) if isinstance(location, Box) else 0
         if count or not _may_go(location):
             return count + 1
         if _latest(location) >= least[_group_of(location)]:
@@ -239,18 +236,44 @@ class Locations:
         location.forget()
         return 0
 
+    def _prune_parts(self, box: Box, least: list[int]) -> int:
+        item: Location
+        count: int = 0
+        for item in _items_of(box):
+            if self._prune(item, least):
+                count += 1
+            else:
+                drop_item(box, item)
+        return count if box.shape is None else count + self._prune(box.shape, least)
+
+
+def _as_box(location: Location) -> Box | None:
+    return location if isinstance(location, Box) else None
+
+
+def _items_of(box: Box) -> list[Location]:
+    return [] if box.items is None else list(box.items.values())
+
+
+def _size_of(location: Location) -> int:
+    box = _as_box(location)
+    return 1 if box is None or box.items is None else 1 + len(box.items)
+
 
 def _forget_writes(location: Location) -> bool:
     """Returns whether a stamp depends on it, or on a part of it."""
-    part: Location
-    is_read: bool = location.shape is not None and _forget_writes(location.shape)
-    if location.items is not None:
-        for part in list(location.items.values()):
-            if _forget_writes(part):
+    item: Location
+    box = _as_box(location)
+    is_read: bool = False
+    if box is not None:
+        is_read = box.shape is not None and _forget_writes(box.shape)
+        for item in _items_of(box):
+            if _forget_writes(item):
                 is_read = True
             else:
-                drop_item(location, part)
-    location.last = location.clearing = location.removals = location.deferred = location.trace = None
+                drop_item(box, item)
+        box.clearing = box.removals = box.deferred = None
+    location.last = location.trace = None
     return is_read or location.pending is not None or location.stale is not None or location.carried is not None
 
 
@@ -269,14 +292,15 @@ def _may_go(location: Location) -> bool:
 
 
 def _rank(location: Location, ticks: list[list[int]]) -> None:
-    part: Location
+    item: Location
     if _may_go(location):
         ticks[_group_of(location)].append(_latest(location))
-    if location.shape is not None:
-        _rank(location.shape, ticks)
-    if location.items is not None:
-        for part in list(location.items.values()):
-            _rank(part, ticks)
+    box = _as_box(location)
+    if box is not None:
+        if box.shape is not None:
+            _rank(box.shape, ticks)
+        for item in _items_of(box):
+            _rank(item, ticks)
 
 
 def _group_of(location: Location) -> int:
@@ -290,7 +314,8 @@ def _could_have_mattered(location: Location) -> bool:
     store = None if location.last is None else location.last.blind_store()
     if location.stale or (location.carried is not None and location.ref is not None and location.cargo()):
         return True
-    if location.deferred is not None:
+    box = _as_box(location)
+    if box is not None and box.deferred is not None:
         return True
     if store is None or location.extent is not _ITEM or store.actor.task_address == 0:
         return False
@@ -298,7 +323,8 @@ def _could_have_mattered(location: Location) -> bool:
 
 
 def _latest(location: Location) -> int:
-    deferred = location.deferred
+    box = _as_box(location)
+    deferred = None if box is None else box.deferred
     if deferred is not None:
         adds, removes = deferred.adds, deferred.removes
         return max(deferred.step, 0 if adds is None else adds.tick, 0 if removes is None else removes.tick)

@@ -22,6 +22,7 @@ cdef extern from "native.h":
     object bases_of "awaitsan_bases_of"(object kind)
     bint is_descriptor "awaitsan_is_descriptor"(object value)
     bint is_class "PyType_Check"(object candidate)
+    bint is_tracked "PyObject_GC_IsTracked"(object target)
     object name_of_class "awaitsan_name_of_class"(object kind)
     bint has_weak_list "awaitsan_has_weak_list"(object kind)
     bint is_unshared "awaitsan_is_unshared"(object value)

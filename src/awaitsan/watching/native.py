@@ -13,6 +13,7 @@ IS_COMPILED = False
 Entry = TypeVar("Entry")
 
 address_of: Callable[[object], int] = id
+is_tracked: Callable[[object], bool] = gc.is_tracked
 # In the compiled build, each of these numbers changes whenever the thing in its name does. Here, 0 means unknown.
 step_version: Callable[[], int] = int
 thread_version: Callable[[], int] = int

@@ -311,9 +311,8 @@ class Deferred:
         self.adds = self.removes = None
 
 
-@final
 class Location:
-    """An attribute, a variable, an item, a container as a whole or its shape, or something in a store."""
+    """An attribute, a variable, an item, the shape of a container, or something in a store."""
 
     address: int  # of its owner
     key: object
@@ -335,22 +334,11 @@ class Location:
     carried: "list[Stamp] | None"  # stamps on other locations, whose value was put here. Some may have left
     has_untried: bool  # a stamp here is of a window that has never been contended
     tried_by: int  # the number of the latest task that was no rival to any of those
-    items: "dict[object, Location] | None"  # of a container
-    stamped: "dict[Location, None] | None"  # the items of a mapping or a set that may have pending stamps
-    uncleared: "dict[Location, None] | None"  # the items that its next clearing has to visit, if not all
-    positions: "dict[Location, None] | None"  # the items that have an index, once a change has needed them
-    clearing: Access | None  # its latest
-    removals: list[Access] | None  # the latest from a sequence, whose members seldom have a location
-    shape: "Location | None"
-    deferred: Deferred | None
-    alias: "Location | None"  # for an object's `__dict__`, a location of the object
     trace: object  # for `ordering`
 
     def __init__(self, address: int, key: object, extent: Extent) -> None:
         self.address, self.key, self.extent = address, key, extent
-        self.ref = self.last = self.pending = self.stale = self.writes = self.carried = None
-        self.items = self.stamped = self.shape = self.deferred = self.alias = self.trace = None
-        self.uncleared = self.positions = self.clearing = self.removals = None
+        self.ref = self.last = self.pending = self.stale = self.writes = self.carried = self.trace = None
         self.read_in = self.indexed = self.room = self.tried_by = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
@@ -383,7 +371,6 @@ class Location:
     def forget(self) -> None:
         """Its owner has died, or it is too long since anything happened here."""
         stamp: Stamp
-        part: Location
         # Every owner's death comes here, so it builds none of the lists that `stamps` and `cargo` would.
         following: Stamp | None = self.pending
         while following is not None:
@@ -398,14 +385,34 @@ class Location:
                     stamp.carrier = None
                     if not stamp.followers:
                         stamp.close()
+        self.last = self.trace = self.carried = None
+        self.token, self.read_in = UNKNOWN, 0
+
+
+@final
+class Box(Location):
+    """A container as a whole, which leads to its items and its shape."""
+
+    items: dict[object, Location] | None = None
+    shape: Location | None = None
+    stamped: dict[Location, None] | None = None  # the items of a mapping or a set that may have pending stamps
+    uncleared: dict[Location, None] | None = None  # the items that its next clearing has to visit, if not all
+    positions: dict[Location, None] | None = None  # the items that have an index, once a change has needed them
+    clearing: Access | None = None  # its latest
+    removals: list[Access] | None = None  # the latest from a sequence, whose members seldom have a location
+    deferred: Deferred | None = None
+    alias: Location | None = None  # for an object's `__dict__`, a location of the object
+
+    def forget(self) -> None:
+        part: Location
+        Location.forget(self)
         if self.shape is not None:
             self.shape.forget()
         if self.items:
             for part in list(self.items.values()):
                 part.forget()
-        self.items = self.stamped = self.shape = self.deferred = self.alias = None
-        self.last = self.trace = self.carried = self.uncleared = self.positions = self.clearing = self.removals = None
-        self.token, self.read_in = UNKNOWN, 0
+        self.items = self.shape = self.stamped = self.uncleared = self.positions = None
+        self.clearing = self.removals = self.deferred = self.alias = None
 
 
 @final

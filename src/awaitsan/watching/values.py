@@ -17,6 +17,7 @@ from awaitsan.watching.native import (
     is_class,
     is_identity_of,
     is_subclass,
+    is_tracked,
     name_of_class,
 )
 
@@ -119,8 +120,11 @@ def size_of(container: Any, base: Any) -> int:
 
 
 def _has_other_keys(container: Any, base: Any) -> bool:
-    """A lookup runs the `__eq__` of a stored key with the same hash. Only a small table can be searched for one."""
-    if size_of(container, base) > _MOST_KEYS_SEARCHED:
+    """A lookup runs the `__eq__` of a stored key with the same hash. Only a small table can be searched for one.
+
+    A dict that the collector does not track holds no instance of a class that is written in Python.
+    """
+    if size_of(container, base) > _MOST_KEYS_SEARCHED or not is_tracked(container):
         return False
     if type(container) is dict and has_only_plain_keys(container):
         return False

@@ -19,7 +19,7 @@ from awaitsan.rules.case import (
 from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
 from awaitsan.watching.observer import Observer
-from awaitsan.watching.records import Access, Actor, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN, Site
 from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import base_of, is_plain_key, peek_item, token_of
@@ -52,7 +52,7 @@ def note_attempt(watch: Watch, access: Access, own: Location, touched: list[Loca
         watch.hear(access, own, cause)
 
 
-def note_unnamed(watch: Watch, access: Access, box: Location, container: object) -> None:
+def note_unnamed(watch: Watch, access: Access, box: Box, container: object) -> None:
     """A write such as `update` or `popitem`. Whether it changed an item shows when that item's reader comes back.
 
     Only the first in each window is logged, or each such write would take as long as there are readers.
@@ -79,7 +79,7 @@ def note_unnamed(watch: Watch, access: Access, box: Location, container: object)
             note_stamps_on(box, item)
 
 
-def note_unseen(watch: Watch, access: Access, box: Location, container: object) -> None:
+def note_unseen(watch: Watch, access: Access, box: Box, container: object) -> None:
     """A write that is known only by its effect, and too late to say what else came before it or after."""
     location: Location
     note_any_key_may_be_back(box)
@@ -151,7 +151,7 @@ def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op
 
 
 def overwrite_item(
-    watch: Watch, site: Site, actor: Actor, item: Location, box: Location, op: Op, before: Token, token: Token
+    watch: Watch, site: Site, actor: Actor, item: Location, box: Box, op: Op, before: Token, token: Token
 ) -> bool:
     """As `overwrite`. The last writes stay as they are, since two locations may share one."""
     last = item.last
@@ -176,9 +176,7 @@ def _is_usual(watch: Watch, site: Site, actor: Actor, location: Location, token:
     return not site.is_blind or location.read_in == actor.step
 
 
-def note_write(
-    watch: Watch, access: Access, own: Location, touched: list[Location], displaced: Location | None
-) -> None:
+def note_write(watch: Watch, access: Access, own: Location, touched: list[Location], displaced: Box | None) -> None:
     """`own` is the location that the write is about. `displaced` is a container that it takes the place of."""
     location: Location
     observer: Observer
@@ -265,7 +263,7 @@ def _check_continuity(watch: Watch, access: Access, location: Location) -> None:
             stamp.close()
 
 
-def _judge_write(watch: Watch, access: Access, touched: list[Location], displaced: Location | None) -> bool:
+def _judge_write(watch: Watch, access: Access, touched: list[Location], displaced: Box | None) -> bool:
     """Returns whether the writer had read one of the locations."""
     location: Location
     stamp: Stamp
