@@ -234,3 +234,49 @@ def test_a_patch_of_a_class_that_has_been_undone_hides_nothing(project, stand_in
         asyncio.run(main(Client()))
     """)
     assert [finding["kind"] for finding in project.findings()] == ["check-then-act"] * is_racy
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize(
+    "window", ["async with Increment(): await busy()", "note = {}; fill(note); await busy(); use(note)"]
+)
+def test_a_value_in_an_object_with_no_weak_reference_outlasts_other_work(project, window, is_racy):
+    project.watch(
+        f"""
+        import asyncio
+
+        count, kept = 0, []
+
+        class Increment:
+            __slots__ = ("old",)
+
+            async def __aenter__(self):
+                self.old = count
+
+            async def __aexit__(self, *error):
+                global count
+                count = self.old + 1
+
+        def fill(note):
+            note["old"] = count
+
+        def use(note):
+            global count
+            count = note["old"] + 1
+
+        async def busy():
+            await asyncio.sleep(0)
+            for key in range(20_000):
+                kept.append({{}})
+                kept[-1][key] = True
+
+        async def handle():
+            {window}
+
+        async def main():
+            {"await asyncio.gather(handle(), handle())" if is_racy else "await handle(); await handle()"}
+
+        asyncio.run(main())
+        """
+    )
+    assert [finding["kind"] for finding in project.findings()] == ["lost-update"] * is_racy

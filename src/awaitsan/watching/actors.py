@@ -56,6 +56,7 @@ class Roster:
     outsider: Callable[[bool], Actor] | None
     on_new_task: Callable[[Actor], None] | None
     on_spawn: Callable[[Actor], None] | None
+    _has_routes: bool
     _tasks: dict[int, Actor]
     _expected: dict[int, tuple[Actor, Link | None]]  # spawns, by the address of the coroutine
     _threads: threading.local
@@ -65,7 +66,7 @@ class Roster:
     _thread_version: int
 
     def __init__(self) -> None:
-        self.is_on = False
+        self.is_on = self._has_routes = False
         self.tick = self.epoch = 0
         self.variable = ContextVar("awaitsan", default=None)
         self.registration = ContextVar("awaitsan.registration", default=None)
@@ -121,8 +122,8 @@ class Roster:
         if actor is not lane.actor or actor.is_woken or version != lane.version:
             actor.step, actor.is_woken, actor.left = self.next_tick(), False, None
             lane.actor, lane.version = actor, version
-            # asgiref routes on a thread, and copies the variable back.
-            actor.request = value_in(serving) or (actor.request if actor.is_task else None)
+            if self._has_routes:  # asgiref routes on a thread, and copies the variable back
+                actor.request = value_in(serving) or (actor.request if actor.is_task else None)
         if actor.epoch != self.epoch:
             actor.begin_epoch(self.epoch)
         if version:
@@ -193,6 +194,7 @@ class Roster:
 
     def routed(self, request: Request) -> None:
         """A framework may run the handler in a task of its own, below the task that runs the middleware."""
+        self._has_routes = True
         actor: Actor | None = self.running() if self.is_on else None
         while actor is not None:
             actor.request = request

@@ -256,6 +256,8 @@ class Holders:
             actor.loose = left or None
         if call is not None and call.stamps is not None:
             self._load_from(call.stamps, store, address_of(frame), carrier)
+        if carrier.ref is None and carrier.carried is not None:
+            actor.note_carrier(store.site, carrier)
 
     def _load_from(self, stamps: list[Stamp], store: Access, frame: int, carrier: Location) -> None:
         stamp: Stamp

@@ -279,6 +279,8 @@ def _forget_writes(location: Location) -> bool:
 
 def _may_go(location: Location) -> bool:
     """A read that a call or an object holds is never dropped."""
+    if location.is_recent_carrier and location.cargo():
+        return False
     stamp: Stamp | None = location.pending
     while stamp is not None:
         if stamp.role is not _STORE:

@@ -18,6 +18,7 @@ from awaitsan.watching.sites import Function, Site, Source, Window
 _REMOVE, _CLEAR, _STORE = Op.REMOVE, Op.CLEAR, Role.STORE
 _STORES: Final = 1  # added to an address, which is even
 _LEAST_CARRIED: Final = 32
+_MOST_CARRIERS: Final = 4
 _NO_CODE = compile("", "", "exec")
 
 
@@ -88,6 +89,9 @@ class Actor:
     loose: "list[Stamp] | None"  # read by a plain function, which is about to store the value
     carried: "list[Stamp] | None"  # some may have left their carrier
     most_carried: int  # before those are weeded out
+    carriers: (
+        "dict[Site, list[Location]] | None"  # the latest that each store has filled, of those with no weak reference
+    )
     plain_calls: "list[Call] | None"  # of a worker
     heard: "dict[Site, Access] | None"  # reads of what another actor wrote, in case something fails
     lock: "Location | None"  # the latest that it has asked for
@@ -110,7 +114,7 @@ class Actor:
         self.epoch = epoch
         self.call = self.waiter = self.not_behind = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
-        self.revisited_items = self.left = self.unprovoked = None
+        self.revisited_items = self.left = self.unprovoked = self.carriers = None
         self.generators = self.waiter_step = self.most_carried = self.opaque_items = self.left_frame = 0
 
     def real_task(self) -> object:
@@ -190,6 +194,20 @@ class Actor:
             self.carried = self.cargo()
             self.most_carried = 2 * len(self.carried)
         self.carried.append(stamp)
+
+    def note_carrier(self, site: Site, carrier: "Location") -> None:
+        """Nothing shows whether its owner lives. The latest few may, as a context manager does in its block."""
+        earlier: Location
+        if self.carriers is None:
+            self.carriers = {}
+        latest: list[Location] = self.carriers.setdefault(site, [])
+        if carrier in latest:
+            latest.remove(carrier)
+        elif len(latest) == _MOST_CARRIERS:
+            earlier = latest.pop(0)
+            earlier.is_recent_carrier = False
+        latest.append(carrier)
+        carrier.is_recent_carrier = True
 
     def descends_from(self, ancestor: "Actor", after: int) -> bool:
         """Whether `ancestor` started it, or what started it, later than this tick."""
@@ -278,6 +296,11 @@ class Access:
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = False
 
+    def repeat(self, site: Site, actor: Actor, op: Op, before: Token, token: Token, tick: int) -> None:
+        """Stands for the next write to its location, which is cheaper than a new record."""
+        self.site, self.actor, self.op, self.before, self.token = site, actor, op, before, token
+        self.tick, self.step, self.era, self.request, self.call = tick, actor.step, actor.era, actor.request, actor.call
+
     def first_of_its_run(self) -> "Access":
         """To store None once more changes nothing, so the store that did is to blame."""
         return self.heard if self.heard is not None and self.before is None and self.token is None else self
@@ -322,6 +345,7 @@ class Location:
     is_item: bool
     is_from_end: bool  # of a sequence, and has been read by a negative index
     is_per_thread: bool
+    is_recent_carrier: bool
     is_opaque: bool  # of a mapping whose items cannot be looked at
     token: Token  # what it should hold, if every write was seen
     last: Access | None  # its last write
@@ -342,6 +366,7 @@ class Location:
         self.read_in = self.indexed = self.room = self.tried_by = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
+        self.is_recent_carrier = False
 
     def stamps(self) -> "list[Stamp]":
         found = [] if self.stale is None else list(self.stale)

@@ -18,6 +18,7 @@ from awaitsan.rules.case import (
 )
 from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
+from awaitsan.watching.native import has_one_holder
 from awaitsan.watching.observer import Observer
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN, Site
@@ -142,18 +143,15 @@ def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op
         return False
     if last.continues is not None and last.actor is not actor:
         return False
-    last.before, last.key, last.is_unnamed = before, None, False
-    last.site, last.op, last.token, last.call = site, op, token, actor.call
-    last.tick, last.step = watch.roster.next_tick(), actor.step
-    last.actor, last.era, last.request = actor, actor.era, actor.request
-    location.token = token
+    last.repeat(site, actor, op, before, token, watch.roster.next_tick())
+    last.key, last.is_unnamed, location.token = None, False, token
     return True
 
 
 def overwrite_item(
     watch: Watch, site: Site, actor: Actor, item: Location, box: Box, op: Op, before: Token, token: Token
 ) -> bool:
-    """As `overwrite`. The last writes stay as they are, since two locations may share one."""
+    """As `overwrite`, but two locations may share their last write."""
     last = item.last
     if last is None or last.is_blind or actor.revisits is not None or not box.is_quiet():
         return False
@@ -161,10 +159,13 @@ def overwrite_item(
         return False
     if not _is_usual(watch, site, actor, item, token):
         return False
-    access = watch.access(site, actor, op, before, token)
-    access.key, access.call, access.is_kept, access.continues = item.key, actor.call, True, last.continues
-    item.last = box.last = access
-    item.token, box.token = token, UNKNOWN
+    box.last = None
+    if last.site is site and not last.has_stack and has_one_holder(last):
+        last.repeat(site, actor, op, before, token, watch.roster.next_tick())
+    else:
+        access = item.last = watch.access(site, actor, op, before, token)
+        access.key, access.call, access.is_kept, access.continues = item.key, actor.call, True, last.continues
+    box.last, item.token, box.token = item.last, token, UNKNOWN
     return True
 
 
