@@ -242,7 +242,8 @@ class AssignmentFlow(CallFlow):
         if isinstance(value, ast.Await):
             return type(value.value) is Call and type(value.value.func) is Attribute
         is_lookup = type(value) is Call and syntax.last_name(value) == "get"
-        return is_lookup or isinstance(value, (Attribute, Subscript))
+        is_variable = type(value) is Name and not self._is_local(value)
+        return is_lookup or is_variable or isinstance(value, (Attribute, Subscript))
 
     def _rebind(self, name: str, sources: int) -> None:
         """On a path that rebinds the only local that holds a read, nothing is derived from that read any more."""
