@@ -378,6 +378,7 @@ def test_to_ask_whether_a_task_is_done_is_no_check_of_its_result(project):
         "self.link = await TASK",
         "task = TASK; await task; self.link = task.result()",
         "await asyncio.wait([TASK]); self.link = TASK.result()",
+        "done, _ = await asyncio.wait([TASK]); self.link = done.pop().result()",
     ],
 )
 def test_two_tasks_may_store_the_result_of_a_shared_one(project, fetch, is_racy):
@@ -393,3 +394,69 @@ def test_an_item_that_is_taken_from_a_local_keeps_what_it_was_made_of(project, i
     handle = "done, _ = await asyncio.wait([asyncio.create_task(self.get())])\ncount = done.pop().result()\n"
     handle += "self.count = count + 1" if is_racy else "self.count += 1"
     assert kinds(project, True, handle, CHILDREN) == [LOST] * is_racy
+
+
+SINGLE_FLIGHT = """
+    starting, ready, made = None, asyncio.Event(), object()
+
+    async def connect(self):
+        await work()
+        return object(), 60
+
+    async def by_task(self):
+        self.starting = self.starting or asyncio.ensure_future(self.connect())
+        return await asyncio.shield(self.starting)
+
+    async def by_result(self):
+        task = self.starting = self.starting or asyncio.ensure_future(self.connect())
+        await task
+        return task.result()
+
+    async def by_event(self):
+        if self.starting:
+            await self.ready.wait()
+        else:
+            self.starting = True
+            self.made = await self.connect()
+            self.ready.set()
+        return self.made
+
+    async def further_down(self):
+        return await self.by_task()
+
+    async def fake(self):
+        return self.made
+"""
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("target", ["self.link", "self.link, self.count"])
+@pytest.mark.parametrize("helper", ["by_task", "by_result", "by_event", "further_down"])
+def test_two_tasks_may_store_what_a_helper_has_fetched_once(project, helper, target, is_racy):
+    handle = f"if self.link is None: {target} = await self.{'connect' if is_racy else helper}()"
+    assert set(kinds(project, True, handle, SINGLE_FLIGHT)) == ({CHECKED} if is_racy else set())
+
+
+@pytest.mark.parametrize(
+    "fetch",
+    [
+        "await self.by_task(); self.link = await self.fake()",
+        "self.link = await self.after_the_wait()",
+    ],
+)
+def test_work_of_its_own_after_a_shared_wait_is_done_twice(project, fetch):
+    more = f"""{SINGLE_FLIGHT}
+    async def after_the_wait(self):
+        self.starting = self.starting or asyncio.ensure_future(work())
+        await self.starting
+        return await self.fake()
+    """
+    assert kinds(project, True, f"if self.link is None: {fetch}", more) == [CHECKED]
+
+
+@is_racy_or_not
+def test_a_result_may_take_the_place_of_its_task(project, is_racy):
+    more = "async def load(self): await work(); return 1"
+    handle = "if 'k' not in self.table: self.table['k'] = asyncio.ensure_future(self.load())\nentry = self.table['k']\n"
+    handle += "count = self.count; self.count = count + await entry" if is_racy else "self.table['k'] = await entry"
+    assert kinds(project, True, handle, more) == [LOST] * is_racy

@@ -163,6 +163,7 @@ CONDITION = """
         "await self.changed.wait_for(lambda: self.free > 0)",
         "await self.changed.wait_for(self.has_room)",
         "room = await self.changed.wait_for(lambda: self.free)",
+        "await self.changed.wait_for(predicate=self.has_room)",
     ],
 )
 def test_the_predicate_of_a_condition_is_a_check(project, wait, is_racy):
@@ -181,6 +182,36 @@ def test_the_predicate_of_a_condition_checks_again(project, is_racy):
         await self.give_back()
     """
     assert kinds(project, True, "await asyncio.gather(self.use(), self.use())", more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("options", [[], ["--predict"]])
+@pytest.mark.parametrize(
+    "wait", ["await self.changed.wait_for(lambda: ROOM)", "while not (ROOM): await self.changed.wait()"]
+)
+def test_only_the_last_look_for_room_counts(project, wait, options, is_racy):
+    more = f"""
+    changed = asyncio.Condition()
+
+    async def use(self, rounds):
+        async with self.changed:
+            {wait.replace("ROOM", "self.others or len(self.members) < 3")}
+            link = self.others.pop() if self.others else object()
+        GAP
+        self.members.add(link)
+        for _ in range(rounds): await work()
+        async with self.changed:
+            self.members.remove(link)
+            self.others.append(link)
+            self.changed.notify()
+    """
+    found = kinds(project, is_racy, "await asyncio.gather(self.use(1), self.use(9))", more, options)
+    assert set(found) == ({CHECKED} if is_racy else set())
+
+
+def test_what_another_wait_for_has_run_before_it_waited_is_no_check(project):
+    more = "async def wait_for(self, start): await start()"
+    assert kinds(project, True, "await self.wait_for(lambda: work(self.count)); self.count += 1", more) == []
 
 
 def test_what_another_wait_for_returns_is_no_check(project):

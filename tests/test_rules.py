@@ -49,6 +49,7 @@ KEYED = LOST | {
 }
 ANY_KEY = {"other_has_key_of_then": False, "other_is_keyed": False}
 PUT_BACK = {"first_seen": OBJECT, "then_now": OBJECT, "then_token": OBJECT}
+RESULT_FOR_TASK = {"then_stores_shared_result": True, "first_seen": OBJECT, "then_now": 1, "then_token": 1}
 DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
 
 
@@ -72,6 +73,8 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         (PUT_BACK, E.SAME_OBJECT),
         *((PUT_BACK | {fact: ANOTHER}, None) for fact in PUT_BACK),
         (dict.fromkeys(PUT_BACK, 0), None),
+        (RESULT_FOR_TASK, E.SAME_RESULT),
+        *((RESULT_FOR_TASK | {fact: 0}, None) for fact in RESULT_FOR_TASK),
         ({"flow_is_reread": True}, E.FRESH_READ),
         ({"flow_is_found_again": True}, None),
         ({"flow_is_found_again": True, "other_op": Op.REMOVE}, E.RECHECKED),
@@ -156,6 +159,7 @@ ROOM = {
 }
 WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_of_then": True}
 RESTARTED = {"flow_awaited": True, "then_op": Op.SET, "first_seen": OBJECT, "then_now": ANOTHER, "then_token": 3j}
+UNPACKED = {"then_stores_shared_result": True, "then_token": UNKNOWN, "other_is_at_site_of_then": True}
 TAKEN_LATE = {"then_leaves_it_empty": True, "flow_is_seen_again": True}
 FOR_A_KEY = {
     "first_is_before_a_key": True,
@@ -191,6 +195,9 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"first_follows_own_update": True, "then_counts_out": True}, E.RESERVED),
         ({"then_stores_shared_result": True}, None),
         ({"then_stores_shared_result": True, "then_now": OBJECT}, E.SAME_RESULT),
+        (UNPACKED, E.SAME_RESULT),
+        *((UNPACKED | change, None) for change in ({"then_token": OBJECT}, {"other_is_at_site_of_then": False})),
+        (UNPACKED | {"then_stores_shared_result": False}, None),
         ({"flow_is_reread": True}, None),
         ({"flow_is_reread": True, "then_now": OBJECT}, E.SAME_OBJECT),
         (TAKEN_LATE | {"first_seen": 3j}, E.TOLERANT),

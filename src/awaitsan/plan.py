@@ -159,6 +159,7 @@ class FunctionPlan(NamedTuple):
     acquired: Sources  # waits for a lock
     awaited: Sources  # tested, and then awaited or asked to do something that is
     busy: Sources  # tests whose branch does more than wait and store a constant
+    joined: Sources  # awaits of what others can wait for too, with no work of its own after them
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]
     suspensions: tuple[int, ...]  # their lines, in order

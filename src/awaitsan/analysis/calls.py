@@ -29,14 +29,14 @@ class CallFlow(ComparisonFlow):
             self.facts.handed |= self.contents(syntax.spelling(node.value))
             self.lend(sources)
         work = _unwrapped(node.value)
-        self.joined |= own if self._is_shared(work) else 0
+        self._note_join(work, own)
         if self.enclosing:
             text = syntax.spelling(work.func.value if type(work) is Call and type(work.func) is Attribute else work)
             self.facts.awaited |= self.enclosing & (self.reads_of.get(text, 0) | self.locals.get(text, 0))
         self.suspend(node)
         self.act(sources & ~own)
         if _waits_until(work, type(self.statement) is ast.Expr):  # as `while not predicate(): await condition.wait()`
-            test = self.close(own)
+            test = self.facts.predicates[node] = self.close(own)
             self.facts.branched |= test
             self.facts.polled |= test
             self.exited |= test
@@ -44,6 +44,21 @@ class CallFlow(ComparisonFlow):
             self._note_passed(node.value, sources & ~own | self.guards)
         # What comes back is derived from the arguments, but a branch on it is no branch on them.
         return self.derived(sources) | own
+
+    def _note_join(self, work: ast.expr, own: int) -> None:
+        """Whether the await is of a task, a future or an event that others can wait for too."""
+        match work:
+            case Call(func=Attribute(attr="wait"), args=[ast.List() | ast.Set() | ast.Tuple() as tasks]):
+                is_joined = any(map(self._is_shared, tasks.elts))
+            case Call(func=Attribute(attr="wait", value=event), args=[]):
+                is_joined = self._is_shared(event)
+            case _:
+                is_joined = self._is_shared(work)
+        if is_joined:
+            self.joined |= own
+            self.facts.joined |= own
+        else:
+            self.facts.joined &= self.passed_by
 
     def _is_shared(self, node: ast.expr) -> bool:
         if type(node) is Name:
@@ -253,6 +268,8 @@ def _waits_until(work: ast.expr, is_result_dropped: bool) -> bool:
     match work:
         case Call(func=Attribute(attr="wait_for"), args=[given], keywords=[]):
             return is_result_dropped or type(given) is ast.Lambda
+        case Call(func=Attribute(attr="wait_for"), args=[], keywords=[ast.keyword(arg="predicate")]):
+            return True
     return False
 
 

@@ -57,6 +57,7 @@ class FunctionFacts:
     acquired: Sources = 0
     awaited: Sources = 0
     busy: Sources = 0
+    joined: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)
@@ -71,6 +72,7 @@ class FunctionFacts:
     passed_to: dict[tuple[str, int], Sources] = field(default_factory=dict)
     read_back: dict[ast.AST, tuple[SiteFacts, int]] = field(default_factory=dict)  # stores, each with a line that reads
     searched: dict[ast.AST, ast.expr] = field(default_factory=dict)  # by each `in`, the container that it looks in
+    predicates: dict[ast.AST, Sources] = field(default_factory=dict)  # by each await of a condition's `wait_for`
     written: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)
     # The rest are by statement.

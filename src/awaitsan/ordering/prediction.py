@@ -8,7 +8,7 @@ from awaitsan.ordering.clocks import Clock, Hold, clock_of
 from awaitsan.rules import verdict
 from awaitsan.rules.case import READS, Op, Role
 from awaitsan.watching.encounter import Encounter
-from awaitsan.watching.influence import influences_on
+from awaitsan.watching.influence import influences_on, rests_on_other_stamps
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Link, Stamp, link_at
 from awaitsan.watching.sites import Site, Source
@@ -33,6 +33,8 @@ class Exposure:
         self.first, self.then, self.moment = first.snapshot(), then, moment
         self.holds, self.statement = holds, first.site.plan.statement
         self._waiter, self._encounter = then.actor.waiter, None
+        if rests_on_other_stamps(first):  # they go with their call
+            self.encounter()
 
     def encounter(self) -> Encounter:
         if self._encounter is None:

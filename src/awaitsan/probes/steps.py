@@ -80,6 +80,20 @@ class StepProbe(Mutator):
         except Exception as error:
             fault(error)
 
+    def satisfied(self, result: Any) -> Any:
+        """A wait for a predicate has ended. Only its last run counts, which may have read less than those before."""
+        stamp: Stamp
+        try:
+            call = self._call()
+            if call is not None and call.stamps is not None:
+                step = self.roster.running().step
+                for stamp in call.stamps:
+                    if stamp.call is call and stamp.step != step and stamp.source.overlaps(self.source):
+                        stamp.release()
+        except Exception as error:
+            fault(error)
+        return result
+
     def finish(self, value: Any) -> Any:
         """The right side of `x += await f()` is ready, and the store comes next."""
         stamp: Stamp

@@ -64,6 +64,7 @@ class Catalog:
             acquired=facts.acquired,
             awaited=facts.awaited,
             busy=facts.busy,
+            joined=facts.joined,
             captured=facts.captured,
             wait_lines=facts.wait_lines,
             suspensions=tuple(sorted(facts.suspensions)),

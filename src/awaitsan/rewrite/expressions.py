@@ -103,6 +103,8 @@ class ExpressionRewriter:
             built = self._membership(node, sites["item"])
         elif type(node) not in _LEAVES:
             built = self.operation(node, self.descend(node), sites)
+            if predicate := self.facts.predicates.get(node):
+                built = call(self.step(node, bit=predicate), "satisfied", node, built)
         if birth := self.scope.births.get(node):
             built = call(self.catalog.births(), birth, node, built)
         if "whole" in sites:

@@ -50,7 +50,8 @@ def excuse(case: Case) -> Excuse | None:
         return None if _changes_checked_container(case) else Excuse.STILL_HOLDS
     if _is_still_there(case):
         return Excuse.STILL_HOLDS
-    if then.stores_shared_result and agree(then.now, then.token):
+    is_unpacked_alike = then.token is UNKNOWN and other.is_at_site_of_then
+    if then.stores_shared_result and (agree(then.now, then.token) or is_unpacked_alike):
         return Excuse.SAME_RESULT
     is_constant = then.is_constant or is_scalar(then.token)
     repeats_no_work = flow.polled or flow.is_idle or other.is_awaited or then.notes_a_failure

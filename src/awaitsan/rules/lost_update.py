@@ -1,6 +1,6 @@
 """The task overwrites another actor's write, because of what it read before that write."""
 
-from awaitsan.rules.case import ABSENT, OVERWRITES, REMOVALS, UNKNOWN, Case, Excuse, Extent, Op, Role
+from awaitsan.rules.case import ABSENT, OVERWRITES, REMOVALS, UNKNOWN, Case, Excuse, Extent, Op, Role, agree
 
 
 def excuse(case: Case) -> Excuse | None:
@@ -25,6 +25,9 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.OTHER_KEY
     if case.puts_back_its_object:
         return Excuse.SAME_OBJECT
+    # The result takes the place of the task that it read. Equal numbers that come from a number would be a lost update.
+    if then.stores_shared_result and agree(then.now, then.token) and type(first.seen) is complex:
+        return Excuse.SAME_RESULT
     if flow.is_reread:
         return Excuse.FRESH_READ
     if flow.derived and not then.is_del:

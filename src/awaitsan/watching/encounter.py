@@ -15,6 +15,7 @@ from awaitsan.rules.case import (
 )
 from awaitsan.watching.influence import (
     Influences,
+    comes_from_a_join,
     flow_between,
     stores_what_it_read,
     was_read_by_the_callee,
@@ -29,7 +30,7 @@ class Encounter:
 
     def __init__(self, stamp: Stamp, then: Access, influences: Influences, replaces: bool = False) -> None:
         self.stamp, self.access = stamp, then
-        self.first, self.then = _first(stamp), _then(stamp, then, replaces)
+        self.first, self.then = _first(stamp), _then(stamp, then, influences, replaces)
         self.flow, self._reread_at = flow_between(stamp, then, influences)
         self._is_fresh = then.site.is_fresh and stamp.actor.is_task
         self._may_skip_it = bool(then.site.plan.flags & plan.PERHAPS)
@@ -101,7 +102,7 @@ def _is_construction(stamp: Stamp) -> bool:
     return False
 
 
-def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
+def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) -> Then:
     site, flags = then.site, then.site.plan.flags
     is_tested = is_repeated = False
     if stamp.role is Role.STORE and then.op in (Op.READ, Op.USE):
@@ -124,7 +125,7 @@ def _then(stamp: Stamp, then: Access, replaces: bool) -> Then:
         is_dereferenced=site.is_dereferenced,
         is_constant=bool(flags & plan.CONSTANT),
         counts_out=bool(flags & plan.COUNTS_OUT),
-        stores_shared_result=bool(flags & plan.JOINED),
+        stores_shared_result=bool(flags & plan.JOINED) or comes_from_a_join(stamp, influences),
         notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
         saves_old_value=bool(flags & plan.SAVED),
         moves_old_value=bool(flags & plan.MOVED),

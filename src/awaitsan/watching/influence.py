@@ -212,6 +212,15 @@ def _was_acquiring(stamp: Stamp) -> bool:
     return source is not None and bool(source.bit & source.function.plan.acquired)
 
 
+def comes_from_a_join(stamp: Stamp, influences: Influences) -> bool:
+    """Whether the written value is from the call in which the task, however far down, waited for shared work."""
+    where = stamp.suspended
+    if not stamp.was_joining or where is None or where.source is None:
+        return False
+    holder = influence_at(where.source, where.frame, influences)
+    return holder is not None and bool(holder.data & where.source.bit)
+
+
 def _did_wait(stamp: Stamp, test: Source) -> bool:
     where = stamp.suspended
     if where is None or where.function is not test.function:
@@ -227,6 +236,12 @@ def was_at_a_block(stamp: Stamp, holder: Source) -> bool:
     where = stamp.suspended
     point = where.source.point if where is not None and where.source is not None else None
     return point is not None and point.header and where is not None and where.function is holder.function
+
+
+def rests_on_other_stamps(stamp: Stamp) -> bool:
+    """Whether one of the next two functions could find something among those of its call."""
+    is_tested_argument = stamp.site.is_passed_on and stamp.site.source.is_branched
+    return stamp.call is not None and (stamp.call.has_reserved or is_tested_argument)
 
 
 def _has_reserved(stamp: Stamp) -> bool:

@@ -472,6 +472,7 @@ class Stamp:
     is_dropped: bool  # the local that held the value was rebound
     is_handed: bool  # after its store, the task gave the owner away
     is_in_a_task: bool  # its holder has a task whose result it is, and may test that for other things
+    was_joining: bool  # when another wrote, the task was waiting for what others can wait for too
     rechecked_at: int
     found_at: int  # when the task last tested that the key is still there
     seen_at: int  # when it last read all that is there
@@ -497,6 +498,7 @@ class Stamp:
         self.found_at = self.seen_at = 0
         self.is_open = self.is_stale = self.is_indexed = self.follows_own_update = self.is_in_a_task = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
+        self.was_joining = False
 
     def twin(self) -> "Stamp":
         """The same access, on no location yet."""

@@ -125,6 +125,7 @@ class Source:
     is_polled: bool
     is_used: bool
     is_measured: bool
+    is_joined: bool
     window: Window | None
 
     def __init__(self, function: Function, bit: Sources, point: Point | None) -> None:
@@ -140,6 +141,7 @@ class Source:
         self.is_polled = bool(bit & planned.polled)
         self.is_used = bool(bit & planned.used)
         self.is_measured = bool(bit & planned.measured)
+        self.is_joined = bool(bit & planned.joined)
         self.window = None
         for window in function.windows:
             if bit & window.plan.sources:

@@ -329,6 +329,7 @@ def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
 def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
     if stamp.actor is not watch.roster.running():
         stamp.suspended = watch.calls.position_of(stamp.call or stamp.actor.call)
+        stamp.was_joining = watch.calls.is_joining(stamp.actor)
         if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
             stamp.awaited = writer.number
     stamp.go_stale()
