@@ -217,3 +217,39 @@ def test_what_another_wait_for_has_run_before_it_waited_is_no_check(project):
 def test_what_another_wait_for_returns_is_no_check(project):
     more = "async def wait_for(self, key): return self.count"
     assert kinds(project, True, "key = 1; seen = await self.wait_for(key); GAP; self.count += 1", more) == []
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(("table", "take"), [("members", ".add(port)"), ("table", "[port] = object()")])
+@pytest.mark.parametrize(
+    "search",
+    [
+        "port = 1\nwhile port in TABLE: port += 1",
+        "for port in range(9):\n    if port not in TABLE: break",
+        "for port in range(9):\n    if port not in TABLE: break\nelse: return",
+        "port = 0\nwhile True:\n    port += 1\n    if port not in TABLE: break",
+    ],
+)
+def test_a_search_for_a_free_key_governs_what_follows(project, search, table, take, is_racy):
+    handle = f"{search}\nGAP\nTABLE{take}".replace("TABLE", f"self.{table}")
+    assert kinds(project, is_racy, handle) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "while self.count: await asyncio.sleep(0)",
+        "async with self.changed: await self.changed.wait_for(lambda: not self.count)",
+    ],
+)
+def test_two_tasks_that_wait_for_a_flag_may_not_both_take_it(project, wait, is_racy):
+    handle = f"{wait}\nGAP\nself.count = 1\nawait work()\nself.count = 0\n"
+    handle += "async with self.changed: self.changed.notify()"
+    assert kinds(project, is_racy, handle, CONDITION) == [CHECKED] * is_racy
+
+
+def test_two_loops_that_poll_for_a_key_may_both_add_it(project):
+    assert (
+        kinds(project, True, "while 2 not in self.members:\n    await work(self.link)\n    self.members.add(2)") == []
+    )

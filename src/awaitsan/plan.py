@@ -162,6 +162,7 @@ class FunctionPlan(NamedTuple):
     joined: Sources  # awaits of what others can wait for too, with no work of its own after them
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]
+    gates: Mapping[Sources, int]  # tests that end a loop and govern what follows, each with the loop's last line
     suspensions: tuple[int, ...]  # their lines, in order
     skips: tuple[Skip, ...]
     operands: tuple[tuple[Statement, Sources], ...]  # what each statement works on

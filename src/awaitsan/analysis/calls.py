@@ -39,7 +39,7 @@ class CallFlow(ComparisonFlow):
             test = self.facts.predicates[node] = self.close(own)
             self.facts.branched |= test
             self.facts.polled |= test
-            self.exited |= test
+            self.pass_gate(test, node)
         if type(node.value) is Call:
             self._note_passed(node.value, sources & ~own | self.guards)
         # What comes back is derived from the arguments, but a branch on it is no branch on them.

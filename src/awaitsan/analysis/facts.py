@@ -60,6 +60,7 @@ class FunctionFacts:
     joined: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
+    gates: dict[Sources, int] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)
     skips: set[Skip] = field(default_factory=set)
     handlers: dict[ast.AST, tuple[int, int, tuple[str, ...]]] = field(default_factory=dict)

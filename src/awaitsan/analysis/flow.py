@@ -202,7 +202,9 @@ class FunctionFlow(AssignmentFlow):
         self.validated &= ~just_chosen
         self._rounds[node] = Path({name: self.locals.get(name, 0) for name in last.bindings}, self.aged, 0, True)
         if isinstance(node, ast.While) and all(_only_waits(item) for item in node.body):
-            self.exited |= test  # what follows a loop that only waits relies on the awaited condition
+            self.pass_gate(test, node)
+        else:  # as in a search for a key that is free
+            self.pass_gate((test & ~chosen | leaving & breaking) & self.membership_tests, node)
         earlier_exits, ending = self.exited, self._branch(node.orelse, breaking)
         if ending.falls_through and self.suspends(node.orelse):
             self.exited &= earlier_exits | ~breaking  # as after an `if` that waits

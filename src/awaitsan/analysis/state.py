@@ -193,6 +193,12 @@ class FlowState:
         """Something happens here that stale sources could spoil."""
         self.facts.wanted |= (data | self.guards | self.waits) & self.aged
 
+    def pass_gate(self, tests: int, loop: ast.expr | ast.stmt) -> None:
+        """What follows the loop relies on the tests that ended it."""
+        if tests:
+            self.exited |= tests
+            self.facts.gates[tests] = loop.end_lineno or loop.lineno
+
     def whereabouts(self, text: str) -> int:
         """The flags that say where the value of a location has gone in this step."""
         return (plan.SAVED if text in self.saved else 0) | (plan.MOVED if text in self.moved else 0)

@@ -67,6 +67,7 @@ class Catalog:
             joined=facts.joined,
             captured=facts.captured,
             wait_lines=facts.wait_lines,
+            gates=facts.gates,
             suspensions=tuple(sorted(facts.suspensions)),
             skips=tuple(facts.skips),
             operands=tuple([(facts.statements[item], sources) for item, sources in facts.operands.items()]),

@@ -54,7 +54,9 @@ def excuse(case: Case) -> Excuse | None:
     if then.stores_shared_result and (agree(then.now, then.token) or is_unpacked_alike):
         return Excuse.SAME_RESULT
     is_constant = then.is_constant or is_scalar(then.token)
-    repeats_no_work = flow.polled or flow.is_idle or other.is_awaited or then.notes_a_failure
+    # Two tasks that both get past one loop have not closed it: each takes the place that it found free.
+    is_polling = flow.polled and not (flow.is_past_its_loop and other.is_at_site_of_then)
+    repeats_no_work = is_polling or flow.is_idle or other.is_awaited or then.notes_a_failure
     if is_constant and agree(then.now, then.token) and repeats_no_work:
         return Excuse.SAME_CONSTANT
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None

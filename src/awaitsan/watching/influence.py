@@ -161,7 +161,7 @@ def influence_at(source: Source, frame: int, influences: Influences) -> Influenc
 
 def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Flow, int]:
     """Also the tick of the latest other read that feeds the write."""
-    derived = governed = waited = awaited = handed = lent = is_idle = queued = False
+    derived = governed = waited = awaited = handed = lent = is_idle = queued = is_past = False
     polled = stamp.site.source.is_polled
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
         if (influence := influence_at(source, frame, influences)) is not None:
@@ -176,6 +176,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
                 lent |= bool(planned.lent & bit)
             queued |= bool(influence.passed & bit) and was_at_a_block(stamp, source)
             polled |= source.is_polled
+            is_past |= _is_past_its_loop(influence, bit)
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
             awaited |= bool(planned.awaited & bit)
     reread_at = 0
@@ -187,12 +188,17 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
     reserved = governed and _has_reserved(stamp)
     flow = Flow(
-        has_suspended, derived, governed, waited, awaited, handed, polled, reserved, cuts, is_idle, queued, lent=lent
+        has_suspended, derived, governed, waited, awaited, handed, polled, is_past, reserved, cuts, is_idle, queued
     )
     is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and _was_acquiring(stamp)
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
-    return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again), reread_at
+    return flow._replace(lent=lent, is_restored=is_restored, is_measured_again=is_measured_again), reread_at
+
+
+def _is_past_its_loop(holder: Influence, test: Sources) -> bool:
+    line = holder.statement[0] if holder.statement else 0
+    return any(tests & test and line > last for tests, last in holder.function.plan.gates.items())
 
 
 def _went_only_to_be_changed(stamp: Stamp, then: Access, holder: Influence, bit: Sources) -> bool:
