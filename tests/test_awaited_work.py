@@ -460,3 +460,31 @@ def test_a_result_may_take_the_place_of_its_task(project, is_racy):
     handle = "if 'k' not in self.table: self.table['k'] = asyncio.ensure_future(self.load())\nentry = self.table['k']\n"
     handle += "count = self.count; self.count = count + await entry" if is_racy else "self.table['k'] = await entry"
     assert kinds(project, True, handle, more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("depth", [1, 2, 20])
+def test_the_writes_of_an_awaited_childs_awaited_child_are_the_tasks_own(project, depth, is_racy):
+    project.watch(f"""
+        import asyncio
+
+        class Client:
+            link = None
+
+            async def connect(self, depth):
+                if depth == 0:
+                    self.link = object()
+                elif depth == 1 and {is_racy}:
+                    self.started = asyncio.create_task(self.connect(0))
+                    await asyncio.sleep(0)
+                else:
+                    await asyncio.gather(self.connect(depth - 1))
+
+            async def use(self):
+                if self.link is None:
+                    await self.connect({depth})
+                    self.link = object()
+
+        asyncio.run(Client().use())
+    """)
+    assert [finding["kind"] for finding in project.findings()] == ["check-then-act"] * is_racy

@@ -1,6 +1,7 @@
 """A verdict does not depend on how long the process has run."""
 
 import pytest
+from handlers import kinds
 
 PROGRAM = """
 import asyncio, contextlib
@@ -280,3 +281,54 @@ def test_a_value_in_an_object_with_no_weak_reference_outlasts_other_work(project
         """
     )
     assert [finding["kind"] for finding in project.findings()] == ["lost-update"] * is_racy
+
+
+@pytest.mark.parametrize(
+    ("keys", "use", "findings", "forgotten"),
+    [
+        (9, "table[0]", 1, 0),
+        (9000, "table[0]", 0, 1),
+        (9000, "table.get(0)", 0, 0),
+        (9000, "raise KeyError", 0, 0),
+    ],
+)
+def test_an_error_whose_cause_may_have_been_forgotten_is_counted(project, keys, use, findings, forgotten):
+    project.watch(f"""
+        import asyncio
+
+        async def use(table):
+            await asyncio.sleep(0)
+            {use}
+
+        async def handle(table):
+            await use(table)
+
+        async def empty(table):
+            for key in range({keys}):
+                del table[key]
+
+        async def main(table):
+            await asyncio.gather(handle(table), empty(table), return_exceptions=True)
+
+        asyncio.run(main(dict.fromkeys(range({keys}))))
+    """)
+    assert (len(project.findings()), project.records("summary")[-1]["forgotten"]) == (findings, forgotten)
+
+
+@pytest.mark.parametrize(
+    ("window", "expected"),
+    [
+        ("if self.link is None: await work(); self.down(DEPTH, self.connect)", ["check-then-act"]),
+        ("count = self.count; await work(); self.relay(DEPTH, count + 1)", ["lost-update"]),
+        ("count = self.down(DEPTH, lambda: self.count); await work(); self.count = count + 1", ["lost-update"]),
+        ("if not self.link: await work(); self.down(DEPTH, lambda: self.link) or self.connect()", []),
+    ],
+)
+@pytest.mark.parametrize("depth", [1, 60])
+def test_the_depth_of_plain_calls_changes_no_verdict(project, depth, window, expected):
+    more = """
+    def down(self, depth, last): return self.down(depth - 1, last) if depth else last()
+    def relay(self, depth, count): self.relay(depth - 1, count) if depth else self.put(0, 0, count)
+    def connect(self): self.link = object()
+    """
+    assert kinds(project, True, window.replace("DEPTH", str(depth)), more) == expected

@@ -42,6 +42,13 @@ async def generators(number):
             await asyncio.sleep(0)
             break
 
+async def gathers(number):
+    things, total = [Thing(), Thing()], 0
+    for thing in things * 2:
+        total += thing.count
+    await asyncio.sleep(0)
+    thing.count = total
+
 async def main():
     for _ in range(3):
         for number in range({rounds}):
@@ -55,7 +62,7 @@ ROUNDS = 600
 
 
 @pytest.mark.parametrize("options", ["", "--predict --strict", "--provoke"])
-@pytest.mark.parametrize("work", ["windows", "cancelled", "generators"])
+@pytest.mark.parametrize("work", ["windows", "cancelled", "generators", "gathers"])
 def test_a_task_that_has_ended_leaves_nothing_behind(project, work, options):
     _, before, after = map(int, project.watch(PROGRAM.format(work=work, rounds=ROUNDS), *options.split()).split())
     assert after - before < ROUNDS

@@ -94,7 +94,7 @@ class SitePlan(NamedTuple):
     last_line: int  # of a statement with a body, the end of that body
     flags: int
     bit: Sources  # the source that a read here is
-    data: Sources  # what a written value comes from
+    data: Sources  # what a written value comes from; where a loop repeats a statement, what it keeps of each round
     guards: Sources  # the branches that govern it
     waits: Sources  # tests that only decided whether to wait, earlier on
     statement: Statement

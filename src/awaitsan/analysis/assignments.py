@@ -37,6 +37,8 @@ class AssignmentFlow(CallFlow):
 
     def assign(self, target: ast.expr, sources: int, value: ast.expr | None) -> None:
         if type(target) is Name and not self.sharing(target.id):
+            if self.loop and self.locals.get(target.id, 0) & sources and syntax.mentions(value, target.id):
+                self.collected |= sources
             self._rebind(target.id, sources)
             if value is not None and syntax.is_none(value):
                 self.blanks |= {target.id}
@@ -58,6 +60,7 @@ class AssignmentFlow(CallFlow):
         if type(target) is Name and not self.sharing(target.id):
             sources = self.value(node.value)
             self.bind(target.id, self.locals.get(target.id, 0) | sources)
+            self.collected |= sources
             if self._may_change_in_place(node, target):
                 self.note_write(target.id, 0)
                 self.note_added(

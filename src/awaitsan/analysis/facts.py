@@ -81,4 +81,5 @@ class FunctionFacts:
     operands: dict[ast.AST, Sources] = field(default_factory=dict)
     dropped: dict[ast.AST, Sources] = field(default_factory=dict)
     kept: dict[ast.AST, SiteFacts] = field(default_factory=dict)
-    repeated: set[ast.AST] = field(default_factory=set)
+    repeated: dict[ast.AST, ast.AST] = field(default_factory=dict)  # the innermost loop that runs it again
+    gathered: dict[ast.AST, Sources] = field(default_factory=dict)  # by a `for`: every round of these matters after it

@@ -4,6 +4,8 @@ import ast
 from ast import Attribute, Call, Name, Subscript
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
+from operator import or_
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
@@ -22,9 +24,10 @@ def analyse(scope: Scope) -> FunctionFacts:
     facts = flow.facts
     for site in facts.sites.values() if flow.compared else ():
         site.flags |= plan.COMPARED if site.bit & flow.compared else 0
+    facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
     if scope.can_suspend:
         flow.note_tested_counts()
-    facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
+        flow.note_gathered()
     facts.wanted = flow.whole_bits(facts.wanted)
     facts.threaded = 0 if scope.can_suspend else flow.whole_bits(facts.threaded)
     facts.carried = flow.whole_bits(facts.carried)
@@ -43,6 +46,7 @@ class FunctionFlow(AssignmentFlow):
         self._loop_exits: list[tuple[int, int, int]] = []
         self._jumps: list[list[Path]] = []
         self._is_in_a_nest = False
+        self._gatherings: dict[ast.AST, tuple[int, int]] = {}  # what outlasts the rounds, and how many acts came before
 
     def walk(self) -> None:
         if isinstance(self.scope.node, ast.Lambda):
@@ -50,12 +54,22 @@ class FunctionFlow(AssignmentFlow):
         else:
             self.block(self.scope.node.body)
 
+    def note_gathered(self) -> None:
+        """Once the walk has ended."""
+        facts = self.facts
+        later = [*accumulate(reversed(self.acts), or_, initial=facts.returned)][::-1]
+        for loop, (lasting, earlier_acts) in self._gatherings.items():
+            if gathered := lasting & self.whole_bits(later[earlier_acts]):
+                facts.gathered[loop] = gathered
+                if loop in facts.repeated:  # it then begins afresh
+                    facts.evaluated[loop] = facts.evaluated.get(loop, 0) | gathered
+
     def block(self, body: Sequence[ast.stmt]) -> bool:
         falls_through = True
         for node in body:
             self.statement = node
-            if self.loop_depth or type(node) is ast.While:
-                self.facts.repeated.add(node)
+            if loop := node if type(node) is ast.While else self.loop:
+                self.facts.repeated[node] = loop
             # With no wait before it, `continue` only skips an item.
             if self._loop_exits and (type(node) in _ENDS or (type(node) is ast.Continue and self.suspends(body))):
                 self._note_end_of_round()
@@ -131,6 +145,7 @@ class FunctionFlow(AssignmentFlow):
         if paths[0].falls_through and paths[1].falls_through:
             for name in _given_constants(node.body + node.orelse):
                 self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
+                self.collected |= 0 if node.orelse else test
             if self.blanks:
                 self._note_filled(node.test, test, paths[0].bindings.keys() ^ paths[1].bindings.keys())
             if test and not node.orelse and node in self.scope.suspending:
@@ -193,9 +208,9 @@ class FunctionFlow(AssignmentFlow):
             items |= self._header(node, items)
         self._loop_exits.append((self.enclosing, 0, 0))
         self._jumps.append([])
-        self.loop_depth += 1
+        outer, self.loop, before = self.loop, node, self.seen
         last = self.explore(partial(self._round, node, items, just_chosen), test)
-        self.loop_depth -= 1
+        self.loop = outer
         _, leaving, breaking = self._loop_exits.pop()
         self.exited &= ~leaving | self.choosers
         self.merge([self.stay(), last, *self._jumps.pop()])
@@ -205,6 +220,9 @@ class FunctionFlow(AssignmentFlow):
             self.pass_gate(test, node)
         else:  # as in a search for a key that is free
             self.pass_gate((test & ~chosen | leaving & breaking) & self.membership_tests, node)
+        if type(node) is ast.For:  # the other loops may never end, nor may what they gather
+            lasting = self.collected | self.exited | (breaking if node.orelse else 0)
+            self._gatherings[node] = self.whole_bits(lasting) & self.seen & ~before, len(self.acts)
         earlier_exits, ending = self.exited, self._branch(node.orelse, breaking)
         if ending.falls_through and self.suspends(node.orelse):
             self.exited &= earlier_exits | ~breaking  # as after an `if` that waits

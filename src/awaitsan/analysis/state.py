@@ -35,7 +35,7 @@ def _owner_and_name(text: str) -> tuple[str, str]:
 _OF_THE_PLACE = (
     *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
     *("saved", "cleared", "built", "enclosing", "exited", "choosers", "overturned", "waits", "context", "shadowed"),
-    *("loop_depth", "moved", "passed_by", "blanks"),
+    *("loop", "moved", "passed_by", "blanks"),
 )
 _place_of = attrgetter(*_OF_THE_PLACE)
 
@@ -45,7 +45,7 @@ class FlowState:
     __slots__ = (
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
-        *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched"),
+        *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
         *_OF_THE_PLACE,
     )
 
@@ -58,6 +58,8 @@ class FlowState:
         self.given_to: dict[int, int] = {}  # by the source of a call, whose result may be work that is awaited later
         self.compared = 0  # with something other than a constant
         self.enclosed = 0  # in an inner function
+        self.collected = 0  # added to what a local held already
+        self.acts: list[int] = []  # the stale sources that bear on each act, in order
         self.joined = 0  # results of work that is kept in shared state
         # Each `+=` and `-=`, with its step and the sources before it, by its target, operator and operand.
         self.counts: dict[tuple[str, type, str], list[tuple[SiteFacts, int, int]]] = {}
@@ -96,7 +98,7 @@ class FlowState:
         self.waits = 0
         self.context = 0  # flags that every site here inherits
         self.shadowed: frozenset[str] = frozenset()
-        self.loop_depth = 0
+        self.loop: ast.AST | None = None  # the innermost
         for name in self.facts.parameters:
             self.locals[name.lstrip("*^")] = self._bit_for((None, name))
 
@@ -191,7 +193,9 @@ class FlowState:
 
     def act(self, data: int = 0) -> None:
         """Something happens here that stale sources could spoil."""
-        self.facts.wanted |= (data | self.guards | self.waits) & self.aged
+        if self.aged and (stale := (data | self.guards | self.waits) & self.aged):
+            self.facts.wanted |= stale
+            self.acts.append(stale)
 
     def pass_gate(self, tests: int, loop: ast.expr | ast.stmt) -> None:
         """What follows the loop relies on the tests that ended it."""

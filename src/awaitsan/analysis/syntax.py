@@ -220,3 +220,7 @@ def side_by_side(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.
     if len(target.elts) != len(value.elts) or any(isinstance(e, ast.Starred) for e in (*target.elts, *value.elts)):
         return []
     return list(zip(target.elts, value.elts, strict=True))
+
+
+def mentions(node: ast.AST | None, name: str) -> bool:
+    return node is not None and any(type(part) is ast.Name and part.id == name for part in ast.walk(node))

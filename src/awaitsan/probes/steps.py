@@ -64,7 +64,7 @@ class StepProbe(Mutator):
         try:
             call = self._call()
             if call is not None:
-                self.watch.holders.replace(call, self.source)
+                self.watch.holders.replace(call, self.source, self.plan.data if self.gathers else 0)
         except Exception as error:
             fault(error)
 
@@ -77,6 +77,7 @@ class StepProbe(Mutator):
                 for stamp in call.stamps:
                     if stamp.call is call and stamp.source.overlaps(self.source):
                         stamp.is_dropped = True
+                self.watch.holders.release_gathered(call, self.source, 0)
         except Exception as error:
             fault(error)
 

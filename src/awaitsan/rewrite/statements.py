@@ -88,9 +88,13 @@ class FunctionRewriter(ExpressionRewriter):
         return [*before, self.descend(node)]
 
     def _repeat_probe(self, node: ast.stmt, place: ast.AST) -> ast.expr | None:
-        """In a loop, what a statement reads takes the place of what it read in the last round."""
+        """In a loop, what a statement reads takes the place of what it read in the last round, or is added to it."""
         sources = self.facts.evaluated.get(node, 0) & (self.facts.wanted | self.facts.threaded)
-        return call(self.step(node, bit=sources), "repeat", place) if sources else None
+        if not sources:
+            return None
+        gathered = sources & self.facts.gathered.get(self.facts.repeated[node], 0)
+        site = SiteFacts(node, self.statement, "", "", sources, data=gathered)
+        return call(self.catalog.site(SiteKind.STEP, site), "repeat", place)
 
     def _after(self, node: Store) -> list[ast.stmt]:
         probes: list[ast.expr] = []

@@ -28,7 +28,7 @@ from awaitsan.watching.sites import Function, Site, Source, function_in
 _ASYNC: Final = 0x280  # CO_COROUTINE and CO_ASYNC_GENERATOR
 _GENERATOR: Final = 0x20
 _LOOP_ENTRY = asyncio.Handle._run.__code__
-_MOST_PLAIN_FRAMES: Final = 16  # in a row
+_MOST_PLAIN_FRAMES: Final = 16  # in a row, where only a report needs them
 _MOST_FRAMES: Final = 100  # that one walk visits
 _MOST_UNWATCHED_BETWEEN: Final = 3  # decorators, contextlib, wait_for
 
@@ -187,7 +187,7 @@ class Calls:
         first: Link | None = None
         last: Link | None = None
         plain: int = 0
-        while frame is not None and most > 0 and plain < _MOST_PLAIN_FRAMES:
+        while frame is not None and most > 0 and (plain < _MOST_PLAIN_FRAMES or actor.is_task or actor.is_worker):
             code = code_in(frame)
             offset: int = offset_in(frame)
             function = function_in(code)
@@ -286,6 +286,19 @@ class Calls:
             child.waiter = self.suspended_stack(parent) if _is_awaited(child, parent) else None
             child.waiter_step = parent.step
         return child.waiter
+
+    def is_awaited_by(self, task: Actor, ancestor: Actor) -> bool:
+        """As its child, or through any tasks between them."""
+        eldest: Actor = task
+        while eldest.parent is not ancestor:
+            if eldest.parent is None:
+                return False
+            eldest = eldest.parent
+        while task.parent is not None and self.waiter_of(task) is not None:
+            if task is eldest:
+                return True
+            task = task.parent
+        return False
 
     def is_in_step_of_parent(self, child: Actor) -> bool:
         """As an eager task is at first. Whether it will be awaited cannot be told yet."""

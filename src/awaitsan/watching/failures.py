@@ -12,6 +12,7 @@ from awaitsan.rules import failed_use
 from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, Role, agree
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.watching.calls import Calls
+from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, function_in
@@ -19,8 +20,11 @@ from awaitsan.watching.tracebacks import Place, describe_error, parts_of_error
 
 
 class Failures:
-    def __init__(self, calls: Calls, report: Callable[[Race], None], has_finding: Callable[[Site], bool]) -> None:
-        self._calls, self._report, self._has_finding = calls, report, has_finding
+    def __init__(
+        self, calls: Calls, locations: Locations, report: Callable[[Race], None], has_finding: Callable[[Site], bool]
+    ) -> None:
+        self._calls, self._locations, self._report, self._has_finding = calls, locations, report, has_finding
+        self._judged = 0, 0  # the task and the step of the latest error that was reported or counted
         self.functions: Mapping[str, list[Function]] = {}  # by the path of their module
 
     def judge(self, actor: Actor, catcher: FrameType | None, error: BaseException) -> None:
@@ -39,8 +43,18 @@ class Failures:
                 case = self._case(facts, read, write, began, places)
                 if failed_use.excuse(case) is None:
                     read.heard, actor.heard = write, None  # the error has more frames to leave
+                    self._judged = actor.number, actor.step
                     self._found(read, case, places, type(error).__name__)
                     return
+        self._note_unexplained(actor, facts)
+
+    def _note_unexplained(self, actor: Actor, facts: FailedUse) -> None:
+        """Most writes that are dropped never matter. One may have, if a call that was under way then has failed."""
+        may_be_a_race = failed_use.excuse(facts._replace(op=Op.REMOVE)) is None
+        if may_be_a_race and facts.failure in (Failure.MISSING, Failure.NONE) and actor.is_task:
+            if self._locations.lost_cause > _call_began(actor) and self._judged != (actor.number, actor.step):
+                self._judged = actor.number, actor.step
+                self._locations.forgotten += 1
 
     def foresee(self, settling: Access) -> None:
         """The loop is asked to give an outcome to a future that has one."""
@@ -220,10 +234,14 @@ def _began(read: Access, is_grave: bool) -> int:
         if is_grave and read.actor.name == tasks.CALLBACK and (read.origin is None or read.origin.actor.is_worker):
             return 0
         return read.step if read.origin is None else read.origin.tick
-    call = read.actor.call
+    return read.step if read.actor.call is None else _call_began(read.actor)
+
+
+def _call_began(task: Actor) -> int:
+    call = task.call
     while call is not None and call.outer is not None:
         call = call.outer
-    return read.step if call is None else call.began
+    return task.step if call is None else call.began
 
 
 def _is_by_awaited_child(read: Access, write: Access) -> bool:

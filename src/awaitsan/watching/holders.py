@@ -1,7 +1,9 @@
 """Follows a stamp to whatever holds its value: a call, its callers, a waiting parent, or an attribute."""
 
+from collections import OrderedDict
 from typing import Final, final
 
+from awaitsan.plan import Sources
 from awaitsan.rules.case import Extent, Marker, Op, Role, Token, differ
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.crowds import bring_back, note_arrival
@@ -163,6 +165,10 @@ class Holders:
     def leave(self, call: Call, actor: Actor) -> None:
         stamp: Stamp
         stamps, call.stamps = call.stamps, None
+        if call.gathered is not None and stamps is not None:
+            for held in call.gathered.values():
+                stamps[:0] = held.values()
+            call.gathered = None
         if stamps is not None:
             for stamp in stamps:
                 if stamp.call is call and stamp.is_open:
@@ -185,9 +191,10 @@ class Holders:
                     stamp.actor = heir
                     stamp.index()
 
-    def replace(self, call: Call, source: Source) -> None:
-        """A statement runs again, so what it read in the last round governs nothing more."""
+    def replace(self, call: Call, source: Source, gathered: Sources) -> None:
+        """A statement runs again, so what it read in the last round governs nothing more, unless it is gathered."""
         stamp: Stamp
+        self.release_gathered(call, source, gathered)
         stamps = call.stamps
         if stamps is not None:
             kept: int = len(stamps)
@@ -202,12 +209,40 @@ class Holders:
                 if stamp.is_open and stamp.call is call:
                     if stamp.source.overlaps(source):
                         self.note_progress(stamp)
-                        stamp.release()
+                        if gathered and stamp.source.bit & gathered:
+                            self._gather(call, stamp)
+                        else:
+                            stamp.release()
                     else:
                         stamps[kept] = stamp
                         kept += 1
             while len(stamps) > kept:
                 stamps.pop()
+
+    def _gather(self, call: Call, stamp: Stamp) -> None:
+        """Apart from the call's other stamps, which each round searches."""
+        if call.gathered is None:
+            call.gathered = {}
+        if stamp.source not in call.gathered:
+            call.gathered[stamp.source] = OrderedDict()
+        held = call.gathered[stamp.source]
+        earlier: Stamp | None = held.pop(stamp.location, None)
+        if earlier is None and len(held) >= _MOST_FOR_ONE_CALL:
+            earlier = held.popitem(False)[1]
+            self.locations.forgotten += earlier.is_open
+        if earlier is not None:
+            earlier.release()
+        held[stamp.location] = stamp
+
+    def release_gathered(self, call: Call, sources: Source, spared: Sources) -> None:
+        source: Source
+        stamp: Stamp
+        if call.gathered is not None:
+            for source in list(call.gathered):
+                if source.overlaps(sources) and not source.bit & spared:
+                    for stamp in call.gathered.pop(source).values():
+                        self.note_progress(stamp)
+                        stamp.release()
 
     def note_progress(self, stamp: Stamp) -> None:
         window, actor = stamp.window, stamp.actor

@@ -47,6 +47,7 @@ class Owner(Table[Location]):
 @final
 class Locations:
     forgotten: int  # how many were dropped that could have mattered
+    lost_cause: int  # the tick of the latest write that was dropped, and that could explain an error
     _owners: Table[Owner]
     _by_reference: Table[Owner]
     _room: int  # how many more may be made before the next sweep
@@ -55,7 +56,7 @@ class Locations:
     _note_death: object
 
     def __init__(self) -> None:
-        self.forgotten, self._owners, self._dead = 0, Table(), []
+        self.forgotten, self.lost_cause, self._owners, self._dead = 0, 0, Table(), []
         # No Python code runs when an owner dies: an error from a signal handler would be lost in it.
         self._note_death = self._dead.append
         self.clear()
@@ -233,6 +234,9 @@ class Locations:
         if _latest(location) >= least[_group_of(location)]:
             return 1
         self.forgotten += _could_have_mattered(location)
+        last = location.last
+        if last is not None and last.tick > self.lost_cause and (last.token is None or last.is_removal()):
+            self.lost_cause = last.tick
         location.forget()
         return 0
 

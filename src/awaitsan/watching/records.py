@@ -6,6 +6,7 @@ location is forgotten.
 """
 
 import weakref
+from collections import OrderedDict
 from collections.abc import Mapping
 from types import CodeType, FrameType
 from typing import Final, final
@@ -239,6 +240,7 @@ class Call:
     callers: Link | None
     has_callers: bool
     stamps: "list[Stamp] | None"
+    gathered: "dict[Source, OrderedDict[Location, Stamp]] | None"  # from the earlier rounds of its loops
     offset: int  # the latest that was looked up
     may_use_result: bool  # of the call there
     has_reserved: bool  # one of its stamps may have
@@ -248,7 +250,7 @@ class Call:
         self.actor = actor
         self.function, self.address, self.began = function, address_of(frame), began
         self.frame = frame if function.can_suspend else None
-        self.outer = self.callers = self.stamps = self.link = None
+        self.outer = self.callers = self.stamps = self.gathered = self.link = None
         self.has_callers = self.has_reserved = self.may_use_result = False
         self.offset = -1
 

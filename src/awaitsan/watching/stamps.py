@@ -53,7 +53,7 @@ class Watch:
         self.layouts = Layouts()
         self._report = report
         self.judge = Judge(self.locations, self.found)
-        self.failures = Failures(self.calls, self.found, self.judge.has_finding)
+        self.failures = Failures(self.calls, self.locations, self.found, self.judge.has_finding)
         self.context = self.on_file = None
         self._effects = {}
         self.observe([])
@@ -114,8 +114,11 @@ class Watch:
                 self.holders.leave(call, actor)
 
     def fail(self, actor: Actor, catcher: FrameType | None, error: BaseException | None) -> None:
-        if actor.heard is not None and error is not None:
+        if error is not None and (actor.heard is not None or self._may_have_lost_its_cause(actor)):
             self.failures.judge(actor, catcher, error)
+
+    def _may_have_lost_its_cause(self, actor: Actor) -> bool:
+        return self.locations.lost_cause > actor.number and actor.is_task
 
     def is_traced(self, site: Site) -> bool:
         return self.traces == ALL_READS or (self.traces == CHECKS and site.may_precede_store)

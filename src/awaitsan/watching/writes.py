@@ -323,7 +323,7 @@ def _has_looked(stamp: Stamp, write: Access) -> bool:
 
 
 def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
-    return stamp.actor is writer or (stamp.actor is writer.parent and watch.calls.waiter_of(writer) is not None)
+    return stamp.actor is writer or watch.calls.is_awaited_by(writer, stamp.actor)
 
 
 def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
@@ -382,7 +382,7 @@ def _clobber(watch: Watch, access: Access, location: Location, last: Access) -> 
     actor = store.actor.heir or store.actor
     if actor is access.actor or actor.task_address == 0 or actor.epoch != watch.roster.epoch:
         return
-    if tasks.has_finished(actor.real_task()) or (access.actor.parent is actor and watch.calls.waiter_of(access.actor)):
+    if tasks.has_finished(actor.real_task()) or watch.calls.is_awaited_by(access.actor, actor):
         return
     stamp = watch.holders.stamp_of_store(store, location, actor)
     stamp.suspended = watch.calls.position_of(store.call if actor is store.actor else actor.call)

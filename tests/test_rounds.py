@@ -1,0 +1,104 @@
+"""What a loop has gathered counts from every round. What it has only worked on counts from the last."""
+
+import textwrap
+
+import pytest
+from handlers import CHECKED, LOST, is_racy_or_not
+
+PROGRAM = """
+import asyncio
+
+KEYS = range({size})
+
+async def work(*arguments):
+    await asyncio.sleep(0)
+
+class Shop:
+    def __init__(self):
+        self.stock, self.seats = dict.fromkeys(KEYS, 1), {{}}
+
+    async def fetch(self, key):
+        return self.stock[key]
+
+    async def handle(self):
+{handle}
+
+    async def disturb(self):
+        self.stock[0] += 1
+        self.seats[0] = object()
+
+async def main():
+    shop = Shop()
+    await asyncio.gather(shop.handle(), shop.disturb())
+
+asyncio.run(main())
+"""
+BOOK = "for key in KEYS: self.seats[key] = object()"
+
+
+def kinds(project, handle, is_racy=True, size=3, options=()):
+    handle = textwrap.indent(handle.replace("GAP", "await work()" if is_racy else "pass"), " " * 8)
+    project.watch(PROGRAM.format(size=size, handle=handle), *options)
+    return [finding["kind"] for finding in project.findings()]
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "gather",
+    [
+        "old = {}\nfor key in KEYS: old[key] = self.stock[key]",
+        "old = []\nfor key in KEYS:\n    count = self.stock[key]\n    old.append(count)",
+        "old = []\nfor key in KEYS: old.append(await self.fetch(key))",
+        "old = 0\nfor key in KEYS: old += self.stock[key]",
+        "old = 0\nfor key in KEYS: old = old + self.stock[key]",
+        "old = 0\nfor key in KEYS:\n    for _ in 'ab': old += self.stock[key]",
+    ],
+)
+def test_a_value_of_the_first_round_goes_stale(project, gather, is_racy):
+    assert kinds(project, f"{gather}\nGAP\nself.stock[0] = len(str(old))", is_racy) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "handle",
+    [
+        f"for key in KEYS:\n    if key in self.seats: return\nGAP\n{BOOK}",
+        f"for key in KEYS:\n    if self.seats.get(key): raise ValueError\nGAP\n{BOOK}",
+        f"for key in KEYS:\n    if self.seats.get(key): break\nelse:\n    GAP\n    {BOOK}",
+        f"ok = True\nfor key in KEYS:\n    if key in self.seats: ok = False\nif ok:\n    GAP\n    {BOOK}",
+    ],
+)
+def test_a_check_of_the_first_round_governs_what_follows(project, handle, is_racy):
+    assert kinds(project, handle, is_racy) == [CHECKED] * is_racy
+
+
+@pytest.mark.parametrize(
+    "handle",
+    [
+        "for key in KEYS: old = self.stock[key]\nGAP\nself.stock[0] = old",
+        f"for key in KEYS:\n    if key in self.seats: continue\nGAP\n{BOOK}",
+        f"for key in KEYS:\n    if key in self.seats: return\nGAP\nif 0 not in self.seats:\n    {BOOK}",
+    ],
+)
+def test_what_a_round_has_finished_with_governs_nothing(project, handle):
+    assert kinds(project, handle) == []
+
+
+@pytest.mark.parametrize("loop", ["while batches:", "for _ in 'ab':"])
+def test_a_loop_that_begins_again_gathers_afresh(project, loop):
+    handle = f"""
+batches = [[1, 2], [0, 1]]
+{loop}
+    old = []
+    for key in batches.pop(): old.append(self.stock[key])
+    GAP
+    if not batches: self.stock[0] = sum(old)
+"""
+    assert kinds(project, handle) == []
+
+
+@pytest.mark.parametrize(("size", "found", "forgotten"), [(15_000, [LOST], 0), (20_011, [], 10)])
+def test_more_rounds_than_are_held_are_counted(project, size, found, forgotten):
+    handle = "old = 0\nfor key in KEYS: old += self.stock[key]\nGAP\nself.stock[0] = old"
+    assert kinds(project, handle, size=size) == found
+    assert project.records("summary")[-1]["forgotten"] == forgotten
