@@ -431,10 +431,11 @@ SINGLE_FLIGHT = """
 
 @is_racy_or_not
 @pytest.mark.parametrize("target", ["self.link", "self.link, self.count"])
-@pytest.mark.parametrize("helper", ["by_task", "by_result", "by_event", "further_down"])
-def test_two_tasks_may_store_what_a_helper_has_fetched_once(project, helper, target, is_racy):
+@pytest.mark.parametrize("way", ["by_task", "by_result", "by_event", "further_down", "further_down --predict"])
+def test_two_tasks_may_store_what_a_helper_has_fetched_once(project, way, target, is_racy):
+    helper, *options = way.split()
     handle = f"if self.link is None: {target} = await self.{'connect' if is_racy else helper}()"
-    assert set(kinds(project, True, handle, SINGLE_FLIGHT)) == ({CHECKED} if is_racy else set())
+    assert set(kinds(project, True, handle, SINGLE_FLIGHT, options)) == ({CHECKED} if is_racy else set())
 
 
 @pytest.mark.parametrize(

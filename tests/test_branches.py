@@ -253,3 +253,10 @@ def test_two_loops_that_poll_for_a_key_may_both_add_it(project):
     assert (
         kinds(project, True, "while 2 not in self.members:\n    await work(self.link)\n    self.members.add(2)") == []
     )
+
+
+@pytest.mark.parametrize("pause", ["if await self.is_refused(): self.count = 1", "await self.ask()"])
+def test_two_tasks_that_wait_for_a_flag_may_both_set_it_on_other_grounds(project, pause):
+    more = "async def is_refused(self): await work(); return True\n"
+    more += "async def ask(self):\n    if await self.is_refused(): self.count = 1"
+    assert kinds(project, True, f"while self.count: await asyncio.sleep(0)\n{pause}", more) == []

@@ -66,6 +66,7 @@ def test_a_value_of_the_first_round_goes_stale(project, gather, is_racy):
         f"for key in KEYS:\n    if self.seats.get(key): raise ValueError\nGAP\n{BOOK}",
         f"for key in KEYS:\n    if self.seats.get(key): break\nelse:\n    GAP\n    {BOOK}",
         f"ok = True\nfor key in KEYS:\n    if key in self.seats: ok = False\nif ok:\n    GAP\n    {BOOK}",
+        f"ok = True\nfor key in KEYS:\n    if self.seats.get(key): ok = False; break\nif ok:\n    GAP\n    {BOOK}",
     ],
 )
 def test_a_check_of_the_first_round_governs_what_follows(project, handle, is_racy):
@@ -102,3 +103,17 @@ def test_more_rounds_than_are_held_are_counted(project, size, found, forgotten):
     handle = "old = 0\nfor key in KEYS: old += self.stock[key]\nGAP\nself.stock[0] = old"
     assert kinds(project, handle, size=size) == found
     assert project.records("summary")[-1]["forgotten"] == forgotten
+
+
+@pytest.mark.parametrize("options", [[], ["--predict"]])
+def test_a_later_round_does_not_act_on_what_an_earlier_one_gathered(project, options):
+    handle = """
+total = 0
+for key in KEYS:
+    count = self.stock[key]
+    if key == 1: GAP
+    if key == 2: self.stock[0] = count
+    total += count
+await work(total)
+"""
+    assert kinds(project, handle, options=options) == []

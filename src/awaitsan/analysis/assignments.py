@@ -29,7 +29,7 @@ class AssignmentFlow(CallFlow):
                 original = syntax.copied_from(item)
                 self.saved.add(syntax.spelling(original))
                 if original is not item or is_new_container(item):
-                    self.built.add(target.id)
+                    self.built[target.id] = self.loop
                 elif type(item) is not Name and self.may_be_shared(item):
                     self.aliases.add(target.id)
         for target, sources, item in results:

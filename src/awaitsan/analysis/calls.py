@@ -222,7 +222,7 @@ class CallFlow(ComparisonFlow):
         if part.id in self.built:
             field = f"{part.id}[{syntax.spelling(key)}]" if type(key) is Constant else ""
             self.fill(part.id, field, self.derived(sources))
-            self.collected |= sources
+            self.collected |= 0 if self.built[part.id] is self.loop else sources
 
     def _note_refill(self, site: SiteFacts) -> None:
         """To clear a container and fill it in the same step is to overwrite it with what goes in."""

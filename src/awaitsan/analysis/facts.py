@@ -21,6 +21,7 @@ Role = Literal[
     "defer",
     "settle",
 ]
+Loop = ast.While | ast.For | ast.AsyncFor
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -81,5 +82,5 @@ class FunctionFacts:
     operands: dict[ast.AST, Sources] = field(default_factory=dict)
     dropped: dict[ast.AST, Sources] = field(default_factory=dict)
     kept: dict[ast.AST, SiteFacts] = field(default_factory=dict)
-    repeated: dict[ast.AST, ast.AST] = field(default_factory=dict)  # the innermost loop that runs it again
+    repeated: dict[ast.AST, Loop] = field(default_factory=dict)  # the innermost loop that runs it again
     gathered: dict[ast.AST, Sources] = field(default_factory=dict)  # by a `for`: every round of these matters after it

@@ -11,7 +11,7 @@ from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.assignments import AssignmentFlow
 from awaitsan.analysis.expressions import union
-from awaitsan.analysis.facts import FunctionFacts
+from awaitsan.analysis.facts import FunctionFacts, Loop
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.state import Path
 
@@ -73,6 +73,8 @@ class FunctionFlow(AssignmentFlow):
             # With no wait before it, `continue` only skips an item.
             if self._loop_exits and (type(node) in _ENDS or (type(node) is ast.Continue and self.suspends(body))):
                 self._note_end_of_round()
+            if self._loop_exits and type(node) is ast.Break:
+                self._note_outcome(body, self.enclosing & ~self._loop_exits[-1][0], lasts=True)
             falls_through = self._statement(node) and falls_through
         return falls_through
 
@@ -143,9 +145,7 @@ class FunctionFlow(AssignmentFlow):
         self._note_skip(node, node.orelse, paths[1])
         falls_through = self.merge(paths)
         if paths[0].falls_through and paths[1].falls_through:
-            for name in _given_constants(node.body + node.orelse):
-                self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
-                self.collected |= 0 if node.orelse else test
+            self._note_outcome(node.body + node.orelse, test, lasts=not node.orelse)
             if self.blanks:
                 self._note_filled(node.test, test, paths[0].bindings.keys() ^ paths[1].bindings.keys())
             if test and not node.orelse and node in self.scope.suspending:
@@ -153,6 +153,12 @@ class FunctionFlow(AssignmentFlow):
                 self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
         return falls_through
+
+    def _note_outcome(self, branches: Sequence[ast.stmt], test: int, lasts: bool) -> None:
+        """It lasts if a later round of a loop may leave the local as it is."""
+        for name in _given_constants(branches):
+            self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
+            self.collected |= test if lasts else 0
 
     def _note_skip(self, statement: ast.stmt, branch: list[ast.stmt], path: Path) -> None:
         until = (statement if path.falls_through else self.scope.node).end_lineno or 0
@@ -177,7 +183,7 @@ class FunctionFlow(AssignmentFlow):
             self.exited |= tests
             self._jumps[-1].append(Path(self.changes(), self.aged, 0, True))
 
-    def _nest(self, node: ast.While | ast.For | ast.AsyncFor) -> None:
+    def _nest(self, node: Loop) -> None:
         """An outermost loop is walked twice, so that each loop in it starts with what its last round left.
 
         Iterating to a fixed point would find a little more, at a cost that grows with the nesting.
@@ -190,7 +196,7 @@ class FunctionFlow(AssignmentFlow):
         self._loop(node)
         self._is_in_a_nest = False
 
-    def _loop(self, node: ast.While | ast.For | ast.AsyncFor) -> None:
+    def _loop(self, node: Loop) -> None:
         items = test = 0
         if isinstance(node, ast.For):
             items = self.iterable(node.iter, self.suspends(node.body))
@@ -228,7 +234,7 @@ class FunctionFlow(AssignmentFlow):
             self.exited &= earlier_exits | ~breaking  # as after an `if` that waits
         self.merge([self.stay(), ending])
 
-    def _round(self, node: ast.While | ast.For | ast.AsyncFor, items: int, just_chosen: int) -> bool:
+    def _round(self, node: Loop, items: int, just_chosen: int) -> bool:
         # A filter counts as an `if` at the start of each round. So it governs only what follows an await.
         self.validated |= just_chosen
         if not isinstance(node, ast.While):

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from awaitsan import plan
 from awaitsan.analysis import syntax
-from awaitsan.analysis.facts import FunctionFacts, Role, SiteFacts
+from awaitsan.analysis.facts import FunctionFacts, Loop, Role, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.errors import TooLargeError
 from awaitsan.plan import Keywords, Point
@@ -89,7 +89,7 @@ class FlowState:
         self.saved: set[str] = set()
         self.moved: set[str] = set()
         self.cleared: dict[str, SiteFacts] = {}  # containers that this branch has emptied in this step
-        self.built: set[str] = set()  # locals that hold a container made here
+        self.built: dict[str, Loop | None] = {}  # locals that hold a container made here, and in which loop
         self.blanks: frozenset[str] = frozenset()  # locals that may still be None
         self.enclosing = 0  # tests of the branches around this place
         self.exited = 0  # tests that could have left the function or the loop earlier
@@ -98,7 +98,7 @@ class FlowState:
         self.waits = 0
         self.context = 0  # flags that every site here inherits
         self.shadowed: frozenset[str] = frozenset()
-        self.loop: ast.AST | None = None  # the innermost
+        self.loop: Loop | None = None  # the innermost
         for name in self.facts.parameters:
             self.locals[name.lstrip("*^")] = self._bit_for((None, name))
 

@@ -64,7 +64,7 @@ class StepProbe(Mutator):
         try:
             call = self._call()
             if call is not None:
-                self.watch.holders.replace(call, self.source, self.plan.data if self.gathers else 0)
+                self.watch.holders.replace(call, self)
         except Exception as error:
             fault(error)
 

@@ -92,8 +92,9 @@ class FunctionRewriter(ExpressionRewriter):
         sources = self.facts.evaluated.get(node, 0) & (self.facts.wanted | self.facts.threaded)
         if not sources:
             return None
-        gathered = sources & self.facts.gathered.get(self.facts.repeated[node], 0)
-        site = SiteFacts(node, self.statement, "", "", sources, data=gathered)
+        loop = self.facts.repeated[node]
+        gathered = sources & self.facts.gathered.get(loop, 0)
+        site = SiteFacts(loop.body[-1], self.statement, "", "", sources, data=gathered)  # for where a round ends
         return call(self.catalog.site(SiteKind.STEP, site), "repeat", place)
 
     def _after(self, node: Store) -> list[ast.stmt]:

@@ -143,7 +143,7 @@ class Flow(NamedTuple):
     awaited: bool = False  # it waited for the object that it read, or for a method of that
     handed: bool = False  # the value went to awaited work
     polled: bool = False
-    is_past_its_loop: bool = False  # the check ended a loop, and the act follows that
+    follows_from_its_loop: bool = False  # the check ended a loop, and nothing since has decided on the act
     reserved: bool = False  # the same test read another location, which the task claimed at once
     cuts: bool = False  # the read gave a position, at which the task now slices
     is_idle: bool = False  # the branch does nothing but wait, and store a constant

@@ -86,6 +86,7 @@ class Holders:
             if is_indexed:
                 stamp.index()
         stamp.source, stamp.call, stamp.frame, stamp.hops = source, receiver.call, receiver.frame, hops
+        stamp.counts_from = 0
         return True
 
     def _await_of_result(self, child: Actor, parent: Actor) -> Link | None:
@@ -191,9 +192,10 @@ class Holders:
                     stamp.actor = heir
                     stamp.index()
 
-    def replace(self, call: Call, source: Source, gathered: Sources) -> None:
+    def replace(self, call: Call, repetition: Site) -> None:
         """A statement runs again, so what it read in the last round governs nothing more, unless it is gathered."""
         stamp: Stamp
+        source, gathered = repetition.source, repetition.gathered
         self.release_gathered(call, source, gathered)
         stamps = call.stamps
         if stamps is not None:
@@ -210,6 +212,7 @@ class Holders:
                     if stamp.source.overlaps(source):
                         self.note_progress(stamp)
                         if gathered and stamp.source.bit & gathered:
+                            stamp.counts_from = repetition.plan.last_line + 1
                             self._gather(call, stamp)
                         else:
                             stamp.release()

@@ -4,6 +4,7 @@ Calls carry no probes. The stack says where each caller stands, and the plan say
 """
 
 from functools import lru_cache, reduce
+from itertools import takewhile
 from operator import or_
 from typing import NamedTuple
 
@@ -27,6 +28,10 @@ class Influence(NamedTuple):
     statement: Statement | None = None  # at which it stands
     passed: Sources = 0  # to the call below
     shown: Sources = 0  # those of them that went on from there to some call that is not on this stack
+
+    @property
+    def line(self) -> int:
+        return self.statement[0] if self.statement else 0
 
 
 Influences = dict[int, Influence]  # by the address of the frame
@@ -161,10 +166,11 @@ def influence_at(source: Source, frame: int, influences: Influences) -> Influenc
 
 def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Flow, int]:
     """Also the tick of the latest other read that feeds the write."""
-    derived = governed = waited = awaited = handed = lent = is_idle = queued = is_past = False
+    derived = governed = waited = awaited = handed = lent = is_idle = queued = follows = False
     polled = stamp.site.source.is_polled
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
-        if (influence := influence_at(source, frame, influences)) is not None:
+        influence = influence_at(source, frame, influences)
+        if influence is not None and (source is not stamp.source or influence.line >= stamp.counts_from):
             planned, bit = source.function.plan, source.bit
             derived |= bool(influence.data & bit) and not stamp.is_dropped
             if stamp.is_in_a_task:
@@ -176,7 +182,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
                 lent |= bool(planned.lent & bit)
             queued |= bool(influence.passed & bit) and was_at_a_block(stamp, source)
             polled |= source.is_polled
-            is_past |= _is_past_its_loop(influence, bit)
+            follows |= _follows_from_its_loop(influence, bit, influences)
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
             awaited |= bool(planned.awaited & bit)
     reread_at = 0
@@ -188,7 +194,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
     reserved = governed and _has_reserved(stamp)
     flow = Flow(
-        has_suspended, derived, governed, waited, awaited, handed, polled, is_past, reserved, cuts, is_idle, queued
+        has_suspended, derived, governed, waited, awaited, handed, polled, follows, reserved, cuts, is_idle, queued
     )
     is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and _was_acquiring(stamp)
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
@@ -196,9 +202,12 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     return flow._replace(lent=lent, is_restored=is_restored, is_measured_again=is_measured_again), reread_at
 
 
-def _is_past_its_loop(holder: Influence, test: Sources) -> bool:
-    line = holder.statement[0] if holder.statement else 0
-    return any(tests & test and line > last for tests, last in holder.function.plan.gates.items())
+def _follows_from_its_loop(holder: Influence, test: Sources, influences: Influences) -> bool:
+    """Whether the test ended a loop, and no later one has had a say in the act, here or in a call below."""
+    for tests, last_line in holder.function.plan.gates.items():
+        if tests & test and holder.line > last_line and not holder.guards >> tests.bit_length():
+            return not any(call.guards for call in takewhile(lambda call: call is not holder, influences.values()))
+    return False
 
 
 def _went_only_to_be_changed(stamp: Stamp, then: Access, holder: Influence, bit: Sources) -> bool:
@@ -222,7 +231,7 @@ def comes_from_a_join(stamp: Stamp, influences: Influences) -> bool:
     """Whether the written value is from the call in which the task, however far down, waited for shared work."""
     where = stamp.suspended
     if not stamp.was_joining or where is None or where.source is None:
-        return False
+        return stamp.was_joining  # a prediction knows only the latest await
     holder = influence_at(where.source, where.frame, influences)
     return holder is not None and bool(holder.data & where.source.bit)
 

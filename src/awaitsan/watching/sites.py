@@ -176,7 +176,7 @@ class Site:
     is_membership_test: bool
     asks_for_presence: bool
     counts_in: bool
-    gathers: bool
+    gathered: Sources
     is_passed_on: bool
     is_asserted: bool
     reads_shape: bool
@@ -210,7 +210,7 @@ class Site:
         self.is_membership_test = bool(flags & plan.MEMBERSHIP)
         self.asks_for_presence = bool(flags & (plan.MEMBERSHIP | plan.FOR_NONE))
         self.counts_in = bool(flags & plan.COUNTS_IN)
-        self.gathers = bool(planned.data)
+        self.gathered = planned.data
         self.is_passed_on = bool(flags & plan.PASSED)
         self.is_asserted = bool(flags & plan.ASSERTED)
         self.reads_shape, self.reads_keys = bool(flags & plan.SHAPE), bool(flags & plan.KEYS)
