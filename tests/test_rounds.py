@@ -20,6 +20,10 @@ class Shop:
     async def fetch(self, key):
         return self.stock[key]
 
+    async def save(self, key, count):
+        await work()
+        self.stock[key] = count + 1
+
     async def handle(self):
 {handle}
 
@@ -52,6 +56,7 @@ def kinds(project, handle, is_racy=True, size=3, options=()):
         "old = 0\nfor key in KEYS: old += self.stock[key]",
         "old = 0\nfor key in KEYS: old = old + self.stock[key]",
         "old = 0\nfor key in KEYS:\n    for _ in 'ab': old += self.stock[key]",
+        "old = Shop(); old.total = 0\nfor key in KEYS: old.total += self.stock[key]\nold = old.total",
     ],
 )
 def test_a_value_of_the_first_round_goes_stale(project, gather, is_racy):
@@ -117,3 +122,31 @@ for key in KEYS:
 await work(total)
 """
     assert kinds(project, handle, options=options) == []
+
+
+@is_racy_or_not
+def test_each_child_of_a_group_has_what_its_round_gave_it(project, is_racy):
+    handle = "async with asyncio.TaskGroup() as group:\n"
+    handle += f"    for key in KEYS[{int(not is_racy)}:]: group.create_task(self.save(key, self.stock[key]))"
+    assert kinds(project, handle) == [LOST] * is_racy
+
+
+@is_racy_or_not
+def test_a_reset_follows_the_report_of_each_round(project, is_racy):
+    report = (
+        "await work(self.stock[key])" if is_racy else "count, self.stock[key] = self.stock[key], 0; await work(count)"
+    )
+    handle = f"for key in KEYS: {report}\n" + "for key in KEYS: self.stock[key] = 0" * is_racy
+    assert kinds(project, handle) == [LOST] * is_racy
+
+
+@is_racy_or_not
+def test_a_plain_manager_may_save_many_values(project, is_racy):
+    handle = """
+class Restored:
+    def __enter__(manager): manager.old = {key: self.stock[key] for key in KEYS}
+    def __exit__(manager, *error):
+        for key in KEYS: self.stock[key] = manager.old[key]
+with Restored(): GAP
+"""
+    assert kinds(project, handle, is_racy, size=300) == [LOST] * is_racy

@@ -163,6 +163,26 @@ def test_redis(project, redis_socket, name):  # noqa: F811
     assert "secret" not in (project.root / "out.jsonl").read_text()
 
 
+GATHERED = "old = []; for field in range({}):;     old.append(int(await db.hget('key', field) or 0)); "
+PASSED_OVER = "old = [int(await db.hget('key', 0) or 0)]; for field in range(1, {}):;     await db.hget('key', field); "
+
+
+@pytest.mark.parametrize(
+    ("reads", "field", "expected", "is_any_forgotten"),
+    [
+        (GATHERED.format(100), 0, [LOST], False),
+        (GATHERED.format(100), "n", [], False),
+        (GATHERED.format(300), 0, [], True),
+        (PASSED_OVER.format(300), 0, [LOST], False),
+    ],
+)
+def test_later_reads_of_a_key_hide_no_earlier_one(project, redis_socket, reads, field, expected, is_any_forgotten):  # noqa: F811
+    body = f"{reads}await both(); await db.hset('key', {field}, old[{field}] + 1)"
+    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    assert [kind for kind, _ in findings] == expected
+    assert bool(project.records("summary")[-1]["forgotten"]) == is_any_forgotten
+
+
 @pytest.mark.parametrize(
     ("options", "expected"), [([], [(LOST, KEY)]), (["--sample-rate", "1"], [(LOST, KEY)]), (["--no-stores"], [])]
 )

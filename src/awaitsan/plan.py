@@ -160,6 +160,7 @@ class FunctionPlan(NamedTuple):
     awaited: Sources  # tested, and then awaited or asked to do something that is
     busy: Sources  # tests whose branch does more than wait and store a constant
     joined: Sources  # awaits of what others can wait for too, with no work of its own after them
+    replaced: Sources  # by their own next run, in a loop
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]
     gates: Mapping[Sources, int]  # tests that end a loop and govern what follows, each with the loop's last line

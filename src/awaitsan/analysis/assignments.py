@@ -81,6 +81,7 @@ class AssignmentFlow(CallFlow):
             sources = self.used(self.value(node.value))
             if isinstance(target, (Attribute, Subscript)):
                 self._fill_field(target, self.derived(sources))
+                self.collected |= sources if type(target) is Attribute else 0
                 self.put_into(target, sources)
             if site is not None and merges:
                 self.note_added(site, sources)

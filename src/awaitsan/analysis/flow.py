@@ -46,7 +46,8 @@ class FunctionFlow(AssignmentFlow):
         self._loop_exits: list[tuple[int, int, int]] = []
         self._jumps: list[list[Path]] = []
         self._is_in_a_nest = False
-        self._gatherings: dict[ast.AST, tuple[int, int]] = {}  # what outlasts the rounds, and how many acts came before
+        # For each that has ended: its sources, the tests that govern what follows, and how many acts came before that.
+        self._for_loops: dict[ast.AST, tuple[int, int, int]] = {}
 
     def walk(self) -> None:
         if isinstance(self.scope.node, ast.Lambda):
@@ -58,8 +59,8 @@ class FunctionFlow(AssignmentFlow):
         """Once the walk has ended."""
         facts = self.facts
         later = [*accumulate(reversed(self.acts), or_, initial=facts.returned)][::-1]
-        for loop, (lasting, earlier_acts) in self._gatherings.items():
-            if gathered := lasting & self.whole_bits(later[earlier_acts]):
+        for loop, (sources, tests, earlier_acts) in self._for_loops.items():
+            if gathered := sources & self.whole_bits(self.collected | tests) & self.whole_bits(later[earlier_acts]):
                 facts.gathered[loop] = gathered
                 if loop in facts.repeated:  # it then begins afresh
                     facts.evaluated[loop] = facts.evaluated.get(loop, 0) | gathered
@@ -227,8 +228,7 @@ class FunctionFlow(AssignmentFlow):
         else:  # as in a search for a key that is free
             self.pass_gate((test & ~chosen | leaving & breaking) & self.membership_tests, node)
         if type(node) is ast.For:  # the other loops may never end, nor may what they gather
-            lasting = self.collected | self.exited | (breaking if node.orelse else 0)
-            self._gatherings[node] = self.whole_bits(lasting) & self.seen & ~before, len(self.acts)
+            self._for_loops[node] = self.seen & ~before, self.exited | (breaking if node.orelse else 0), len(self.acts)
         earlier_exits, ending = self.exited, self._branch(node.orelse, breaking)
         if ending.falls_through and self.suspends(node.orelse):
             self.exited &= earlier_exits | ~breaking  # as after an `if` that waits
@@ -283,6 +283,7 @@ class FunctionFlow(AssignmentFlow):
             receiver = union(managers) | self.derived(union(given))
             self.facts.points[node] = self.facts.points[node]._replace(receiver=receiver, arguments=given)
             self.facts.wanted |= union(given) & self.aged
+            self.collect(self.given_in(union([self.calls_on.get(name, 0) for name in names])))
         return falls_through or may_swallow
 
     def _note_fallback(self, lookups: int) -> None:

@@ -143,6 +143,7 @@ class FlowState:
         self.facts.written.add(name)
         self.facts.threaded |= data & self.interrupted
         reported = self.facts.handed | self.facts.lent
+        self.collect(reported & self.facts.named.get(name, 0))
         self.note_stale(self.facts.acted_on, name, data | self.guards | self.waits | reported)
 
     def derived(self, sources: int) -> int:
@@ -187,9 +188,21 @@ class FlowState:
 
     def lend(self, work: int) -> None:
         """What is awaited comes from these sources. So it has what the calls among them were given."""
+        self.facts.lent |= self.given_in(work)
+
+    def given_in(self, calls: int) -> int:
+        """What those of these calls were given that were not awaited on the spot."""
+        sources = 0
         for call, given in self.given_to.items():
-            if call & work:
-                self.facts.lent |= given
+            if call & calls:
+                sources |= given
+        return sources
+
+    def collect(self, sources: int) -> None:
+        """Each run of these sources so far bears on what happens here, and not only the last."""
+        if sources:
+            self.collected |= sources
+            self.acts.append(sources)
 
     def act(self, data: int = 0) -> None:
         """Something happens here that stale sources could spoil."""

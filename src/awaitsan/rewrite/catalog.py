@@ -5,6 +5,7 @@ The compiler takes only literals as constants. So the tree gets a placeholder fo
 
 import ast
 
+from awaitsan.analysis.expressions import union
 from awaitsan.analysis.facts import FunctionFacts, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.windows import ModuleReach
@@ -65,6 +66,7 @@ class Catalog:
             awaited=facts.awaited,
             busy=facts.busy,
             joined=facts.joined,
+            replaced=union(facts.evaluated.values()) & ~union(facts.gathered.values()),
             captured=facts.captured,
             wait_lines=facts.wait_lines,
             gates=facts.gates,

@@ -94,7 +94,8 @@ class FunctionRewriter(ExpressionRewriter):
             return None
         loop = self.facts.repeated[node]
         gathered = sources & self.facts.gathered.get(loop, 0)
-        site = SiteFacts(loop.body[-1], self.statement, "", "", sources, data=gathered)  # for where a round ends
+        one_round = ast.Pass(lineno=loop.lineno, end_lineno=loop.body[-1].end_lineno)
+        site = SiteFacts(one_round if gathered else node, self.statement, "", "", sources, data=gathered)
         return call(self.catalog.site(SiteKind.STEP, site), "repeat", place)
 
     def _after(self, node: Store) -> list[ast.stmt]:

@@ -40,6 +40,11 @@ class Read:
         source, link = self.reached[-1]
         return source.is_wanted and link.call is not None and link.call.frame is not None
 
+    def lasts(self) -> bool:
+        """Whether it still counts when its statement has run again."""
+        source = self.reached[-1][0]
+        return not source.bit & source.function.plan.replaced
+
 
 class Write:
     __slots__ = ("place", "mutation", "fixed", "reads", "assigned", "added", "tick", "not_before", "is_void")

@@ -17,7 +17,8 @@ from awaitsan.watching.stamps import Watch
 
 MOST_WRITES = 4096
 _MOST_TABLES_READ = 256  # by one task
-_MOST_READS = 16  # of one table, by one task
+_LATEST_READS = 16  # of one table, by one task
+_MOST_OLDER_READS = 256  # of those that a call still holds
 
 
 @dataclass(slots=True)
@@ -54,11 +55,19 @@ class Ledger:
         for actor in (place.actor, parent) if parent is not None and is_for_parent else (place.actor,):
             tables = self.account_of(actor).reads
             earlier = [item for item in tables.pop(selection.table, ()) if not read.repeats(item)]
-            tables[selection.table] = [*earlier[1 - _MOST_READS :], read]
+            tables[selection.table] = self._thinned([*earlier, read])
             if len(tables) > _MOST_TABLES_READ:
                 self.watch.locations.forgotten += any(item.is_held() for item in tables.pop(next(iter(tables))))
         for observer in self.watch.observers:
             observer.opened(place.as_first())
+
+    def _thinned(self, reads: list[Read]) -> list[Read]:
+        if len(reads) <= _LATEST_READS:
+            return reads
+        last_runs = {read.reached[-1][0]: read for read in reads}.values()
+        older = [read for read in reads[:-_LATEST_READS] if read.is_held() and (read.lasts() or read in last_runs)]
+        self.watch.locations.forgotten += len(older) > _MOST_OLDER_READS
+        return older[-_MOST_OLDER_READS:] + reads[-_LATEST_READS:]
 
     def write(self, place: Place, mutation: Mutation) -> Write:
         """It counts once it is committed."""

@@ -86,7 +86,7 @@ class Holders:
             if is_indexed:
                 stamp.index()
         stamp.source, stamp.call, stamp.frame, stamp.hops = source, receiver.call, receiver.frame, hops
-        stamp.counts_from = 0
+        stamp.gathered_by = None
         return True
 
     def _await_of_result(self, child: Actor, parent: Actor) -> Link | None:
@@ -132,11 +132,7 @@ class Holders:
         if stamp.role is not _READ:
             return  # the loop's iterator holds it
         if call is None:
-            if actor.loose is None:
-                actor.loose = []
-            elif len(actor.loose) >= _MOST_LOOSE:
-                actor.loose.pop(0).release()
-            actor.loose.append(stamp)
+            self._hold_loosely(stamp)
             return
         stamp.highest, call.has_reserved = source.highest, call.has_reserved or stamp.is_reserved
         if call.stamps is None:
@@ -155,6 +151,21 @@ class Holders:
             call.stamps.append(stamp)
             if len(call.stamps) > _MANY_FOR_ONE_CALL:
                 note_arrival(self.calls, stamp.location)
+
+    def _hold_loosely(self, stamp: Stamp) -> None:
+        """Nothing says when its statement ends, so later ones push it out. Those of one comprehension do not."""
+        loose = stamp.actor.loose
+        if loose is None:
+            loose = stamp.actor.loose = []
+        while len(loose) >= _MOST_LOOSE:
+            oldest: Stamp = loose[0]
+            if stamp.site.is_nested and oldest.frame == stamp.frame and oldest.step == stamp.step:
+                if len(loose) < _MOST_FOR_ONE_CALL:
+                    break
+                self.locations.forgotten += oldest.is_open
+            del loose[0]
+            oldest.release()
+        loose.append(stamp)
 
     def is_held(self, stamp: Stamp) -> bool:
         """False if the value was only kept on an object that has died since."""
@@ -212,12 +223,15 @@ class Holders:
                     if stamp.source.overlaps(source):
                         self.note_progress(stamp)
                         if gathered and stamp.source.bit & gathered:
-                            stamp.counts_from = repetition.plan.last_line + 1
+                            stamp.gathered_by = repetition
                             self._gather(call, stamp)
                         else:
                             stamp.release()
                     else:
-                        stamps[kept] = stamp
+                        stamps[kept], stamp.highest = stamp, stamp.source.highest
+                        if kept:  # so that the next round passes over it, if it can
+                            earlier: Stamp = stamps[kept - 1]
+                            stamp.highest = max(earlier.highest, stamp.highest)
                         kept += 1
             while len(stamps) > kept:
                 stamps.pop()

@@ -170,7 +170,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     polled = stamp.site.source.is_polled
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
         influence = influence_at(source, frame, influences)
-        if influence is not None and (source is not stamp.source or influence.line >= stamp.counts_from):
+        if influence is not None and not (source is stamp.source and _is_in_a_later_round(stamp, influence)):
             planned, bit = source.function.plan, source.bit
             derived |= bool(influence.data & bit) and not stamp.is_dropped
             if stamp.is_in_a_task:
@@ -200,6 +200,12 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
     return flow._replace(lent=lent, is_restored=is_restored, is_measured_again=is_measured_again), reread_at
+
+
+def _is_in_a_later_round(stamp: Stamp, holder: Influence) -> bool:
+    """There, the same source stands for that round's own read."""
+    loop = stamp.gathered_by
+    return loop is not None and loop.plan.line <= holder.line <= loop.plan.last_line
 
 
 def _follows_from_its_loop(holder: Influence, test: Sources, influences: Influences) -> bool:

@@ -463,7 +463,7 @@ class Stamp:
     frame: int
     hops: int  # calls between the access and its holder
     highest: int  # no source of the holder's stamps, up to this one, has a higher bit
-    counts_from: int  # the first line on which it counts, if it is from an earlier round of a loop
+    gathered_by: Site | None  # if it is from an earlier round of a loop. The site has the lines of a round
     window: Window | None
     is_open: bool
     is_stale: bool
@@ -496,9 +496,9 @@ class Stamp:
         self.tick, self.step, self.era, self.request = tick, actor.step, actor.era, actor.request
         self.source, self.seen = site.source, UNKNOWN
         self.call = self.window = self.suspended = self.rereads = self.copies = self.carrier = self.order = None
-        self.previous = self.next = self.leader = None
+        self.previous = self.next = self.leader = self.gathered_by = None
         self.frame = self.hops = self.highest = self.rechecked_at = self.left_at = self.followers = self.awaited = 0
-        self.found_at = self.seen_at = self.counts_from = 0
+        self.found_at = self.seen_at = 0
         self.is_open = self.is_stale = self.is_indexed = self.follows_own_update = self.is_in_a_task = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
         self.was_joining = False
@@ -519,7 +519,7 @@ class Stamp:
         twin.found_at, twin.seen_at, twin.awaited = self.found_at, self.seen_at, self.awaited
         twin.rereads = None if self.rereads is None else dict(self.rereads)
         twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
-        twin.counts_from, twin.was_joining = self.counts_from, self.was_joining
+        twin.gathered_by, twin.was_joining = self.gathered_by, self.was_joining
         return twin
 
     def put_on(self, location: Location, token: Token) -> None:
