@@ -14,6 +14,7 @@ from awaitsan.watching.items import note_any_key_may_be_back
 from awaitsan.watching.layouts import namespace_of
 from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Call, Location, Stamp
+from awaitsan.watching.rounds import note_repetition, release_gathered
 from awaitsan.watching.values import is_plain_key, takes_weak_references
 from awaitsan.watching.writes import note_write
 
@@ -64,7 +65,7 @@ class StepProbe(Mutator):
         try:
             call = self._call()
             if call is not None:
-                self.watch.holders.replace(call, self)
+                note_repetition(self.watch.holders, call, self)
         except Exception as error:
             fault(error)
 
@@ -77,7 +78,7 @@ class StepProbe(Mutator):
                 for stamp in call.stamps:
                     if stamp.call is call and stamp.source.overlaps(self.source):
                         stamp.is_dropped = True
-                self.watch.holders.release_gathered(call, self.source, 0)
+                release_gathered(self.watch.holders, call, self.source, 0)
         except Exception as error:
             fault(error)
 

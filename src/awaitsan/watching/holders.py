@@ -1,9 +1,7 @@
 """Follows a stamp to whatever holds its value: a call, its callers, a waiting parent, or an attribute."""
 
-from collections import OrderedDict
 from typing import Final, final
 
-from awaitsan.plan import Sources
 from awaitsan.rules.case import Extent, Marker, Op, Role, Token, differ
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.crowds import bring_back, note_arrival
@@ -17,7 +15,7 @@ HANDED = Marker("who last handed it on")
 _READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM
 _UPDATE, _APPEND = Op.UPDATE, Op.APPEND  # the second where a Counter has no such key yet
 _MOST_LOOSE: Final = 16  # they wait only for the end of their statement
-_MOST_FOR_ONE_CALL: Final = 20_000
+MOST_FOR_ONE_CALL: Final = 20_000
 _MANY_FOR_ONE_CALL: Final = 64
 
 
@@ -144,7 +142,7 @@ class Holders:
             stamp.highest = max(latest.highest, source.highest)
             if latest.site is stamp.site and latest.location is stamp.location and latest.source is source:
                 call.stamps.pop().release()
-            elif len(call.stamps) >= _MOST_FOR_ONE_CALL:
+            elif len(call.stamps) >= MOST_FOR_ONE_CALL:
                 oldest: Stamp = call.stamps.pop(0)
                 self.locations.forgotten += oldest.is_open
                 oldest.release()
@@ -160,7 +158,7 @@ class Holders:
         while len(loose) >= _MOST_LOOSE:
             oldest: Stamp = loose[0]
             if stamp.site.is_nested and oldest.frame == stamp.frame and oldest.step == stamp.step:
-                if len(loose) < _MOST_FOR_ONE_CALL:
+                if len(loose) < MOST_FOR_ONE_CALL:
                     break
                 self.locations.forgotten += oldest.is_open
             del loose[0]
@@ -202,64 +200,6 @@ class Holders:
                     stamp.unindex()
                     stamp.actor = heir
                     stamp.index()
-
-    def replace(self, call: Call, repetition: Site) -> None:
-        """A statement runs again, so what it read in the last round governs nothing more, unless it is gathered."""
-        stamp: Stamp
-        source, gathered = repetition.source, repetition.gathered
-        self.release_gathered(call, source, gathered)
-        stamps = call.stamps
-        if stamps is not None:
-            kept: int = len(stamps)
-            while kept:  # what the call held before the loop is passed over
-                stamp = stamps[kept - 1]
-                if stamp.highest < source.lowest:
-                    break
-                kept -= 1
-            index: int
-            for index in range(kept, len(stamps)):
-                stamp = stamps[index]
-                if stamp.is_open and stamp.call is call:
-                    if stamp.source.overlaps(source):
-                        self.note_progress(stamp)
-                        if gathered and stamp.source.bit & gathered:
-                            stamp.gathered_by = repetition
-                            self._gather(call, stamp)
-                        else:
-                            stamp.release()
-                    else:
-                        stamps[kept], stamp.highest = stamp, stamp.source.highest
-                        if kept:  # so that the next round passes over it, if it can
-                            earlier: Stamp = stamps[kept - 1]
-                            stamp.highest = max(earlier.highest, stamp.highest)
-                        kept += 1
-            while len(stamps) > kept:
-                stamps.pop()
-
-    def _gather(self, call: Call, stamp: Stamp) -> None:
-        """Apart from the call's other stamps, which each round searches."""
-        if call.gathered is None:
-            call.gathered = {}
-        if stamp.source not in call.gathered:
-            call.gathered[stamp.source] = OrderedDict()
-        held = call.gathered[stamp.source]
-        earlier: Stamp | None = held.pop(stamp.location, None)
-        if earlier is None and len(held) >= _MOST_FOR_ONE_CALL:
-            earlier = held.popitem(False)[1]
-            self.locations.forgotten += earlier.is_open
-        if earlier is not None:
-            earlier.release()
-        held[stamp.location] = stamp
-
-    def release_gathered(self, call: Call, sources: Source, spared: Sources) -> None:
-        source: Source
-        stamp: Stamp
-        if call.gathered is not None:
-            for source in list(call.gathered):
-                if source.overlaps(sources) and not source.bit & spared:
-                    for stamp in call.gathered.pop(source).values():
-                        self.note_progress(stamp)
-                        stamp.release()
 
     def note_progress(self, stamp: Stamp) -> None:
         window, actor = stamp.window, stamp.actor
