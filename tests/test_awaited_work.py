@@ -489,3 +489,31 @@ def test_the_writes_of_an_awaited_childs_awaited_child_are_the_tasks_own(project
         asyncio.run(Client().use())
     """)
     assert [finding["kind"] for finding in project.findings()] == ["check-then-act"] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("store", ["print(); self.link = True", "self.link = object()"])
+def test_a_prediction_takes_no_store_after_a_shared_wait_for_its_result(project, store, is_racy):
+    project.watch(
+        f"""
+        import asyncio
+
+        class Client:
+            link, ready = None, asyncio.Event()
+
+            async def use(self, delay):
+                await asyncio.sleep(delay)
+                if self.link is None:
+                    asyncio.get_running_loop().call_soon(self.ready.set)
+                    await self.ready.wait()
+                    if {is_racy or "self.link is None"}:
+                        {store}
+
+        async def main(client):
+            await asyncio.gather(client.use(0), client.use(0.05))
+
+        asyncio.run(main(Client()))
+        """,
+        "--predict",
+    )
+    assert [finding["evidence"] for finding in project.findings()] == ["predicted"] * is_racy
