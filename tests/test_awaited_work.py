@@ -431,11 +431,10 @@ SINGLE_FLIGHT = """
 
 @is_racy_or_not
 @pytest.mark.parametrize("target", ["self.link", "self.link, self.count"])
-@pytest.mark.parametrize("way", ["by_task", "by_result", "by_event", "further_down", "further_down --predict"])
-def test_two_tasks_may_store_what_a_helper_has_fetched_once(project, way, target, is_racy):
-    helper, *options = way.split()
+@pytest.mark.parametrize("helper", ["by_task", "by_result", "by_event", "further_down"])
+def test_two_tasks_may_store_what_a_helper_has_fetched_once(project, helper, target, is_racy):
     handle = f"if self.link is None: {target} = await self.{'connect' if is_racy else helper}()"
-    assert set(kinds(project, True, handle, SINGLE_FLIGHT, options)) == ({CHECKED} if is_racy else set())
+    assert set(kinds(project, True, handle, SINGLE_FLIGHT)) == ({CHECKED} if is_racy else set())
 
 
 @pytest.mark.parametrize(
@@ -492,14 +491,18 @@ def test_the_writes_of_an_awaited_childs_awaited_child_are_the_tasks_own(project
 
 
 @is_racy_or_not
-@pytest.mark.parametrize("store", ["print(); self.link = True", "self.link = object()"])
-def test_a_prediction_takes_no_store_after_a_shared_wait_for_its_result(project, store, is_racy):
+@pytest.mark.parametrize("store", ["print(); self.link = True", "self.link = await self.connect()"])
+def test_a_shared_wait_excuses_no_prediction(project, store, is_racy):
     project.watch(
         f"""
         import asyncio
 
         class Client:
             link, ready = None, asyncio.Event()
+
+            async def connect(self):
+                await self.ready.wait()
+                return object()
 
             async def use(self, delay):
                 await asyncio.sleep(delay)

@@ -59,11 +59,9 @@ class Predictor:
         self.report, self._on_lead = report, on_lead
         self._acts, self._led = {}, set()
 
-    def note_suspension(self, stamp: Stamp) -> None:
-        """No write has met the stamp, so the task's latest await stands for where it would have been."""
+    def suspension_of(self, stamp: Stamp) -> Link | None:
         site = clock_of(stamp.actor).paused_at
-        if site is not None:
-            stamp.suspended, stamp.was_joining = link_at(site.function, site.plan.line), site.source.is_joined
+        return None if site is None else link_at(site.function, site.plan.line)
 
     def consider_write(self, exposure: Exposure, other: Access) -> bool:
         # Where a child acts for its parent, the parent is no rival.

@@ -19,8 +19,7 @@ class OrderedRewriter(FunctionRewriter):
 
     def _slot(self, node: ast.expr, label: str) -> Slot:
         if id(node) not in self._slots:
-            point = self.facts.points.get(node)
-            self._slots[id(node)] = self.step(node, label, point.bit if point else 0, SiteKind.ORDER)
+            self._slots[id(node)] = self.step(node, label, kind=SiteKind.ORDER)
         return self._slots[id(node)]
 
     def call(self, node: ast.Call, built: ast.Call, sites: dict[Role, SiteFacts]) -> ast.expr:

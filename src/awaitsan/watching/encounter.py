@@ -125,7 +125,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_dereferenced=site.is_dereferenced,
         is_constant=bool(flags & plan.CONSTANT),
         counts_out=bool(flags & plan.COUNTS_OUT),
-        stores_shared_result=bool(flags & plan.JOINED) or comes_from_a_join(stamp, site, influences),
+        stores_shared_result=bool(flags & plan.JOINED) or comes_from_a_join(stamp, influences),
         notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
         saves_old_value=bool(flags & plan.SAVED),
         moves_old_value=bool(flags & plan.MOVED),

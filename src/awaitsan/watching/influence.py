@@ -233,14 +233,11 @@ def _was_acquiring(stamp: Stamp) -> bool:
     return source is not None and bool(source.bit & source.function.plan.acquired)
 
 
-def comes_from_a_join(stamp: Stamp, store: Site, influences: Influences) -> bool:
+def comes_from_a_join(stamp: Stamp, influences: Influences) -> bool:
     """Whether the written value is from the call in which the task, however far down, waited for shared work."""
     where = stamp.suspended
-    if not stamp.was_joining or where is None:
+    if not stamp.was_joining or where is None or where.source is None:
         return False
-    if where.source is None:  # a prediction knows only the latest await, which has to be under the store's own
-        first, last, _, _ = store.plan.statement
-        return any(first <= line <= last for line in store.function.plan.suspensions)
     holder = influence_at(where.source, where.frame, influences)
     return holder is not None and bool(holder.data & where.source.bit)
 

@@ -519,7 +519,7 @@ class Stamp:
         twin.found_at, twin.seen_at, twin.awaited = self.found_at, self.seen_at, self.awaited
         twin.rereads = None if self.rereads is None else dict(self.rereads)
         twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
-        twin.gathered_by, twin.was_joining = self.gathered_by, self.was_joining
+        twin.gathered_by = self.gathered_by
         return twin
 
     def put_on(self, location: Location, token: Token) -> None:
