@@ -430,11 +430,18 @@ SINGLE_FLIGHT = """
 
 
 @is_racy_or_not
-@pytest.mark.parametrize("target", ["self.link", "self.link, self.count"])
 @pytest.mark.parametrize("helper", ["by_task", "by_result", "by_event", "further_down"])
-def test_two_tasks_may_store_what_a_helper_has_fetched_once(project, helper, target, is_racy):
-    handle = f"if self.link is None: {target} = await self.{'connect' if is_racy else helper}()"
-    assert set(kinds(project, True, handle, SINGLE_FLIGHT)) == ({CHECKED} if is_racy else set())
+def test_two_tasks_may_store_what_a_helper_has_fetched_once(project, helper, is_racy):
+    handle = f"if self.link is None: self.link = await self.{'connect' if is_racy else helper}()"
+    assert kinds(project, True, handle, SINGLE_FLIGHT) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_two_tasks_may_unpack_the_result_of_a_shared_one(project, is_racy):
+    more = f"{SINGLE_FLIGHT}\n    async def open(self): await self.starting; return object(), 60"
+    handle = "self.starting = self.starting or asyncio.ensure_future(self.connect())\n"
+    handle += f"if self.link is None: self.link, self.count = await self.{'open()' if is_racy else 'starting'}"
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,8 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_tested = any(item.is_branched for item in reached) and not any(item.is_used for item in reached)
         is_repeated = any(item.is_polled for item in reached) or _was_tested_since(stamp)
     is_same_call = stamp.site.function is site.function and stamp.frame == then.frame
+    # A helper's last wait may be for a connection of its own, so only the same value shows that the work was shared.
+    is_joined = bool(flags & plan.JOINED) or (then.token is not UNKNOWN and comes_from_a_join(stamp, influences))
     return Then(
         Op.REPLACE if replaces else then.op,
         UNKNOWN if replaces else then.token,
@@ -125,7 +127,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_dereferenced=site.is_dereferenced,
         is_constant=bool(flags & plan.CONSTANT),
         counts_out=bool(flags & plan.COUNTS_OUT),
-        stores_shared_result=bool(flags & plan.JOINED) or comes_from_a_join(stamp, influences),
+        stores_shared_result=is_joined,
         notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
         saves_old_value=bool(flags & plan.SAVED),
         moves_old_value=bool(flags & plan.MOVED),
