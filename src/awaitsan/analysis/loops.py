@@ -45,6 +45,8 @@ class LoopFlow(AssignmentFlow):
 
     def note_gathered(self) -> None:
         """Once the walk has ended."""
+        if not self._for_loops:
+            return
         facts = self.facts
         later = [*accumulate(reversed(self.acts), or_, initial=facts.returned)][::-1]
         for loop, (sources, tests, earlier_acts) in self._for_loops.items():

@@ -289,16 +289,16 @@ class Calls:
 
     def is_awaited_by(self, task: Actor, ancestor: Actor) -> bool:
         """As its child, or through any tasks between them."""
-        eldest: Actor = task
-        while eldest.parent is not ancestor:
-            if eldest.parent is None:
+        above: Actor | None = task.parent
+        between: int = 0
+        while above is not ancestor:  # first, since it is seldom one, and to find a waiter costs more
+            if above is None or between == _MOST_FRAMES:
                 return False
-            eldest = eldest.parent
-        while task.parent is not None and self.waiter_of(task) is not None:
-            if task is eldest:
-                return True
-            task = task.parent
-        return False
+            above, between = above.parent, between + 1
+        child: Actor | None = task
+        while child is not None and child is not ancestor and self.waiter_of(child) is not None:
+            child = child.parent
+        return child is ancestor
 
     def is_in_step_of_parent(self, child: Actor) -> bool:
         """As an eager task is at first. Whether it will be awaited cannot be told yet."""

@@ -176,7 +176,7 @@ class Site:
     is_membership_test: bool
     asks_for_presence: bool
     counts_in: bool
-    gathered: Sources
+    gathered: Sources  # where a loop repeats a statement
     is_passed_on: bool
     is_asserted: bool
     reads_shape: bool
