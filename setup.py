@@ -21,6 +21,9 @@ COMPILED = {
 }
 MODULES = [f"awaitsan.{package}.{name}" for package, names in COMPILED.items() for name in names.split()]
 HEADER = Path("src/awaitsan/watching/native.h")
+# The probes are many small functions in one large file, where gcc would soon stop inlining. clang ignores these.
+INLINING = {"inline-unit-growth": 400, "max-inline-insns-auto": 60, "max-inline-insns-single": 200}
+OPTIMISATION = ["-O2", "-g0", *(f"--param={name}={value}" for name, value in INLINING.items())]
 DIRECTIVES = {
     "language_level": 3,
     "binding": False,
@@ -52,7 +55,7 @@ class OptionalBuild(build_ext):
             [str(HEADER)],
         )
         extension.define_macros = [("CYTHON_CLINE_IN_TRACEBACK", "0")]
-        extension.extra_compile_args = ["-O2", "-g0"] if self.compiler.compiler_type == "unix" else []
+        extension.extra_compile_args = OPTIMISATION if self.compiler.compiler_type == "unix" else []
         extension.extra_compile_args += ["-fno-plt"] * (sys.platform == "linux")
         super().build_extensions()
 

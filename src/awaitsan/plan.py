@@ -83,6 +83,7 @@ class SiteKind(IntEnum):
     STEP = 4
     ORDER = 5
     BIRTHS = 6
+    CALL = 7
 
 
 class SitePlan(NamedTuple):

@@ -4,16 +4,15 @@ import asyncio
 import gc
 import sys
 import threading
-from collections.abc import Callable
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
 from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
 from typing import Any
 
 CALLBACK = "loop callback"
 
-# On 3.11 `current_task` is written in Python, and only looks in this table.
-task_of_loop: Callable[[asyncio.AbstractEventLoop], object] = (
-    vars(asyncio.tasks)["_current_tasks"].get if sys.version_info < (3, 12) else asyncio.current_task
+# Before 3.14, `current_task` only looks in this table, which costs a third of calling it.
+TASK_OF_LOOP: dict[object, object] | None = (
+    vars(asyncio.tasks)["_current_tasks"] if sys.version_info < (3, 14) else None
 )
 TASK_CLASSES: tuple[Any, ...] = asyncio.Task, vars(asyncio.tasks)["_PyTask"]
 _bases_of, _namespace_of = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__  # past any metaclass

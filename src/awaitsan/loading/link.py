@@ -10,10 +10,10 @@ from awaitsan.probes.containers import ContainerProbe
 from awaitsan.probes.iteration import IterationProbe
 from awaitsan.probes.steps import StepProbe
 from awaitsan.watching.points import Module
-from awaitsan.watching.sites import Function, Site, Window
+from awaitsan.watching.sites import Function, Window
 from awaitsan.watching.stamps import Watch
 
-Maker = Callable[[Function, int, Watch], Site]
+Maker = Callable[[Function, int, Watch], object]
 
 
 class Switch:
@@ -25,6 +25,16 @@ class Switch:
         self.is_on = False
 
 
+class Bracket:
+    """Stands in the `with` around a call's body. With methods of its class, each call would bind them anew."""
+
+    __slots__ = ("__enter__", "__exit__")
+
+    def __init__(self, function: Function, number: int, watch: Watch) -> None:
+        probe = StepProbe(function, number, watch)
+        self.__enter__, self.__exit__ = probe.enter, probe.exit
+
+
 class Linker:
     def __init__(self, watch: Watch) -> None:
         self.switch = Switch()
@@ -34,6 +44,7 @@ class Linker:
             SiteKind.CONTAINER: ContainerProbe,
             SiteKind.ITERATION: IterationProbe,
             SiteKind.STEP: StepProbe,
+            SiteKind.CALL: Bracket,
         }
         self._shared: dict[int, object] = {SiteKind.SWITCH: self.switch, SiteKind.BIRTHS: Births(watch)}
         self._watch = watch

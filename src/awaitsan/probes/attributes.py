@@ -134,6 +134,9 @@ class AttributeProbe(Mutator):
             self.keep(name)
         return owner
 
+    def operand(self) -> Any:
+        return self.take_back()
+
     def namespace(self) -> Any:
         return program_frame().f_globals
 
@@ -283,7 +286,7 @@ class AttributeProbe(Mutator):
         if frees_old:
             note_freed(actor, location)
         access = watch.access(self, actor, op, before, token)
-        note_write(watch, access, location, [location], self.displaced(access, old))
+        note_write(watch, access, location, None, self.displaced(access, old))
 
 
 def _holder_of(variable: Any) -> object:

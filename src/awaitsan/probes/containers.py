@@ -186,6 +186,9 @@ class ContainerProbe(Mutator):
             fault(error)
         return container
 
+    def operand(self) -> Any:
+        return self.take_back()
+
     def _catch_up(self, box: Box, container: object, base: Any, stamp: Stamp | None) -> None:
         if box.deferred is not None:
             catch_up(self.watch, box, container, base)

@@ -36,5 +36,6 @@ class Probe(Site):
         """The expression needs it again, and must not evaluate it again."""
         self.roster.lane().operands.append(operand)
 
-    def operand(self) -> Any:
+    def take_back(self) -> Any:
+        """Each class that keeps operands calls this from an `operand` of its own: an inherited one is slow to call."""
         return self.roster.lane().operands.pop()

@@ -26,7 +26,7 @@ _READ, _SET, _UPDATE = Op.READ, Op.SET, Op.UPDATE
 class StepProbe(Mutator):
     _is_lock: bool  # of the class that was met last
 
-    def __enter__(self) -> None:
+    def enter(self) -> None:
         if self.roster.is_on:
             try:
                 if self.is_on():
@@ -35,7 +35,7 @@ class StepProbe(Mutator):
             except Exception as error:
                 fault(error)
 
-    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
+    def exit(self, kind: object, raised: BaseException | None, traceback: object) -> None:
         if self._may_have_a_record():
             self._leave(raised)
 
@@ -120,14 +120,14 @@ class StepProbe(Mutator):
         box: Location | None = self.locations.at(location.address, None) if location.is_item else None
         if box is not None:
             access.key = location.key
-        note_write(self.watch, access, location, [location] if box is None else [location, box], None)
+        note_write(self.watch, access, location, None if box is None else [location, box], None)
 
     def _finish_extension(self, stamp: Stamp, box: Box) -> None:
         self.watch.holders.note_progress(stamp)
         stamp.close()
         note_any_key_may_be_back(box)
         access = self.watch.access(self, self.roster.running(), _UPDATE, UNKNOWN, UNKNOWN)
-        note_write(self.watch, access, box, [box] if box.shape is None else [box, box.shape], None)
+        note_write(self.watch, access, box, None if box.shape is None else [box, box.shape], None)
         if type(stamp.seen) is int:
             access.size = stamp.seen  # from before the await, so only for a loop to tell whether anything was added
 

@@ -35,16 +35,17 @@ class FunctionRewriter(ExpressionRewriter):
         needs_record = self.scope.can_suspend or self.facts.threaded
         if needs_record and (first := next(filterfalse(_is_declaration, node.body[start:]), None)):
             self.statement = first
-            body = self._recorded(self.step(node), body, first)
+            body = self._recorded(node, body, first)
         node.body = [*node.body[:start], *body]
 
-    def _recorded(self, slot: Slot, body: list[ast.stmt], first: ast.stmt) -> list[ast.stmt]:
+    def _recorded(self, function: ast.stmt, body: list[ast.stmt], first: ast.stmt) -> list[ast.stmt]:
         """It begins on the line that runs first anyway, and ends on none, so that a tracer sees no other."""
         if self.scope.can_suspend and not self.variant.swaps:
             # Unlike `finally`, this keeps the line of an error that leaves the call, which pdb needs. It is slower.
-            record = ast.withitem(at(None, ast.Constant(slot)))
+            record = ast.withitem(at(None, ast.Constant(self.step(function, kind=SiteKind.CALL))))
             return [at(first, ast.Pass()), at(None, ast.With([record], _returning(body)))]
-        enter: ast.stmt = at(first, ast.Expr(call(slot, "__enter__", first)))
+        slot = self.step(function)
+        enter: ast.stmt = at(first, ast.Expr(call(slot, "enter", first)))
         body = [at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter, *body]
         # With no test around it: after a jump, the return would lose its line number.
         return [at(first, ast.Try(body, [], [], [unseen(slot, "leave")]))] if self.scope.can_suspend else body

@@ -7,15 +7,15 @@ shared, so the record found there is checked against the real task.
 import threading
 import weakref
 from _thread import get_ident
-from asyncio import _get_running_loop
+from asyncio import _get_running_loop, current_task
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Final, final
 
 from awaitsan.backends import tasks
 from awaitsan.backends.requests import Request, serving
-from awaitsan.backends.tasks import task_of_loop
-from awaitsan.watching.native import address_of, step_version, thread_version, value_in
+from awaitsan.backends.tasks import TASK_OF_LOOP
+from awaitsan.watching.native import Table, address_of, step_version, thread_version, value_in
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 
 _MOST_ANCESTORS: Final = 16
@@ -57,7 +57,7 @@ class Roster:
     on_new_task: Callable[[Actor], None] | None
     on_spawn: Callable[[Actor], None] | None
     _has_routes: bool
-    _tasks: dict[int, Actor]
+    _tasks: Table[Actor]
     _expected: dict[int, tuple[Actor, Link | None]]  # spawns, by the address of the coroutine
     _threads: threading.local
     _actor: Actor | None
@@ -71,7 +71,7 @@ class Roster:
         self.variable = ContextVar("awaitsan", default=None)
         self.registration = ContextVar("awaitsan.registration", default=None)
         self.trio_task = self.outsider = self.on_new_task = self.on_spawn = self._actor = self._lane = None
-        self._tasks, self._expected = {}, {}
+        self._tasks, self._expected = Table(), {}
         self._threads = threading.local()
         self._step_version = self._thread_version = -1
 
@@ -104,7 +104,8 @@ class Roster:
         version: int = step_version()
         lane: Lane = self.lane()
         loop = _get_running_loop()
-        task = None if loop is None else task_of_loop(loop)
+        running: dict[object, object] | None = TASK_OF_LOOP
+        task = None if loop is None else current_task(loop) if running is None else running.get(loop)
         if task is None and self.trio_task is not None:
             task = self.trio_task()
             # trio still names it after its step. Only the ordering modes want that, for whom its end wakes.
@@ -164,7 +165,8 @@ class Roster:
     def actor_of(self, task: object) -> Actor:
         actor: Actor | None = self._tasks.get(address_of(task))
         if actor is None:
-            actor = self._tasks[address_of(task)] = Actor(self.next_tick(), "task", get_ident())
+            actor = Actor(self.next_tick(), "task", get_ident())
+            self._tasks.put(address_of(task), actor)
             reference = TaskReference(task, self.task_died)
             actor.task_address = reference.address = address_of(task)
             actor.task, actor.is_task = reference, True
@@ -207,8 +209,8 @@ class Roster:
             actor.is_woken = True
 
     def task_died(self, reference: TaskReference) -> None:
-        actor: Actor | None = self._tasks.pop(reference.address, None)
-        if actor is not None:
+        actor: Actor | None = self._tasks.get(reference.address)
+        if actor is not None and self._tasks.remove(reference.address, actor):
             actor.task_address, actor.parent = 0, None
             self.retire(actor)
 

@@ -378,10 +378,6 @@ class Location:
             stamp = stamp.next
         return found
 
-    def is_quiet(self) -> bool:
-        """Whether a write here concerns no stamp and no window."""
-        return self.pending is None and self.stale is None and self.carried is None and not self.has_untried
-
     def note_untried(self) -> None:
         self.has_untried, self.tried_by = True, 0
 

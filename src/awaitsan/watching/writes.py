@@ -153,7 +153,7 @@ def overwrite_item(
 ) -> bool:
     """As `overwrite`, but two locations may share their last write."""
     last = item.last
-    if last is None or last.is_blind or actor.revisits is not None or not box.is_quiet():
+    if last is None or last.is_blind or actor.revisits is not None or not _is_quiet(box):
         return False
     if last.continues is not None and last.actor is not actor:
         return False
@@ -170,15 +170,27 @@ def overwrite_item(
 
 
 def _is_usual(watch: Watch, site: Site, actor: Actor, location: Location, token: Token) -> bool:
-    if watch.observers or actor.assigned is not None or not location.is_quiet():
+    if watch.observers or actor.assigned is not None or not _is_quiet(location):
         return False
     if token is None or token is ABSENT or site.carries or site.counts_in:
         return False
     return not site.is_blind or location.read_in == actor.step
 
 
-def note_write(watch: Watch, access: Access, own: Location, touched: list[Location], displaced: Box | None) -> None:
-    """`own` is the location that the write is about. `displaced` is a container that it takes the place of."""
+def _is_quiet(location: Location) -> bool:
+    """Whether a write here concerns no stamp and no window."""
+    if location.pending is not None or location.stale is not None:
+        return False
+    return location.carried is None and not location.has_untried
+
+
+def note_write(
+    watch: Watch, access: Access, own: Location, touched: list[Location] | None, displaced: Box | None
+) -> None:
+    """`own` is the location that the write is about, and `touched` all that it changes, or None for that one alone.
+
+    `displaced` is a container that it takes the place of.
+    """
     location: Location
     observer: Observer
     site, actor, op = access.site, access.actor, access.op
@@ -194,23 +206,16 @@ def note_write(watch: Watch, access: Access, own: Location, touched: list[Locati
         access.heard.is_kept = True
     elif site.counts_in and own.extent is _ITEM and own.last is not None and own.last.actor is not actor:
         own.last.heard, own.last.is_kept, access.heard = None, True, own.last  # one link, and no chain
-    had_read = _judge_write(watch, access, touched, displaced) or own.read_in == actor.step
-    for location in touched:
-        if location.has_untried:
-            contend(actor, location)
-        last = location.last
-        if last is not None and last.actor is not actor and location.extent is _ITEM:
-            _clobber(watch, access, location, last)
-        if location.pending is not None:
-            had_read = _meet_stamps(watch, access, location) or had_read
-        if location.stale:
-            _log(watch, access, location)
-        if location.carried is not None:
-            watch.holders.drop_carried(location)
-        location.token = UNKNOWN
-        location.last = access
+    may_be_judged: bool = actor.revisits is not None or (actor.parent is not None and actor.parent.revisits is not None)
+    had_read: bool = may_be_judged and _judge_write(watch, access, touched or [own], displaced)
+    had_read = had_read or own.read_in == actor.step
+    if touched is None:
+        had_read = _touch(watch, access, own) or had_read
+    else:
+        for location in touched:
+            had_read = _touch(watch, access, location) or had_read
+        access.is_kept = access.is_kept or len(touched) > 1
     own.token = access.token
-    access.is_kept = access.is_kept or len(touched) > 1
     if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
         _remember(watch, access, own)
     elif access.token is None or site.counts_in or access.is_removal():
@@ -221,8 +226,24 @@ def note_write(watch: Watch, access: Access, own: Location, touched: list[Locati
     if site.carries and actor.is_task:
         watch.holders.load(access, own)
     for observer in watch.observers:
-        observer.wrote(access, own, touched)
+        observer.wrote(access, own, touched or [own])
     watch.locations.tidy()
+
+
+def _touch(watch: Watch, access: Access, location: Location) -> bool:
+    """Returns whether the writer had read it."""
+    if location.has_untried:
+        contend(access.actor, location)
+    last = location.last
+    if last is not None and last.actor is not access.actor and location.extent is _ITEM:
+        _clobber(watch, access, location, last)
+    had_read: bool = location.pending is not None and _meet_stamps(watch, access, location)
+    if location.stale:
+        _log(watch, access, location)
+    if location.carried is not None:
+        watch.holders.drop_carried(location)
+    location.token, location.last = UNKNOWN, access
+    return had_read
 
 
 def _remember(watch: Watch, access: Access, location: Location) -> None:
