@@ -15,6 +15,7 @@ _CLOSURES = (ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
 # Made all the time, and hidden from the collector.
 _SHORT_LIVED = ("Access", "Box", "Call", "Deferred", "Exposure", "Link", "Location", "Owner", "Stamp", "Trace")
 _IN_CODE = ("Function", "Site", "Source", "Window")  # and their subclasses. The collector never looks into code
+_SHARED_BY_PROBES = ("Probe", "Mutator")  # only compiled code calls their methods, and nothing overrides one
 _MOST_NODES_INLINED = 120
 _INDENT = "    "
 _GUARD = ["except", "Exception", "as", "error:", "fault(error)"]
@@ -86,7 +87,8 @@ class Translation:
                 self._put(1, f"cdef public {kind} {ast.unparse(item.target)}", item.lineno)
             elif isinstance(item, ast.FunctionDef):
                 method = self._constructor(node, item) if is_short_lived and item.name == "__init__" else item
-                self._function(method, 1, bool(node.decorator_list))
+                is_internal = node.name in _SHARED_BY_PROBES
+                self._function(method, 1, is_internal or bool(node.decorator_list), is_internal)
         self._put(0, f"make_no_sequence({node.name})")  # what `__iter__ = None` does for a plain class
 
     def _constructor(self, owner: ast.ClassDef, node: ast.FunctionDef) -> ast.FunctionDef:
@@ -103,7 +105,7 @@ class Translation:
         begin.body.append(ast.Return(ast.Name("self"), lineno=0))
         return begin
 
-    def _function(self, node: ast.FunctionDef, depth: int, is_final: bool) -> None:
+    def _function(self, node: ast.FunctionDef, depth: int, is_final: bool, is_internal: bool = False) -> None:
         defaults = [""] * len(node.args.args) + [f"={ast.unparse(value)}" for value in node.args.defaults]
         parameters = ", ".join(
             "self" if item.arg == "self" else f"{self._type(item.annotation)} {item.arg}{default}"
@@ -111,7 +113,7 @@ class Translation:
         )
         head = f"def {node.name}({parameters}):"
         if _is_c_function(node):
-            result, keyword = self._type(node.returns), "cdef" if node.name.startswith("_") else "cpdef"
+            result, keyword = self._type(node.returns), "cdef" if is_internal or node.name[0] == "_" else "cpdef"
             keyword += " inline" * (is_final and sum(1 for _ in ast.walk(node)) <= _MOST_NODES_INLINED)
             head = f"{keyword} {result} {node.name}({parameters}){_ERRORS.get(result, '')}:"
         self._put(depth, head, node.lineno)

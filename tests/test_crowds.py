@@ -116,7 +116,7 @@ def test_other_objects_change_no_verdict(project, seed, options):
     scripts = "".join(script(number, chance) for number in range(count))
     alone = verdicts(project, scripts, 0, options)
     assert count / 10 < len(alone) < count * 4 / 5  # there are racy scripts and safe ones
-    assert verdicts(project, scripts, 25, options) == alone
+    assert verdicts(project, scripts, 150, options) == alone
 
 
 RESET = """

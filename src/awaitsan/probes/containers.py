@@ -263,7 +263,7 @@ class ContainerProbe(Mutator):
         self._catch_up(box, container, base, stamp)
         place = (MEMBER, key_of(key)) if is_in_sequence else position(container, base, key)
         item: Location | None = self.locations.item(box, place) if is_needed else self.locations.find_item(box, place)
-        if item is not None and type(key) is int and key < 0:
+        if item is not None and place is not key and type(key) is int and key < 0:
             item.is_from_end = True
         is_more = item is not None and watch.glance(self, actor, item)
         is_more = is_more or _has_stamp(actor, box) or _has_stamp(actor, box.shape)

@@ -15,7 +15,7 @@ from awaitsan.watching.records import Location, Stamp
 from awaitsan.watching.sites import Source
 
 _READ = Role.READ
-_LEAST_ARRIVALS: Final = 8  # between two thinnings
+_LEAST_ARRIVALS: Final = 48  # between two thinnings. Most stamps close by themselves before that
 
 
 def note_arrival(calls: Calls, location: Location) -> None:

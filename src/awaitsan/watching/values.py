@@ -58,6 +58,8 @@ def _is_tuple(key: object) -> bool:
 
 def _is_uuid(key: object) -> bool:
     """Each request parses one of its own, so identity would tell apart what is one key."""
+    if class_value(type(key), "is_safe", None) is None:  # much quicker than the real test
+        return False
     return type(key) is getattr(sys.modules.get("uuid"), "UUID", None)
 
 
@@ -144,15 +146,15 @@ def peek_item(container: Any, base: Any, key: Any) -> object:
         return base.get(container, key, ABSENT) if base is dict else base.__contains__(container, key) or ABSENT
     if base is None or base is OPAQUE or type(key) is not int:
         return UNKNOWN
-    size = size_of(container, base)
-    if not -size <= key < size:
+    size: int = size_of(container, base)
+    if key >= size or key < -size:
         return ABSENT
     return container[key] if type(container) is base else base.__getitem__(container, key)
 
 
 def position(container: object, base: object, key: object) -> object:
     """The key of an item's location. An index from the end names the same item as one from the start."""
-    if type(key) is int and key < 0 and base is not dict and base is not set and base is not OPAQUE:
+    if base is not dict and base is not set and base is not OPAQUE and type(key) is int and key < 0:
         return key + size_of(container, base)
     return key_of(key)
 

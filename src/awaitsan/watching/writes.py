@@ -195,7 +195,7 @@ def note_write(
     observer: Observer
     site, actor, op = access.site, access.actor, access.op
     access.call, access.owner = actor.call, own.owner
-    access.is_cumulative = access.is_cumulative or site.is_fresh or op in CUMULATIVE
+    access.is_cumulative = access.is_cumulative or site.is_fresh or (op is not _SET and op in CUMULATIVE)
     has_working_value = own.last is not None and own.last.blind_store() is not None
     if own.extent is _ITEM and (has_working_value or own.pending is not None or own.stale is not None):
         _check_continuity(watch, access, own)
