@@ -64,9 +64,9 @@ _IDLE: Final = 8  # it finds nothing to change
 class Mutator(Probe):
     def kind_of(self, candidate: object) -> Any:
         """The built-in container that it is, OPAQUE for a mapping from an unwatched library, or None."""
+        if type(candidate) is dict or type(candidate) is list:
+            return type(candidate)
         kind, met = type(candidate), self.met
-        if kind is dict or kind is list:
-            return kind
         if (met is not None and refers_to(met, kind)) or is_immutable(candidate):
             return None
         base = base_of(candidate)

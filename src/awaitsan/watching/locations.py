@@ -31,17 +31,23 @@ class Owner(Table[Location]):
     address: int
     ref: "weakref.ref[object] | None"
     kind: int  # the address of its class, which is all that tells an object with no weak reference
+    box: Box | None  # which is among its locations too
     label: str | None
     returned_in: int  # the latest step in which watched code returned it
 
     def __init__(self, owner: object, on_death: object) -> None:
         self.address, self.kind = address_of(owner), address_of(type(owner))
         self.ref = weak_reference(owner, on_death) if takes_weak_references(owner) else None
-        self.label = None
+        self.box = self.label = None
         self.returned_in = 0
 
     def is_of(self, owner: object) -> bool:
         return self.kind == address_of(type(owner)) if self.ref is None else refers_to(self.ref, owner)
+
+    def discard(self, location: Location) -> None:
+        self.remove(address_of(location.key), location)
+        if location is self.box:
+            self.box = None
 
 
 @final
@@ -74,11 +80,13 @@ class Locations:
 
     def find(self, owner: object, key: object) -> Location | None:
         """The key is an interned name, or a marker."""
+        known: Owner | None = self._owner_of(owner)
+        return None if known is None else known.get(address_of(key))
+
+    def _owner_of(self, owner: object) -> Owner | None:
         known: Owner | None = self._owners.get(address_of(owner))
-        if known is None:
-            return None
-        if known.is_of(owner):
-            return known.get(address_of(key))
+        if known is None or known.is_of(owner):
+            return known
         self._drop(known)
         return None
 
@@ -124,8 +132,8 @@ class Locations:
         return self._add(owner, Location(address_of(owner), marker, _WHOLE)) if location is None else location
 
     def find_box(self, container: object) -> Box | None:
-        box: Box | None = self.find(container, None)  # type: ignore[assignment]
-        return box
+        known: Owner | None = self._owner_of(container)
+        return None if known is None else known.box
 
     def box(self, container: object) -> Box:
         box = self.find_box(container)
@@ -168,6 +176,8 @@ class Locations:
             if known.label is None or known.ref is None:
                 known.label = owner_label(owner)
             location.owner = known.label
+        elif isinstance(location, Box):
+            known.box = location
         known.put(address_of(location.key), location)
         self._room -= 1
         return location
@@ -220,7 +230,7 @@ class Locations:
             for location in known.entries():
                 count: int = self._prune(location, least)
                 if not count:
-                    known.remove(address_of(location.key), location)
+                    known.discard(location)
                 kept += count
             if known.is_empty():
                 self._drop(known)
