@@ -183,6 +183,42 @@ def test_later_reads_of_a_key_hide_no_earlier_one(project, redis_socket, reads, 
     assert bool(project.records("summary")[-1]["forgotten"]) == is_any_forgotten
 
 
+READ_EACH = {
+    "one command": "old = await db.mget(keys); ",
+    "a pipeline": "p = db.pipeline(); for key in keys:;     p.get(key); old = await p.execute(); ",
+}
+WRITE_EACH = {
+    "one command": "await db.mset(new)",
+    "a pipeline": "p = db.pipeline(); for key in new:;     p.set(key, new[key]); await p.execute()",
+}
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize("position", [0, 500, 999])
+@pytest.mark.parametrize("way", READ_EACH)
+def test_each_key_of_a_large_command_counts(project, redis_socket, way, position, is_racy):  # noqa: F811
+    keys = f"keys = [f'{{n}}-{{i}}' for i in range(1000)]; keys[{position}] = {'0' if is_racy else 'n'}; "
+    new = "new = {key: int(value or 0) + 1 for key, value in zip(keys, old)}; "
+    body = f"{keys}{READ_EACH[way]}await both(); {new}{WRITE_EACH[way]}"
+    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    assert [kind for kind, _ in findings] == [LOST] * is_racy
+    assert project.records("summary")[-1]["forgotten"] == 0
+
+
+def test_a_bulk_load_hides_no_race(project, redis_socket):  # noqa: F811
+    body = COUNT + "await db.set(key, v + 1); await db.mset(dict.fromkeys(range(9000), 0))"
+    setup = REDIS.format(package="redis", client="Redis") + "key = 'k'"
+    assert found(project, setup, body, SOCKET=redis_socket) == [(LOST, KEY)]
+
+
+@pytest.mark.parametrize(("size", "expected", "forgotten"), [(200, [LOST], 0), (300, [], 1)])
+def test_fields_that_are_left_out_are_counted(project, redis_socket, size, expected, forgotten):  # noqa: F811
+    fields = f"{{f'{{n}}-{{i}}': 0 for i in range({size})}} | {{'a': v + 1}}"
+    body = f"v = int(await db.hget('key', 'a') or 0); await both(); await db.hset('key', mapping={fields})"
+    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    assert ([kind for kind, _ in findings], project.records("summary")[-1]["forgotten"]) == (expected, forgotten)
+
+
 @pytest.mark.parametrize(
     ("options", "expected"), [([], [(LOST, KEY)]), (["--sample-rate", "1"], [(LOST, KEY)]), (["--no-stores"], [])]
 )
@@ -323,6 +359,30 @@ def test_a_driver_used_directly(project, request, module, value, argument, endin
     body = f"v = {read}; await both(); await db.execute('BEGIN'); {write}; await db.execute('{ending}')"
     host = "" if module == "aiosqlite" else request.getfixturevalue("postgres_folder")
     assert found(project, setup, body, HOST=host) == expected
+
+
+UPDATE = "'UPDATE items SET stock = ? WHERE id = ?'"
+AT_ONE_GO = f"await db.executemany({UPDATE}, [(0, 1000 * n + i) for i in range({{}})] + [(v - 1, 1)])"
+IN_ONE_TRANSACTION = (
+    f"await db.execute('BEGIN'); await db.execute({UPDATE}, (v - 1, 1)); for _ in range({{}}):;     "
+    f"await db.executemany({UPDATE}, [(0, 2)] * 250); await db.execute('COMMIT')"
+)
+
+
+@pytest.mark.parametrize(
+    ("writes", "is_found"),
+    [
+        (AT_ONE_GO.format(200), True),
+        (AT_ONE_GO.format(300), False),
+        (IN_ONE_TRANSACTION.format(1), True),
+        (IN_ONE_TRANSACTION.format(35), False),
+    ],
+)
+def test_rows_that_are_left_out_are_counted(project, writes, is_found):
+    connect, read, _, _ = DRIVERS["aiosqlite"]
+    setup = DRIVER.format(module="aiosqlite", connect=connect) + "Q = 'SELECT stock FROM items WHERE id = 1'"
+    assert found(project, setup, f"v = {read}; await both(); {writes}") == [(LOST, "items.stock")] * is_found
+    assert bool(project.records("summary")[-1]["forgotten"]) != is_found
 
 
 FILES = """

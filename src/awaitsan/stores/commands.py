@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from awaitsan.finding import Store
 from awaitsan.rules.case import ABSENT, UNKNOWN, Token
 from awaitsan.rules.stores import Change
-from awaitsan.stores.rows import ALL, Mutation, Selection, Table, token_of
+from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Mutation, Selection, Table, token_of
 
 Words = Sequence[Any]  # those after the command's name
 Key = Callable[[object], Table]
 Effects = Iterator[Selection | Mutation]
 
-_MOST_KEYS = 64
+_MOST_VALUES_SEEN = 64  # of a hash that is read whole
 
 
 def _token(value: object) -> Token:
@@ -32,19 +33,16 @@ def _get(key: Key, words: Words, reply: Any) -> Effects:
 
 
 def _get_each(key: Key, words: Words, reply: Any) -> Effects:
-    for name, value in zip(words[:_MOST_KEYS], reply, strict=False):
+    for name, value in zip(words, reply, strict=False):
         yield from _get(key, [name], value)
 
 
 def _exists(key: Key, words: Words, reply: Any) -> Effects:
-    yield from (
-        Selection(key(name), rows=[{ALL: UNKNOWN if reply else ABSENT}], is_only_a_test=True)
-        for name in words[:_MOST_KEYS]
-    )
+    yield from (Selection(key(name), rows=[{ALL: UNKNOWN if reply else ABSENT}], is_only_a_test=True) for name in words)
 
 
 def _whole(is_test: bool, key: Key, words: Words, reply: Any) -> Effects:
-    fields = list(reply.items())[:_MOST_KEYS] if type(reply) is dict else []
+    fields = islice(reply.items(), _MOST_VALUES_SEEN) if type(reply) is dict else []
     row = {_field(name): _token(value) for name, value in fields}
     is_from_the_start = len(words) == 1 or _token(words[1]) == _token(0)
     is_empty = is_from_the_start and type(reply) in (int, list, dict, set) and not reply
@@ -78,14 +76,15 @@ def _set_at(position: int, is_conditional: bool, key: Key, words: Words, reply: 
 
 
 def _set_each(key: Key, words: Words, reply: Any) -> Effects:
-    for name, value in zip(words[: 2 * _MOST_KEYS : 2], words[1::2], strict=False):
+    for name, value in zip(words[::2], words[1::2], strict=False):
         yield Mutation(key(name), Change.SET, {ALL: _token(value)})
 
 
 def _set_fields(is_conditional: bool, key: Key, words: Words, reply: Any) -> Effects:
     if reply or not is_conditional:
-        values = dict(zip(map(_field, words[1 : 2 * _MOST_KEYS : 2]), map(_token, words[2::2]), strict=False))
-        yield Mutation(key(words[0]), Change.SET, values, is_conditional=is_conditional)
+        values = dict(zip(map(_field, words[1 : 2 * MOST_AT_ONCE : 2]), map(_token, words[2::2]), strict=False))
+        is_partial = len(words) // 2 > MOST_AT_ONCE
+        yield Mutation(key(words[0]), Change.SET, values, is_conditional=is_conditional, is_partial=is_partial)
 
 
 def _increment(key: Key, words: Words, reply: Any) -> Effects:
@@ -103,16 +102,17 @@ def _change_whole(change: Change, key: Key, words: Words, reply: Any) -> Effects
 def _change_members(change: Change, key: Key, words: Words, reply: Any) -> Effects:
     token = ABSENT if change is Change.DELETE else True
     if reply or change is Change.INSERT:
-        yield Mutation(key(words[0]), change, dict.fromkeys(map(_field, words[1:_MOST_KEYS]), token))
+        values = dict.fromkeys(map(_field, words[1 : 1 + MOST_AT_ONCE]), token)
+        yield Mutation(key(words[0]), change, values, is_partial=len(words) - 1 > MOST_AT_ONCE)
 
 
 def _delete(key: Key, words: Words, reply: Any) -> Effects:
-    yield from (Mutation(key(name), Change.DELETE, {ALL: ABSENT}) for name in words[:_MOST_KEYS] if reply)
+    yield from (Mutation(key(name), Change.DELETE, {ALL: ABSENT}) for name in words if reply)
 
 
 def _script(key: Key, words: Words, reply: Any) -> Effects:
     """It shows its keys, and not what it did there. So it counts as having changed them."""
-    for name in words[2 : 2 + min(int(words[1]), _MOST_KEYS)]:
+    for name in words[2 : 2 + int(words[1])]:
         yield Mutation(key(name), Change.COMPUTE, {ALL: UNKNOWN})
 
 

@@ -18,11 +18,18 @@ from awaitsan.watching.sites import Source
 _OPS = {Change.SET: Op.SET, Change.COMPUTE: Op.UPDATE, Change.INSERT: Op.APPEND, Change.DELETE: Op.REMOVE}
 
 
-class Read:
-    __slots__ = ("place", "selection", "tick", "reached", "is_spent")
+class Interest:
+    """All reads of a table share one, so it lives for as long as any is remembered."""
 
-    def __init__(self, place: Place, selection: Selection, tick: int) -> None:
+    __slots__ = ("__weakref__",)
+
+
+class Read:
+    __slots__ = ("place", "selection", "tick", "interest", "reached", "is_spent")
+
+    def __init__(self, place: Place, selection: Selection, tick: int, interest: Interest) -> None:
         self.place, self.selection, self.tick = place, selection, tick  # when its answer came
+        self.interest = interest
         self.reached = place.reached()
         self.is_spent = False
 
@@ -161,12 +168,13 @@ def _is_same_row(seen: Row, inserted: Row) -> bool:
 def _in_fields(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[_Conflict]:
     seen = read.rows[0] if read.rows else {}
     unlisted = ABSENT if seen.get(ALL) is ABSENT else UNKNOWN  # a key that was not there had no field
+    columns = {*read.columns, ALL}
+    reads_all = ALL in read.columns
+    concerns_any = ALL in mine.values or (mine.change is Change.INSERT and reads_all and bool(mine.values))
     for field in theirs.values:
-        shared = [name for name in mine.values if field in (name, ALL) or name == ALL or ALL in read.columns]
-        is_about_it = mine.change is Change.INSERT or field in (*mine.values, ALL) or ALL in mine.values
-        for name in shared[:1] if field != ALL else shared:
-            if is_about_it and (ALL in read.columns or (name if field == ALL else field) in (*read.columns, ALL)):
-                column = name if field == ALL else field
+        shared = [*mine.values] if field == ALL else [field] if concerns_any or field in mine.values else []
+        for column in shared:
+            if reads_all or column in columns:
                 yield _Conflict(column, seen.get(column, unlisted), theirs.values[field], theirs.change_of(field))
 
 

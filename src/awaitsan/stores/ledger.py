@@ -4,9 +4,11 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
+from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
-from awaitsan.stores.judge import Read, Write, bears_on, find_race, state_of
+from awaitsan.stores.judge import Interest, Read, Write, bears_on, find_race, state_of
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
 from awaitsan.watching.contention import list_window
@@ -16,7 +18,9 @@ from awaitsan.watching.sites import CONTENDED, SUSPENDED, Source
 from awaitsan.watching.stamps import Watch
 
 MOST_WRITES = 4096
-_MOST_TABLES_READ = 256  # by one task
+_MOST_PAIRS = 262_144  # of writes, that one commit compares
+_LATEST_TABLES = 256  # that one task has read
+_MOST_OLDER_TABLES = 4096  # of those, where a call still holds the read
 _LATEST_READS = 16  # of one table, by one task
 _MOST_OLDER_READS = 256  # of those that a call still holds
 
@@ -26,6 +30,7 @@ class Account:
     """What one actor has done that a later write of its own may rest on."""
 
     reads: dict[Table, list[Read]] = field(default_factory=dict)
+    most_tables: int = 2 * _LATEST_TABLES  # before they are weeded
     added: dict[object, Place] = field(default_factory=dict)  # where it gave an ORM a new row, by table name
 
 
@@ -38,6 +43,7 @@ class Ledger:
 
     def reset(self) -> None:
         self._writes: dict[Table, deque[Write]] = {}
+        self._interests: WeakValueDictionary[Table, Interest] = WeakValueDictionary()
         self._order: deque[Table] = deque()
         self._horizon = 0  # of the latest write that was dropped
 
@@ -48,24 +54,36 @@ class Ledger:
         return actor.stores
 
     def read(self, place: Place, selection: Selection) -> None:
-        read = Read(place, selection, self.watch.roster.next_tick())
+        interest = self._interests.setdefault(selection.table, Interest())
+        read = Read(place, selection, self.watch.roster.next_tick(), interest)
         parent = place.actor.parent
         is_for_parent = parent is not None and read.reached[-1][1].call is not None
         is_for_parent = is_for_parent and getattr(read.reached[-1][1].call, "actor", None) is parent
         for actor in (place.actor, parent) if parent is not None and is_for_parent else (place.actor,):
-            tables = self.account_of(actor).reads
-            earlier = [item for item in tables.pop(selection.table, ()) if not read.repeats(item)]
-            tables[selection.table] = self._thinned([*earlier, read])
-            if len(tables) > _MOST_TABLES_READ:
-                self.watch.locations.forgotten += any(item.is_held() for item in tables.pop(next(iter(tables))))
+            account = self.account_of(actor)
+            earlier = [item for item in account.reads.pop(selection.table, ()) if not read.repeats(item)]
+            account.reads[selection.table] = self._thinned([*earlier, read])
+            if len(account.reads) > account.most_tables:
+                self._weed(account)
         for observer in self.watch.observers:
             observer.opened(place.as_first())
+
+    def is_read(self, table: Table) -> bool:
+        return table in self._interests
+
+    def _weed(self, account: Account) -> None:
+        tables = list(account.reads.items())
+        lasting = _lasting([read for _, reads in tables for read in reads])
+        older = [(table, reads) for table, reads in tables[:-_LATEST_TABLES] if not lasting.isdisjoint(reads)]
+        self.watch.locations.forgotten += len(older[:-_MOST_OLDER_TABLES])
+        account.reads = dict(older[-_MOST_OLDER_TABLES:] + tables[-_LATEST_TABLES:])
+        account.most_tables = 2 * len(account.reads)
 
     def _thinned(self, reads: list[Read]) -> list[Read]:
         if len(reads) <= _LATEST_READS:
             return reads
-        last_runs = {read.reached[-1][0]: read for read in reads}.values()
-        older = [read for read in reads[:-_LATEST_READS] if read.is_held() and (read.lasts() or read in last_runs)]
+        lasting = _lasting(reads)
+        older = [read for read in reads[:-_LATEST_READS] if read in lasting]
         self.watch.locations.forgotten += len(older) > _MOST_OLDER_READS
         return older[-_MOST_OLDER_READS:] + reads[-_LATEST_READS:]
 
@@ -104,7 +122,7 @@ class Ledger:
         With `is_known`, the store has already carried them out, some time after they were sent.
         """
         tick = self.watch.roster.next_tick()
-        races = [found for write in writes if (found := self.judge(write))]
+        races = list(self.judge(writes))
         for write in writes:
             write.not_before, write.tick = (write.place.access.tick, tick) if is_known else (tick, sys.maxsize)
             write.reads, write.assigned, write.added = [], {}, None
@@ -119,30 +137,50 @@ class Ledger:
                 del self._writes[table]
         return races
 
-    def judge(self, write: Write) -> tuple[Race, Write] | None:
-        reads = [read for read in write.reads if read.tick > self.watch.roster.epoch and not read.is_spent]
-        if not reads:
-            return None
-        since = min(read.place.access.tick for read in reads)
-        others = list(self._others(write, since))
-        self.watch.locations.forgotten += any(read.tick < self._horizon and read.is_held() for read in reads)
+    def judge(self, writes: list[Write]) -> Iterator[tuple[Race, Write]]:
+        """Each write meets each that came after its task's read. Two large batches would hold up the loop for long."""
+        pairs = 0
+        for write in writes:
+            reads = [read for read in write.reads if read.tick > self.watch.roster.epoch and not read.is_spent]
+            if not reads:
+                continue
+            if pairs > _MOST_PAIRS:
+                self.watch.locations.forgotten += any(read.is_held() for read in reads)
+                continue
+            since = min(read.place.access.tick for read in reads)
+            later = self._writes_since(write.mutation.table, since)
+            pairs += len(later)
+            actor = write.place.actor
+            if found := self._judge(write, reads, [other for other in later if _is_a_rival(other, actor, since)]):
+                yield found
+
+    def _judge(self, write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
         found = find_race(write, reads, others) if others else None
+        is_partial = bool(others) and found is None and any(item.mutation.is_partial for item in (write, *others))
+        if any((is_partial or read.tick < self._horizon) and read.is_held() for read in reads):
+            self.watch.locations.forgotten += 1
         for read in reads if others else ():
             if (window := read.reached[-1][0].window) is not None and others[0].tick > read.tick:
                 window.reach(CONTENDED)
         return found
 
-    def _others(self, write: Write, since: int) -> Iterator[Write]:
-        """The latest first. A child's write is its parent's own, and the other way round."""
-        actor = write.place.actor
-        for other in reversed(self._writes.get(write.mutation.table, deque()).copy()):
-            if other.tick < since:
-                break
-            theirs = other.place.actor
-            if not other.is_void and theirs is not actor and not theirs.descends_from(actor, since):
-                yield other
+    def _writes_since(self, table: Table, tick: int) -> list[Write]:
+        """The latest first."""
+        return list(takewhile(lambda write: write.tick >= tick, reversed(self._writes.get(table, deque()).copy())))
 
     def report(self, races: list[tuple[Race, Write]]) -> None:
         for race, other in races:
             if not other.is_void:
                 self.watch.judge.report(race)
+
+
+def _lasting(reads: list[Read]) -> set[Read]:
+    """Those that a call still holds, less those that a later run of their statement has replaced."""
+    last_runs = {read.reached[-1][0]: read.place for read in reads}
+    return {read for read in reads if read.is_held() and (read.lasts() or read.place is last_runs[read.reached[-1][0]])}
+
+
+def _is_a_rival(write: Write, actor: Actor, since: int) -> bool:
+    """A child's write is its parent's own."""
+    theirs = write.place.actor
+    return not write.is_void and theirs is not actor and not theirs.descends_from(actor, since)

@@ -7,11 +7,10 @@ from typing import Any
 from awaitsan.rules.case import UNKNOWN
 from awaitsan.stores.commands import Words, effects_of
 from awaitsan.stores.hooks import Finish, Hooks
+from awaitsan.stores.judge import Write
 from awaitsan.stores.ledger import Ledger
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import Selection
-
-_MOST_COMMANDS = 256  # of one pipeline
+from awaitsan.stores.rows import MOST_AT_ONCE, Selection
 
 
 def hook(hooks: Hooks, client_class: str, module: Any) -> None:
@@ -27,9 +26,9 @@ def _command(ledger: Ledger, place: Place | None, /, client: Any, *words: Any, *
 
 
 def _pipeline(ledger: Ledger, place: Place | None, /, client: Any, *_: Any, **__: Any) -> Finish | None:
-    commands, is_watching = [words for words, _ in client.command_stack[:_MOST_COMMANDS]], client.watching
     if place is None:
         return None
+    commands, is_watching = [words for words, _ in client.command_stack], client.watching
     return lambda replies, error: (
         None if error else _note(ledger, place, client, zip(commands, replies, strict=False), is_watching)
     )
@@ -40,14 +39,14 @@ def _note(
 ) -> None:
     address = getattr(client.connection_pool, "connection_kwargs", {})
     server = address.get("path") or address.get("host"), address.get("port"), address.get("db", 0)
-    writes = []
+    writes: list[Write] = []
     for words, reply in replies:
         for effect in effects_of(server, words, reply):
             if effect.table.name is UNKNOWN:
                 continue
             if isinstance(effect, Selection):
                 ledger.read(place, effect)
-            else:
+            elif len(writes) < MOST_AT_ONCE or ledger.is_read(effect.table):  # a later read will see the new value
                 effect.is_conditional |= is_watching
                 writes.append(ledger.write(place, effect))
     if writes:

@@ -13,6 +13,7 @@ from awaitsan.rules.stores import Change
 
 ALL = "*"  # stands for every column
 Row = Mapping[str, Token]
+MOST_AT_ONCE = 256  # rows or fields that are noted of one write. More would push everyone else's out of the ledger
 
 _LONGEST_KEPT = 64
 _LONGEST_COMPARED = 1024
@@ -101,6 +102,7 @@ class Mutation:
     is_conditional: bool = False
     may_insert: bool = False  # an upsert
     refused_with: frozenset[str] = frozenset()  # the names of the error's classes
+    is_partial: bool = False  # other rows or fields were written with it, and are not noted
 
     def change_of(self, column: str) -> Change:
         return Change.COMPUTE if column in self.computed else self.change

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from awaitsan.finding import Store
@@ -9,14 +10,15 @@ from awaitsan.rules.stores import Change
 from awaitsan.stores.judge import Write
 from awaitsan.stores.ledger import MOST_WRITES, Ledger
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import Selection, Table
+from awaitsan.stores.rows import MOST_AT_ONCE, Selection, Table
 from awaitsan.stores.sessions import Users
-from awaitsan.stores.shapes import MOST_ROWS, ReadShape, Result, Shape
+from awaitsan.stores.shapes import ReadShape, Result, Shape
 from awaitsan.watching.race import Race
 
 _OPENING = re.compile(r"\s*(?:(?:/\*.*?\*/|--[^\n]*\n|\()\s*)*(\w+)(?:\s+(TO)\b)?", re.DOTALL | re.IGNORECASE)
 _PARSED = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "WITH"})
 _LONGEST_PARSED = 50_000
+_ERRORS_ABOVE = frozenset({"IntegrityError", "DBAPIError", "SQLAlchemyError"})
 
 
 class Connection:
@@ -53,7 +55,14 @@ class Connection:
             self.unfetched.append((read, selection))
         if result.changed != 0:
             self._writes += self._writes_of(place, shape, parameter_sets, result.changed > 0)
-            del self._writes[:-MOST_WRITES]
+            self._drop_oldest()
+
+    def _drop_oldest(self) -> None:
+        if len(self._writes) > 2 * MOST_WRITES:
+            last_of_table = {write.mutation.table: write for write in self._writes[:-MOST_WRITES]}
+            for write in last_of_table.values():
+                write.mutation.is_partial = True
+            self._writes[:-MOST_WRITES] = last_of_table.values()
 
     def fetched(self, result: Result) -> None:
         for read, selection in self.unfetched:
@@ -61,25 +70,24 @@ class Connection:
         self.unfetched = []
 
     def _writes_of(self, place: Place, shape: Shape, parameter_sets: Sequence[Any], is_counted: bool) -> list[Write]:
-        return [
-            self._ledger.write(place, write.filled(Table(Store.SQL, self._server, write.table), given, is_counted))
-            for write in shape.writes[:MOST_ROWS]
-            for given in parameter_sets[:MOST_ROWS]
+        mutations = [
+            write.filled(Table(Store.SQL, self._server, write.table), given, is_counted)
+            for write in shape.writes[:MOST_AT_ONCE]
+            for given in parameter_sets[:MOST_AT_ONCE]
         ]
+        for mutation in mutations:
+            mutation.is_partial = max(len(shape.writes), len(parameter_sets)) > MOST_AT_ONCE
+        return [self._ledger.write(place, mutation) for mutation in mutations]
 
     def failed(self, place: Place | None, statement: str, parameter_sets: Sequence[Any], error: BaseException) -> None:
         if place is not None and _is_unique_violation(error):
-            for write in self._writes_of(place, self._shape(statement), parameter_sets, True):
-                # A library above the driver raises a class of its own, by the name that the DB-API gives.
-                names = {kind.__name__ for kind in type(error).__mro__} | {
-                    "IntegrityError",
-                    "DBAPIError",
-                    "SQLAlchemyError",
-                }
-                write.mutation.refused_with = frozenset(names)
-                if write.mutation.change is Change.INSERT and (found := self._ledger.judge(write)):
-                    self._ledger.report([found])
-                    return
+            # A library above the driver raises a class of its own, by the name that the DB-API gives.
+            names = frozenset([kind.__name__ for kind in type(error).__mro__]) | _ERRORS_ABOVE
+            writes = self._writes_of(place, self._shape(statement), parameter_sets, True)
+            inserts = [write for write in writes if write.mutation.change is Change.INSERT]
+            for write in inserts:
+                write.mutation.refused_with = names
+            self._ledger.report(list(islice(self._ledger.judge(inserts), 1)))
 
     def save(self) -> None:
         self._savepoints.append(len(self._writes))
