@@ -356,3 +356,14 @@ def test_a_flag_and_its_value_may_be_items_of_one_container(project, state, is_r
 def test_an_item_that_nobody_is_about_to_store_is_not_half_set_up(project):
     handle = "if not self.state[0]:\n    self.state[0] = True; GAP; self.state[1] = 'link'\nelse: self.state[2]"
     assert kinds(project, True, handle, "state = {0: False}") == []
+
+
+@pytest.mark.parametrize(
+    ("removals", "mine", "expected", "forgotten"),
+    [(200, 0, [FAILED], 0), (900, 899, [FAILED], 0), (900, 0, [], 1), (900, 999, [], 0)],
+)
+@pytest.mark.parametrize("removal", ["self.others.pop(0)", "del self.others[0]", "self.others.remove(n)"])
+def test_later_removals_hide_an_earlier_one_only_with_a_remark(project, removal, removals, mine, expected, forgotten):
+    handle = f"if self.items: self.items.pop(); self.others = list(range(1000)); GAP; self.others.remove({mine})\n"
+    assert kinds(project, True, handle + f"else:\n    for n in range({removals}): {removal}") == expected
+    assert project.records("summary")[-1]["forgotten"] == forgotten

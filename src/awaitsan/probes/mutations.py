@@ -269,6 +269,8 @@ class Mutator(Probe):
         actor: Actor = self.roster.running()
         if removal is not None and removal.actor is not actor:
             self.watch.hear(self.watch.access(self, actor, _USE, ABSENT, UNKNOWN), box, removal)
+        elif box.removal_lost_at > self.locations.lost_cause:
+            self.locations.lost_cause = box.removal_lost_at
 
     def _append(self, container: Any, base: Any, item: Any, how: int, start: int) -> None:
         box, actor = self.box_of(container, base), self.roster.running()
