@@ -95,12 +95,13 @@ class SitePlan(NamedTuple):
     last_line: int  # of a statement with a body, the end of that body
     flags: int
     bit: Sources  # the source that a read here is
-    data: Sources  # what a written value comes from; where a loop repeats a statement, what it keeps of each round
+    data: Sources  # what a written value comes from
     guards: Sources  # the branches that govern it
     waits: Sources  # tests that only decided whether to wait, earlier on
     statement: Statement
     keeps: int = 0  # which operands the expression takes back from the probe
     keywords: tuple[str, ...] = ()  # the keys of a call such as `update(a=1)`
+    gathered: Sources = 0  # where a loop repeats a statement, what it keeps of each round
 
     @property
     def is_asserted(self) -> bool:

@@ -38,6 +38,7 @@ class SiteFacts:
     data: Sources = 0
     guards: Sources = 0
     waits: Sources = 0
+    gathered: Sources = 0
 
 
 @dataclass(slots=True)

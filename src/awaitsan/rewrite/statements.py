@@ -96,7 +96,7 @@ class FunctionRewriter(ExpressionRewriter):
         loop = self.facts.repeated[node]
         gathered = sources & self.facts.gathered.get(loop, 0)
         one_round = ast.Pass(lineno=loop.lineno, end_lineno=loop.body[-1].end_lineno)
-        site = SiteFacts(one_round if gathered else node, self.statement, "", "", sources, data=gathered)
+        site = SiteFacts(one_round if gathered else node, self.statement, "", "", sources, gathered=gathered)
         return call(self.catalog.site(SiteKind.STEP, site), "repeat", place)
 
     def _after(self, node: Store) -> list[ast.stmt]:

@@ -340,11 +340,6 @@ class Calls:
                         call.callers, call.has_callers = link.outer, not function.is_generator
         return innermost or stack
 
-    def is_joining(self, actor: Actor) -> bool:
-        """Whether a task that is not running waits for what others can wait for too."""
-        position = self.position_of(actor.call)
-        return position is not None and position.source is not None and position.source.is_joined
-
     def position_of(self, call: Call | None) -> Link | None:
         """Where a call stands now, or else the nearest of its callers that is still under way."""
         while call is not None and call.frame is None:

@@ -210,7 +210,7 @@ class Site:
         self.is_membership_test = bool(flags & plan.MEMBERSHIP)
         self.asks_for_presence = bool(flags & (plan.MEMBERSHIP | plan.FOR_NONE))
         self.counts_in = bool(flags & plan.COUNTS_IN)
-        self.gathered = planned.data
+        self.gathered = planned.gathered
         self.is_passed_on = bool(flags & plan.PASSED)
         self.is_asserted = bool(flags & plan.ASSERTED)
         self.reads_shape, self.reads_keys = bool(flags & plan.SHAPE), bool(flags & plan.KEYS)

@@ -20,7 +20,7 @@ from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
 from awaitsan.watching.native import has_one_holder
 from awaitsan.watching.observer import Observer
-from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Box, Link, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN, Site
 from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import base_of, is_plain_key, peek_item, token_of
@@ -349,8 +349,10 @@ def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
 
 def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
     if stamp.actor is not watch.roster.running():
-        stamp.suspended = watch.calls.position_of(stamp.call or stamp.actor.call)
-        stamp.was_joining = watch.calls.is_joining(stamp.actor)
+        innermost: Link | None = watch.calls.position_of(stamp.actor.call)
+        is_innermost = stamp.call is None or stamp.call is stamp.actor.call
+        stamp.suspended = innermost if is_innermost else watch.calls.position_of(stamp.call)
+        stamp.was_joining = innermost is not None and innermost.source is not None and innermost.source.is_joined
         if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
             stamp.awaited = writer.number
     stamp.go_stale()
