@@ -361,6 +361,91 @@ def test_a_driver_used_directly(project, request, module, value, argument, endin
     assert found(project, setup, body, HOST=host) == expected
 
 
+FIND = "'SELECT id FROM items WHERE name = ?', (name,)"
+CURSORS = {
+    "of the statement": f"cursor = await db.execute({FIND}); row = await cursor.fetchone()",
+    "of its own": f"cursor = CURSOR; await cursor.execute({FIND}); row = await cursor.fetchall()",
+    "in batches": f"cursor = await db.execute({FIND}); row = await cursor.fetchmany(5)",
+    "beside another": (
+        f"cursor = await db.execute({FIND}); other = await db.execute('SELECT id FROM items'); "
+        "row = await cursor.fetchone(); await other.fetchall()"
+    ),
+}
+INSERTS = {
+    "named": "'INSERT INTO items (id, name) VALUES (?, ?)', (n + 5, name)",
+    "in order": "'INSERT INTO items VALUES (?, 0, 0, ?)', (n + 5, name)",
+}
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize(
+    ("module", "cursor", "insert"),
+    [(module, cursor, "named") for module in ("aiosqlite", "psycopg") for cursor in CURSORS]
+    + [("aiosqlite", "of the statement", "in order")],
+)
+def test_a_test_of_what_a_cursor_gives_is_a_check(project, request, module, cursor, insert, is_racy):
+    connect, _, mark, _ = DRIVERS[module]
+    body = f"name = {'str(0)' if is_racy else 'str(n)'}; {CURSORS[cursor]}; await both(); if not row:;     "
+    body = f"{body}await db.execute({INSERTS[insert]})".replace("?", mark)
+    body = body.replace("CURSOR", "await db.cursor()" if module == "aiosqlite" else "db.cursor()")
+    host = "" if module == "aiosqlite" else request.getfixturevalue("postgres_folder")
+    setup = DRIVER.format(module=module, connect=connect)
+    assert found(project, setup, body, HOST=host) == [(CHECK, "items.name")] * is_racy
+
+
+READ_STOCK = "c = await db.cursor(); await c.execute('SELECT stock FROM items WHERE id = ?', (row,)); "
+READ_STOCK += "(v,) = await c.fetchone(); await both(); "
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "'UPDATE items SET stock = ? WHERE id = ?', (v - 1, row)",
+        "'INSERT OR REPLACE INTO items VALUES (?, ?, 5, NULL)', (row, v - 1)",
+    ],
+)
+def test_a_value_from_a_cursor_goes_stale(project, write, is_racy):
+    setup = DRIVER.format(module="aiosqlite", connect=DRIVERS["aiosqlite"][0])
+    body = f"row = {1 if is_racy else 'n'}; {READ_STOCK}await db.execute({write})"
+    assert found(project, setup, body) == [(LOST, "items.stock")] * is_racy
+
+
+ONE_CONNECTION = f"""
+import aiosqlite
+calls = []
+
+@contextlib.asynccontextmanager
+async def connect():
+    yield shared
+    calls.append(shared)
+    if len(calls) == 2:
+        await shared.close()
+
+async def prepare():
+    global shared
+    shared = await aiosqlite.connect('test.db')
+    for statement in {TABLES}:
+        await shared.execute(statement)
+    await shared.commit()
+"""
+TAKE_ONE = "(v,) = await (await db.execute('SELECT stock FROM items WHERE id = 1')).fetchone(); "
+TAKE_ONE += "await db.execute('UPDATE items SET stock = ? WHERE id = 1', (v - 1,))"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (f"{TAKE_ONE}; await db.commit()", [(LOST, "items.stock")]),
+        (f"{TAKE_ONE}; await db.rollback()", []),
+        (f"await both(); {TAKE_ONE}; if n == 2:;     await db.commit()", []),
+    ],
+    ids=["at once", "rolled back", "in turn"],
+)
+def test_tasks_on_one_connection_see_each_others_writes(project, body, expected):
+    assert found(project, ONE_CONNECTION, body) == expected
+
+
 UPDATE = "'UPDATE items SET stock = ? WHERE id = ?'"
 AT_ONE_GO = f"await db.executemany({UPDATE}, [(0, 1000 * n + i) for i in range({{}})] + [(v - 1, 1)])"
 IN_ONE_TRANSACTION = (

@@ -9,6 +9,8 @@ from awaitsan.stores.places import Place
 from awaitsan.stores.shapes import MOST_ROWS, Result, names_in
 from awaitsan.stores.sql import Connection
 
+_FETCHES = ("fetchone", "fetchmany", "fetchall")
+
 
 def _statement(
     ours: Connection,
@@ -23,6 +25,8 @@ def _statement(
     assert isinstance(sets, list | tuple)
 
     def finish(result: Any, error: BaseException | None) -> None:
+        if place is not None:
+            ours.share(place)
         if error is None:
             ours.ran(place, str(statement), sets, result_of(result))
             if not is_in_transaction():
@@ -73,8 +77,9 @@ def hook_aiosqlite(hooks: Hooks, aiosqlite: Any) -> None:
         ours = hooks.connection(link, "sqlite", partial(_sqlite_file, link))
         if name in ("commit", "rollback"):
             return _ending(ours, name == "commit")
-        if name in ("fetchone", "fetchall"):
-            return lambda rows, error: None if error else ours.fetched(_fetched(function.__self__, rows, name))
+        if name in _FETCHES:
+            cursor = function.__self__
+            return lambda rows, error: None if error else ours.fetched(place, cursor, _fetched(cursor, rows, name))
         if name in ("execute", "executemany", "_execute_fetchall", "_execute_insert") and given:
             sets = given[1] if name == "executemany" and len(given) > 1 else [given[1] if len(given) > 1 else ()]
             return _statement(
@@ -95,11 +100,15 @@ def _sqlite_file(link: Any) -> object:
 def _sqlite_result(result: Any) -> Result:
     if type(result) is list:
         return Result(result, names_in(result))
-    return Result(changed=-1 if getattr(result, "description", True) else result.rowcount)
+    if getattr(result, "description", None):
+        return Result(cursor=result)
+    return Result(changed=getattr(result, "rowcount", -1))
 
 
 def _fetched(cursor: Any, rows: Any, method: str) -> Result:
-    rows = rows if method == "fetchall" else [] if rows is None else [rows]
+    if method == "fetchmany" and rows:
+        return Result()  # there may be more
+    rows = rows if method != "fetchone" else [] if rows is None else [rows]
     return Result(rows, [item[0] for item in cursor.description or ()])
 
 
@@ -116,14 +125,14 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
             place,
             query,
             params if is_many else [params],
-            lambda _: Result([] if cursor.rowcount == 0 else None, (), cursor.rowcount),
+            lambda _: Result([] if cursor.rowcount == 0 else None, (), cursor.rowcount, cursor),
             lambda: link.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE,
         )
 
-    def fetch(method: str, place: Place | None, /, cursor: Any) -> Finish:
+    def fetch(method: str, place: Place | None, /, cursor: Any, *_: object, **__: object) -> Finish:
         def finish(rows: Any, error: BaseException | None) -> None:
             result = _fetched(cursor, rows, method) if error is None and cursor.rowcount <= MOST_ROWS else Result()
-            of(cursor.connection).fetched(result)
+            of(cursor.connection).fetched(place, cursor, result)
 
         return finish
 
@@ -141,7 +150,7 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
 
     hooks.wrap(psycopg.AsyncCursor, "execute", partial(execute, False))
     hooks.wrap(psycopg.AsyncCursor, "executemany", partial(execute, True))
-    for method in ("fetchone", "fetchall"):
+    for method in _FETCHES:
         hooks.wrap(psycopg.AsyncCursor, method, partial(fetch, method))
     hooks.wrap(psycopg.AsyncConnection, "commit", lambda place, link: _ending(of(link), True))
     hooks.wrap(psycopg.AsyncConnection, "rollback", lambda place, link: _ending(of(link), False))

@@ -25,12 +25,13 @@ class Interest:
 
 
 class Read:
-    __slots__ = ("place", "selection", "tick", "interest", "reached", "is_spent")
+    __slots__ = ("place", "selection", "tick", "interest", "reached", "fetched", "is_spent")
 
     def __init__(self, place: Place, selection: Selection, tick: int, interest: Interest) -> None:
         self.place, self.selection, self.tick = place, selection, tick  # when its answer came
         self.interest = interest
         self.reached = place.reached()
+        self.fetched: list[tuple[Source, Link]] = []  # as `reached`, for a later call that gave the rows of a cursor
         self.is_spent = False
 
     def repeats(self, earlier: "Read") -> bool:
@@ -44,8 +45,11 @@ class Read:
         )
 
     def is_held(self) -> bool:
-        source, link = self.reached[-1]
-        return source.is_wanted and link.call is not None and link.call.frame is not None
+        holders = self.reached[-1:] + self.fetched[-1:]
+        return any(source.is_wanted and link.call and link.call.frame is not None for source, link in holders)
+
+    def rows_reach(self) -> list[Source]:
+        return [source for source, _ in self.fetched or self.reached]
 
     def lasts(self) -> bool:
         """Whether it still counts when its statement has run again."""
@@ -201,7 +205,7 @@ def _bearing(read: Read, write: Write, column: str) -> _Bearing:
 def _through(read: Read, column: str, influences: Influences, place: Place | None) -> _Bearing:
     derived = governed = False
     holder = None
-    for source, link in read.reached:
+    for source, link in read.reached + read.fetched:
         influence = influence_at(source, link.frame, influences)
         if influence is not None and (place is None or place.is_inside(link.call)):
             derived |= bool(influence.data & source.bit)
@@ -223,7 +227,7 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
 
 def _is_handed(read: Read) -> bool:
     is_content = not read.selection.is_only_a_test and read.is_held()
-    return is_content and any(source.bit & source.function.plan.handed for source, _ in read.reached)
+    return is_content and any(source.bit & source.function.plan.handed for source, _ in read.reached + read.fetched)
 
 
 def _case(read: Read, write: Write, conflict: _Conflict, bearing: _Bearing) -> StoreCase:
@@ -241,7 +245,7 @@ def _case(read: Read, write: Write, conflict: _Conflict, bearing: _Bearing) -> S
         is_unchanged=agree(conflict.seen, conflict.theirs),
         was_missing=conflict.seen is ABSENT,
         is_same_value=agree(value, conflict.theirs),
-        is_used_as_cache=not selection.is_only_a_test and any(s.is_used or s.is_returned for s, _ in read.reached),
+        is_used_as_cache=not selection.is_only_a_test and any(s.is_used or s.is_returned for s in read.rows_reach()),
         is_refused=bool(mine.refused_with),
         is_handled=bearing.holder is not None and write.place.handles(mine.refused_with, bearing.holder),
     )

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
 from awaitsan.stores.judge import Interest, Read, Write, bears_on, find_race, state_of
+from awaitsan.stores.naming import named_after
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
 from awaitsan.watching.contention import list_window
@@ -53,7 +54,7 @@ class Ledger:
         assert isinstance(actor.stores, Account)
         return actor.stores
 
-    def read(self, place: Place, selection: Selection) -> None:
+    def read(self, place: Place, selection: Selection) -> Read:
         interest = self._interests.setdefault(selection.table, Interest())
         read = Read(place, selection, self.watch.roster.next_tick(), interest)
         parent = place.actor.parent
@@ -67,6 +68,7 @@ class Ledger:
                 self._weed(account)
         for observer in self.watch.observers:
             observer.opened(place.as_first())
+        return read
 
     def is_read(self, table: Table) -> bool:
         return table in self._interests
@@ -92,6 +94,8 @@ class Ledger:
         actor, waiting = place.actor, place.actor.parent if place.actor.waiter is not None else None
         accounts = [item.stores for item in (waiting, actor) if item is not None and isinstance(item.stores, Account)]
         reads = [read for account in accounts for read in account.reads.get(mutation.table, ())]
+        if mutation.unnamed:
+            mutation = named_after(mutation, [read.selection for read in reads])
         write = Write(place, mutation, reads)
         if reads:
             assigned = actor.assigned or {}

@@ -102,6 +102,7 @@ class Mutation:
     is_conditional: bool = False
     may_insert: bool = False  # an upsert
     refused_with: frozenset[str] = frozenset()  # the names of the error's classes
+    unnamed: tuple[Token, ...] = ()  # the values of an INSERT that lists no columns
     is_partial: bool = False  # other rows or fields were written with it, and are not noted
 
     def change_of(self, column: str) -> Change:

@@ -33,6 +33,7 @@ class Result(NamedTuple):
     rows: Sequence[Any] | None = None
     names: Iterable[str] = ()
     changed: int = -1  # how many rows
+    cursor: object = None  # from which its rows may be fetched later
 
 
 def _built_in(owner: object, name: str) -> Any:
@@ -109,6 +110,7 @@ class WriteShape(NamedTuple):
     tests: tuple[Test, ...]
     may_insert: bool = False
     is_conditional: bool = False
+    unnamed: tuple[Term, ...] = ()
 
     def filled(self, table: Table, given: Any, is_counted: bool) -> Mutation:
         """With no count of the rows that it changed, a WHERE on a column that it sets has to stand for a refusal."""
@@ -124,6 +126,7 @@ class WriteShape(NamedTuple):
             computed,
             (self.is_conditional and not is_counted) or may_be_refused,
             self.may_insert,
+            unnamed=tuple([_value(term, given) for term in self.unnamed]),
         )
 
 

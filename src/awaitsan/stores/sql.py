@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from awaitsan.finding import Store
 from awaitsan.rules.stores import Change
-from awaitsan.stores.judge import Write
+from awaitsan.stores.judge import Read, Write
 from awaitsan.stores.ledger import MOST_WRITES, Ledger
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import MOST_AT_ONCE, Selection, Table
+from awaitsan.stores.rows import MOST_AT_ONCE, Table
 from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import ReadShape, Result, Shape
 from awaitsan.watching.race import Race
@@ -28,7 +29,8 @@ class Connection:
         self._savepoints: list[int] = []
         self.users = Users(ledger)
         self._committing: tuple[list[Write], list[tuple[Race, Write]]] = [], []
-        self.unfetched: list[tuple[ReadShape, Selection]] = []  # the latest statement's, if its rows come later
+        self._shown: tuple[list[Write], list[tuple[Race, Write]]] = [], []  # to another task, before their commit
+        self._unfetched: WeakKeyDictionary[object, list[tuple[ReadShape, Read]]] = WeakKeyDictionary()  # by cursor
 
     def _shape(self, statement: str) -> Shape:
         opening = _OPENING.match(statement)
@@ -46,13 +48,14 @@ class Connection:
         return Shape()
 
     def ran(self, place: Place | None, statement: str, parameter_sets: Sequence[Any], result: Result) -> None:
-        shape, self.unfetched = self._shape(statement), []
+        shape, reads = self._shape(statement), list[tuple[ReadShape, Read]]()
+        if result.cursor is not None:
+            self._unfetched[result.cursor] = reads
         if place is None:
             return
         for read in shape.reads:
             selection = read.filled(Table(Store.SQL, self._server, read.table), parameter_sets[0], result)
-            self._ledger.read(place, selection)
-            self.unfetched.append((read, selection))
+            reads.append((read, self._ledger.read(place, selection)))
         if result.changed != 0:
             self._writes += self._writes_of(place, shape, parameter_sets, result.changed > 0)
             self._drop_oldest()
@@ -64,10 +67,18 @@ class Connection:
                 write.mutation.is_partial = True
             self._writes[:-MOST_WRITES] = last_of_table.values()
 
-    def fetched(self, result: Result) -> None:
-        for read, selection in self.unfetched:
-            selection.rows = read.rows_of(result) if read.positions else None
-        self.unfetched = []
+    def fetched(self, place: Place | None, cursor: object, result: Result) -> None:
+        for shape, read in self._unfetched.pop(cursor, ()):
+            read.selection.rows = shape.rows_of(result) if shape.positions else None
+            read.fetched = [] if place is None else place.reached()
+
+    def share(self, place: Place) -> None:
+        """Tasks on one connection are in one transaction, where each write takes effect for the others at once."""
+        if self._writes and not self._writes[-1].place.actor.is_kin_of(place.actor):
+            (writes, races), shown, self._writes = self._shown, self._writes, []
+            races += self._ledger.commit(shown, is_known=True)
+            writes += shown
+            del writes[:-MOST_WRITES], races[MOST_WRITES:]
 
     def _writes_of(self, place: Place, shape: Shape, parameter_sets: Sequence[Any], is_counted: bool) -> list[Write]:
         mutations = [
@@ -97,13 +108,16 @@ class Connection:
             del self._writes[count:]
 
     def roll_back(self) -> None:
-        self._writes, self._savepoints = [], []
+        for write in self._shown[0]:
+            write.is_void = True
+        self._writes, self._savepoints, self._shown = [], [], ([], [])
         self.users.clear()
 
     def commit(self, is_known: bool) -> None:
         """Unless it `is_known` to have worked, `committed` or `commit_failed` must follow."""
-        writes = self._writes
+        writes, (_, races), self._shown = self._writes, self._shown, ([], [])
         self.roll_back()
+        self._ledger.report(races)
         if writes:
             self._committing = writes, self._ledger.commit(writes, is_known)
         if is_known:

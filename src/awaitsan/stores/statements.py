@@ -123,9 +123,14 @@ def _writes(tree: exp.Insert | exp.Update | exp.Delete) -> Iterator[WriteShape]:
         )
         return
     columns, conflict = [item.name.lower() for item in tree.this.expressions], tree.args.get("conflict")
-    for row in tree.expression.expressions if isinstance(tree.expression, exp.Values) and columns else ():
+    alternative = str(tree.args.get("alternative") or "").upper()
+    for row in tree.expression.expressions if isinstance(tree.expression, exp.Values) else ():
         values = dict(zip(columns, map(_term, row.expressions), strict=False))
-        if conflict is not None and conflict.expressions:
+        if not columns:
+            replaces, terms = alternative == "REPLACE", tuple(map(_term, row.expressions))
+            change, is_conditional = Change.SET if replaces else Change.INSERT, bool(conflict or alternative)
+            yield WriteShape(name, change, {}, (), replaces, is_conditional and not replaces, terms)
+        elif conflict is not None and conflict.expressions:
             keys = [
                 key.name.lower()
                 for item in conflict.args.get("conflict_keys") or ()
@@ -136,13 +141,11 @@ def _writes(tree: exp.Insert | exp.Update | exp.Delete) -> Iterator[WriteShape]:
             yield WriteShape(
                 name, Change.SET, updates, where, may_insert=True, is_conditional=bool(conflict.args.get("where"))
             )
-        elif str(tree.args.get("alternative") or "").upper() == "REPLACE":
+        elif alternative == "REPLACE":
             # The statement does not name the key. It comes first, in nearly every table.
             yield WriteShape(name, Change.SET, values, (Test(columns[0], "eq", values[columns[0]]),), may_insert=True)
         else:
-            yield WriteShape(
-                name, Change.INSERT, values, (), is_conditional=bool(conflict or tree.args.get("alternative"))
-            )
+            yield WriteShape(name, Change.INSERT, values, (), is_conditional=bool(conflict or alternative))
 
 
 def _upserted(value: exp.Expression, inserted: dict[str, Term]) -> Term:
