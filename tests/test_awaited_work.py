@@ -404,3 +404,29 @@ def test_the_writes_of_an_awaited_childs_awaited_child_are_the_tasks_own(project
         asyncio.run(Client().use())
     """)
     assert [finding["kind"] for finding in project.findings()] == ["check-then-act"] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "start",
+    [
+        "async with asyncio.TaskGroup() as group:\n    if not self.count: group.create_task(self.fire(0))",
+        "async with asyncio.TaskGroup() as group:\n    for key in (0, 1):\n"
+        "        if key not in self.table: group.create_task(self.fire(key))",
+        "tasks = []\nif not self.count: tasks.append(asyncio.create_task(self.fire(0)))\nawait asyncio.gather(*tasks)",
+    ],
+)
+def test_a_check_governs_the_task_that_was_started_under_it(project, start, is_racy):
+    mark = "self.table[key] = self" if "table" in start else "self.count = 1"
+    steps = ["await work()", "if not key: " + mark] if is_racy else ["await work()", "self.others.append(key)"]
+    more = "async def fire(self, key):\n    " + "\n    ".join(steps)
+    assert kinds(project, True, start, more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("wait", ["asyncio.wait([self.link])", "asyncio.gather(self.link, return_exceptions=True)"])
+def test_a_task_that_has_ended_is_replaced_twice(project, wait, is_racy):
+    start = "self.link = asyncio.create_task(asyncio.sleep(9))"
+    handle = f"if self.items: self.items.pop(); {start}\nawait work()\n"
+    handle += f"{'if' if is_racy else 'while'} not self.link.done() and self.link: self.link.cancel(); await {wait}\n"
+    assert kinds(project, True, handle + start) == [CHECKED] * is_racy

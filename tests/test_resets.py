@@ -86,3 +86,16 @@ def test_a_container_may_be_reported_in_any_way_by_the_call_that_resets_it(proje
     more = f"async def flush(self, items):\n    {report}\n    items.clear()"
     handle = "if self.members: self.members.pop(); await self.flush(self.items)\nelse: self.items.append(2)"
     assert kinds(project, True, handle, more) == [LOST]
+
+
+@pytest.mark.parametrize(("rival", "expected"), [("self.count += 1", []), ("await self.bill()", [CHECKED])])
+def test_to_take_off_what_was_reported_leaves_what_others_added(project, rival, expected):
+    more = """
+        async def bill(self):
+            due = self.count
+            if not due: return
+            await work(due)
+            self.count -= due
+    """
+    handle = f"if self.items: self.items.pop(); self.count += 5; await self.bill()\nelse: {rival}"
+    assert kinds(project, True, handle, more) == expected

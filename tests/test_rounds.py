@@ -150,3 +150,29 @@ class Restored:
 with Restored(): GAP
 """
     assert kinds(project, handle, is_racy, size=300) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "choice", ["if key not in self.seats: free.append(key)", "if key in self.seats: continue\n    free += [key]"]
+)
+@pytest.mark.parametrize(
+    "act", ["for key in free: self.seats[key] = object()", "self.seats.update(dict.fromkeys(free, 1))"]
+)
+def test_a_loop_chooses_items_as_a_comprehension_does(project, choice, act, is_racy):
+    handle = f"free = []\nfor key in KEYS:\n    {choice}\nGAP\n{act}"
+    assert kinds(project, handle, is_racy) == [CHECKED] * is_racy
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "GAP\nfor key in free: self.seats.setdefault(key, object())",
+        "GAP\nfor key in free:\n    if key not in self.seats: self.seats[key] = object()",
+        f"free = KEYS\nGAP\n{BOOK.replace('KEYS', 'free')}",
+        f"await work(free)\n{BOOK}",
+    ],
+)
+def test_a_choice_governs_only_an_unchecked_act_on_what_was_chosen(project, rest):
+    handle = f"free = []\nfor key in KEYS:\n    if key not in self.seats: free.append(key)\n{rest}"
+    assert kinds(project, handle) == []

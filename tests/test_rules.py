@@ -167,6 +167,13 @@ FOR_A_KEY = {
     "other_is_keyed": True,
     "other_has_key_of_then": False,
 }
+GROWN = {
+    "flow_governed": True,
+    "then_op": Op.UPDATE,
+    "first_seen": 5,
+    "then_now": 6,
+    "then_takes_off_what_it_read": True,
+}
 QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
 
 
@@ -245,6 +252,14 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"first_is_membership_test": True, "first_seen": ABSENT}, None),
         ({"first_is_membership_test": True, "first_seen": UNKNOWN}, None),
     )
+    + table(
+        GROWN | {"then_takes_off_what_it_read": False},
+        (GROWN, E.STILL_HOLDS),
+        (GROWN | {"then_now": 5.5}, E.STILL_HOLDS),
+        *((GROWN | {"then_now": now}, None) for now in (5, 4, UNKNOWN)),
+        (GROWN | {"first_seen": UNKNOWN}, None),
+        (GROWN | {"other_is_at_site_of_then": True}, None),
+    )
     + table(SWAPPED, ({"first_is_membership_test": True}, E.STILL_HOLDS), ({"then_now": OBJECT}, E.STILL_HOLDS))
     + table(
         EMPTIED,
@@ -280,7 +295,9 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         (RESTARTED, None),
         (RESTARTED | {"flow_awaited": False}, E.NOT_GOVERNED),
         ({"first_is_test_for_zero": True}, None),
-        *((RESTARTED | {"then_token": token}, E.NOT_GOVERNED) for token in (None, OBJECT, ANOTHER)),
+        *((RESTARTED | {"then_token": token}, E.NOT_GOVERNED) for token in (None, ANOTHER)),
+        (RESTARTED | {"then_token": OBJECT}, None),
+        (RESTARTED | {"then_now": OBJECT}, E.NOT_GOVERNED),
         ({"other_is_at_site_of_then": False}, E.NOT_GOVERNED),
     )
     + table(

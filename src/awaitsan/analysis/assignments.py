@@ -61,11 +61,11 @@ class AssignmentFlow(CallFlow):
             sources = self.value(node.value)
             self.bind(target.id, self.locals.get(target.id, 0) | sources)
             self.collected |= sources
+            self.note_pick(target.id)
             if self._may_change_in_place(node, target):
                 self.note_write(target.id, 0)
-                self.note_added(
-                    self.site(target, "mutate", "merge" if syntax.names_items(node) else "", target.id), sources
-                )
+                mutation = self.site(target, "mutate", "merge" if syntax.names_items(node) else "", target.id)
+                self.note_added(mutation, sources, [node.value])
                 if merges:  # which, unlike `+=`, can overwrite items
                     self.act(sources)
             return
@@ -83,8 +83,10 @@ class AssignmentFlow(CallFlow):
                 self._fill_field(target, self.derived(sources))
                 self.collected |= sources if type(target) is Attribute else 0
                 self.put_into(target, sources)
+            if site is not None and type(node.op) is ast.Sub and sources & self.reads_of.get(site.text, 0):
+                site.flags |= plan.TAKES_OFF_READ
             if site is not None and merges:
-                self.note_added(site, sources)
+                self.note_added(site, sources, [node.value])
                 self.act(sources)
             return
         kind = site.flags & (plan.GLOBAL | plan.CELL)
@@ -261,3 +263,5 @@ class AssignmentFlow(CallFlow):
         self.bind(name, sources)
         if self.contents(name):
             self.bind(f"{name}.", 0)
+        if self.filters and self.locals.get(f"{name}!"):
+            self.bind(f"{name}!", 0)

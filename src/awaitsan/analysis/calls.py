@@ -30,8 +30,7 @@ class CallFlow(ComparisonFlow):
             self.lend(sources)
         work = _unwrapped(node.value)
         self._note_join(work, own)
-        if self.enclosing:
-            text = syntax.spelling(work.func.value if type(work) is Call and type(work.func) is Attribute else work)
+        for text in map(syntax.spelling, _waited_for(work)) if self.enclosing else ():
             self.facts.awaited |= self.enclosing & (self.reads_of.get(text, 0) | self.locals.get(text, 0))
         self.suspend(node)
         self.act(sources & ~own)
@@ -48,10 +47,8 @@ class CallFlow(ComparisonFlow):
     def _note_join(self, work: ast.expr, own: int) -> None:
         """Whether the await is of a task, a future or an event that others can wait for too."""
         match work:
-            case Call(func=Attribute(attr="wait"), args=[ast.List() | ast.Set() | ast.Tuple() as tasks]):
-                is_joined = any(map(self._is_shared, tasks.elts))
-            case Call(func=Attribute(attr="wait", value=event), args=[]):
-                is_joined = self._is_shared(event)
+            case Call(func=Attribute(attr="wait"), args=[] | [ast.List() | ast.Set() | ast.Tuple()]):
+                is_joined = any(map(self._is_shared, _waited_for(work)))
             case _:
                 is_joined = self._is_shared(work)
         if is_joined:
@@ -91,6 +88,8 @@ class CallFlow(ComparisonFlow):
         keywords = tuple([(item.arg or "**", self._argument(item.value, how, may_read)) for item in node.keywords])
         if name in vocabulary.REGISTRARS:
             self._note_callbacks(node)
+        elif name in vocabulary.SPAWNERS:
+            self.spawned_on |= self.guards
         if name in ("min", "max") and not is_method and len(node.args) > 1:
             # Like a test, it picks by what it is given.
             pairs = zip(node.args, arguments, strict=True)
@@ -151,7 +150,7 @@ class CallFlow(ComparisonFlow):
         if name not in vocabulary.HARMLESS_TWICE:
             # To add what a filter chose to the container that it looked in is the act itself, and no further work.
             looked_in = self.filters & self.facts.named.get(plan.state_name(owner), 0) if self.filters else 0
-            self.facts.busy |= (self.guards | given & self.filters) & ~looked_in
+            self.facts.busy |= (self.guards | given & self.filters | self.pickers_of(node.args)) & ~looked_in
         if owner and name != "get" and name not in vocabulary.WHOLE_METHODS:
             self.fill(owner, "", given if name == "update" else self.derived(given))
         if name not in vocabulary.BUILTIN_METHODS:
@@ -197,7 +196,7 @@ class CallFlow(ComparisonFlow):
         if name in vocabulary.MUTATORS:
             self.note_write(text, 0)
             site = self.site(node, "method", name, text, self.whereabouts(text))
-            self.note_added(site, given)
+            self.note_added(site, given, node.args)
             self._note_refill(site)
             if name == "setdefault" and _names_a_key(node):
                 site.text = f"{text}[{syntax.spelling(node.args[0])}]"
@@ -223,6 +222,7 @@ class CallFlow(ComparisonFlow):
             field = f"{part.id}[{syntax.spelling(key)}]" if type(key) is Constant else ""
             self.fill(part.id, field, self.derived(sources))
             self.collected |= 0 if self.built[part.id] is self.loop else sources
+            self.note_pick(part.id)
 
     def _note_refill(self, site: SiteFacts) -> None:
         """To clear a container and fill it in the same step is to overwrite it with what goes in."""
@@ -262,6 +262,16 @@ def _unwrapped(work: ast.expr) -> ast.expr:
             break
         work = work.args[0]
     return work
+
+
+def _waited_for(work: ast.expr) -> list[ast.expr]:
+    """The objects that are awaited, or whose method is."""
+    match work:
+        case Call(func=Attribute(attr="wait"), args=[ast.List() | ast.Set() | ast.Tuple() as tasks]):
+            return tasks.elts
+        case Call(func=Attribute(value=owner)):
+            return [owner]
+    return [work]
 
 
 def _waits_until(work: ast.expr, is_result_dropped: bool) -> bool:

@@ -96,7 +96,8 @@ class LoopFlow(AssignmentFlow):
             items = self.iterable(node.iter, self.suspends(node.body))
         elif isinstance(node, ast.AsyncFor):
             items = self.value(node.iter, plan.DEREFERENCED)
-        chosen = items & self.filters & ~self.guards
+        picked = 0 if isinstance(node, ast.While) else self.pickers_of([node.iter])
+        chosen = (items | picked) & self.filters & ~self.guards
         just_chosen = chosen & ~self.aged
         if earlier := self._rounds.get(node):
             self.merge([self.stay(), earlier])
@@ -108,9 +109,10 @@ class LoopFlow(AssignmentFlow):
             items |= self.header(node, items)
         self._loop_exits.append((self.enclosing, 0, 0))
         self._jumps.append([])
-        outer, self.loop, before = self.loop, node, self.seen
+        outer, before = (self.loop, self.before_loop), self.seen
+        self.loop, self.before_loop = node, before
         last = self.explore(partial(self._round, node, items, just_chosen), test)
-        self.loop = outer
+        self.loop, self.before_loop = outer
         _, leaving, breaking = self._loop_exits.pop()
         self.exited &= ~leaving | self.choosers
         self.merge([self.stay(), last, *self._jumps.pop()])

@@ -35,7 +35,7 @@ def _owner_and_name(text: str) -> tuple[str, str]:
 _OF_THE_PLACE = (
     *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
     *("saved", "cleared", "built", "enclosing", "exited", "choosers", "overturned", "waits", "context", "shadowed"),
-    *("loop", "moved", "passed_by", "blanks"),
+    *("loop", "moved", "passed_by", "blanks", "spawned_on", "before_loop"),
 )
 _place_of = attrgetter(*_OF_THE_PLACE)
 
@@ -96,9 +96,11 @@ class FlowState:
         self.choosers = 0  # those of them that could have returned
         self.overturned = 0  # tests whose own branch has written the location, after an await
         self.waits = 0
+        self.spawned_on = 0  # tests under which a task was started, which may act on them while this one waits
         self.context = 0  # flags that every site here inherits
         self.shadowed: frozenset[str] = frozenset()
         self.loop: Loop | None = None  # the innermost
+        self.before_loop = 0  # the sources that came before that
         for name in self.facts.parameters:
             self.locals[name.lstrip("*^")] = self._bit_for((None, name))
 
@@ -220,10 +222,27 @@ class FlowState:
         """The flags that say where the value of a location has gone in this step."""
         return (plan.SAVED if text in self.saved else 0) | (plan.MOVED if text in self.moved else 0)
 
-    def note_added(self, site: SiteFacts, sources: int) -> None:
+    def note_added(self, site: SiteFacts, sources: int, items: Iterable[ast.expr]) -> None:
         """If a filter chose the items that are written, it governs the write."""
         site.data = sources & ~self.validated
-        site.guards |= site.data & self.filters
+        site.guards |= (site.data | self.pickers_of(items)) & self.filters
+        self.act(self.pickers_of(items))
+
+    def note_pick(self, name: str) -> None:
+        """A round of a loop adds to this local. Its `in` tests are filters, like those of a comprehension."""
+        if self.loop and self.built.get(name, self.loop) is not self.loop:
+            if tests := self.guards & self.membership_tests & ~self.before_loop:
+                self.filters |= tests
+                self.collected |= tests
+                self.bind(f"{name}!", self.locals.get(f"{name}!", 0) | tests)
+
+    def pickers_of(self, nodes: Iterable[ast.expr]) -> int:
+        """The tests that chose the items of the locals in these. No value counts as derived from them."""
+        tests = 0
+        for node in nodes if self.filters else ():
+            for part in ast.walk(node):
+                tests |= self.locals.get(f"{part.id}!", 0) if type(part) is ast.Name else 0
+        return tests & ~self.validated
 
     def suspends(self, nodes: Iterable[ast.AST]) -> bool:
         return not self.scope.suspending.isdisjoint(nodes)
@@ -234,7 +253,8 @@ class FlowState:
             self.aged = self.seen
             self.validated = 0
             self.steps.append(0)
-            self.facts.wanted |= (self.facts.handed | self.facts.lent) & self.aged
+            self.facts.wanted |= (self.facts.handed | self.facts.lent | self.spawned_on) & self.aged
+            self.collect(self.spawned_on)
             for sources in self.facts.captured.values():
                 self.facts.wanted |= sources  # an inner function may use them at any time
             self.saved.clear()

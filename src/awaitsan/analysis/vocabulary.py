@@ -71,6 +71,7 @@ REFLECTORS = frozenset({"getattr", "hasattr", "setattr", "delattr"})
 OUTCOMES = frozenset({"set_result", "set_exception"})
 SETTLERS = OUTCOMES | {"cancel"}  # each works on a future only once
 SENDERS = frozenset({"put", "put_nowait", "send", "send_nowait", "set_result"})  # give an object to another task
+SPAWNERS = frozenset({"create_task", "ensure_future", "start_soon"})
 REGISTRARS = frozenset({"add_done_callback", "call_soon", "call_soon_threadsafe", "call_later", "call_at"})
 
 # Calls that open a file, and the mode where the name tells it.

@@ -122,6 +122,7 @@ class Then(NamedTuple):
     is_dereferenced: bool = False
     is_constant: bool = False
     counts_out: bool = False  # it takes away what its function adds
+    takes_off_what_it_read: bool = False
     stores_shared_result: bool = False  # of a task or a future that others can await too
     notes_a_failure: bool = False  # it stands under an `except` that follows the check
     saves_old_value: bool = False

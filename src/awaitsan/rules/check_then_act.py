@@ -48,7 +48,7 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.OTHER_KEY
     if first.extent is not Extent.ITEM:
         return None if _changes_checked_container(case) else Excuse.STILL_HOLDS
-    if _is_still_there(case):
+    if _is_still_there(case) or _has_only_grown(case):
         return Excuse.STILL_HOLDS
     is_unpacked_alike = then.token is UNKNOWN and other.is_at_site_of_then
     if then.stores_shared_result and (agree(then.now, then.token) or is_unpacked_alike):
@@ -81,6 +81,14 @@ def _is_still_there(case: Case) -> bool:
     first, other, _, _ = case
     was_there = first.is_membership_test and first.seen is not ABSENT and first.seen is not UNKNOWN
     return was_there and other.op in (Op.SET, Op.UPDATE)
+
+
+def _has_only_grown(case: Case) -> bool:
+    """It takes off the amount that it found there, which leaves what others have added."""
+    first, other, then, _ = case
+    if not then.takes_off_what_it_read or other.is_at_site_of_then:
+        return False
+    return isinstance(first.seen, int | float) and isinstance(then.now, int | float) and then.now > first.seen
 
 
 def _is_undone(case: Case) -> bool:
@@ -118,6 +126,7 @@ def _takes_the_same_place(case: Case) -> bool:
     if not other.is_at_site_of_then:
         return False
     if then.op is Op.SET:
-        objects = {token for token in (first.seen, then.now, then.token) if type(token) is complex}
-        return flow.awaited and len(objects) == 3
+        # The old object may have died by now, and the new one have its address.
+        are_objects = all(type(token) is complex for token in (first.seen, then.now, then.token))
+        return flow.awaited and are_objects and then.now not in (first.seen, then.token)
     return type(first.seen) is int and not first.is_truth_test and then.op in CUMULATIVE

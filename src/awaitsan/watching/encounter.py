@@ -127,6 +127,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_dereferenced=site.is_dereferenced,
         is_constant=bool(flags & plan.CONSTANT),
         counts_out=bool(flags & plan.COUNTS_OUT),
+        takes_off_what_it_read=bool(flags & plan.TAKES_OFF_READ),
         stores_shared_result=is_joined,
         notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
         saves_old_value=bool(flags & plan.SAVED),
