@@ -464,6 +464,9 @@ TAKEN = {"mine": Change.DELETE, "handed": True, "other": Change.INSERT}
         ({"governed": True, "is_handled": True}, Kind.CHECK_THEN_ACT),
         ({"governed": True, "is_refused": True}, Kind.CHECK_THEN_ACT),
         ({"governed": True, "is_refused": True, "is_handled": True}, E.HANDLED),
+        ({"governed": True, "is_still_there": True}, E.STILL_HOLDS),
+        ({"mine": Change.INSERT, "takes_the_same_number": True}, E.LAST_WRITER_WINS),
+        ({"mine": Change.INSERT, "takes_the_same_number": True, "derived": True}, Kind.CHECK_THEN_ACT),
         (CACHE, E.SAME_VALUE),
         *(
             (CACHE | {name: False}, Kind.CHECK_THEN_ACT)

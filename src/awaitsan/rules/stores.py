@@ -27,6 +27,8 @@ class StoreCase(NamedTuple):
     was_missing: bool = False
     is_same_value: bool = False  # both wrote it
     is_used_as_cache: bool = False  # had there been a value, the task would have gone on with that
+    is_still_there: bool = False  # the task had only asked whether it was there, and it was
+    takes_the_same_number: bool = False  # both insert it, in a column of which the task had read the highest
     is_refused: bool = False  # by a unique constraint
     is_handled: bool = False
 
@@ -43,11 +45,11 @@ def verdict(case: StoreCase) -> Kind | Excuse:
         return Kind.LOST_UPDATE if takes_unseen else Excuse.LAST_WRITER_WINS
     if case.mine is Change.SET and case.derived:
         return Kind.LOST_UPDATE
-    if not case.governed:
+    if not case.governed and not (case.takes_the_same_number and case.derived):
         return Excuse.LAST_WRITER_WINS
     if case.is_refused:
         return Excuse.HANDLED if case.is_handled else Kind.CHECK_THEN_ACT
-    if case.other is Change.DELETE:
+    if case.other is Change.DELETE or case.is_still_there:
         return Excuse.STILL_HOLDS
     fills_a_cache = case.was_missing and case.is_same_value and case.is_used_as_cache
     return Excuse.SAME_VALUE if fills_a_cache else Kind.CHECK_THEN_ACT

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from awaitsan.finding import Store
 from awaitsan.rules.case import ABSENT, UNKNOWN, Token
 from awaitsan.rules.stores import Change
-from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Mutation, Selection, Table, token_of
+from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Mutation, Row, Selection, Table, token_of
 
 Words = Sequence[Any]  # those after the command's name
 Key = Callable[[object], Table]
 Effects = Iterator[Selection | Mutation]
 
+_NO_SUCH_KEY = -2
+_SCORE_OPTIONS = frozenset({b"NX", b"XX", b"GT", b"LT", b"CH", b"INCR"})
 _MOST_VALUES_SEEN = 64  # of a hash that is read whole
 
 
@@ -38,7 +40,13 @@ def _get_each(key: Key, words: Words, reply: Any) -> Effects:
 
 
 def _exists(key: Key, words: Words, reply: Any) -> Effects:
-    yield from (Selection(key(name), rows=[{ALL: UNKNOWN if reply else ABSENT}], is_only_a_test=True) for name in words)
+    row, is_each_there = {ALL: UNKNOWN if reply else ABSENT}, reply == len(words)
+    for name in words:
+        yield Selection(key(name), rows=[row], is_only_a_test=True, has_only_found_it=is_each_there)
+
+
+def _time_left(key: Key, words: Words, reply: Any) -> Effects:
+    yield Selection(key(words[0]), rows=[{ALL: ABSENT if reply == _NO_SUCH_KEY else UNKNOWN}], is_only_a_test=True)
 
 
 def _whole(is_test: bool, key: Key, words: Words, reply: Any) -> Effects:
@@ -46,7 +54,8 @@ def _whole(is_test: bool, key: Key, words: Words, reply: Any) -> Effects:
     row = {_field(name): _token(value) for name, value in fields}
     is_from_the_start = len(words) == 1 or _token(words[1]) == _token(0)
     is_empty = is_from_the_start and type(reply) in (int, list, dict, set) and not reply
-    yield Selection(key(words[0]), rows=[{ALL: ABSENT} if is_empty else row], is_only_a_test=is_test)
+    rows: list[Row] = [{ALL: ABSENT} if is_empty else row]
+    yield Selection(key(words[0]), rows=rows, is_only_a_test=is_test, is_all_members=type(reply) in (dict, set))
 
 
 def _get_fields(key: Key, words: Words, reply: Any) -> Effects:
@@ -56,7 +65,32 @@ def _get_fields(key: Key, words: Words, reply: Any) -> Effects:
 
 def _has_field(key: Key, words: Words, reply: Any) -> Effects:
     row = {_field(words[1]): UNKNOWN if reply else ABSENT}
-    yield Selection(key(words[0]), columns=tuple(row), rows=[row], is_only_a_test=True)
+    yield Selection(key(words[0]), columns=tuple(row), rows=[row], is_only_a_test=True, has_only_found_it=bool(reply))
+
+
+def _get_score(key: Key, words: Words, reply: Any) -> Effects:
+    row = {_field(words[1]): ABSENT if reply is None else float(reply)}
+    yield Selection(key(words[0]), columns=tuple(row), rows=[row])
+
+
+def _set_scores(key: Key, words: Words, reply: Any) -> Effects:
+    options = set(takewhile(_SCORE_OPTIONS.__contains__, map(_token, words[1:])))
+    pairs = words[1 + len(options) :]
+    values = dict(zip(map(_field, pairs[1 : 2 * MOST_AT_ONCE : 2]), map(_score, pairs[::2]), strict=False))
+    is_new = b"CH" not in options and reply == len(pairs) // 2
+    change = Change.COMPUTE if options & {b"INCR", b"GT", b"LT"} else Change.INSERT if is_new else Change.SET
+    if reply or b"NX" not in options:
+        is_conditional, is_partial = b"NX" in options, len(pairs) // 2 > MOST_AT_ONCE
+        values = dict.fromkeys(values, UNKNOWN) if change is Change.COMPUTE else values
+        yield Mutation(key(words[0]), change, values, is_conditional=is_conditional, is_partial=is_partial)
+
+
+def _score(word: Any) -> Token:
+    return float(word) if type(word) in (int, float, str, bytes) else UNKNOWN
+
+
+def _increment_score(key: Key, words: Words, reply: Any) -> Effects:
+    yield Mutation(key(words[0]), Change.COMPUTE, {_field(words[2]): _score(reply)})
 
 
 def _set(key: Key, words: Words, reply: Any) -> Effects:
@@ -103,7 +137,8 @@ def _change_members(change: Change, key: Key, words: Words, reply: Any) -> Effec
     token = ABSENT if change is Change.DELETE else True
     if reply or change is Change.INSERT:
         values = dict.fromkeys(map(_field, words[1 : 1 + MOST_AT_ONCE]), token)
-        yield Mutation(key(words[0]), change, values, is_partial=len(words) - 1 > MOST_AT_ONCE)
+        is_partial = len(words) - 1 > MOST_AT_ONCE
+        yield Mutation(key(words[0]), change, values, is_partial=is_partial, tells_who_was_first=True)
 
 
 def _delete(key: Key, words: Words, reply: Any) -> Effects:
@@ -120,22 +155,26 @@ _FAMILIES: dict[str, Callable[[Key, Words, Any], Effects]] = {
     "GET GETEX": _get,
     "MGET": _get_each,
     "EXISTS": _exists,
-    "HGETALL HVALS HKEYS SMEMBERS LRANGE LINDEX": partial(_whole, False),
-    "HLEN SCARD LLEN STRLEN": partial(_whole, True),
+    "TTL PTTL": _time_left,
+    "HGETALL HVALS HKEYS SMEMBERS LRANGE LINDEX ZRANGE ZREVRANGE ZRANGEBYSCORE": partial(_whole, False),
+    "HLEN SCARD LLEN STRLEN ZCARD ZCOUNT": partial(_whole, True),
     "HGET HMGET": _get_fields,
     "HEXISTS SISMEMBER": _has_field,
+    "ZSCORE": _get_score,
     "SET": _set,
     "SETEX PSETEX LSET": partial(_set_at, 2, False),
     "SETNX": partial(_set_at, 1, True),
     "MSET": _set_each,
     "HSET HMSET": partial(_set_fields, False),
     "HSETNX": partial(_set_fields, True),
+    "ZADD": _set_scores,
+    "ZINCRBY": _increment_score,
     "INCR INCRBY INCRBYFLOAT DECR DECRBY": _increment,
     "HINCRBY HINCRBYFLOAT": _increment_field,
-    "APPEND GETSET LPOP RPOP LREM LTRIM SPOP": partial(_change_whole, Change.COMPUTE),
+    "APPEND GETSET LPOP RPOP LREM LTRIM SPOP ZPOPMIN ZPOPMAX": partial(_change_whole, Change.COMPUTE),
     "LPUSH RPUSH": partial(_change_whole, Change.INSERT),
     "SADD": partial(_change_members, Change.INSERT),
-    "SREM HDEL": partial(_change_members, Change.DELETE),
+    "SREM HDEL ZREM": partial(_change_members, Change.DELETE),
     "DEL UNLINK GETDEL": _delete,
     "EVAL EVALSHA FCALL": _script,
 }

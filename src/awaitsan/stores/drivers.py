@@ -112,6 +112,24 @@ def _fetched(cursor: Any, rows: Any, method: str) -> Result:
     return Result(rows, [item[0] for item in cursor.description or ()])
 
 
+def _composed(sql: Any, query: Any) -> str:
+    """The text of an `sql.SQL` and its like. Not by `as_string`, which runs the program's adapters."""
+    kind = type(query)
+    if kind is sql.Composed:
+        return "".join([_composed(sql, part) for part in query])
+    if kind is sql.Identifier:
+        return ".".join(['"' + name.replace('"', '""') + '"' for name in query._obj])
+    if kind is sql.Placeholder:
+        return f"%({query._obj})s" if query._obj else "%s"
+    if kind is sql.Literal:
+        value = query._obj
+        if type(value) is str:
+            return "'" + value.replace("'", "''") + "'"
+        return str(value) if type(value) is int else ":unknown"
+    text: str = query._obj if kind is sql.SQL else query if kind is str else ""
+    return text
+
+
 def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
     def of(link: Any) -> Connection:
         return hooks.connection(link, "postgres", lambda: (link.info.host, link.info.port, link.info.dbname))
@@ -123,7 +141,7 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
         return _statement(
             of(link),
             place,
-            query,
+            _composed(psycopg.sql, query),
             params if is_many else [params],
             lambda _: Result([] if cursor.rowcount == 0 else None, (), cursor.rowcount, cursor),
             lambda: link.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE,

@@ -8,7 +8,8 @@ from itertools import takewhile
 from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
-from awaitsan.stores.judge import Interest, Read, Write, bears_on, find_race, state_of
+from awaitsan.stores.accesses import Interest, Read, Write
+from awaitsan.stores.judge import bears_on, find_race, state_of
 from awaitsan.stores.naming import named_after
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
@@ -128,7 +129,7 @@ class Ledger:
         tick = self.watch.roster.next_tick()
         races = list(self.judge(writes))
         for write in writes:
-            write.not_before, write.tick = (write.place.access.tick, tick) if is_known else (tick, sys.maxsize)
+            write.not_before, write.tick = (write.not_before, tick) if is_known else (tick, sys.maxsize)
             write.reads, write.assigned, write.added = [], {}, None
             self._writes.setdefault(write.mutation.table, deque()).append(write)
             self._order.append(write.mutation.table)

@@ -45,6 +45,10 @@ class Place:
                     break
         return found
 
+    def is_result_used(self) -> bool:
+        reached = [source for source, _ in self.reached()]
+        return reached[-1].is_returned or any(source.is_branched or source.is_used for source in reached)
+
     @property
     def influences(self) -> Influences:
         if self._influences is None:

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from awaitsan.rules.case import UNKNOWN
+from awaitsan.stores.accesses import Write
 from awaitsan.stores.commands import Words, effects_of
 from awaitsan.stores.hooks import Finish, Hooks
-from awaitsan.stores.judge import Write
 from awaitsan.stores.ledger import Ledger
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import MOST_AT_ONCE, Selection

@@ -87,6 +87,9 @@ class Selection:
     columns: tuple[str, ...] = (ALL,)
     rows: list[Row] | None = None  # None if they could not all be seen
     is_only_a_test: bool = False  # of whether something is there, or how many
+    has_only_found_it: bool = False  # it asked whether a key or a field is there, and it is
+    is_all_members: bool = False  # of a Redis hash, set or list
+    peak: str = ""  # the column of which it asks for the highest value
     spelling: str = ""  # of a file's path
 
 
@@ -102,6 +105,7 @@ class Mutation:
     is_conditional: bool = False
     may_insert: bool = False  # an upsert
     refused_with: frozenset[str] = frozenset()  # the names of the error's classes
+    tells_who_was_first: bool = False  # its reply says whether a member was new
     unnamed: tuple[Token, ...] = ()  # the values of an INSERT that lists no columns
     is_partial: bool = False  # other rows or fields were written with it, and are not noted
 

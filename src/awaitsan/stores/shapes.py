@@ -17,6 +17,12 @@ _WRITTEN_IN_C = MethodDescriptorType, WrapperDescriptorType
 Term = object  # a literal, a `Parameter`, a marker, or a tuple of those
 
 
+class Choices(NamedTuple):
+    """The array of `= ANY(...)`."""
+
+    array: Term
+
+
 class Parameter(NamedTuple):
     key: int | str
 
@@ -63,10 +69,20 @@ def _value(term: Term, given: Any) -> Token:
             return token_of(_item_of(given, term.key))
         except (LookupError, TypeError):
             return UNKNOWN
+    if type(term) is Choices:
+        return _choices(term.array, given)
     if type(term) is tuple:
         choices = tuple(_value(item, given) for item in term)
         return UNKNOWN if UNKNOWN in choices else choices
     return UNKNOWN if term is COMPUTED else token_of(term)
+
+
+def _choices(array: Term, given: Any) -> Token:
+    try:
+        items = _item_of(given, array.key) if type(array) is Parameter else None
+    except (LookupError, TypeError):
+        return UNKNOWN
+    return _value(tuple(items), given) if type(items) is list or type(items) is tuple else UNKNOWN
 
 
 def _conditions(tests: tuple[Test, ...], given: Any) -> tuple[Condition, ...]:
@@ -77,6 +93,7 @@ class ReadShape(NamedTuple):
     table: str
     tests: tuple[Test, ...]
     positions: Mapping[str, int]  # of its columns in the result; none for a count and its like
+    peak: str = ""
 
     def filled(self, table: Table, given: Any, result: Result) -> Selection:
         is_test = not self.positions
@@ -86,6 +103,7 @@ class ReadShape(NamedTuple):
             tuple(self.positions),
             None if is_test else self.rows_of(result),
             is_test,
+            peak=self.peak,
         )
 
     def rows_of(self, result: Result) -> list[Row] | None:

@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 
 from awaitsan.finding import Store
 from awaitsan.rules.stores import Change
-from awaitsan.stores.judge import Read, Write
+from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.ledger import MOST_WRITES, Ledger
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import MOST_AT_ONCE, Table
+from awaitsan.stores.rows import MOST_AT_ONCE, Selection, Table
 from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import ReadShape, Result, Shape
 from awaitsan.watching.race import Race
@@ -27,6 +27,7 @@ class Connection:
         self._ledger, self._server, self._dialect = ledger, (dialect, server), dialect
         self._writes: list[Write] = []
         self._savepoints: list[int] = []
+        self._answered = 0  # the tick of its latest answer
         self.users = Users(ledger)
         self._committing: tuple[list[Write], list[tuple[Race, Write]]] = [], []
         self._shown: tuple[list[Write], list[tuple[Race, Write]]] = [], []  # to another task, before their commit
@@ -35,6 +36,8 @@ class Connection:
     def _shape(self, statement: str) -> Shape:
         opening = _OPENING.match(statement)
         word = opening[1].upper() if opening else ""
+        if opening and word == "REPLACE":  # sqlglot knows only the long form
+            word, statement = "INSERT", f"INSERT OR {statement[opening.start(1) :]}"
         if word in _PARSED and len(statement) <= _LONGEST_PARSED:
             from awaitsan.stores.statements import shape_of
 
@@ -59,6 +62,16 @@ class Connection:
         if result.changed != 0:
             self._writes += self._writes_of(place, shape, parameter_sets, result.changed > 0)
             self._drop_oldest()
+        else:
+            self._note_no_row(place, shape, parameter_sets[0])
+        self._answered = self._ledger.watch.roster.next_tick()
+
+    def _note_no_row(self, place: Place, shape: Shape, given: Any) -> None:
+        """An UPDATE that changes nothing has found that there is no such row."""
+        for write in shape.writes:
+            if write.change is Change.SET and not write.may_insert:
+                update = write.filled(Table(Store.SQL, self._server, write.table), given, False)
+                self._ledger.read(place, Selection(update.table, update.where, (), [], is_only_a_test=True))
 
     def _drop_oldest(self) -> None:
         if len(self._writes) > 2 * MOST_WRITES:
@@ -88,7 +101,10 @@ class Connection:
         ]
         for mutation in mutations:
             mutation.is_partial = max(len(shape.writes), len(parameter_sets)) > MOST_AT_ONCE
-        return [self._ledger.write(place, mutation) for mutation in mutations]
+        writes = [self._ledger.write(place, mutation) for mutation in mutations]
+        for write in writes:  # it waited its turn, if another task was using the connection
+            write.not_before = max(write.not_before, self._answered)
+        return writes
 
     def failed(self, place: Place | None, statement: str, parameter_sets: Sequence[Any], error: BaseException) -> None:
         if place is not None and _is_unique_violation(error):

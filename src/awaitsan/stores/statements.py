@@ -14,7 +14,7 @@ from sqlglot import exp
 from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
 from awaitsan.stores.rows import ALL
-from awaitsan.stores.shapes import COMPUTED, Parameter, ReadShape, Shape, Term, Test, WriteShape
+from awaitsan.stores.shapes import COMPUTED, Choices, Parameter, ReadShape, Shape, Term, Test, WriteShape
 
 # Each driver marks its parameters in its own way. Quoted text is matched first, so that it is passed over.
 _MARK = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|::|%%|(\?\d*|\$\d+|%s|%\(\w+\)s|:[A-Za-z_]\w*)""")
@@ -84,6 +84,8 @@ def _tests(owner: exp.Expression, table: exp.Table, is_alone: bool) -> tuple[Tes
         name = _TESTS.get(type(part), "")
         if len(columns) == 1 and isinstance(part, exp.In) and part.this is columns[0] and part.expressions:
             found.append(Test(columns[0].name.lower(), "in", tuple(map(_term, part.expressions))))
+        elif len(columns) == 1 and name == "eq" and part.this is columns[0] and isinstance(part.expression, exp.Any):
+            found.append(Test(columns[0].name.lower(), "in", Choices(_term(part.expression.this))))
         elif len(columns) == 1 and name and part.this is columns[0]:
             found.append(Test(columns[0].name.lower(), name, _term(part.expression)))
         elif len(columns) == 1 and name and part.expression is columns[0]:
@@ -104,7 +106,15 @@ def _reads(select: exp.Select, gives_rows: bool) -> Iterator[ReadShape]:
             if is_its_own and isinstance(item, exp.Column | exp.Star):
                 positions[ALL if item.is_star else item.name.lower()] = index
         tests = _tests(select, table, len(sources) == 1)
-        yield ReadShape(table.name.lower(), tests, positions if gives_rows else {})
+        yield ReadShape(table.name.lower(), tests, positions if gives_rows else {}, _peak_of(select))
+
+
+def _peak_of(select: exp.Select) -> str:
+    """As in `MAX(number)` and `ORDER BY number DESC LIMIT 1`."""
+    highest = [peak.this for item in select.expressions for peak in item.find_all(exp.Max)]
+    if (order := select.args.get("order")) and select.args.get("limit"):
+        highest += [item.this for item in order.expressions[:1] if item.args.get("desc")]
+    return next((item.name.lower() for item in highest if isinstance(item, exp.Column)), "")
 
 
 def _assignments(pairs: list[exp.Expression]) -> dict[str, exp.Expression]:

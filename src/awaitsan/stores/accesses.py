@@ -1,0 +1,57 @@
+"""A task's read or write of a store, as the ledger keeps it."""
+
+from awaitsan.stores.places import Place
+from awaitsan.stores.rows import Mutation, Selection, fixed_by
+from awaitsan.watching.records import Access, Link
+from awaitsan.watching.sites import Source
+
+
+class Interest:
+    """All reads of a table share one, so it lives for as long as any is remembered."""
+
+    __slots__ = ("__weakref__",)
+
+
+class Read:
+    __slots__ = ("place", "selection", "tick", "interest", "reached", "fetched", "is_spent")
+
+    def __init__(self, place: Place, selection: Selection, tick: int, interest: Interest) -> None:
+        self.place, self.selection, self.tick = place, selection, tick  # when its answer came
+        self.interest = interest
+        self.reached = place.reached()
+        self.fetched: list[tuple[Source, Link]] = []  # as `reached`, for a later call that gave the rows of a cursor
+        self.is_spent = False
+
+    def repeats(self, earlier: "Read") -> bool:
+        # Not by identity: the test of a `while` is compiled twice.
+        is_same_call = (
+            earlier.reached[-1][0].point is self.reached[-1][0].point and earlier.place.actor is self.place.actor
+        )
+        return is_same_call and (earlier.selection.where, earlier.selection.columns) == (
+            self.selection.where,
+            self.selection.columns,
+        )
+
+    def is_held(self) -> bool:
+        holders = self.reached[-1:] + self.fetched[-1:]
+        return any(source.is_wanted and link.call and link.call.frame is not None for source, link in holders)
+
+    def rows_reach(self) -> list[Source]:
+        return [source for source, _ in self.fetched or self.reached]
+
+    def lasts(self) -> bool:
+        """Whether it still counts when its statement has run again."""
+        source = self.reached[-1][0]
+        return not source.bit & source.function.plan.replaced
+
+
+class Write:
+    __slots__ = ("place", "mutation", "fixed", "reads", "assigned", "added", "tick", "not_before", "is_void")
+
+    def __init__(self, place: Place, mutation: Mutation, reads: list[Read]) -> None:
+        self.place, self.mutation, self.reads = place, mutation, reads
+        self.fixed = fixed_by(mutation.where)
+        self.assigned: dict[str, Access] = {}  # where the task set the attributes that have these columns' names
+        self.added: Place | None = None
+        self.not_before, self.tick = place.access.tick, 0  # it took effect between these two
+        self.is_void = False

@@ -1,0 +1,92 @@
+"""Finds the columns or fields in which another's write concerns both a read and a write."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from awaitsan.finding import Store
+from awaitsan.rules.case import ABSENT, UNKNOWN, Token, agree, differ
+from awaitsan.rules.stores import Change
+from awaitsan.stores.accesses import Write
+from awaitsan.stores.rows import ALL, Mutation, Row, Selection, fixed_by, satisfies
+
+
+class Conflict(NamedTuple):
+    column: str  # empty for the set of rows
+    seen: Token
+    theirs: Token
+    other: Change
+
+
+def was_not_seen(conflict: Conflict) -> bool:
+    if conflict.seen is ABSENT:
+        return conflict.other is Change.INSERT or differ(ABSENT, conflict.theirs)
+    return type(conflict.seen) is type(conflict.theirs) and differ(conflict.seen, conflict.theirs)
+
+
+def conflicts_of(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[Conflict]:
+    if read.table.store is not Store.SQL:
+        yield from _in_fields(read, mine, theirs)
+        return
+    if (mine.change is Change.INSERT or mine.may_insert) and (theirs.change is Change.INSERT or theirs.may_insert):
+        if _adds_to_selection(read, mine, theirs):
+            yield Conflict("", ABSENT if read.rows == [] else UNKNOWN, UNKNOWN, Change.INSERT)
+            if type(number := mine.values.get(read.peak)) is int and number == theirs.values.get(read.peak):
+                yield Conflict(read.peak, UNKNOWN, number, Change.INSERT)
+    if mine.change is Change.SET and theirs.change is Change.SET:
+        rows = [fixed_by(mine.where)] if read.rows is None else read.rows
+        for row in [{**fixed_by(read.where), **row} for row in rows]:
+            if mine.touches(row) and theirs.touches(row):
+                for column in mine.values:
+                    if column in theirs.values and {column, ALL} & {*read.columns, *fixed_by(read.where)}:
+                        yield Conflict(
+                            column, row.get(column, UNKNOWN), theirs.values[column], theirs.change_of(column)
+                        )
+                return
+        are_upserts = mine.may_insert and theirs.may_insert and fixed_by(mine.where) == fixed_by(theirs.where)
+        if read.rows == [] and read.columns and are_upserts:
+            yield from (
+                Conflict(name, ABSENT, theirs.values[name], Change.SET) for name in mine.values if name in theirs.values
+            )
+
+
+def are_apart(write: Write, other: Write) -> bool:
+    """Whether they set different rows, or different fields of a key."""
+    mine, theirs = write.mutation, other.mutation
+    if mine.table.store is not Store.SQL:
+        is_named = mine.change is not Change.INSERT and ALL not in mine.values and ALL not in theirs.values
+        return is_named and mine.values.keys().isdisjoint(theirs.values)
+    if mine.change is Change.SET and theirs.change is Change.SET:
+        for column, value in write.fixed.items():
+            if differ(value, other.fixed.get(column, UNKNOWN)):
+                return True
+    return False
+
+
+def _adds_to_selection(read: Selection, mine: Mutation, theirs: Mutation) -> bool:
+    if mine.may_insert:
+        return False  # it works whether or not the row is there
+    ours, others = ({**fixed_by(item.where), **item.values} for item in (mine, theirs))
+    if satisfies(ours, read.where) is False or (outcome := satisfies(others, read.where)) is False:
+        return False
+    if read.rows and not read.is_only_a_test and any(_is_same_row(row, others) for row in read.rows):
+        return False
+    unsure = [condition.column for condition in read.where if condition.holds_for(others) is None]
+    is_alike = all(agree(ours.get(column, ABSENT), others.get(column, ABSENT)) for column in unsure)
+    return bool(outcome) or (is_alike and any(condition.column in others for condition in read.where))
+
+
+def _is_same_row(seen: Row, inserted: Row) -> bool:
+    return all(not differ(value, seen.get(column, UNKNOWN)) for column, value in inserted.items())
+
+
+def _in_fields(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[Conflict]:
+    seen = read.rows[0] if read.rows else {}
+    unlisted = ABSENT if seen.get(ALL) is ABSENT else UNKNOWN  # a key that was not there had no field
+    columns = {*read.columns, ALL}
+    reads_all = ALL in read.columns
+    concerns_any = ALL in mine.values or (mine.change is Change.INSERT and reads_all and bool(mine.values))
+    for field in theirs.values:
+        shared = [*mine.values] if field == ALL else [field] if concerns_any or field in mine.values else []
+        for column in shared:
+            if reads_all or column in columns:
+                yield Conflict(column, seen.get(column, unlisted), theirs.values[field], theirs.change_of(field))

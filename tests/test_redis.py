@@ -1,0 +1,139 @@
+"""Races on Redis keys."""
+
+import pytest
+from servers import redis_socket  # noqa: F401 - fixtures
+from storing import CHECK, LOST, REDIS, found
+
+KEY = "Redis key key"
+COUNT = "v = int(await db.get(key) or 0); await both(); "
+AT_ONCE = "await db.ping(); await together.wait(); "  # so one write is sent before the other read is answered
+SESSION = "await db.hsetnx(key, 'user', 1); await together.wait(); data = await db.hgetall(key); await both(); "
+SCORE = "v = await db.zscore(key, 'a') or 0; await both(); "
+IN_REDIS = {
+    "get then set": (COUNT + "await db.set(key, v + 1)", LOST),
+    "a length, and a push at once": (AT_ONCE + "if await db.llen(key) < 1:;     await db.rpush(key, n)", CHECK),
+    "a length, and a push elsewhere": (AT_ONCE + "if await db.llen(key) < 1:;     await db.rpush('log', n)", None),
+    "no hash, and a field at once": (AT_ONCE + "if not await db.hgetall(key):;     await db.hset(key, 'a', n)", CHECK),
+    "no hash, and one guarded": (AT_ONCE + "if not await db.hgetall(key):;     await db.hsetnx(key, 'a', n)", None),
+    "increment": (COUNT + "await db.incr(key)", None),
+    "a script": (COUNT + "await db.eval(\"return redis.call('incr', KEYS[1])\", 1, key)", None),
+    "a value of its own": (COUNT + "await db.set(key, n)", None),
+    "multi": (COUNT + "await db.pipeline().set(key, v + 1).execute()", LOST),
+    "watch": (
+        "p = db.pipeline(); await p.watch(key); v = int(await p.get(key) or 0); await both(); p.multi(); "
+        "with contextlib.suppress(Exception):;     await p.set(key, v + 1).execute()",
+        None,
+    ),
+    "one field": ("v = int(await db.hget(key, 'f') or 0); await both(); await db.hset(key, 'f', v + 1)", LOST),
+    "in comprehensions": (
+        "v = [int(await db.get(k) or 0) for k in [key]]; await both(); [await db.set(key, old + 1) for old in v]",
+        LOST,
+    ),
+    "in comprehensions, unrelated": (
+        "v = [int(await db.get(k) or 0) for k in [key]]; await both(); [await db.set(key, new) for new in [n]]",
+        None,
+    ),
+    "two fields": ("v = int(await db.hget(key, n) or 0); await both(); await db.hset(key, n, v + 1)", None),
+    "exists then set": ("if not await db.exists(key):;     await both();     await db.set(key, 1)", CHECK),
+    "set if absent": ("if not await db.exists(key):;     await both();     await db.set(key, n, nx=True)", None),
+    "a cache": ("if v := await db.get(key):;     return v; await both(); await db.set(key, 'same')", None),
+    "one member": ("if not await db.sismember(key, 1):;     await both();     await db.sadd(key, 1)", CHECK),
+    "two members": ("if not await db.sismember(key, n):;     await both();     await db.sadd(key, n)", None),
+    "a member that is claimed": (
+        "if not await db.sismember(key, 1):;     await both();     if await db.sadd(key, 1):;         await db.ping()",
+        None,
+    ),
+    "room in a set": ("if await db.scard(key) < 1:;     await both();     return await db.sadd(key, n)", CHECK),
+    "a session is touched": (SESSION + "if data:;     await db.hset(key, 'seen', n)", None),
+    "a session is there": (SESSION.replace("hgetall", "exists") + "if data:;     await db.hset(key, 'seen', n)", None),
+    "a session is taken": (SESSION + "if data and b'seen' not in data:;     await db.hset(key, 'seen', n)", CHECK),
+    "a session has room": (SESSION + "if len(data) < 2:;     await db.hset(key, 'seen', n)", CHECK),
+    "a cooldown": ("if await db.ttl(key) < 0:;     await both();     await db.set(key, n, ex=9)", CHECK),
+    "a claimed cooldown": ("if await db.ttl(key) < 0:;     await both();     await db.set(key, n, nx=True)", None),
+    "a score": (SCORE + "await db.zadd(key, {'a': v + 1})", LOST),
+    "the best score": (SCORE + "await db.zadd(key, {'a': v + n}, gt=True)", None),
+    "a score that is raised": (SCORE + "await db.zincrby(key, v + 1, 'a')", None),
+    "a sliding window": ("if await db.zcard(key) < 1:;     await both();     await db.zadd(key, {n: n})", CHECK),
+    "a window that is only counted": ("await db.zcard(key); await both(); await db.zadd(key, {n: n})", None),
+    "room in a list": ("if await db.llen(key) < 1:;     await both();     await db.rpush(key, n)", CHECK),
+    "push alone": ("await db.llen(key); await both(); await db.rpush(key, n)", None),
+    "an unknown command": (COUNT + "await db.execute_command('SETRANGE', key, 0, v + 1)", None),
+    "on threads": (
+        "b = Blocking(unix_socket_path=os.environ['SOCKET']); v = int(await asyncio.to_thread(b.get, key) or 0); "
+        "await both(); await asyncio.to_thread(b.set, key, v + 1)",
+        LOST,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IN_REDIS)
+def test_redis(project, redis_socket, name):  # noqa: F811
+    body, kind = IN_REDIS[name]
+    setup = REDIS.format(package="redis", client="Redis") + "key = 'terces'[::-1]"
+    kinds = [kind for kind, _ in found(project, setup, body, SOCKET=redis_socket)]
+    assert kinds == [kind] * bool(kind)
+    assert "secret" not in (project.root / "out.jsonl").read_text()
+
+
+GATHERED = "old = []; for field in range({}):;     old.append(int(await db.hget('key', field) or 0)); "
+PASSED_OVER = "old = [int(await db.hget('key', 0) or 0)]; for field in range(1, {}):;     await db.hget('key', field); "
+
+
+@pytest.mark.parametrize(
+    ("reads", "field", "expected", "is_any_forgotten"),
+    [
+        (GATHERED.format(100), 0, [LOST], False),
+        (GATHERED.format(100), "n", [], False),
+        (GATHERED.format(300), 0, [], True),
+        (PASSED_OVER.format(300), 0, [LOST], False),
+    ],
+)
+def test_later_reads_of_a_key_hide_no_earlier_one(project, redis_socket, reads, field, expected, is_any_forgotten):  # noqa: F811
+    body = f"{reads}await both(); await db.hset('key', {field}, old[{field}] + 1)"
+    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    assert [kind for kind, _ in findings] == expected
+    assert bool(project.records("summary")[-1]["forgotten"]) == is_any_forgotten
+
+
+READ_EACH = {
+    "one command": "old = await db.mget(keys); ",
+    "a pipeline": "p = db.pipeline(); for key in keys:;     p.get(key); old = await p.execute(); ",
+}
+WRITE_EACH = {
+    "one command": "await db.mset(new)",
+    "a pipeline": "p = db.pipeline(); for key in new:;     p.set(key, new[key]); await p.execute()",
+}
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize("position", [0, 500, 999])
+@pytest.mark.parametrize("way", READ_EACH)
+def test_each_key_of_a_large_command_counts(project, redis_socket, way, position, is_racy):  # noqa: F811
+    keys = f"keys = [f'{{n}}-{{i}}' for i in range(1000)]; keys[{position}] = {'0' if is_racy else 'n'}; "
+    new = "new = {key: int(value or 0) + 1 for key, value in zip(keys, old)}; "
+    body = f"{keys}{READ_EACH[way]}await both(); {new}{WRITE_EACH[way]}"
+    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    assert [kind for kind, _ in findings] == [LOST] * is_racy
+    assert project.records("summary")[-1]["forgotten"] == 0
+
+
+def test_a_bulk_load_hides_no_race(project, redis_socket):  # noqa: F811
+    body = COUNT + "await db.set(key, v + 1); await db.mset(dict.fromkeys(range(9000), 0))"
+    setup = REDIS.format(package="redis", client="Redis") + "key = 'k'"
+    assert found(project, setup, body, SOCKET=redis_socket) == [(LOST, KEY)]
+
+
+@pytest.mark.parametrize(("size", "expected", "forgotten"), [(200, [LOST], 0), (300, [], 1)])
+def test_fields_that_are_left_out_are_counted(project, redis_socket, size, expected, forgotten):  # noqa: F811
+    fields = f"{{f'{{n}}-{{i}}': 0 for i in range({size})}} | {{'a': v + 1}}"
+    body = f"v = int(await db.hget('key', 'a') or 0); await both(); await db.hset('key', mapping={fields})"
+    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    assert ([kind for kind, _ in findings], project.records("summary")[-1]["forgotten"]) == (expected, forgotten)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"), [([], [(LOST, KEY)]), (["--sample-rate", "1"], [(LOST, KEY)]), (["--no-stores"], [])]
+)
+def test_valkey_in_each_mode(project, redis_socket, options, expected):  # noqa: F811
+    setup = REDIS.format(package="valkey", client="Valkey") + "key = 'k'"
+    assert found(project, setup, IN_REDIS["get then set"][0], *options, SOCKET=redis_socket) == expected

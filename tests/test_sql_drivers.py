@@ -1,0 +1,175 @@
+"""Races in SQL that a program sends through a driver itself."""
+
+import pytest
+from servers import postgres_folder  # noqa: F401 - fixtures
+from storing import CHECK, DRIVER, DRIVERS, LOST, TABLES, found
+
+
+@pytest.mark.parametrize("module", DRIVERS)
+@pytest.mark.parametrize(
+    ("value", "argument", "ending", "expected"),
+    [
+        ("{}", "v - 1", "COMMIT", [(LOST, "items.stock")]),
+        ("stock - {}", "1", "COMMIT", []),
+        ("{}", "v - 1", "ROLLBACK", []),
+    ],
+)
+def test_a_driver_used_directly(project, request, module, value, argument, ending, expected):
+    connect, read, mark, arguments = DRIVERS[module]
+    setup = DRIVER.format(module=module, connect=connect) + "Q = 'SELECT stock FROM items WHERE id = 1'"
+    write = (
+        f"await db.execute('UPDATE items SET stock = {value.format(mark)} WHERE id = 1', {arguments.format(argument)})"
+    )
+    body = f"v = {read}; await both(); await db.execute('BEGIN'); {write}; await db.execute('{ending}')"
+    host = "" if module == "aiosqlite" else request.getfixturevalue("postgres_folder")
+    assert found(project, setup, body, HOST=host) == expected
+
+
+FIND = "'SELECT id FROM items WHERE name = ?', (name,)"
+CURSORS = {
+    "of the statement": f"cursor = await db.execute({FIND}); row = await cursor.fetchone()",
+    "of its own": f"cursor = CURSOR; await cursor.execute({FIND}); row = await cursor.fetchall()",
+    "in batches": f"cursor = await db.execute({FIND}); row = await cursor.fetchmany(5)",
+    "beside another": (
+        f"cursor = await db.execute({FIND}); other = await db.execute('SELECT id FROM items'); "
+        "row = await cursor.fetchone(); await other.fetchall()"
+    ),
+}
+INSERTS = {
+    "named": "'INSERT INTO items (id, name) VALUES (?, ?)', (n + 5, name)",
+    "in order": "'INSERT INTO items VALUES (?, 0, 0, ?)', (n + 5, name)",
+}
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize(
+    ("module", "cursor", "insert"),
+    [(module, cursor, "named") for module in ("aiosqlite", "psycopg") for cursor in CURSORS]
+    + [("aiosqlite", "of the statement", "in order")],
+)
+def test_a_test_of_what_a_cursor_gives_is_a_check(project, request, module, cursor, insert, is_racy):
+    connect, _, mark, _ = DRIVERS[module]
+    body = f"name = {'str(0)' if is_racy else 'str(n)'}; {CURSORS[cursor]}; await both(); if not row:;     "
+    body = f"{body}await db.execute({INSERTS[insert]})".replace("?", mark)
+    body = body.replace("CURSOR", "await db.cursor()" if module == "aiosqlite" else "db.cursor()")
+    host = "" if module == "aiosqlite" else request.getfixturevalue("postgres_folder")
+    setup = DRIVER.format(module=module, connect=connect)
+    assert found(project, setup, body, HOST=host) == [(CHECK, "items.name")] * is_racy
+
+
+READ_STOCK = "c = await db.cursor(); await c.execute('SELECT stock FROM items WHERE id = ?', (row,)); "
+READ_STOCK += "(v,) = await c.fetchone(); await both(); "
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "'UPDATE items SET stock = ? WHERE id = ?', (v - 1, row)",
+        "'REPLACE INTO items (id, stock) VALUES (?, ?)', (row, v - 1)",
+        "'INSERT OR REPLACE INTO items VALUES (?, ?, 5, NULL)', (row, v - 1)",
+    ],
+)
+def test_a_value_from_a_cursor_goes_stale(project, write, is_racy):
+    setup = DRIVER.format(module="aiosqlite", connect=DRIVERS["aiosqlite"][0])
+    body = f"row = {1 if is_racy else 'n'}; {READ_STOCK}await db.execute({write})"
+    assert found(project, setup, body) == [(LOST, "items.stock")] * is_racy
+
+
+COMPOSED = "sql.SQL('SELECT {} FROM items WHERE id = {} AND name <> {}').format(sql.Identifier('stock'), "
+COMPOSED += 'sql.Placeholder(), sql.Literal("it\'s"))'
+IN_POSTGRES = {
+    "a composed statement": (
+        f"(v,) = await (await db.execute({COMPOSED}, [row])).fetchone(); await both(); "
+        "await db.execute('UPDATE items SET stock = %s WHERE id = %s', [v - 1, row])",
+        (LOST, "items.stock"),
+    ),
+    "rows in an array": (
+        "(v,) = await (await db.execute('SELECT stock FROM items WHERE id = %s', [row])).fetchone(); await both(); "
+        "await db.execute('UPDATE items SET stock = %s WHERE id = ANY(%s::int[])', [v - 1, [row, 9]])",
+        (LOST, "items.stock"),
+    ),
+    "an update that finds no row": (
+        "done = await db.execute('UPDATE items SET stock = 1 WHERE price = %s', [row]); await both(); "
+        "if not done.rowcount:;     await db.execute('INSERT INTO items (id, price) VALUES (%s, %s)', [n + 5, row])",
+        (CHECK, "items.price"),
+    ),
+}
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize("name", IN_POSTGRES)
+def test_psycopg(project, postgres_folder, name, is_racy):  # noqa: F811
+    body, expected = IN_POSTGRES[name]
+    setup = DRIVER.format(module="psycopg", connect=DRIVERS["psycopg"][0]) + "from psycopg import sql"
+    findings = found(project, setup, f"row = {1 if is_racy else 'n'}; {body}", HOST=postgres_folder)
+    assert findings == [expected] * is_racy
+
+
+ONE_CONNECTION = f"""
+import aiosqlite
+calls = []
+
+@contextlib.asynccontextmanager
+async def connect():
+    yield shared
+    calls.append(shared)
+    if len(calls) == 2:
+        await shared.close()
+
+async def prepare():
+    global shared
+    shared = await aiosqlite.connect('test.db')
+    for statement in {TABLES}:
+        await shared.execute(statement)
+    await shared.commit()
+"""
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_a_write_that_waited_for_its_connection_came_after_the_read(project, postgres_folder, is_racy):  # noqa: F811
+    setup = ONE_CONNECTION.replace("aiosqlite.connect('test.db')", DRIVERS["psycopg"][0]) + "import psycopg"
+    body = f"name = {'str(0)' if is_racy else 'str(n)'}; {CURSORS['of the statement']}; if not row:;     "
+    body = f"{body}await db.execute({INSERTS['named']}); await db.commit()".replace("?", "%s")
+    assert found(project, setup, body, HOST=postgres_folder) == [(CHECK, "items.name")] * is_racy
+
+
+TAKE_ONE = "(v,) = await (await db.execute('SELECT stock FROM items WHERE id = 1')).fetchone(); "
+TAKE_ONE += "await db.execute('UPDATE items SET stock = ? WHERE id = 1', (v - 1,))"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (f"{TAKE_ONE}; await db.commit()", [(LOST, "items.stock")]),
+        (f"{TAKE_ONE}; await db.rollback()", []),
+        (f"await both(); {TAKE_ONE}; if n == 2:;     await db.commit()", []),
+    ],
+    ids=["at once", "rolled back", "in turn"],
+)
+def test_tasks_on_one_connection_see_each_others_writes(project, body, expected):
+    assert found(project, ONE_CONNECTION, body) == expected
+
+
+UPDATE = "'UPDATE items SET stock = ? WHERE id = ?'"
+AT_ONE_GO = f"await db.executemany({UPDATE}, [(0, 1000 * n + i) for i in range({{}})] + [(v - 1, 1)])"
+IN_ONE_TRANSACTION = (
+    f"await db.execute('BEGIN'); await db.execute({UPDATE}, (v - 1, 1)); for _ in range({{}}):;     "
+    f"await db.executemany({UPDATE}, [(0, 2)] * 250); await db.execute('COMMIT')"
+)
+
+
+@pytest.mark.parametrize(
+    ("writes", "is_found"),
+    [
+        (AT_ONE_GO.format(200), True),
+        (AT_ONE_GO.format(300), False),
+        (IN_ONE_TRANSACTION.format(1), True),
+        (IN_ONE_TRANSACTION.format(35), False),
+    ],
+)
+def test_rows_that_are_left_out_are_counted(project, writes, is_found):
+    connect, read, _, _ = DRIVERS["aiosqlite"]
+    setup = DRIVER.format(module="aiosqlite", connect=connect) + "Q = 'SELECT stock FROM items WHERE id = 1'"
+    assert found(project, setup, f"v = {read}; await both(); {writes}") == [(LOST, "items.stock")] * is_found
+    assert bool(project.records("summary")[-1]["forgotten"]) != is_found
