@@ -430,3 +430,12 @@ def test_a_task_that_has_ended_is_replaced_twice(project, wait, is_racy):
     handle = f"if self.items: self.items.pop(); {start}\nawait work()\n"
     handle += f"{'if' if is_racy else 'while'} not self.link.done() and self.link: self.link.cancel(); await {wait}\n"
     assert kinds(project, True, handle + start) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_a_child_may_clear_a_flag_before_its_work(project, is_racy):
+    steps = ["await work()", "self.count = 0"]
+    more = f"count = 1\nasync def flush(self): {'; '.join(steps if is_racy else reversed(steps))}"
+    handle = "if self.items:\n    self.items.pop()\n    async with asyncio.TaskGroup() as group:\n"
+    handle += "        if self.count: group.create_task(self.flush())\nelse: self.count = 1"
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy

@@ -360,7 +360,7 @@ def test_an_item_that_nobody_is_about_to_store_is_not_half_set_up(project):
 
 @pytest.mark.parametrize(
     ("removals", "mine", "expected", "forgotten"),
-    [(200, 0, [FAILED], 0), (900, 899, [FAILED], 0), (900, 0, [], 1), (900, 999, [], 0)],
+    [(16, 0, [FAILED], 0), (900, 899, [FAILED], 0), (17, 0, [], 1), (900, 999, [], 0)],
 )
 @pytest.mark.parametrize("removal", ["self.others.pop(0)", "del self.others[0]", "self.others.remove(n)"])
 def test_later_removals_hide_an_earlier_one_only_with_a_remark(project, removal, removals, mine, expected, forgotten):

@@ -9,6 +9,8 @@ COUNT = "v = int(await db.get(key) or 0); await both(); "
 AT_ONCE = "await db.ping(); await together.wait(); "  # so one write is sent before the other read is answered
 SESSION = "await db.hsetnx(key, 'user', 1); await together.wait(); data = await db.hgetall(key); await both(); "
 SCORE = "v = await db.zscore(key, 'a') or 0; await both(); "
+BOOK = "at = {slot}; if not await db.zcount(key, at, f'({{at + 10}}'):;     await both();     "
+BOOK += "await db.zadd(key, {{n: at}})"
 IN_REDIS = {
     "get then set": (COUNT + "await db.set(key, v + 1)", LOST),
     "a length, and a push at once": (AT_ONCE + "if await db.llen(key) < 1:;     await db.rpush(key, n)", CHECK),
@@ -43,14 +45,31 @@ IN_REDIS = {
         "if not await db.sismember(key, 1):;     await both();     if await db.sadd(key, 1):;         await db.ping()",
         None,
     ),
-    "room in a set": ("if await db.scard(key) < 1:;     await both();     return await db.sadd(key, n)", CHECK),
+    "a member in a pipeline": (
+        "if not await db.sismember(key, 1):;     await both();     "
+        "return (await db.pipeline().sadd(key, 1).incr('votes').execute())[1]",
+        CHECK,
+    ),
+    "a range of scores": (BOOK.format(slot="10"), CHECK),
+    "two ranges of scores": (BOOK.format(slot="10 * n"), None),
+    "room in a set": (
+        "if await db.scard(key) < 1:;     await both();     if await db.sadd(key, n):;         pass",
+        CHECK,
+    ),
     "a session is touched": (SESSION + "if data:;     await db.hset(key, 'seen', n)", None),
     "a session is there": (SESSION.replace("hgetall", "exists") + "if data:;     await db.hset(key, 'seen', n)", None),
     "a session is taken": (SESSION + "if data and b'seen' not in data:;     await db.hset(key, 'seen', n)", CHECK),
     "a session has room": (SESSION + "if len(data) < 2:;     await db.hset(key, 'seen', n)", CHECK),
-    "a cooldown": ("if await db.ttl(key) < 0:;     await both();     await db.set(key, n, ex=9)", CHECK),
-    "a claimed cooldown": ("if await db.ttl(key) < 0:;     await both();     await db.set(key, n, nx=True)", None),
     "a score": (SCORE + "await db.zadd(key, {'a': v + 1})", LOST),
+    "a heartbeat": (
+        "await db.zadd(key, {'a': 9}, nx=True); await together.wait(); if await db.zscore(key, 'a'):;     "
+        "await both();     await db.zadd(key, {'a': n}, xx=True)",
+        None,
+    ),
+    "a member that is only counted": (
+        "if not await db.sismember(key, 1):;     await both();     return await db.sadd(key, 1)",
+        CHECK,
+    ),
     "the best score": (SCORE + "await db.zadd(key, {'a': v + n}, gt=True)", None),
     "a score that is raised": (SCORE + "await db.zincrby(key, v + 1, 'a')", None),
     "a sliding window": ("if await db.zcard(key) < 1:;     await both();     await db.zadd(key, {n: n})", CHECK),
@@ -115,6 +134,22 @@ def test_each_key_of_a_large_command_counts(project, redis_socket, way, position
     findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
     assert [kind for kind, _ in findings] == [LOST] * is_racy
     assert project.records("summary")[-1]["forgotten"] == 0
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_each_field_of_a_large_pipeline_counts(project, redis_socket, is_racy):  # noqa: F811
+    fields = f"fields = [{'0' if is_racy else 'n'}, *[f'{{n}}-{{i}}' for i in range(2000)]]; p = db.pipeline(); "
+    body = f"{fields}for field in fields:;     p.hget('key', field); old = await p.execute(); await both(); "
+    body += "await db.hset('key', fields[0], int(old[0] or 0) + 1)"
+    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    assert [kind for kind, _ in findings] == [LOST] * is_racy
+    assert project.records("summary")[-1]["forgotten"] == 0
+
+
+def test_keys_that_are_left_out_are_counted(project, redis_socket):  # noqa: F811
+    body = "old = await db.mget(list(range(5000))); await both(); await db.set(4999, int(old[-1] or 0) + 1)"
+    assert found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket) == []
+    assert project.records("summary")[-1]["forgotten"] == 2 * (5000 - 4096)
 
 
 def test_a_bulk_load_hides_no_race(project, redis_socket):  # noqa: F811

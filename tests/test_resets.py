@@ -88,7 +88,15 @@ def test_a_container_may_be_reported_in_any_way_by_the_call_that_resets_it(proje
     assert kinds(project, True, handle, more) == [LOST]
 
 
-@pytest.mark.parametrize(("rival", "expected"), [("self.count += 1", []), ("await self.bill()", [CHECKED])])
+@pytest.mark.parametrize(
+    ("rival", "expected"),
+    [
+        ("self.count += 1", []),
+        ("self.count = self.count + 1", []),
+        ("await self.bill()", [CHECKED]),
+        ("self.count -= 5; self.count += 9", [CHECKED]),
+    ],
+)
 def test_to_take_off_what_was_reported_leaves_what_others_added(project, rival, expected):
     more = """
         async def bill(self):

@@ -173,6 +173,7 @@ GROWN = {
     "first_seen": 5,
     "then_now": 6,
     "then_takes_off_what_it_read": True,
+    "other_adds": True,
 }
 QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
 
@@ -258,7 +259,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         (GROWN | {"then_now": 5.5}, E.STILL_HOLDS),
         *((GROWN | {"then_now": now}, None) for now in (5, 4, UNKNOWN)),
         (GROWN | {"first_seen": UNKNOWN}, None),
-        (GROWN | {"other_is_at_site_of_then": True}, None),
+        (GROWN | {"other_adds": False}, None),
     )
     + table(SWAPPED, ({"first_is_membership_test": True}, E.STILL_HOLDS), ({"then_now": OBJECT}, E.STILL_HOLDS))
     + table(

@@ -142,10 +142,16 @@ TAKE_ONE += "await db.execute('UPDATE items SET stock = ? WHERE id = 1', (v - 1,
     ("body", "expected"),
     [
         (f"{TAKE_ONE}; await db.commit()", [(LOST, "items.stock")]),
-        (f"{TAKE_ONE}; await db.rollback()", []),
+        (f"{TAKE_ONE}; await together.wait(); await db.rollback()", []),
         (f"await both(); {TAKE_ONE}; if n == 2:;     await db.commit()", []),
+        (f"{TAKE_ONE}; await together.wait(); await db.commit()", [(LOST, "items.stock")]),
+        (
+            f"if n == 1:;     await db.execute('SAVEPOINT a'); await together.wait(); {TAKE_ONE}; "
+            "await together.wait(); if n == 1:;     await db.execute('ROLLBACK TO a');     await db.commit()",
+            [],
+        ),
     ],
-    ids=["at once", "rolled back", "in turn"],
+    ids=["at once", "rolled back", "in turn", "one commit", "back to a savepoint"],
 )
 def test_tasks_on_one_connection_see_each_others_writes(project, body, expected):
     assert found(project, ONE_CONNECTION, body) == expected
@@ -173,3 +179,51 @@ def test_rows_that_are_left_out_are_counted(project, writes, is_found):
     setup = DRIVER.format(module="aiosqlite", connect=connect) + "Q = 'SELECT stock FROM items WHERE id = 1'"
     assert found(project, setup, f"v = {read}; await both(); {writes}") == [(LOST, "items.stock")] * is_found
     assert bool(project.records("summary")[-1]["forgotten"]) != is_found
+
+
+def test_no_method_of_a_cursor_runs(project, postgres_folder):  # noqa: F811
+    connect = DRIVERS["psycopg"][0].replace("autocommit", "cursor_factory=Loud, autocommit")
+    loud = "class Loud(psycopg.AsyncCursor):\n    __hash__ = __eq__ = lambda *_: print('called')"
+    body = f"name = '0'; {CURSORS['of the statement']}; await both(); if not row:;     "
+    body += f"await db.execute({INSERTS['named']})"
+    setup = DRIVER.format(module="psycopg", connect=connect) + loud
+    assert found(project, setup, body.replace("?", "%s"), HOST=postgres_folder) == [(CHECK, "items.name")]
+
+
+@pytest.mark.parametrize(("size", "is_found"), [(256, True), (257, False)])
+def test_an_array_that_is_left_out_is_counted(project, postgres_folder, size, is_found):  # noqa: F811
+    body, expected = IN_POSTGRES["rows in an array"]
+    body = "row = 1; " + body.replace("[row, 9]", f"[row] * {size}")
+    setup = DRIVER.format(module="psycopg", connect=DRIVERS["psycopg"][0])
+    assert found(project, setup, body, HOST=postgres_folder) == [expected] * is_found
+    assert bool(project.records("summary")[-1]["forgotten"]) != is_found
+
+
+APPEND = """
+from psycopg.errors import UniqueViolation
+
+async def append(db):
+    (last,) = await (await db.execute('SELECT MAX(id) FROM items')).fetchone()
+    await both()
+    await db.execute('INSERT INTO items (id) VALUES (%s)', [last + 1])
+
+async def careless(db):
+    await asyncio.gather(append(db), return_exceptions=True)
+
+async def careful(db):
+    with contextlib.suppress(UniqueViolation):
+        await append(db)
+"""
+
+
+@pytest.mark.parametrize(("caller", "expected"), [("careless", [(CHECK, "items.id")]), ("careful", [])])
+def test_any_caller_may_handle_a_number_that_is_refused(project, postgres_folder, caller, expected):  # noqa: F811
+    setup = DRIVER.format(module="psycopg", connect=DRIVERS["psycopg"][0]) + APPEND
+    assert found(project, setup, f"await {caller}(db)", HOST=postgres_folder) == expected
+
+
+@pytest.mark.parametrize(("name", "expected"), [("'same'", []), ("str(n)", [(CHECK, "items.name")])])
+def test_the_time_of_a_cached_row_may_differ(project, name, expected):
+    body = "if hit := await (await db.execute('SELECT name FROM items WHERE id = 7')).fetchone():;     return hit; "
+    body += f"await both(); await db.execute('REPLACE INTO items (id, price, name) VALUES (7, ?, ?)', (n, {name}))"
+    assert found(project, DRIVER.format(module="aiosqlite", connect=DRIVERS["aiosqlite"][0]), body) == expected

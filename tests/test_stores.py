@@ -71,6 +71,16 @@ IN_SQL = {
         "db.add(Item(id=n + 5, price=last.price + 1)); await db.commit()",
         (CHECK, "items.price"),
     ),
+    "the current number": (
+        "last = await db.scalar(select(func.max(Item.price))); await both(); "
+        "db.add(Item(id=n + 5, price=last)); await db.commit()",
+        None,
+    ),
+    "the next number, from the server": (
+        "new = await db.scalar(select(func.max(Item.price) + 1)); await both(); "
+        "db.add(Item(id=n + 5, price=new)); await db.commit()",
+        (CHECK, "items.price"),
+    ),
     "numbers of their own": (
         "last = await db.scalar(select(func.max(Item.price))); await both(); "
         "db.add(Item(id=n + 5, price=last + n)); await db.commit()",

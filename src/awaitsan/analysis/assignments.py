@@ -10,6 +10,7 @@ from awaitsan.analysis.births import is_empty_container, is_new_container
 from awaitsan.analysis.calls import CallFlow
 from awaitsan.analysis.expressions import field_of
 from awaitsan.analysis.facts import SiteFacts
+from awaitsan.analysis.state import picks_in
 
 # Finding out that no other local holds a source takes a look at each of them.
 MOST_LOCALS_SEARCHED = 200
@@ -101,6 +102,7 @@ class AssignmentFlow(CallFlow):
 
     def _note_count(self, site: SiteFacts, operator: ast.operator, operand: ast.expr) -> None:
         amount = syntax.spelling(operand)
+        site.flags |= plan.ADDS if type(operator) is ast.Add else 0
         if (opposite := _OPPOSITES.get(type(operator))) and amount != "...":
             site.flags |= plan.COUNTS_OUT if (site.text, opposite, amount) in self.counts else 0
             count = site, len(self.steps) - 1, self.seen
@@ -263,5 +265,5 @@ class AssignmentFlow(CallFlow):
         self.bind(name, sources)
         if self.contents(name):
             self.bind(f"{name}.", 0)
-        if self.filters and self.locals.get(f"{name}!"):
-            self.bind(f"{name}!", 0)
+        if self.filters and self.locals.get(picks_in(name)):
+            self.bind(picks_in(name), 0)

@@ -142,10 +142,12 @@ class FunctionFlow(LoopFlow):
             if item.optional_vars:
                 own = self.facts.points.get(item.context_expr)
                 self.assign(item.optional_vars, self.derived(sources) | entered | (own.bit if own else 0), None)
-            given_names = map(syntax.last_name, getattr(item.context_expr, "args", ()))
-            if named := tuple(name for name in given_names if name.endswith("Error")):
+            arguments = getattr(item.context_expr, "args", ())
+            given_names = set(map(syntax.last_name, arguments)) - vocabulary.CATCH_ALL_ERRORS
+            suppresses = syntax.last_name(item.context_expr) == "suppress"
+            if named := tuple(name for name in sorted(given_names) if suppresses or name.endswith("Error")):
                 self.facts.handlers[item] = node.lineno, node.end_lineno or 0, named
-            if syntax.last_name(item.context_expr) == "suppress":
+            if suppresses:
                 self.context |= plan.CAUGHT
                 suppressed.update(named)
         may_swallow, before = self.context != outer, self.seen

@@ -31,6 +31,11 @@ def _owner_and_name(text: str) -> tuple[str, str]:
     return text.partition("[")[0].rpartition(".")[0], plan.state_name(text)
 
 
+def picks_in(name: str) -> str:
+    """Stands among the locals for the tests that chose the items of one."""
+    return f"{name}!"
+
+
 # These say what holds at the place that the walk has reached. The other attributes only gather.
 _OF_THE_PLACE = (
     *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
@@ -234,14 +239,14 @@ class FlowState:
             if tests := self.guards & self.membership_tests & ~self.before_loop:
                 self.filters |= tests
                 self.collected |= tests
-                self.bind(f"{name}!", self.locals.get(f"{name}!", 0) | tests)
+                self.bind(picks_in(name), self.locals.get(picks_in(name), 0) | tests)
 
     def pickers_of(self, nodes: Iterable[ast.expr]) -> int:
         """The tests that chose the items of the locals in these. No value counts as derived from them."""
         tests = 0
         for node in nodes if self.filters else ():
             for part in ast.walk(node):
-                tests |= self.locals.get(f"{part.id}!", 0) if type(part) is ast.Name else 0
+                tests |= self.locals.get(picks_in(part.id), 0) if type(part) is ast.Name else 0
         return tests & ~self.validated
 
     def suspends(self, nodes: Iterable[ast.AST]) -> bool:

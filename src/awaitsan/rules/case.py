@@ -99,6 +99,7 @@ class Other(NamedTuple):
     op: Op = Op.SET
     token: Token = UNKNOWN
     is_cumulative: bool = False
+    adds: bool = False  # as `+=` does
     is_keyed: bool = False
     has_key_of_then: bool = False
     moves_items: bool = False  # of a sequence, to other positions
@@ -149,7 +150,7 @@ class Flow(NamedTuple):
     cuts: bool = False  # the read gave a position, at which the task now slices
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
-    is_restored: bool = False  # while it waited for a lock, the location came to pass its check again
+    is_restored: bool = False  # the location passes its check again, after a wait for a lock or a child's start
     lent: bool = False  # the value went to something that was awaited later, entered or iterated
     is_measured_again: bool = False  # it passed the container on, and has since read its size
     is_reread: bool = False  # the written value also comes from a read after the other write

@@ -86,7 +86,7 @@ def _is_still_there(case: Case) -> bool:
 def _has_only_grown(case: Case) -> bool:
     """It takes off the amount that it found there, which leaves what others have added."""
     first, other, then, _ = case
-    if not then.takes_off_what_it_read or other.is_at_site_of_then:
+    if not then.takes_off_what_it_read or not other.adds:
         return False
     return isinstance(first.seen, int | float) and isinstance(then.now, int | float) and then.now > first.seen
 

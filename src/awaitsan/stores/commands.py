@@ -8,13 +8,12 @@ from typing import Any
 from awaitsan.finding import Store
 from awaitsan.rules.case import ABSENT, UNKNOWN, Token
 from awaitsan.rules.stores import Change
-from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Mutation, Row, Selection, Table, token_of
+from awaitsan.stores.rows import ALL, MOST_AT_ONCE, SCORE, Condition, Mutation, Row, Selection, Table, token_of
 
 Words = Sequence[Any]  # those after the command's name
 Key = Callable[[object], Table]
 Effects = Iterator[Selection | Mutation]
 
-_NO_SUCH_KEY = -2
 _SCORE_OPTIONS = frozenset({b"NX", b"XX", b"GT", b"LT", b"CH", b"INCR"})
 _MOST_VALUES_SEEN = 64  # of a hash that is read whole
 
@@ -45,10 +44,6 @@ def _exists(key: Key, words: Words, reply: Any) -> Effects:
         yield Selection(key(name), rows=[row], is_only_a_test=True, has_only_found_it=is_each_there)
 
 
-def _time_left(key: Key, words: Words, reply: Any) -> Effects:
-    yield Selection(key(words[0]), rows=[{ALL: ABSENT if reply == _NO_SUCH_KEY else UNKNOWN}], is_only_a_test=True)
-
-
 def _whole(is_test: bool, key: Key, words: Words, reply: Any) -> Effects:
     fields = islice(reply.items(), _MOST_VALUES_SEEN) if type(reply) is dict else []
     row = {_field(name): _token(value) for name, value in fields}
@@ -73,6 +68,26 @@ def _get_score(key: Key, words: Words, reply: Any) -> Effects:
     yield Selection(key(words[0]), columns=tuple(row), rows=[row])
 
 
+def _by_score(is_test: bool, key: Key, words: Words, reply: Any) -> Effects:
+    where = _bound(words[1], "ge", "gt"), _bound(words[2], "le", "lt")
+    yield Selection(key(words[0]), where, rows=[{}], is_only_a_test=is_test)
+
+
+def _by_rank(key: Key, words: Words, reply: Any) -> Effects:
+    options = set(map(_token, words[3:]))
+    if b"BYSCORE" in options:
+        yield from _by_score(False, key, [words[0], words[2], words[1]] if b"REV" in options else words, reply)
+    elif b"BYLEX" not in options:
+        yield from _whole(False, key, words, reply)
+
+
+def _bound(word: Any, inclusive: str, exclusive: str) -> Condition:
+    text = _token(word)
+    if type(text) is not bytes:
+        return Condition(SCORE, "", UNKNOWN)
+    return Condition(SCORE, exclusive if text.startswith(b"(") else inclusive, float(text.removeprefix(b"(")))
+
+
 def _set_scores(key: Key, words: Words, reply: Any) -> Effects:
     options = set(takewhile(_SCORE_OPTIONS.__contains__, map(_token, words[1:])))
     pairs = words[1 + len(options) :]
@@ -80,9 +95,14 @@ def _set_scores(key: Key, words: Words, reply: Any) -> Effects:
     is_new = b"CH" not in options and reply == len(pairs) // 2
     change = Change.COMPUTE if options & {b"INCR", b"GT", b"LT"} else Change.INSERT if is_new else Change.SET
     if reply or b"NX" not in options:
-        is_conditional, is_partial = b"NX" in options, len(pairs) // 2 > MOST_AT_ONCE
-        values = dict.fromkeys(values, UNKNOWN) if change is Change.COMPUTE else values
-        yield Mutation(key(words[0]), change, values, is_conditional=is_conditional, is_partial=is_partial)
+        yield Mutation(
+            key(words[0]),
+            change,
+            dict.fromkeys(values, UNKNOWN) if change is Change.COMPUTE else values,
+            is_conditional=b"NX" in options,
+            needs_it_there=b"XX" in options,
+            is_partial=len(pairs) // 2 > MOST_AT_ONCE,
+        )
 
 
 def _score(word: Any) -> Token:
@@ -138,7 +158,9 @@ def _change_members(change: Change, key: Key, words: Words, reply: Any) -> Effec
     if reply or change is Change.INSERT:
         values = dict.fromkeys(map(_field, words[1 : 1 + MOST_AT_ONCE]), token)
         is_partial = len(words) - 1 > MOST_AT_ONCE
-        yield Mutation(key(words[0]), change, values, is_partial=is_partial, tells_who_was_first=True)
+        yield Mutation(
+            key(words[0]), change, values, is_partial=is_partial, tells_who_was_first=change is Change.INSERT
+        )
 
 
 def _delete(key: Key, words: Words, reply: Any) -> Effects:
@@ -155,11 +177,13 @@ _FAMILIES: dict[str, Callable[[Key, Words, Any], Effects]] = {
     "GET GETEX": _get,
     "MGET": _get_each,
     "EXISTS": _exists,
-    "TTL PTTL": _time_left,
-    "HGETALL HVALS HKEYS SMEMBERS LRANGE LINDEX ZRANGE ZREVRANGE ZRANGEBYSCORE": partial(_whole, False),
-    "HLEN SCARD LLEN STRLEN ZCARD ZCOUNT": partial(_whole, True),
+    "HGETALL HVALS HKEYS SMEMBERS LRANGE LINDEX ZREVRANGE": partial(_whole, False),
+    "HLEN SCARD LLEN STRLEN ZCARD": partial(_whole, True),
     "HGET HMGET": _get_fields,
     "HEXISTS SISMEMBER": _has_field,
+    "ZRANGE": _by_rank,
+    "ZRANGEBYSCORE": partial(_by_score, False),
+    "ZCOUNT": partial(_by_score, True),
     "ZSCORE": _get_score,
     "SET": _set,
     "SETEX PSETEX LSET": partial(_set_at, 2, False),

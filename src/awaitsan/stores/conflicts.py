@@ -7,7 +7,7 @@ from awaitsan.finding import Store
 from awaitsan.rules.case import ABSENT, UNKNOWN, Token, agree, differ
 from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Write
-from awaitsan.stores.rows import ALL, Mutation, Row, Selection, fixed_by, satisfies
+from awaitsan.stores.rows import ALL, SCORE, Mutation, Row, Selection, fixed_by, satisfies
 
 
 class Conflict(NamedTuple):
@@ -30,7 +30,8 @@ def conflicts_of(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[
     if (mine.change is Change.INSERT or mine.may_insert) and (theirs.change is Change.INSERT or theirs.may_insert):
         if _adds_to_selection(read, mine, theirs):
             yield Conflict("", ABSENT if read.rows == [] else UNKNOWN, UNKNOWN, Change.INSERT)
-            if type(number := mine.values.get(read.peak)) is int and number == theirs.values.get(read.peak):
+            number = mine.values.get(read.peak)
+            if type(number) is int and number == theirs.values.get(read.peak) and number != read.highest:
                 yield Conflict(read.peak, UNKNOWN, number, Change.INSERT)
     if mine.change is Change.SET and theirs.change is Change.SET:
         rows = [fixed_by(mine.where)] if read.rows is None else read.rows
@@ -44,9 +45,11 @@ def conflicts_of(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[
                 return
         are_upserts = mine.may_insert and theirs.may_insert and fixed_by(mine.where) == fixed_by(theirs.where)
         if read.rows == [] and read.columns and are_upserts:
-            yield from (
-                Conflict(name, ABSENT, theirs.values[name], Change.SET) for name in mine.values if name in theirs.values
-            )
+            asked = {*read.columns, *fixed_by(read.where)}
+            # What a hit would not have given, such as the time of a cache's entry, may differ.
+            for name in [name for name in mine.values if name in asked or ALL in asked] or mine.values:
+                if name in theirs.values:
+                    yield Conflict(name, ABSENT, theirs.values[name], Change.SET)
 
 
 def are_apart(write: Write, other: Write) -> bool:
@@ -82,11 +85,12 @@ def _is_same_row(seen: Row, inserted: Row) -> bool:
 def _in_fields(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[Conflict]:
     seen = read.rows[0] if read.rows else {}
     unlisted = ABSENT if seen.get(ALL) is ABSENT else UNKNOWN  # a key that was not there had no field
-    columns = {*read.columns, ALL}
-    reads_all = ALL in read.columns
+    reads_all = read.columns == (ALL,)
     concerns_any = ALL in mine.values or (mine.change is Change.INSERT and reads_all and bool(mine.values))
-    for field in theirs.values:
+    for field, value in theirs.values.items():
+        if read.where and satisfies({SCORE: value}, read.where) is False:
+            continue
         shared = [*mine.values] if field == ALL else [field] if concerns_any or field in mine.values else []
         for column in shared:
-            if reads_all or column in columns:
-                yield Conflict(column, seen.get(column, unlisted), theirs.values[field], theirs.change_of(field))
+            if reads_all or column == ALL or column in seen:
+                yield Conflict(column, seen.get(column, unlisted), value, theirs.change_of(field))

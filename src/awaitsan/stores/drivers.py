@@ -25,8 +25,6 @@ def _statement(
     assert isinstance(sets, list | tuple)
 
     def finish(result: Any, error: BaseException | None) -> None:
-        if place is not None:
-            ours.share(place)
         if error is None:
             ours.ran(place, str(statement), sets, result_of(result))
             if not is_in_transaction():

@@ -122,7 +122,8 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: _Bearing) -> St
     value = mine.values.get(column, UNKNOWN)
     # Having found the rows that it looked for, as it does a parent, the task was not asking for room.
     finds_no_room = not column and bool(selection.rows) and not selection.is_only_a_test
-    learns_who_won = mine.tells_who_was_first and column in mine.values and write.place.is_result_used()
+    learns_who_won = mine.tells_who_was_first and column in mine.values and write.place.is_result_tested()
+    takes_a_number = mine.change is Change.INSERT and bool(column) and column == selection.peak
     return StoreCase(
         mine.change_of(column),
         conflict.other,
@@ -134,10 +135,12 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: _Bearing) -> St
         was_missing=conflict.seen is ABSENT,
         is_same_value=agree(value, conflict.theirs),
         is_used_as_cache=not selection.is_only_a_test and any(s.is_used or s.is_returned for s in read.rows_reach()),
-        is_still_there=selection.has_only_found_it,
-        takes_the_same_number=mine.change is Change.INSERT and bool(column) and column == selection.peak,
+        is_still_there=selection.has_only_found_it or mine.needs_it_there,
+        takes_the_same_number=takes_a_number,
         is_refused=bool(mine.refused_with),
-        is_handled=bearing.holder is not None and write.place.handles(mine.refused_with, bearing.holder),
+        # Any caller can cure a number that was refused, by trying again.
+        is_handled=bearing.holder is not None
+        and write.place.handles(mine.refused_with, bearing.holder, takes_a_number),
     )
 
 

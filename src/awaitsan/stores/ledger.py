@@ -4,7 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import groupby, takewhile
 from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
@@ -20,9 +20,9 @@ from awaitsan.watching.sites import CONTENDED, SUSPENDED, Source
 from awaitsan.watching.stamps import Watch
 
 MOST_WRITES = 4096
-_MOST_PAIRS = 262_144  # of writes, that one commit compares
+_MOST_COMPARISONS = 262_144  # of a write with a read and another write, in one commit
 _LATEST_TABLES = 256  # that one task has read
-_MOST_OLDER_TABLES = 4096  # of those, where a call still holds the read
+MOST_TABLES_HELD = 4096  # before those, where a call still holds the read
 _LATEST_READS = 16  # of one table, by one task
 _MOST_OLDER_READS = 256  # of those that a call still holds
 
@@ -40,6 +40,7 @@ class Ledger:
     def __init__(self, watch: Watch) -> None:
         self.watch, self.places = watch, Places(watch)
         self.on_write: Callable[[Access, Mutation], None] | None = None
+        self._comparisons = 0
         self._unrelated: set[tuple[Source, Source]] = set()
         self.reset()
 
@@ -78,8 +79,8 @@ class Ledger:
         tables = list(account.reads.items())
         lasting = _lasting([read for _, reads in tables for read in reads])
         older = [(table, reads) for table, reads in tables[:-_LATEST_TABLES] if not lasting.isdisjoint(reads)]
-        self.watch.locations.forgotten += len(older[:-_MOST_OLDER_TABLES])
-        account.reads = dict(older[-_MOST_OLDER_TABLES:] + tables[-_LATEST_TABLES:])
+        self.watch.locations.forgotten += len(older[:-MOST_TABLES_HELD])
+        account.reads = dict(older[-MOST_TABLES_HELD:] + tables[-_LATEST_TABLES:])
         account.most_tables = 2 * len(account.reads)
 
     def _thinned(self, reads: list[Read]) -> list[Read]:
@@ -126,8 +127,20 @@ class Ledger:
 
         With `is_known`, the store has already carried them out, some time after they were sent.
         """
-        tick = self.watch.roster.next_tick()
-        races = list(self.judge(writes))
+        tick, races = self.watch.roster.next_tick(), list[tuple[Race, Write]]()
+        self._comparisons = 0
+        # Tasks that share a connection share its transaction, where each write takes effect for the others at once.
+        for _, of_one_task in groupby(writes, lambda write: is_known and write.place.actor):
+            run = list(of_one_task)
+            races += self._races_of(run)
+            self._enter(run, tick, is_known)
+        return races
+
+    def races_of_refused(self, writes: list[Write]) -> list[tuple[Race, Write]]:
+        self._comparisons = 0
+        return list(self._races_of(writes))
+
+    def _enter(self, writes: list[Write], tick: int, is_known: bool) -> None:
         for write in writes:
             write.not_before, write.tick = (write.not_before, tick) if is_known else (tick, sys.maxsize)
             write.reads, write.assigned, write.added = [], {}, None
@@ -140,26 +153,24 @@ class Ledger:
             self._horizon = of_table.popleft().not_before
             if not of_table:
                 del self._writes[table]
-        return races
 
-    def judge(self, writes: list[Write]) -> Iterator[tuple[Race, Write]]:
+    def _races_of(self, writes: list[Write]) -> Iterator[tuple[Race, Write]]:
         """Each write meets each that came after its task's read. Two large batches would hold up the loop for long."""
-        pairs = 0
         for write in writes:
             reads = [read for read in write.reads if read.tick > self.watch.roster.epoch and not read.is_spent]
             if not reads:
                 continue
-            if pairs > _MOST_PAIRS:
+            if self._comparisons > _MOST_COMPARISONS:
                 self.watch.locations.forgotten += any(read.is_held() for read in reads)
                 continue
             since = min(read.place.access.tick for read in reads)
             later = self._writes_since(write.mutation.table, since)
-            pairs += len(later)
+            self._comparisons += len(later) * len(reads)
             actor = write.place.actor
-            if found := self._judge(write, reads, [other for other in later if _is_a_rival(other, actor, since)]):
+            if found := self._race_of(write, reads, [other for other in later if _is_a_rival(other, actor, since)]):
                 yield found
 
-    def _judge(self, write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
+    def _race_of(self, write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
         found = find_race(write, reads, others) if others else None
         is_partial = bool(others) and found is None and any(item.mutation.is_partial for item in (write, *others))
         if any((is_partial or read.tick < self._horizon) and read.is_held() for read in reads):

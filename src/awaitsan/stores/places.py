@@ -45,9 +45,8 @@ class Place:
                     break
         return found
 
-    def is_result_used(self) -> bool:
-        reached = [source for source, _ in self.reached()]
-        return reached[-1].is_returned or any(source.is_branched or source.is_used for source in reached)
+    def is_result_tested(self) -> bool:
+        return any(source.is_branched for source, _ in self.reached())
 
     @property
     def influences(self) -> Influences:
@@ -91,15 +90,19 @@ class Place:
     def is_inside(self, call: Call | None) -> bool:
         return call is None or any(link.call is call for link in self.stack)
 
-    def handles(self, errors: frozenset[str], holder: Link) -> bool:
-        """Whether a handler stands between this call and the one that made the check, that one included."""
+    def handles(self, errors: frozenset[str], holder: Link, at_any_depth: bool) -> bool:
+        """Whether a handler stands between this call and the one that made the check, that one included.
+
+        With `at_any_depth`, one further out counts too, if it names the error.
+        """
+        caught = errors | {"*"}
         for link in self.stack:
             line = line_at(link.code, link.offset)
             for first, last, names in link.function.plan.handlers if link.function is not None else ():
-                if first <= line <= last and ("*" in names or errors.intersection(names)):
+                if first <= line <= last and caught.intersection(names):
                     return True
             if link.frame == holder.frame:
-                break
+                caught = errors if at_any_depth else frozenset()
         return False
 
 

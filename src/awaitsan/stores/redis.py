@@ -1,16 +1,14 @@
 """redis-py and valkey, async and on threads."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from awaitsan.rules.case import UNKNOWN
-from awaitsan.stores.accesses import Write
+from awaitsan.rules.case import UNKNOWN, Token
 from awaitsan.stores.commands import Words, effects_of
 from awaitsan.stores.hooks import Finish, Hooks
-from awaitsan.stores.ledger import Ledger
+from awaitsan.stores.ledger import MOST_TABLES_HELD, Ledger
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import MOST_AT_ONCE, Selection
+from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Mutation, Selection
 
 
 def hook(hooks: Hooks, client_class: str, module: Any) -> None:
@@ -30,24 +28,45 @@ def _pipeline(ledger: Ledger, place: Place | None, /, client: Any, *_: Any, **__
         return None
     commands, is_watching = [words for words, _ in client.command_stack], client.watching
     return lambda replies, error: (
-        None if error else _note(ledger, place, client, zip(commands, replies, strict=False), is_watching)
+        None if error else _note(ledger, place, client, list(zip(commands, replies, strict=False)), is_watching)
     )
 
 
-def _note(
-    ledger: Ledger, place: Place, client: Any, replies: Iterable[tuple[Words, object]], is_watching: bool
-) -> None:
+def _note(ledger: Ledger, place: Place, client: Any, replies: list[tuple[Words, object]], is_watching: bool) -> None:
     address = getattr(client.connection_pool, "connection_kwargs", {})
     server = address.get("path") or address.get("host"), address.get("port"), address.get("db", 0)
-    writes: list[Write] = []
+    reads: list[Selection] = []
+    writes: list[Mutation] = []
     for words, reply in replies:
         for effect in effects_of(server, words, reply):
             if effect.table.name is UNKNOWN:
                 continue
             if isinstance(effect, Selection):
-                ledger.read(place, effect)
+                reads.append(effect)
             elif len(writes) < MOST_AT_ONCE or ledger.is_read(effect.table):  # a later read will see the new value
                 effect.is_conditional |= is_watching
-                writes.append(ledger.write(place, effect))
-    if writes:
-        ledger.report(ledger.commit(writes, is_known=True))
+                effect.tells_who_was_first &= len(replies) == 1  # or another reply may be the one that is used
+                writes.append(effect)
+    noted = [ledger.write(place, mutation) for mutation in writes]
+    reads = _merged(reads)
+    held = [ledger.read(place, selection) for selection in reads[:MOST_TABLES_HELD]]
+    if len(reads) > len(held) and held[0].is_held():
+        ledger.watch.locations.forgotten += len(reads) - len(held)
+    if noted:
+        ledger.report(ledger.commit(noted, is_known=True))
+
+
+def _merged(reads: list[Selection]) -> list[Selection]:
+    """Those of single fields become one for each key, since each write there has to visit every read."""
+    if len(reads) < 2:
+        return reads
+    merged: dict[object, Selection] = {}
+    fields: dict[object, dict[str, Token]] = {}
+    for read in reads:
+        sort = read.table, read.columns == (ALL,), read.is_only_a_test, read.has_only_found_it, read.where
+        merged[sort] = read
+        if read.columns != (ALL,) and read.rows:
+            fields.setdefault(sort, {}).update(read.rows[0])
+    for key, row in fields.items():
+        merged[key].columns, merged[key].rows = tuple(row), [row]
+    return list(merged.values())

@@ -12,8 +12,10 @@ from awaitsan.rules.case import UNKNOWN, Token
 from awaitsan.rules.stores import Change
 
 ALL = "*"  # stands for every column
+SCORE = "score"  # of a member of a sorted set
 Row = Mapping[str, Token]
-MOST_AT_ONCE = 256  # rows or fields that are noted of one write. More would push everyone else's out of the ledger
+# The rows or fields of one write that are noted, and its keys that nobody has read. More would flood the ledger.
+MOST_AT_ONCE = 256
 
 _LONGEST_KEPT = 64
 _LONGEST_COMPARED = 1024
@@ -88,8 +90,9 @@ class Selection:
     rows: list[Row] | None = None  # None if they could not all be seen
     is_only_a_test: bool = False  # of whether something is there, or how many
     has_only_found_it: bool = False  # it asked whether a key or a field is there, and it is
-    is_all_members: bool = False  # of a Redis hash, set or list
+    is_all_members: bool = False  # of a Redis hash or set
     peak: str = ""  # the column of which it asks for the highest value
+    highest: Token = UNKNOWN  # that value, if it came back as it is
     spelling: str = ""  # of a file's path
 
 
@@ -106,8 +109,9 @@ class Mutation:
     may_insert: bool = False  # an upsert
     refused_with: frozenset[str] = frozenset()  # the names of the error's classes
     tells_who_was_first: bool = False  # its reply says whether a member was new
+    needs_it_there: bool = False  # it changes a member only if that is there
     unnamed: tuple[Token, ...] = ()  # the values of an INSERT that lists no columns
-    is_partial: bool = False  # other rows or fields were written with it, and are not noted
+    is_partial: bool = False  # it also wrote rows or fields that are not noted
 
     def change_of(self, column: str) -> Change:
         return Change.COMPUTE if column in self.computed else self.change

@@ -1,13 +1,14 @@
 """A statement with gaps for its parameters, and how to fill them in."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from types import MethodDescriptorType, WrapperDescriptorType
 from typing import Any, NamedTuple
 
 from awaitsan.rules.case import UNKNOWN, Marker, Token
 from awaitsan.rules.stores import Change
-from awaitsan.stores.rows import ALL, Condition, Mutation, Row, Selection, Table, token_of
+from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Condition, Mutation, Row, Selection, Table, token_of
 from awaitsan.watching.layouts import classes_of, namespace_of_class
 
 COMPUTED = Marker("computed by the server")
@@ -82,7 +83,9 @@ def _choices(array: Term, given: Any) -> Token:
         items = _item_of(given, array.key) if type(array) is Parameter else None
     except (LookupError, TypeError):
         return UNKNOWN
-    return _value(tuple(items), given) if type(items) is list or type(items) is tuple else UNKNOWN
+    if type(items) is not list and type(items) is not tuple:
+        return UNKNOWN
+    return _value(tuple(items), given) if len(items) <= MOST_AT_ONCE else UNKNOWN
 
 
 def _conditions(tests: tuple[Test, ...], given: Any) -> tuple[Condition, ...]:
@@ -94,19 +97,23 @@ class ReadShape(NamedTuple):
     tests: tuple[Test, ...]
     positions: Mapping[str, int]  # of its columns in the result; none for a count and its like
     peak: str = ""
+    highest_at: int | None = None  # where in the result the aggregate of that stands, unless something is added to it
 
     def filled(self, table: Table, given: Any, result: Result) -> Selection:
-        is_test = not self.positions
-        return Selection(
-            table,
-            _conditions(self.tests, given),
-            tuple(self.positions),
-            None if is_test else self.rows_of(result),
-            is_test,
-            peak=self.peak,
-        )
+        selection = Selection(table, _conditions(self.tests, given), tuple(self.positions), peak=self.peak)
+        selection.is_only_a_test = not self.positions
+        self.note_result(selection, result)
+        return selection
 
-    def rows_of(self, result: Result) -> list[Row] | None:
+    def note_result(self, selection: Selection, result: Result) -> None:
+        selection.rows = self._rows_of(result) if self.positions else None
+        if self.highest_at is not None and result.rows:
+            with suppress(LookupError, TypeError):
+                selection.highest = token_of(_item_of(result.rows[0], self.highest_at))
+        elif selection.rows:
+            selection.highest = selection.rows[0].get(self.peak, UNKNOWN)
+
+    def _rows_of(self, result: Result) -> list[Row] | None:
         if result.rows is None or len(result.rows) > MOST_ROWS:
             return None
         positions = self.positions
@@ -145,6 +152,7 @@ class WriteShape(NamedTuple):
             (self.is_conditional and not is_counted) or may_be_refused,
             self.may_insert,
             unnamed=tuple([_value(term, given) for term in self.unnamed]),
+            is_partial=any(condition.test == "in" and condition.value is UNKNOWN for condition in where),
         )
 
 

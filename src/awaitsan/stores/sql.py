@@ -1,10 +1,10 @@
 """One database connection, whichever client it belongs to: its statements and its transaction."""
 
 import re
+import weakref
 from collections.abc import Sequence
-from itertools import islice
+from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from awaitsan.finding import Store
 from awaitsan.rules.stores import Change
@@ -30,8 +30,7 @@ class Connection:
         self._answered = 0  # the tick of its latest answer
         self.users = Users(ledger)
         self._committing: tuple[list[Write], list[tuple[Race, Write]]] = [], []
-        self._shown: tuple[list[Write], list[tuple[Race, Write]]] = [], []  # to another task, before their commit
-        self._unfetched: WeakKeyDictionary[object, list[tuple[ReadShape, Read]]] = WeakKeyDictionary()  # by cursor
+        self._unfetched: dict[int, tuple[list[tuple[ReadShape, Read]], object]] = {}  # by the address of the cursor
 
     def _shape(self, statement: str) -> Shape:
         opening = _OPENING.match(statement)
@@ -53,7 +52,8 @@ class Connection:
     def ran(self, place: Place | None, statement: str, parameter_sets: Sequence[Any], result: Result) -> None:
         shape, reads = self._shape(statement), list[tuple[ReadShape, Read]]()
         if result.cursor is not None:
-            self._unfetched[result.cursor] = reads
+            reference = weakref.ref(result.cursor, partial(self._unfetched.pop, id(result.cursor)))
+            self._unfetched[id(result.cursor)] = reads, reference
         if place is None:
             return
         for read in shape.reads:
@@ -74,24 +74,19 @@ class Connection:
                 self._ledger.read(place, Selection(update.table, update.where, (), [], is_only_a_test=True))
 
     def _drop_oldest(self) -> None:
+        """One write for each table stays, to say that there were more."""
         if len(self._writes) > 2 * MOST_WRITES:
             last_of_table = {write.mutation.table: write for write in self._writes[:-MOST_WRITES]}
             for write in last_of_table.values():
                 write.mutation.is_partial = True
+            count = len(self._writes)
             self._writes[:-MOST_WRITES] = last_of_table.values()
+            self._savepoints = [max(0, position - count + len(self._writes)) for position in self._savepoints]
 
     def fetched(self, place: Place | None, cursor: object, result: Result) -> None:
-        for shape, read in self._unfetched.pop(cursor, ()):
-            read.selection.rows = shape.rows_of(result) if shape.positions else None
+        for shape, read in self._unfetched.pop(id(cursor), ((), None))[0]:
+            shape.note_result(read.selection, result)
             read.fetched = [] if place is None else place.reached()
-
-    def share(self, place: Place) -> None:
-        """Tasks on one connection are in one transaction, where each write takes effect for the others at once."""
-        if self._writes and not self._writes[-1].place.actor.is_kin_of(place.actor):
-            (writes, races), shown, self._writes = self._shown, self._writes, []
-            races += self._ledger.commit(shown, is_known=True)
-            writes += shown
-            del writes[:-MOST_WRITES], races[MOST_WRITES:]
 
     def _writes_of(self, place: Place, shape: Shape, parameter_sets: Sequence[Any], is_counted: bool) -> list[Write]:
         mutations = [
@@ -100,7 +95,7 @@ class Connection:
             for given in parameter_sets[:MOST_AT_ONCE]
         ]
         for mutation in mutations:
-            mutation.is_partial = max(len(shape.writes), len(parameter_sets)) > MOST_AT_ONCE
+            mutation.is_partial |= max(len(shape.writes), len(parameter_sets)) > MOST_AT_ONCE
         writes = [self._ledger.write(place, mutation) for mutation in mutations]
         for write in writes:  # it waited its turn, if another task was using the connection
             write.not_before = max(write.not_before, self._answered)
@@ -114,7 +109,7 @@ class Connection:
             inserts = [write for write in writes if write.mutation.change is Change.INSERT]
             for write in inserts:
                 write.mutation.refused_with = names
-            self._ledger.report(list(islice(self._ledger.judge(inserts), 1)))
+            self._ledger.report(self._ledger.races_of_refused(inserts)[:1])
 
     def save(self) -> None:
         self._savepoints.append(len(self._writes))
@@ -124,16 +119,13 @@ class Connection:
             del self._writes[count:]
 
     def roll_back(self) -> None:
-        for write in self._shown[0]:
-            write.is_void = True
-        self._writes, self._savepoints, self._shown = [], [], ([], [])
+        self._writes, self._savepoints = [], []
         self.users.clear()
 
     def commit(self, is_known: bool) -> None:
         """Unless it `is_known` to have worked, `committed` or `commit_failed` must follow."""
-        writes, (_, races), self._shown = self._writes, self._shown, ([], [])
+        writes = self._writes
         self.roll_back()
-        self._ledger.report(races)
         if writes:
             self._committing = writes, self._ledger.commit(writes, is_known)
         if is_known:

@@ -106,15 +106,18 @@ def _reads(select: exp.Select, gives_rows: bool) -> Iterator[ReadShape]:
             if is_its_own and isinstance(item, exp.Column | exp.Star):
                 positions[ALL if item.is_star else item.name.lower()] = index
         tests = _tests(select, table, len(sources) == 1)
-        yield ReadShape(table.name.lower(), tests, positions if gives_rows else {}, _peak_of(select))
+        yield ReadShape(table.name.lower(), tests, positions if gives_rows else {}, *_peak_of(select, gives_rows))
 
 
-def _peak_of(select: exp.Select) -> str:
-    """As in `MAX(number)` and `ORDER BY number DESC LIMIT 1`."""
-    highest = [peak.this for item in select.expressions for peak in item.find_all(exp.Max)]
-    if (order := select.args.get("order")) and select.args.get("limit"):
-        highest += [item.this for item in order.expressions[:1] if item.args.get("desc")]
-    return next((item.name.lower() for item in highest if isinstance(item, exp.Column)), "")
+def _peak_of(select: exp.Select, gives_rows: bool) -> tuple[str, int | None]:
+    """The column of `MAX(number)` or `ORDER BY number DESC LIMIT 1`, and the position of a plain `MAX`."""
+    for index, item in enumerate(select.expressions):
+        if (peak := item.find(exp.Max)) and isinstance(peak.this, exp.Column):
+            return peak.this.name.lower(), index if gives_rows and not item.find(exp.Add) else None
+    order = select.args.get("order") if select.args.get("limit") else None
+    if order and order.expressions[0].args.get("desc") and isinstance(order.expressions[0].this, exp.Column):
+        return order.expressions[0].this.name.lower(), None
+    return "", None
 
 
 def _assignments(pairs: list[exp.Expression]) -> dict[str, exp.Expression]:

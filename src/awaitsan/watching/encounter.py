@@ -192,6 +192,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         other.op,
         other.token,
         is_cumulative=other.is_cumulative,
+        adds=bool(other.site.plan.flags & plan.ADDS),
         is_keyed=other.key is not None,
         has_key_of_then=other.key == then.key,
         moves_items=other.moves_items,

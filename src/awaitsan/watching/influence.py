@@ -198,8 +198,17 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     )
     is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and _was_acquiring(stamp)
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
+    is_restored = is_restored or (_has_just_started(stamp, then) and agree(stamp.seen, then.before))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
     return flow._replace(lent=lent, is_restored=is_restored, is_measured_again=is_measured_again), reread_at
+
+
+def _has_just_started(stamp: Stamp, then: Access) -> bool:
+    """Whether a child writes the item in its first step, before any work that the check could have been for."""
+    call = then.actor.call if then.actor is not stamp.actor and then.op is Op.SET else None
+    while call is not None and call.outer is not None:
+        call = call.outer
+    return call is not None and call.began > then.step and stamp.location.extent is Extent.ITEM
 
 
 def _is_in_a_later_round(stamp: Stamp, holder: Influence) -> bool:

@@ -6,10 +6,10 @@ items that it can concern, which are listed from the first such change on.
 
 from typing import Final
 
-from awaitsan.rules.case import Token
+from awaitsan.rules.case import Token, agree
 from awaitsan.watching.records import Access, Box, Location
 
-_MOST_REMOVALS: Final = 256
+_MOST_REMOVALS: Final = 16
 
 
 def item_in(box: Box, key: object) -> Location | None:
@@ -63,28 +63,21 @@ def indexed_items(box: Box) -> list[Location]:
 
 def note_removal(box: Box, removal: Access) -> None:
     removal.is_kept = True
-    removals = box.removals
-    if removals is None:
-        removals = box.removals = {}
-    taken = (removal.before,) if type(removal.key) is int else removal.key
-    removals.pop(taken, None)
-    removals[taken] = removal
-    if len(removals) > 2 * _MOST_REMOVALS:
-        entries = list(removals.items())
-        box.removals = dict(entries[-_MOST_REMOVALS:])
-        box.removal_lost_at = entries[-_MOST_REMOVALS - 1][1].tick
+    if box.removals is None:
+        box.removals = []
+    elif len(box.removals) >= _MOST_REMOVALS:
+        oldest: Access = box.removals.pop(0)
+        box.removal_lost_at = oldest.tick
+    box.removals.append(removal)
 
 
 def removal_of(box: Box, key: object, member: Token) -> Access | None:
     """The latest that took this member, by its value or its index, or that does not say what it took."""
-    latest: Access | None = box.clearing
-    removals = box.removals
-    if removals is not None:
-        for taken in (key, (member,), None):
-            removal: Access | None = removals.get(taken)
-            if removal is not None and (latest is None or removal.tick > latest.tick):
-                latest = removal
-    return latest
+    removal: Access
+    for removal in [] if box.removals is None else box.removals[::-1]:
+        if removal.key is None or removal.key == key or agree(removal.before, member):
+            return removal
+    return box.clearing
 
 
 def note_any_key_may_be_back(box: Box) -> None:

@@ -422,8 +422,7 @@ class Box(Location):
     uncleared: dict[Location, None] | None = None  # the items that its next clearing has to visit, if not all
     positions: dict[Location, None] | None = None  # the items that have an index, once a change has needed them
     clearing: Access | None = None  # its latest
-    # The latest from a sequence, whose members seldom have a location, by the member's key or else its token.
-    removals: dict[object, Access] | None = None
+    removals: list[Access] | None = None  # the latest from a sequence, whose members seldom have a location
     removal_lost_at: int = 0  # the tick of the latest that was dropped from those
     deferred: Deferred | None = None
     alias: Location | None = None  # for an object's `__dict__`, a location of the object
