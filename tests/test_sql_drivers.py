@@ -223,7 +223,8 @@ def test_any_caller_may_handle_a_number_that_is_refused(project, postgres_folder
 
 
 @pytest.mark.parametrize(("name", "expected"), [("'same'", []), ("str(n)", [(CHECK, "items.name")])])
-def test_the_time_of_a_cached_row_may_differ(project, name, expected):
+@pytest.mark.parametrize("row", ["(id, price, name) VALUES (7, ?, ?)", "VALUES (7, ?1, ?1, ?2)"])
+def test_the_time_of_a_cached_row_may_differ(project, row, name, expected):
     body = "if hit := await (await db.execute('SELECT name FROM items WHERE id = 7')).fetchone():;     return hit; "
-    body += f"await both(); await db.execute('REPLACE INTO items (id, price, name) VALUES (7, ?, ?)', (n, {name}))"
+    body += f"await both(); await db.execute('REPLACE INTO items {row}', (n, {name}))"
     assert found(project, DRIVER.format(module="aiosqlite", connect=DRIVERS["aiosqlite"][0]), body) == expected

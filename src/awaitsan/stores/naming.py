@@ -5,8 +5,18 @@ awaitsan sends nothing to a server, so it cannot ask for the order of the column
 
 from dataclasses import replace
 
-from awaitsan.rules.case import UNKNOWN, Token, agree
+from awaitsan.rules.case import Token, agree
 from awaitsan.stores.rows import ALL, Condition, Mutation, Selection, fixed_by
+
+
+class _OneOf:
+    """Stands for a column's value where it is not known which of these went there. Two agree if they may."""
+
+    def __init__(self, values: list[Token]) -> None:
+        self._values = values
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _OneOf and any(map(agree, self._values, other._values))
 
 
 def named_after(insert: Mutation, reads: list[Selection]) -> Mutation:
@@ -16,8 +26,7 @@ def named_after(insert: Mutation, reads: list[Selection]) -> Mutation:
         if keys and all(_take(value, rest) for value in keys.values()):
             if not insert.may_insert:
                 return replace(insert, values=keys)
-            # Which of the rest went where is not known, so each column that was read gets them all.
-            token = UNKNOWN if UNKNOWN in rest else rest[0] if len(rest) == 1 else tuple(rest)
+            token = rest[0] if len(rest) == 1 else _OneOf(rest)
             columns = {*read.columns, *(read.rows[0] if read.rows else ())} - {ALL}
             where = tuple([Condition(column, "eq", value) for column, value in keys.items()])
             return replace(insert, values=dict.fromkeys(sorted(columns), token) | dict(keys), where=where)
