@@ -4,6 +4,11 @@ import pytest
 from servers import postgres_folder  # noqa: F401 - fixtures
 from storing import CHECK, DRIVER, DRIVERS, LOST, TABLES, found
 
+from awaitsan.finding import Store
+from awaitsan.rules.stores import Change
+from awaitsan.stores.naming import named_after
+from awaitsan.stores.rows import Condition, Mutation, Selection, Table
+
 
 @pytest.mark.parametrize("module", DRIVERS)
 @pytest.mark.parametrize(
@@ -228,3 +233,12 @@ def test_the_time_of_a_cached_row_may_differ(project, row, name, expected):
     body = "if hit := await (await db.execute('SELECT name FROM items WHERE id = 7')).fetchone():;     return hit; "
     body += f"await both(); await db.execute('REPLACE INTO items {row}', (n, {name}))"
     assert found(project, DRIVER.format(module="aiosqlite", connect=DRIVERS["aiosqlite"][0]), body) == expected
+
+
+@pytest.mark.parametrize("other", [5, 6])
+def test_rows_with_no_columns_are_described_by_their_values(other):
+    table = Table(Store.SQL, "server", "items")
+    read = Selection(table, (Condition("id", "eq", 7),), ("stock",), [])
+    rows = [Mutation(table, Change.SET, {}, may_insert=True, unnamed=(7, stock, "a")) for stock in (5, other)]
+    first, second = [named_after(row, [read]).values for row in rows]
+    assert (repr(first) == repr(second)) == (other == 5)

@@ -18,6 +18,9 @@ class _OneOf:
     def __eq__(self, other: object) -> bool:
         return type(other) is _OneOf and any(map(agree, self._values, other._values))
 
+    def __repr__(self) -> str:
+        return repr(self._values)  # doubling compares what two calls wrote by this
+
 
 def named_after(insert: Mutation, reads: list[Selection]) -> Mutation:
     """A value that the latest such read looked for is taken to be in the column where it looked."""
