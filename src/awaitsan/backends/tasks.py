@@ -10,7 +10,7 @@ from typing import Any
 
 CALLBACK = "loop callback"
 
-# Before 3.14, `current_task` only looks in this table, which costs a third of calling it.
+# Before 3.14, `current_task` only looks in this table. To look directly spares each step a call.
 TASK_OF_LOOP: dict[object, object] | None = (
     vars(asyncio.tasks)["_current_tasks"] if sys.version_info < (3, 14) else None
 )
