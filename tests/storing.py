@@ -41,8 +41,8 @@ TABLES = [
     "INSERT INTO items VALUES (1, 10, 5, 'hush'), (2, 10, 5, 'b')",
 ]
 REDIS = """
-from {package}.asyncio import {client} as Client
-from {package} import {client} as Blocking
+from redis.asyncio import Redis as Client
+from redis import Redis as Blocking
 
 def connect():
     return Client(unix_socket_path=os.environ["SOCKET"])
@@ -123,3 +123,7 @@ DRIVERS = {
         "({},)",
     ),
 }
+
+
+def driver(module, connect=None):
+    return DRIVER.format(module=module, connect=connect or DRIVERS[module][0])

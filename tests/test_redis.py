@@ -88,7 +88,7 @@ IN_REDIS = {
 @pytest.mark.parametrize("name", IN_REDIS)
 def test_redis(project, redis_socket, name):  # noqa: F811
     body, kind = IN_REDIS[name]
-    setup = REDIS.format(package="redis", client="Redis") + "key = 'terces'[::-1]"
+    setup = REDIS + "key = 'terces'[::-1]"
     kinds = [kind for kind, _ in found(project, setup, body, SOCKET=redis_socket)]
     assert kinds == [kind] * bool(kind)
     assert "secret" not in (project.root / "out.jsonl").read_text()
@@ -109,7 +109,7 @@ PASSED_OVER = "old = [int(await db.hget('key', 0) or 0)]; for field in range(1, 
 )
 def test_later_reads_of_a_key_hide_no_earlier_one(project, redis_socket, reads, field, expected, is_any_forgotten):  # noqa: F811
     body = f"{reads}await both(); await db.hset('key', {field}, old[{field}] + 1)"
-    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    findings = found(project, REDIS, body, SOCKET=redis_socket)
     assert [kind for kind, _ in findings] == expected
     assert bool(project.records("summary")[-1]["forgotten"]) == is_any_forgotten
 
@@ -131,7 +131,7 @@ def test_each_key_of_a_large_command_counts(project, redis_socket, way, position
     keys = f"keys = [f'{{n}}-{{i}}' for i in range(1000)]; keys[{position}] = {'0' if is_racy else 'n'}; "
     new = "new = {key: int(value or 0) + 1 for key, value in zip(keys, old)}; "
     body = f"{keys}{READ_EACH[way]}await both(); {new}{WRITE_EACH[way]}"
-    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    findings = found(project, REDIS, body, SOCKET=redis_socket)
     assert [kind for kind, _ in findings] == [LOST] * is_racy
     assert project.records("summary")[-1]["forgotten"] == 0
 
@@ -141,20 +141,20 @@ def test_each_field_of_a_large_pipeline_counts(project, redis_socket, is_racy): 
     fields = f"fields = [{'0' if is_racy else 'n'}, *[f'{{n}}-{{i}}' for i in range(2000)]]; p = db.pipeline(); "
     body = f"{fields}for field in fields:;     p.hget('key', field); old = await p.execute(); await both(); "
     body += "await db.hset('key', fields[0], int(old[0] or 0) + 1)"
-    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    findings = found(project, REDIS, body, SOCKET=redis_socket)
     assert [kind for kind, _ in findings] == [LOST] * is_racy
     assert project.records("summary")[-1]["forgotten"] == 0
 
 
 def test_keys_that_are_left_out_are_counted(project, redis_socket):  # noqa: F811
     body = "old = await db.mget(list(range(5000))); await both(); await db.set(4999, int(old[-1] or 0) + 1)"
-    assert found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket) == []
+    assert found(project, REDIS, body, SOCKET=redis_socket) == []
     assert project.records("summary")[-1]["forgotten"] == 2 * (5000 - 4096)
 
 
 def test_a_bulk_load_hides_no_race(project, redis_socket):  # noqa: F811
     body = COUNT + "await db.set(key, v + 1); await db.mset(dict.fromkeys(range(9000), 0))"
-    setup = REDIS.format(package="redis", client="Redis") + "key = 'k'"
+    setup = REDIS + "key = 'k'"
     assert found(project, setup, body, SOCKET=redis_socket) == [(LOST, KEY)]
 
 
@@ -162,7 +162,7 @@ def test_a_bulk_load_hides_no_race(project, redis_socket):  # noqa: F811
 def test_fields_that_are_left_out_are_counted(project, redis_socket, size, expected, forgotten):  # noqa: F811
     fields = f"{{f'{{n}}-{{i}}': 0 for i in range({size})}} | {{'a': v + 1}}"
     body = f"v = int(await db.hget('key', 'a') or 0); await both(); await db.hset('key', mapping={fields})"
-    findings = found(project, REDIS.format(package="redis", client="Redis"), body, SOCKET=redis_socket)
+    findings = found(project, REDIS, body, SOCKET=redis_socket)
     assert ([kind for kind, _ in findings], project.records("summary")[-1]["forgotten"]) == (expected, forgotten)
 
 
@@ -170,5 +170,5 @@ def test_fields_that_are_left_out_are_counted(project, redis_socket, size, expec
     ("options", "expected"), [([], [(LOST, KEY)]), (["--sample-rate", "1"], [(LOST, KEY)]), (["--no-stores"], [])]
 )
 def test_valkey_in_each_mode(project, redis_socket, options, expected):  # noqa: F811
-    setup = REDIS.format(package="valkey", client="Valkey") + "key = 'k'"
+    setup = REDIS.replace("redis", "valkey").replace("Redis", "Valkey") + "key = 'k'"
     assert found(project, setup, IN_REDIS["get then set"][0], *options, SOCKET=redis_socket) == expected

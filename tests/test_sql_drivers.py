@@ -2,7 +2,7 @@
 
 import pytest
 from servers import postgres_folder  # noqa: F401 - fixtures
-from storing import CHECK, DRIVER, DRIVERS, LOST, TABLES, found
+from storing import CHECK, DRIVERS, LOST, TABLES, driver, found
 
 from awaitsan.finding import Store
 from awaitsan.rules.stores import Change
@@ -20,8 +20,8 @@ from awaitsan.stores.rows import Condition, Mutation, Selection, Table
     ],
 )
 def test_a_driver_used_directly(project, request, module, value, argument, ending, expected):
-    connect, read, mark, arguments = DRIVERS[module]
-    setup = DRIVER.format(module=module, connect=connect) + "Q = 'SELECT stock FROM items WHERE id = 1'"
+    _, read, mark, arguments = DRIVERS[module]
+    setup = driver(module) + "Q = 'SELECT stock FROM items WHERE id = 1'"
     write = (
         f"await db.execute('UPDATE items SET stock = {value.format(mark)} WHERE id = 1', {arguments.format(argument)})"
     )
@@ -53,12 +53,12 @@ INSERTS = {
     + [("aiosqlite", "of the statement", "in order")],
 )
 def test_a_test_of_what_a_cursor_gives_is_a_check(project, request, module, cursor, insert, is_racy):
-    connect, _, mark, _ = DRIVERS[module]
+    mark = DRIVERS[module][2]
     body = f"name = {'str(0)' if is_racy else 'str(n)'}; {CURSORS[cursor]}; await both(); if not row:;     "
     body = f"{body}await db.execute({INSERTS[insert]})".replace("?", mark)
     body = body.replace("CURSOR", "await db.cursor()" if module == "aiosqlite" else "db.cursor()")
     host = "" if module == "aiosqlite" else request.getfixturevalue("postgres_folder")
-    setup = DRIVER.format(module=module, connect=connect)
+    setup = driver(module)
     assert found(project, setup, body, HOST=host) == [(CHECK, "items.name")] * is_racy
 
 
@@ -76,7 +76,7 @@ READ_STOCK += "(v,) = await c.fetchone(); await both(); "
     ],
 )
 def test_a_value_from_a_cursor_goes_stale(project, write, is_racy):
-    setup = DRIVER.format(module="aiosqlite", connect=DRIVERS["aiosqlite"][0])
+    setup = driver("aiosqlite")
     body = f"row = {1 if is_racy else 'n'}; {READ_STOCK}await db.execute({write})"
     assert found(project, setup, body) == [(LOST, "items.stock")] * is_racy
 
@@ -106,7 +106,7 @@ IN_POSTGRES = {
 @pytest.mark.parametrize("name", IN_POSTGRES)
 def test_psycopg(project, postgres_folder, name, is_racy):  # noqa: F811
     body, expected = IN_POSTGRES[name]
-    setup = DRIVER.format(module="psycopg", connect=DRIVERS["psycopg"][0]) + "from psycopg import sql"
+    setup = driver("psycopg") + "from psycopg import sql"
     findings = found(project, setup, f"row = {1 if is_racy else 'n'}; {body}", HOST=postgres_folder)
     assert findings == [expected] * is_racy
 
@@ -180,8 +180,8 @@ IN_ONE_TRANSACTION = (
     ],
 )
 def test_rows_that_are_left_out_are_counted(project, writes, is_found):
-    connect, read, _, _ = DRIVERS["aiosqlite"]
-    setup = DRIVER.format(module="aiosqlite", connect=connect) + "Q = 'SELECT stock FROM items WHERE id = 1'"
+    read = DRIVERS["aiosqlite"][1]
+    setup = driver("aiosqlite") + "Q = 'SELECT stock FROM items WHERE id = 1'"
     assert found(project, setup, f"v = {read}; await both(); {writes}") == [(LOST, "items.stock")] * is_found
     assert bool(project.records("summary")[-1]["forgotten"]) != is_found
 
@@ -191,7 +191,7 @@ def test_no_method_of_a_cursor_runs(project, postgres_folder):  # noqa: F811
     loud = "class Loud(psycopg.AsyncCursor):\n    __hash__ = __eq__ = lambda *_: print('called')"
     body = f"name = '0'; {CURSORS['of the statement']}; await both(); if not row:;     "
     body += f"await db.execute({INSERTS['named']})"
-    setup = DRIVER.format(module="psycopg", connect=connect) + loud
+    setup = driver("psycopg", connect) + loud
     assert found(project, setup, body.replace("?", "%s"), HOST=postgres_folder) == [(CHECK, "items.name")]
 
 
@@ -199,7 +199,7 @@ def test_no_method_of_a_cursor_runs(project, postgres_folder):  # noqa: F811
 def test_an_array_that_is_left_out_is_counted(project, postgres_folder, size, is_found):  # noqa: F811
     body, expected = IN_POSTGRES["rows in an array"]
     body = "row = 1; " + body.replace("[row, 9]", f"[row] * {size}")
-    setup = DRIVER.format(module="psycopg", connect=DRIVERS["psycopg"][0])
+    setup = driver("psycopg")
     assert found(project, setup, body, HOST=postgres_folder) == [expected] * is_found
     assert bool(project.records("summary")[-1]["forgotten"]) != is_found
 
@@ -223,7 +223,7 @@ async def careful(db):
 
 @pytest.mark.parametrize(("caller", "expected"), [("careless", [(CHECK, "items.id")]), ("careful", [])])
 def test_any_caller_may_handle_a_number_that_is_refused(project, postgres_folder, caller, expected):  # noqa: F811
-    setup = DRIVER.format(module="psycopg", connect=DRIVERS["psycopg"][0]) + APPEND
+    setup = driver("psycopg") + APPEND
     assert found(project, setup, f"await {caller}(db)", HOST=postgres_folder) == expected
 
 
@@ -232,7 +232,7 @@ def test_any_caller_may_handle_a_number_that_is_refused(project, postgres_folder
 def test_the_time_of_a_cached_row_may_differ(project, row, name, expected):
     body = "if hit := await (await db.execute('SELECT name FROM items WHERE id = 7')).fetchone():;     return hit; "
     body += f"await both(); await db.execute('REPLACE INTO items {row}', (n, {name}))"
-    assert found(project, DRIVER.format(module="aiosqlite", connect=DRIVERS["aiosqlite"][0]), body) == expected
+    assert found(project, driver("aiosqlite"), body) == expected
 
 
 @pytest.mark.parametrize("other", [5, 6])

@@ -3,7 +3,7 @@
 import pytest
 import sqlglot
 from servers import postgres_folder  # noqa: F401 - fixtures
-from storing import CHECK, DRIVER, DRIVERS, LOST, ORM, found
+from storing import CHECK, LOST, ORM, driver, found
 
 from awaitsan.stores.shapes import Shape
 from awaitsan.stores.statements import shape_of
@@ -198,7 +198,6 @@ def test_a_statement_that_the_parser_does_not_know_is_not_logged(caplog):
 
 @pytest.mark.parametrize("row", ["Loud({'stock': values[0]})", "LoudTuple(values)"])
 def test_no_method_of_a_row_or_of_the_parameters_runs(project, row):
-    connect = DRIVERS["aiosqlite"][0]
     classes = """
 def loud(self, *_):
     print("called")
@@ -209,7 +208,7 @@ LoudTuple = type("LoudTuple", (tuple,), {"__getitem__": loud, "keys": loud})
     body = f"db.row_factory = lambda cursor, values: {row}; "
     body += "await (await db.execute('SELECT stock FROM items WHERE id = 1')).fetchone(); "
     body += "await db.execute_fetchall('SELECT * FROM items')"
-    assert found(project, DRIVER.format(module="aiosqlite", connect=connect) + classes, body) == []
+    assert found(project, driver("aiosqlite") + classes, body) == []
 
 
 def test_parameters_are_read_past_the_methods_of_their_class():

@@ -229,9 +229,9 @@ class FlowState:
 
     def note_added(self, site: SiteFacts, sources: int, items: Iterable[ast.expr]) -> None:
         """If a filter chose the items that are written, it governs the write."""
-        site.data = sources & ~self.validated
-        site.guards |= (site.data | self.pickers_of(items)) & self.filters
-        self.act(self.pickers_of(items))
+        site.data, pickers = sources & ~self.validated, self.pickers_of(items)
+        site.guards |= (site.data | pickers) & self.filters
+        self.act(pickers)
 
     def note_pick(self, name: str) -> None:
         """A round of a loop adds to this local. Its `in` tests are filters, like those of a comprehension."""

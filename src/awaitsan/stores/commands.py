@@ -1,8 +1,8 @@
 """What each Redis command reads or writes. To add one, add a line to `COMMANDS`; an unknown one does nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice, repeat, takewhile
 from typing import Any
 
 from awaitsan.finding import Store
@@ -27,6 +27,11 @@ def _token(value: object) -> Token:
 
 def _field(name: object) -> str:
     return f"field {_token(name)!r}"
+
+
+def _to_fields(table: Table, change: Change, names: Words, values: Iterable[Token]) -> Mutation:
+    noted = dict(zip(map(_field, names[:MOST_AT_ONCE]), values, strict=False))
+    return Mutation(table, change, noted, is_partial=len(names) > MOST_AT_ONCE)
 
 
 def _get(key: Key, words: Words, reply: Any) -> Effects:
@@ -91,18 +96,13 @@ def _bound(word: Any, inclusive: str, exclusive: str) -> Condition:
 def _set_scores(key: Key, words: Words, reply: Any) -> Effects:
     options = set(takewhile(_SCORE_OPTIONS.__contains__, map(_token, words[1:])))
     pairs = words[1 + len(options) :]
-    values = dict(zip(map(_field, pairs[1 : 2 * MOST_AT_ONCE : 2]), map(_score, pairs[::2]), strict=False))
     is_new = b"CH" not in options and reply == len(pairs) // 2
     change = Change.COMPUTE if options & {b"INCR", b"GT", b"LT"} else Change.INSERT if is_new else Change.SET
     if reply or b"NX" not in options:
-        yield Mutation(
-            key(words[0]),
-            change,
-            dict.fromkeys(values, UNKNOWN) if change is Change.COMPUTE else values,
-            is_conditional=b"NX" in options,
-            needs_it_there=b"XX" in options,
-            is_partial=len(pairs) // 2 > MOST_AT_ONCE,
-        )
+        scores = repeat(UNKNOWN) if change is Change.COMPUTE else map(_score, pairs[::2])
+        mutation = _to_fields(key(words[0]), change, pairs[1::2], scores)
+        mutation.is_conditional, mutation.needs_it_there = b"NX" in options, b"XX" in options
+        yield mutation
 
 
 def _score(word: Any) -> Token:
@@ -136,9 +136,9 @@ def _set_each(key: Key, words: Words, reply: Any) -> Effects:
 
 def _set_fields(is_conditional: bool, key: Key, words: Words, reply: Any) -> Effects:
     if reply or not is_conditional:
-        values = dict(zip(map(_field, words[1 : 2 * MOST_AT_ONCE : 2]), map(_token, words[2::2]), strict=False))
-        is_partial = len(words) // 2 > MOST_AT_ONCE
-        yield Mutation(key(words[0]), Change.SET, values, is_conditional=is_conditional, is_partial=is_partial)
+        mutation = _to_fields(key(words[0]), Change.SET, words[1::2], map(_token, words[2::2]))
+        mutation.is_conditional = is_conditional
+        yield mutation
 
 
 def _increment(key: Key, words: Words, reply: Any) -> Effects:
@@ -156,11 +156,9 @@ def _change_whole(change: Change, key: Key, words: Words, reply: Any) -> Effects
 def _change_members(change: Change, key: Key, words: Words, reply: Any) -> Effects:
     token = ABSENT if change is Change.DELETE else True
     if reply or change is Change.INSERT:
-        values = dict.fromkeys(map(_field, words[1 : 1 + MOST_AT_ONCE]), token)
-        is_partial = len(words) - 1 > MOST_AT_ONCE
-        yield Mutation(
-            key(words[0]), change, values, is_partial=is_partial, tells_who_was_first=change is Change.INSERT
-        )
+        mutation = _to_fields(key(words[0]), change, words[1:], repeat(token))
+        mutation.tells_who_was_first = change is Change.INSERT
+        yield mutation
 
 
 def _delete(key: Key, words: Words, reply: Any) -> Effects:

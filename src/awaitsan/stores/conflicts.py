@@ -35,17 +35,17 @@ def conflicts_of(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[
                 yield Conflict(read.peak, UNKNOWN, number, Change.INSERT)
     if mine.change is Change.SET and theirs.change is Change.SET:
         rows = [fixed_by(mine.where)] if read.rows is None else read.rows
+        asked = {*read.columns, *fixed_by(read.where)}
         for row in [{**fixed_by(read.where), **row} for row in rows]:
             if mine.touches(row) and theirs.touches(row):
                 for column in mine.values:
-                    if column in theirs.values and {column, ALL} & {*read.columns, *fixed_by(read.where)}:
+                    if column in theirs.values and {column, ALL} & asked:
                         yield Conflict(
                             column, row.get(column, UNKNOWN), theirs.values[column], theirs.change_of(column)
                         )
                 return
         are_upserts = mine.may_insert and theirs.may_insert and fixed_by(mine.where) == fixed_by(theirs.where)
         if read.rows == [] and read.columns and are_upserts:
-            asked = {*read.columns, *fixed_by(read.where)}
             # What a hit would not have given, such as the time of a cache's entry, may differ.
             for name in [name for name in mine.values if name in asked or ALL in asked] or mine.values:
                 if name in theirs.values:

@@ -2,12 +2,12 @@
 
 import functools
 import sys
-import weakref
 from collections.abc import Awaitable, Callable
 from inspect import iscoroutinefunction
 from typing import Any, Protocol
 
 from awaitsan.faults import fault, hide_own_frame
+from awaitsan.stores.identities import ByIdentity
 from awaitsan.stores.ledger import Ledger
 from awaitsan.stores.places import Place
 from awaitsan.stores.sql import Connection
@@ -25,24 +25,23 @@ class Hooks:
         # While a call is doubled, gives something to wait for once a read has been answered.
         self.hold: Callable[[Place], Awaitable[object] | None] | None = None
         self._roster = ledger.watch.roster
-        self._connections: dict[int, tuple[Connection, object]] = {}
+        self._connections = ByIdentity[Connection]()
 
     def is_on(self) -> bool:
         return self._roster.is_on and self.is_wanted
 
     def reset(self) -> None:
         self.ledger.reset()
-        for connection, _ in list(self._connections.values()):
+        for connection in self._connections.values():
             connection.roll_back()  # its end may not be seen
 
     def connection(self, owner: object, dialect: str, server: Callable[[], object]) -> Connection:
-        if (known := self._connections.get(id(owner))) is None:
-            reference = weakref.ref(owner, functools.partial(self._connections.pop, id(owner)))
-            known = self._connections[id(owner)] = Connection(self.ledger, server(), dialect), reference
-        return known[0]
+        if (known := self._connections.get(owner)) is None:
+            self._connections.put(owner, known := Connection(self.ledger, server(), dialect))
+        return known
 
     def known(self, owner: object) -> Connection | None:
-        return self._connections.get(id(owner), (None,))[0]
+        return self._connections.get(owner)
 
     def wrap(self, owner: type, name: str, begin: Begin) -> None:
         """`begin` runs before the method, and what it returns runs after."""

@@ -102,7 +102,9 @@ class Place:
                 if first <= line <= last and caught.intersection(names):
                     return True
             if link.frame == holder.frame:
-                caught = errors if at_any_depth else frozenset()
+                if not at_any_depth:
+                    break
+                caught = errors
         return False
 
 

@@ -1,14 +1,13 @@
 """One database connection, whichever client it belongs to: its statements and its transaction."""
 
 import re
-import weakref
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from awaitsan.finding import Store
 from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Read, Write
+from awaitsan.stores.identities import ByIdentity
 from awaitsan.stores.ledger import MOST_WRITES, Ledger
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import MOST_AT_ONCE, Selection, Table
@@ -30,7 +29,7 @@ class Connection:
         self._answered = 0  # the tick of its latest answer
         self.users = Users(ledger)
         self._committing: tuple[list[Write], list[tuple[Race, Write]]] = [], []
-        self._unfetched: dict[int, tuple[list[tuple[ReadShape, Read]], object]] = {}  # by the address of the cursor
+        self._unfetched: ByIdentity[list[tuple[ReadShape, Read]]] = ByIdentity()  # by their cursor
 
     def _shape(self, statement: str) -> Shape:
         opening = _OPENING.match(statement)
@@ -51,9 +50,8 @@ class Connection:
 
     def ran(self, place: Place | None, statement: str, parameter_sets: Sequence[Any], result: Result) -> None:
         shape, reads = self._shape(statement), list[tuple[ReadShape, Read]]()
-        if result.cursor is not None:
-            reference = weakref.ref(result.cursor, partial(self._unfetched.pop, id(result.cursor)))
-            self._unfetched[id(result.cursor)] = reads, reference
+        if result.cursor is not None:  # even with no reads, since it replaces the cursor's earlier statement
+            self._unfetched.put(result.cursor, reads)
         if place is None:
             return
         for read in shape.reads:
@@ -84,7 +82,7 @@ class Connection:
             self._savepoints = [max(0, position - count + len(self._writes)) for position in self._savepoints]
 
     def fetched(self, place: Place | None, cursor: object, result: Result) -> None:
-        for shape, read in self._unfetched.pop(id(cursor), ((), None))[0]:
+        for shape, read in self._unfetched.pop(cursor) or ():
             shape.note_result(read.selection, result)
             read.fetched = [] if place is None else place.reached()
 

@@ -238,9 +238,7 @@ def _began(read: Access, is_grave: bool) -> int:
 
 
 def _call_began(task: Actor) -> int:
-    call = task.call
-    while call is not None and call.outer is not None:
-        call = call.outer
+    call = task.outermost_call()
     return task.step if call is None else call.began
 
 

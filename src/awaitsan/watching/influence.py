@@ -205,9 +205,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
 
 def _has_just_started(stamp: Stamp, then: Access) -> bool:
     """Whether a child writes the item in its first step, before any work that the check could have been for."""
-    call = then.actor.call if then.actor is not stamp.actor and then.op is Op.SET else None
-    while call is not None and call.outer is not None:
-        call = call.outer
+    call = then.actor.outermost_call() if then.actor is not stamp.actor and then.op is Op.SET else None
     return call is not None and call.began > then.step and stamp.location.extent is Extent.ITEM
 
 

@@ -121,6 +121,12 @@ class Actor:
     def real_task(self) -> object:
         return None if self.task is None else self.task()
 
+    def outermost_call(self) -> "Call | None":
+        call: Call | None = self.call
+        while call is not None and call.outer is not None:
+            call = call.outer
+        return call
+
     def may_revisit(self, location: "Location") -> bool:
         return location.indexed != 0 and self.revisits is not None and location in self.revisits
 
