@@ -1,5 +1,6 @@
 """A window goes on in the tasks and jobs that its own task awaits."""
 
+import re
 import sys
 
 import pytest
@@ -439,3 +440,49 @@ def test_a_child_may_clear_a_flag_before_its_work(project, is_racy):
     handle = "if self.items:\n    self.items.pop()\n    async with asyncio.TaskGroup() as group:\n"
     handle += "        if self.count: group.create_task(self.flush())\nelse: self.count = 1"
     assert kinds(project, True, handle, more) == [CHECKED] * is_racy
+
+
+def test_a_child_that_acts_is_told_apart_from_its_rival(project):
+    project.write(
+        "main.py",
+        """
+        import asyncio
+
+        link = None
+
+        async def connect():
+            global link
+            await asyncio.sleep(0)
+            link = object()
+
+        async def ensure():
+            if link is None:
+                await asyncio.create_task(connect(), name="child")
+
+        async def main():
+            await asyncio.gather(*(asyncio.create_task(ensure(), name="parent") for _ in range(2)))
+
+        asyncio.run(main())
+        """,
+    )
+    text = project.awaitsan("run", "main.py").stderr
+    assert re.search(r"^      child writes .*\n  child #\d+ writes", text, re.MULTILINE), text
+    assert re.search(r"parent:\n +created at main.py:16 .*\n  child #\d+:\n +created at main.py:13", text), text
+
+
+@is_racy_or_not
+def test_a_waiter_is_told_to_wait_in_a_loop(project, is_racy):
+    more = """
+        turn = asyncio.Condition()
+        async def free(self):
+            for _ in range(2):
+                await asyncio.sleep(0.01)
+                async with self.turn:
+                    self.count += 1
+                    self.turn.notify_all()
+    """
+    handle = "if self.items: self.items.pop(); self.others.append(asyncio.create_task(self.free()))\n"
+    handle += f"async with self.turn:\n    {'if' if is_racy else 'while'} self.count <= 0: await self.turn.wait()\n"
+    handle += "    self.count -= 1"
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
+    assert ("in a `while` loop" in project.awaitsan("report", "out.jsonl").stdout) == is_racy

@@ -367,3 +367,24 @@ def test_later_removals_hide_an_earlier_one_only_with_a_remark(project, removal,
     handle = f"if self.items: self.items.pop(); self.others = list(range(1000)); GAP; self.others.remove({mine})\n"
     assert kinds(project, True, handle + f"else:\n    for n in range({removals}): {removal}") == expected
     assert project.records("summary")[-1]["forgotten"] == forgotten
+
+
+def test_a_tasks_error_is_not_blamed_on_the_scheduler_that_it_passes(project):
+    source = """
+        import trio
+
+        async def fail():
+            await trio.sleep(0)
+            {}[0]
+
+        async def main():
+            try:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(fail)
+            except* Exception:
+                pass
+
+        trio.run(main)
+    """
+    project.watch(source, "--include", "trio")
+    assert project.findings() == []

@@ -347,3 +347,54 @@ def test_plain_functions_run_their_own_code_between_bursts_and_are_watched_in_th
     run = project.awaitsan("run", "--sample-rate", "0.1", "--report", "out.jsonl", "main.py")
     assert json.loads(run.stdout) == expected, run.stderr
     assert [finding["state"] for finding in project.findings()] == ["Ledger._total"]
+
+
+AWAITS_AN_OLD_CHILD = """
+import asyncio, awaitsan
+
+class Client:
+    link = None
+
+    async def read(self):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self.link = None
+
+    async def supervise(self):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self.read())
+
+    async def reconnect(self, task):
+        if self.link is not None:
+            task.cancel()
+            await {wait}
+            self.link = object()
+
+async def main():
+    client = Client()
+    client.link, task = object(), asyncio.create_task(client.{child}())
+    await asyncio.sleep(0.01)
+    with awaitsan.watch() as findings:
+        await client.reconnect(task)
+    print([str(finding.kind) for finding in findings])
+
+with awaitsan.watch():
+    pass
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("child", ["read", "supervise"])
+@pytest.mark.parametrize(
+    ("wait", "expected"),
+    [
+        ("asyncio.wait([task])", []),
+        ("asyncio.gather(task, return_exceptions=True)", []),
+        ("asyncio.sleep(0.01)", ["check-then-act"]),
+    ],
+)
+def test_an_awaited_task_from_before_watching_began_is_no_rival(project, child, wait, expected):
+    project.write("main.py", AWAITS_AN_OLD_CHILD.format(child=child, wait=wait))
+    run = project.python("main.py")
+    assert run.stdout == f"{expected}\n", run.stderr

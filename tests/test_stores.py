@@ -131,7 +131,7 @@ def test_a_session_for_two_tasks_that_has_sent_nothing_yet(project, session, exp
 
 
 FILES = """
-import aiofiles, anyio, json, pathlib
+import aiofiles, anyio, json, pathlib, tempfile
 connect, path = contextlib.nullcontext, pathlib.Path("terces"[::-1])
 
 async def prepare():
@@ -155,6 +155,45 @@ IN_FILES = {
     "appended": ("v = path.read_text(); await both(); with path.open('a') as f:;     f.write(v)", False),
     "another file": ("v = path.read_text(); await both(); pathlib.Path(str(n)).write_text(v)", False),
     "on threads": ("v = await asyncio.to_thread(load); await both(); await asyncio.to_thread(save, v + 1)", True),
+    "bound methods on threads": (
+        "v = await asyncio.to_thread(path.read_text); await both(); await asyncio.to_thread(path.write_text, v + '1')",
+        True,
+    ),
+    "read again on a thread": (
+        "v = path.read_text(); await both(); path.write_text(await asyncio.to_thread(path.read_text) + v)",
+        False,
+    ),
+    "in one expression": ("path.write_text(path.read_text() + str(await both()))", True),
+    "in an executor": (
+        "loop = asyncio.get_running_loop(); "
+        "v = await loop.run_in_executor(None, load); await both(); await loop.run_in_executor(None, save, v + 1)",
+        True,
+    ),
+    "also for reading": ("v = load(); await both(); with open(path, 'wb+') as f:;     f.write(b'%d' % v)", True),
+    **{
+        f"{way} {'stale' if is_racy else 'own'}": (
+            f"v = load(); await both(); {lines.format('v + 1' if is_racy else 'n')}",
+            is_racy,
+        )
+        for is_racy in (True, False)
+        for way, lines in {
+            "replace": "new = path.with_suffix('.new'); new.write_text(str({})); new.replace(path)",
+            "os.rename": "with open('new', 'w') as f:;     json.dump({}, f); os.rename('new', path)",
+            "temporary file": "with tempfile.NamedTemporaryFile('w', dir='.', delete=False) as f:; "
+            "    json.dump({}, f); os.replace(f.name, path)",
+        }.items()
+    },
+    "not there yet": (
+        "path = pathlib.Path('f'); v = path.read_text() if path.exists() else ''; await both(); "
+        "path.write_text(v + '1')",
+        True,
+    ),
+    "only tested": ("path = pathlib.Path('f'); v = path.exists(); await both(); path.write_text(str(v))", False),
+    "loaded once for all children": (
+        "async def add(done, key):;     await asyncio.sleep(0);     done.append(key);     save(len(done)); "
+        "if n == 1:;     done = [load()];     await asyncio.gather(add(done, 1), add(done, 2))",
+        False,
+    ),
     "anyio": (
         "path = anyio.Path('f'); await path.touch(); v = await path.read_text(); await both(); "
         "await path.write_text(v + '1')",

@@ -6,7 +6,7 @@ says "derived from it", and the odd bit says "close enough to it that a branch o
 
 import marshal
 from collections.abc import Mapping
-from enum import IntEnum
+from enum import IntEnum, StrEnum, auto
 from functools import reduce
 from operator import or_
 from types import CodeType
@@ -88,6 +88,17 @@ class SiteKind(IntEnum):
     CALL = 7
 
 
+class FileUse(StrEnum):
+    """What a call does to a file."""
+
+    READ = auto()
+    WRITE = auto()
+    APPEND = auto()
+    TEST = auto()  # whether it is there
+    STAGE = auto()  # it opens one whose name the source does not show
+    RENAME = auto()  # another file takes its place
+
+
 class SitePlan(NamedTuple):
     """One place where a probe stands."""
 
@@ -164,6 +175,7 @@ class FunctionPlan(NamedTuple):
     awaited: Sources  # tested, and then awaited or asked to do something that is
     busy: Sources  # tests whose branch does more than wait and store a constant
     joined: Sources  # awaits of what others can wait for too, with no work of its own after them
+    awaited_at_once: Sources  # calls that stand under an `await`
     replaced: Sources  # by their own next run, in a loop
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]

@@ -30,6 +30,8 @@ class CallFlow(ComparisonFlow):
             self.lend(sources)
         work = _unwrapped(node.value)
         self._note_join(work, own)
+        for point in filter(None, map(self.facts.points.get, _calls_awaited_by(node.value))):
+            self.facts.awaited_at_once |= point.bit
         for text in map(syntax.spelling, _waited_for(work)) if self.enclosing else ():
             self.facts.awaited |= self.enclosing & (self.reads_of.get(text, 0) | self.locals.get(text, 0))
         self.suspend(node)
@@ -256,8 +258,17 @@ class CallFlow(ComparisonFlow):
         return 0
 
 
+def _calls_awaited_by(work: ast.expr) -> list[ast.expr]:
+    match work:
+        case Call(args=given) if syntax.last_name(work) in vocabulary.JOINERS:
+            return [work, *[call for item in given for call in _calls_awaited_by(item)]]
+        case ast.Starred(value=ast.ListComp(elt=item) | ast.GeneratorExp(elt=item)):
+            return _calls_awaited_by(item)
+    return [work] if type(work) is Call else []
+
+
 def _unwrapped(work: ast.expr) -> ast.expr:
-    while type(work) is Call and work.args and syntax.last_name(work) in ("shield", "wait_for", "gather"):
+    while type(work) is Call and work.args and syntax.last_name(work) in vocabulary.JOINERS:
         if _waits_until(work, True):
             break
         work = work.args[0]

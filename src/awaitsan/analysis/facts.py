@@ -60,6 +60,7 @@ class FunctionFacts:
     awaited: Sources = 0
     busy: Sources = 0
     joined: Sources = 0
+    awaited_at_once: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     gates: dict[Sources, int] = field(default_factory=dict)

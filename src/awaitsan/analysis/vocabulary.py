@@ -72,10 +72,8 @@ OUTCOMES = frozenset({"set_result", "set_exception"})
 SETTLERS = OUTCOMES | {"cancel"}  # each works on a future only once
 SENDERS = frozenset({"put", "put_nowait", "send", "send_nowait", "set_result"})  # give an object to another task
 SPAWNERS = frozenset({"create_task", "ensure_future", "start_soon"})
+JOINERS = frozenset({"shield", "wait_for", "gather", "wrap_future"})  # await what they are given
 REGISTRARS = frozenset({"add_done_callback", "call_soon", "call_soon_threadsafe", "call_later", "call_at"})
-
-# Calls that open a file, and the mode where the name tells it.
-OPENERS = {"open": "", "open_file": "", "read_text": "r", "read_bytes": "r", "write_text": "w", "write_bytes": "w"}
 
 # Decorators that compile a function's bytecode, and would choke on probes.
 JIT_DECORATORS = frozenset(

@@ -11,7 +11,7 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from awaitsan.backends.tasks import TASK_CLASSES, coroutine_of, future_awaited_by, suspended_frames
+from awaitsan.backends.tasks import TASK_CLASSES, coroutine_of, future_awaited_by, suspended_frames, task_behind
 
 _FUTURE_CLASSES = asyncio.Future, vars(asyncio.futures)["_PyFuture"]
 _JOINERS = ("gather.", "shield.", "_wait.", "_release_waiter", "TaskGroup.")  # how the names of those callbacks begin
@@ -29,6 +29,26 @@ def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
     is_started_for_it = is_just_started or bool(gathered_by(waiter))
     told = _told_of_the_end_of(task)
     return any((held is waiter and is_started_for_it) or _is_group_that_waits_on(held, waiter) for held in told)
+
+
+def waiters_for(task: object) -> list[object]:
+    """The tasks that are waiting for it to end, through any number of others."""
+    found, seen = [task], {id(task)}
+    for below in found:
+        for waiter in _direct_waiters_for(below):
+            if waiter is not None and id(waiter) not in seen:
+                seen.add(id(waiter))
+                found.append(waiter)
+    return found[1:]
+
+
+def _direct_waiters_for(task: object) -> Iterator[object]:
+    if (nursery := _field(task, "_parent_nursery")) is not None and nursery._parent_waiting_in_aexit:
+        yield nursery.parent_task
+    for held in (task, *_told_of_the_end_of(task)):
+        future = held if issubclass(type(held), _FUTURE_CLASSES) else _field(held, "_on_completed_fut")
+        if future is task or not issubclass(type(future), TASK_CLASSES):
+            yield from (task_behind(callback) for callback, _ in _field(future, "_callbacks") or ())
 
 
 def gathered_by(future: object) -> list[Any]:

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from awaitsan.backends import sockets, tasks
 from awaitsan.backends.patching import after, around, before, for_each_loop_class, without_own_origin
-from awaitsan.backends.spawns import Spawns, task_behind
+from awaitsan.backends.spawns import Spawns
 from awaitsan.faults import fault, hide_own_frame
 
 IsOver = Callable[[], bool]  # says when a task that is held back may go on
@@ -73,7 +73,7 @@ class Scheduling:
                     cause = (
                         arguments[0] if len(arguments) == 1 and issubclass(type(arguments[0]), asyncio.Future) else None
                     )
-                    task = None if context is None else task_behind(callback)
+                    task = None if context is None else tasks.task_behind(callback)
                     if task is None:
                         listener.callback_scheduled(cause, context)
                     elif is_over := listener.task_woken(task, cause):

@@ -1,20 +1,26 @@
-"""Tells who starts each task, and where, on asyncio, uvloop and trio."""
+"""Tells who starts each task and each job of an executor, and where, on asyncio, uvloop and trio."""
 
 import asyncio
 import functools
 import sys
 from asyncio import _get_running_loop
 from collections.abc import Callable
+from concurrent.futures import Future
 from types import FrameType
 from typing import Any, Protocol
 
 from awaitsan.backends.patching import after, for_each_loop_class, hide_own_origin, when_imported
+from awaitsan.backends.tasks import task_behind
 from awaitsan.faults import fault, hide_own_frame
+
+_SUBMISSION = "_awaitsan_submission"
 
 
 class Registry(Protocol):
     def spawning(self, coroutine: object, frame: FrameType) -> None: ...
     def spawned(self, task: object, coroutine: object) -> None: ...
+    def submitting(self, frame: FrameType) -> object: ...
+    def job_begins(self, submission: object) -> None: ...
 
 
 class Spawns:
@@ -33,6 +39,17 @@ class Spawns:
         for_each_loop_class(self._patch_create_task)
         when_imported("trio", self._patch_trio)
         self.add_trio_instrument(_TrioSpawns(self, self._registry))
+        # Both return before the job runs, so its stack is the program's own.
+        after(Future, "__init__", self._job_submitted)
+        after(Future, "set_running_or_notify_cancel", self._job_taken)
+
+    def _job_submitted(self, result: None, future: object) -> None:
+        if self.is_recording and type(future) is Future and (submission := self._registry.submitting(sys._getframe(2))):
+            vars(future)[_SUBMISSION] = submission
+
+    def _job_taken(self, will_run: bool, future: object) -> None:
+        if will_run and type(future) is Future and _get_running_loop() is None:
+            self._registry.job_begins(vars(future).pop(_SUBMISSION, None))
 
     def is_in_loop(self) -> bool:
         return _get_running_loop() is not None or self._trio_task() is not None
@@ -104,17 +121,6 @@ class Spawns:
 
         for_each_loop_class(lambda loop_class: after(loop_class, "call_soon", scheduled))
         self.add_trio_instrument(_TrioWakes(woken))
-
-
-def task_behind(callback: Any) -> object:
-    """The task of which this callback is the next step."""
-    name = type(callback).__name__
-    if name in ("builtin_function_or_method", "method"):
-        name = str(getattr(callback, "__name__", ""))
-    return callback.__self__ if name in _STEPS else None
-
-
-_STEPS = frozenset({"TaskStepMethWrapper", "task_wakeup", "__step", "__wakeup"})
 
 
 class _TrioSpawns:

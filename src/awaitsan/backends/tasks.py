@@ -16,6 +16,7 @@ TASK_OF_LOOP: dict[object, object] | None = (
 )
 TASK_CLASSES: tuple[Any, ...] = asyncio.Task, vars(asyncio.tasks)["_PyTask"]
 _bases_of, _namespace_of = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__  # past any metaclass
+_STEPS = frozenset({"TaskStepMethWrapper", "task_wakeup", "__step", "__wakeup"})
 _MOST_WRAPPERS = 8  # in a row
 
 
@@ -73,6 +74,14 @@ def outsider_name(in_loop: bool) -> str:
 
 def future_awaited_by(task: object) -> object:
     return getattr(task, "_fut_waiter", None)
+
+
+def task_behind(callback: Any) -> object:
+    """The task of which this callback is the next step."""
+    name = type(callback).__name__
+    if name in ("builtin_function_or_method", "method"):
+        name = str(getattr(callback, "__name__", ""))
+    return callback.__self__ if name in _STEPS else None
 
 
 def suspended_frames(coroutine: object) -> list[FrameType]:

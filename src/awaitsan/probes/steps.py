@@ -220,13 +220,30 @@ class StepProbe(Mutator):
 
     def opening(self, path: Any) -> Any:
         try:
-            if self.is_on() and self.watch.on_file is not None:
-                actor: Actor = self.roster.running()
-                if actor.is_task or (actor.is_worker and actor.parent is not None):
-                    self.watch.on_file(self, path, program_frame())
+            if self.is_on():
+                self._use_file(path)
         except Exception as error:
             fault(error)
         return path
+
+    def _use_file(self, path: object) -> None:
+        actor: Actor = self.roster.running()
+        if self.watch.on_file is not None and (actor.is_task or (actor.is_worker and actor.parent is not None)):
+            self.watch.on_file(self, path, program_frame())
+
+    def writing(self, method: Any, content: Any) -> Any:
+        """`path.write_text(content)`, just before the call."""
+        try:
+            if self.is_on():
+                self._use_file(method)
+        except Exception as error:
+            fault(error)
+        if self.keeps:
+            self.keep(content)
+        return method
+
+    def operand(self) -> Any:
+        return self.take_back()
 
     def register(self, scheduler: Any) -> Any:
         """The callback will run in a copy of this context, and so can tell when it was registered."""

@@ -64,7 +64,10 @@ class _Stacks:
     def lines(self) -> list[str]:
         finding = self._finding
         task, other = wording.actor_names(finding)
-        lines = self._origin(task, finding.then, finding.first)
+        if finding.first is not None and (child := wording.child_name(finding)):
+            lines = self._origin(task, finding.first) + self._origin(child, finding.then)
+        else:
+            lines = self._origin(task, finding.then, finding.first)
         lines += self._origin(other, finding.other) if finding.other else []
         if self._folded:
             lines.append(f"{wording.plural(self._folded, 'more frame')} folded: the setting all-frames shows them")

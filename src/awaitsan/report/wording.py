@@ -73,6 +73,7 @@ CURES = {
     "lock from the save to the restore.",
     "reset": "Take the value out and reset it before the await, then work on what you took.",
     "both": "Hold one lock from the check to the act. A second check would still let both do the awaited work.",
+    "wait-again": "Check again after the wait, in a `while` loop. Another task can get there first.",
     "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",
     "callback": "Cancel or remove the callback when you change this, or let the callback check that it still applies.",
     "future": _TEST_DONE,
@@ -140,6 +141,15 @@ def actor_names(finding: Finding) -> tuple[str, str]:
     if _name(mine) == _name(theirs):
         return f"{_name(mine)} #{mine.id}", f"{_name(theirs)} #{theirs.id}"
     return _name(mine), _name(theirs)
+
+
+def child_name(finding: Finding) -> str | None:
+    """Of the task or job that made the last access for the one that made the first, unless one request has both."""
+    child, other = finding.then.task, finding.other and finding.other.task
+    if finding.first is None or child.id == finding.first.task.id or child.request:
+        return None
+    name = _short(child.name)
+    return f"{name} #{child.id}" if name in (_name(finding.first.task), other and _name(other)) else name
 
 
 def _name(task: Task) -> str:
@@ -215,15 +225,8 @@ def steps(finding: Finding) -> list[Step]:
             action = "fails in it" if access is finding.then else "registers a callback"
         elif access is finding.then and finding.kind is Kind.FAILED_USE:
             action = "fails"
-        is_child = not is_other and finding.first is not None and access.task.id != finding.first.task.id
-        return Step(
-            is_other,
-            other if is_other else _short(access.task.name) if is_child and not access.task.request else task,
-            action,
-            access,
-            access.source,
-            access,
-        )
+        actor = other if is_other else (access is finding.then and child_name(finding)) or task
+        return Step(is_other, actor, action, access, access.source, access)
 
     if finding.kind is Kind.SHARED_SESSION and finding.other:
         opens, joins = step(finding.other, True), step(finding.then)

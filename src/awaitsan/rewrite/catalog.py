@@ -66,6 +66,7 @@ class Catalog:
             awaited=facts.awaited,
             busy=facts.busy,
             joined=facts.joined,
+            awaited_at_once=facts.awaited_at_once,
             replaced=union(facts.evaluated.values()) & ~union(facts.gathered.values()),
             captured=facts.captured,
             wait_lines=facts.wait_lines,

@@ -11,14 +11,15 @@ from ast import Attribute, Call, Constant, Load, Name, Subscript
 from typing import Any, TypeGuard
 
 from awaitsan import plan
-from awaitsan.analysis import syntax, vocabulary
+from awaitsan.analysis import files, syntax, vocabulary
 from awaitsan.analysis.facts import FunctionFacts, Role, SiteFacts
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.syntax import Node
-from awaitsan.plan import SiteKind
+from awaitsan.plan import FileUse, SiteKind
 from awaitsan.rewrite.catalog import Catalog, Slot
 from awaitsan.rewrite.nodes import READ, at, call, copied
 
+_LONGEST_PATH = 80  # as a report spells it
 _NO_SITES: dict[Role, SiteFacts] = {}
 _LEAVES = frozenset({Name, Constant, ast.Lambda})  # a lambda is a function of its own
 _CLAUSES = frozenset({ast.keyword, ast.comprehension})
@@ -183,24 +184,27 @@ class ExpressionRewriter:
             built.args[: len(seen) + 1] = [probe, *(self.again(slot, item) for item in seen)]
         elif site := sites.get("mutate"):
             built.args[0] = call(self.catalog.site(SiteKind.CONTAINER, site), "mutate", node.args[0], built.args[0])
-        elif name in vocabulary.OPENERS:
-            self._opening(node, built, vocabulary.OPENERS[name])
+        elif name in files.NAMES and (access := files.access_by(node, self.scope.module.modules, self.facts.points)):
+            self._opening(node, built, access)
         return self._between_tasks(node, built, name)
 
-    def _opening(self, node: Call, built: Call, mode: str) -> None:
-        """`open(path, mode)`, `module.open(path, mode)`, `path.open(mode)` or `path.read_text()`."""
-        owner = node.func.value if type(node.func) is Attribute else None
-        is_method = owner is not None and syntax.spelling(owner) not in self.scope.module.modules
-        path = owner if is_method else next(iter(node.args), None)
-        mode = mode or _mode_among(node.args if is_method else node.args[1:], node.keywords)
-        if not mode or path is None or isinstance(path, ast.Starred):
+    def _opening(self, node: Call, built: Call, access: files.FileAccess) -> None:
+        text = syntax.spelling(access.path)
+        text = ast.unparse(access.path)[:_LONGEST_PATH] if "..." in text else text
+        site = SiteFacts(node, self.statement, access.use.value, text)
+        is_method = type(node.func) is Attribute and node.func.value is access.path
+        if is_method and access.use is FileUse.WRITE and len(node.args) == 1:  # whose argument may read, or await
+            self._just_before(node, built, self.catalog.site(SiteKind.STEP, site, self.keeps(*node.args)), "writing")
             return
-        slot = self.catalog.site(SiteKind.STEP, SiteFacts(node, self.statement, mode, syntax.spelling(path)))
+        slot = self.catalog.site(SiteKind.STEP, site)
         if is_method and type(built.func) is Attribute:
             built.func = method = copied(built.func)
             method.value = call(slot, "opening", node, method.value)
-        else:
-            built.args[0] = call(slot, "opening", node, built.args[0])
+        elif node.func is access.path:
+            built.func = call(slot, "opening", node, built.func)
+        for index, argument in enumerate(node.args):
+            if argument is access.path or (type(argument) is Attribute and argument.value is access.path):
+                built.args[index] = call(slot, "opening", node, built.args[index])
 
     def _between_tasks(self, node: Call, built: Call, name: str) -> ast.expr:
         """Calls through which one task starts another, or hands it an object, a result or a callback."""
@@ -232,25 +236,20 @@ class ExpressionRewriter:
             built.func = method = copied(built.func)
             method.value = call(slot, "call_on", node.func.value, method.value)
             return
-        built.func = call(slot, "call", node, built.func, *built.args)
-        built.args = [self.again(slot, item) for item in seen]
-        if node.func.end_lineno not in (None, node.lineno) and has_plain_keywords:
+        self._just_before(node, built, slot, "call")
+
+    def _just_before(self, node: Call, built: Call, slot: Slot, probe: str) -> None:
+        """The probe gets the bound method and its positional arguments."""
+        assert type(node.func) is Attribute
+        built.func = call(slot, probe, node, built.func, *built.args)
+        built.args = [self.again(slot, item) for item in node.args]
+        if node.func.end_lineno not in (None, node.lineno) and all(item.arg for item in node.keywords):
             # This is where the compiler puts a method call that spans lines.
             built.lineno = node.func.end_lineno or node.lineno
             built.col_offset = max((node.func.end_col_offset or 0) - len(node.func.attr), 0)
 
 
-_PROBED_NAMES = vocabulary.SETTLERS | vocabulary.REGISTRARS | vocabulary.SENDERS | {"vars", "Task", *vocabulary.OPENERS}
-
-
-def _mode_among(arguments: list[ast.expr], keywords: list[ast.keyword]) -> str:
-    """Empty unless the source says that it only reads, rewrites or appends."""
-    match [*arguments[:1], *(item.value for item in keywords if item.arg in ("mode", None))]:
-        case []:
-            return "r"
-        case [Constant(value=str(mode)), *_] if mode.strip("bt") in ("r", "w", "a"):
-            return mode.strip("bt")
-    return ""
+_PROBED_NAMES = vocabulary.SETTLERS | vocabulary.REGISTRARS | vocabulary.SENDERS | {"vars", "Task", *files.NAMES}
 
 
 def _replaced(node: ast.expr, old: ast.expr, new: ast.expr) -> ast.expr:

@@ -13,7 +13,7 @@ from awaitsan.backends import tasks
 from awaitsan.backends.positions import line_at
 from awaitsan.backends.requests import Request
 from awaitsan.faults import OWN_FOLDER, tell
-from awaitsan.finding import Evidence, Finding, Frame, Kind, Suspension, Task
+from awaitsan.finding import Evidence, Finding, Frame, Kind, Store, Suspension, Task
 from awaitsan.report.text import printable
 from awaitsan.rules.case import Extent, Op, Role, Token
 from awaitsan.watching.comprehensions import is_comprehension
@@ -90,18 +90,20 @@ class FindingBuilder:
             first and self._first(first, race.then),
             race.other and self._access(race.other),
             self._access(race.then),
-            first and self._suspension(first, race.kind),
+            first and self._suspension(first, race),
             store=race.store,
             harm=race.harm,
             error=race.error or None,
             _cure=race.cure,
         )
 
-    def _suspension(self, first: Stamp, kind: Kind) -> Suspension | None:
+    def _suspension(self, first: Stamp, race: Race) -> Suspension | None:
         link = first.suspended
         if link is not None and link.function is not None:
             function, line = link.function, _line_of(link)
-        elif first.actor.is_task and kind is not Kind.FAILED_USE and first.site.plan.text:
+        elif first.actor.is_task and race.kind is not Kind.FAILED_USE and first.site.plan.text:
+            function, line = _next_suspension(first)
+        elif race.store is Store.FILE and first.source.function.plan.suspensions:
             function, line = _next_suspension(first)
         else:
             return None

@@ -37,6 +37,8 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
             continue  # there may be thousands, if as many tasks run at once
         settled: set[str] = set()  # columns on which a later read bears
         for read in reversed(reads):
+            if _may_share_what_was_read(read, other):
+                continue
             for conflict in conflicts_of(read.selection, write.mutation, other.mutation):
                 bearing = bearing_on(read, conflict.column)
                 if conflict.column in settled or not (bearing.derived or bearing.governed or _is_handed(read)):
@@ -50,6 +52,11 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                         read.is_spent = True
                         return _race(kind, read, write, other, conflict), other
     return None
+
+
+def _may_share_what_was_read(read: Read, other: Write) -> bool:
+    """As where a file is loaded once, and each child adds to that one object and saves it."""
+    return read.selection.table.store is Store.FILE and other.place.actor.descends_from(read.place.actor, read.tick)
 
 
 def _bearing(read: Read, write: Write, column: str) -> _Bearing:

@@ -34,6 +34,7 @@ class Account:
     reads: dict[Table, list[Read]] = field(default_factory=dict)
     most_tables: int = 2 * _LATEST_TABLES  # before they are weeded
     added: dict[object, Place] = field(default_factory=dict)  # where it gave an ORM a new row, by table name
+    last_file: Place | None = None  # where it wrote one
 
 
 class Ledger:
@@ -52,7 +53,7 @@ class Ledger:
 
     def account_of(self, actor: Actor) -> Account:
         if not isinstance(actor.stores, Account):
-            actor.stores, actor.assigned = Account(), {}
+            actor.stores = Account()
         assert isinstance(actor.stores, Account)
         return actor.stores
 
@@ -64,6 +65,8 @@ class Ledger:
         is_for_parent = is_for_parent and getattr(read.reached[-1][1].call, "actor", None) is parent
         for actor in (place.actor, parent) if parent is not None and is_for_parent else (place.actor,):
             account = self.account_of(actor)
+            if actor.assigned is None and selection.table.store is Store.SQL:
+                actor.assigned = {}
             earlier = [item for item in account.reads.pop(selection.table, ()) if not read.repeats(item)]
             account.reads[selection.table] = self._thinned([*earlier, read])
             if len(account.reads) > account.most_tables:

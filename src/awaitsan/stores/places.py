@@ -65,6 +65,9 @@ class Place:
                 data |= point.given
         self._influences = self._influences_of(data)
 
+    def take_influences_from(self, earlier: "Place") -> None:
+        self._influences = earlier.influences
+
     def _influences_of(self, data: Sources) -> Influences:
         assert self.source.point is not None
         inner = Influence(self.source.function, data, self.source.point.guards, 0, 0)

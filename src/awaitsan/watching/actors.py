@@ -10,7 +10,7 @@ from _thread import get_ident
 from asyncio import _get_running_loop, current_task
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Final, final
+from typing import Any, Final, final
 
 from awaitsan.backends import tasks
 from awaitsan.backends.requests import Request, serving
@@ -34,12 +34,13 @@ class Lane:
     actor: Actor  # the latest to run on it
     version: int
     own: Actor
+    job: Actor | None  # its latest, if an executor was given that by a task that awaits it
     callbacks: Actor  # they never suspend, so one record serves them all
     operands: list[object]  # that a probe has seen, on their way back to the expression
 
     def __init__(self, own: Actor, callbacks: Actor) -> None:
         self.actor = self.own = own
-        self.callbacks = callbacks
+        self.callbacks, self.job = callbacks, None
         self.version = 0
         self.operands = [None] * 9  # a list that stays over half full is never reallocated
 
@@ -142,17 +143,35 @@ class Roster:
     def _outside_tasks(self, lane: Lane, in_loop: bool) -> Actor:
         if in_loop:
             return lane.callbacks
+        if lane.job is not None:
+            return lane.job
         found: Actor | None = self.variable.get()
         if found is None or not lane.own.is_worker:
             return lane.own
         if found.thread == lane.own.thread:
             return lane.own if found.is_task else found
         # A job, in a copy of the context of the task that it works for.
-        job = self.new_outsider(False)
-        self.adopt(job, found, None)
+        job = self._new_job(lane, found, None)
         self.variable.set(job)
+        return job
+
+    def _new_job(self, lane: Lane, parent: Actor, created: Link | None) -> Actor:
+        job = self.new_outsider(False)
+        self.adopt(job, parent, created)
         self.retire(lane.actor if lane.actor.is_worker else lane.own)
         return job
+
+    def begin_job(self, submission: Any) -> None:
+        """`run_in_executor` copies no context, so its job is told who submitted it, in which step and where."""
+        lane: Lane = self.lane()
+        if lane.job is not None:
+            self.retire(lane.job)
+        lane.job = None
+        if submission is not None and self.outsider is None and lane.own.is_worker:
+            parent, step, created = submission
+            job: Actor = self._new_job(lane, parent, created)
+            lane.job, job.born_in = job, step
+        self.look_again()
 
     def new_outsider(self, in_loop: bool) -> Actor:
         actor = Actor(self.next_tick(), tasks.outsider_name(in_loop), get_ident())

@@ -100,6 +100,15 @@ class Calls:
         if child is not None and child.parent is not None and child.parent is self.roster.running():
             child.parent.step = child.born_in  # an eager child has run, but its parent was not suspended
 
+    def submitting(self, frame: FrameType) -> object:
+        """Returns what `Roster.begin_job` needs, if a task is going to await this job. Any other is its rival."""
+        parent = self.roster.running()
+        created: Link | None = self.stack_from(frame, False, parent) if parent.is_task else None
+        return None if _awaited_call_in(created) is None else (parent, parent.step, created)
+
+    def job_begins(self, submission: object) -> None:
+        self.roster.begin_job(submission)
+
     def known(self, frame: FrameType, actor: Actor) -> Call | None:
         plain: Call
         call: Call | None = actor.call
@@ -283,18 +292,33 @@ class Calls:
         if parent is None or not child.is_task or not parent.is_task:
             return None
         if child.waiter_step != parent.step or child.waiter is None:
-            child.waiter = self.suspended_stack(parent) if _is_awaited(child, parent) else None
-            child.waiter_step = parent.step
+            if _is_awaited(child, parent):
+                child.waiter, child.waiter_step = self.suspended_stack(parent), parent.step
+            else:  # that call may return, and the parent go on, with no probe to say so
+                child.waiter, child.waiter_step = self._call_served_by(child, parent), 0
         return child.waiter
+
+    def _call_served_by(self, child: Actor, parent: Actor) -> Link | None:
+        """The call into a library that started it, if the parent is still awaiting that, as with `call_next`."""
+        start: Link | None = _awaited_call_in(child.created) if child.born_in == parent.step else None
+        if start is None or (start.call is not parent.call and not parent.generators):
+            return None
+        now: Link | None = self.position_of(start.call)
+        return start if now is not None and _statement_at(now) == _statement_at(start) else None
 
     def is_awaited_by(self, task: Actor, ancestor: Actor) -> bool:
         """As its child, or through any tasks between them."""
-        above: Actor | None = task.parent
+        top: Actor = task
         between: int = 0
-        while above is not ancestor:  # first, since it is seldom one, and to find a waiter costs more
-            if above is None or between == _MOST_FRAMES:
+        while top.parent is not ancestor:  # first, since it is seldom one, and to find a waiter costs more
+            if between == _MOST_FRAMES:
                 return False
-            above, between = above.parent, between + 1
+            if top.parent is None:
+                return top.is_task and self._is_waited_for_up_to(task, top) and _has_waiter(top, ancestor, task.step)
+            top, between = top.parent, between + 1
+        return self._is_waited_for_up_to(task, ancestor)
+
+    def _is_waited_for_up_to(self, task: Actor, ancestor: Actor) -> bool:
         child: Actor | None = task
         while child is not None and child is not ancestor and self.waiter_of(child) is not None:
             child = child.parent
@@ -308,16 +332,18 @@ class Calls:
         return bool(tasks.is_running(parent.real_task()) and tasks.is_running(child.real_task()))
 
     def is_waited_for(self, child: Actor) -> bool:
-        """As a task, or as a job of `to_thread`. If so, its parent's reads and checks bear on what it does."""
+        """As a task, or as a job on a thread. If so, its parent's reads and checks bear on what it does."""
         parent = child.parent
         if self.is_in_step_of_parent(child):
             child.waiter, child.waiter_step = first_watched(child.created), 0
             return True
         if parent is None or not child.is_worker:
             return self.waiter_of(child) is not None
-        is_awaited = child.is_current_job() and joins.awaits_a_job(parent.real_task())
-        child.waiter = self.suspended_stack(parent) if is_awaited else None
-        return is_awaited
+        child.waiter = self._call_served_by(child, parent)
+        if child.waiter is None and child.is_current_job() and joins.awaits_a_job(parent.real_task()):
+            child.waiter = self.suspended_stack(parent)
+            return True
+        return child.waiter is not None
 
     def suspended_stack(self, actor: Actor) -> Link | None:
         """Of a task that is not running, from its innermost watched call outwards."""
@@ -363,6 +389,27 @@ def _is_awaited(child: Actor, parent: Actor) -> bool:
     if has_weak_list(type(future)):
         child.not_behind = weak_reference(future, None)
     return False
+
+
+def _has_waiter(orphan: Actor, waiter: Actor, step: int) -> bool:
+    """Nothing says who started it, as when that was between two bursts. So whoever awaits it may be its parent."""
+    if orphan.waiters is None or orphan.waiter_step != step:
+        orphan.waiters, orphan.waiter_step = set(map(id, joins.waiters_for(orphan.real_task()))), step
+    return waiter.task_address in orphan.waiters
+
+
+def _awaited_call_in(stack: Link | None) -> Link | None:
+    """The innermost watched call, past plain functions that only return its result, if it stands under an `await`."""
+    link: Link | None = first_watched(stack)
+    while link is not None and link.source is not None and not link.source.is_awaited_at_once:
+        if not link.source.is_returned or link.source.function.is_async:
+            return None
+        link = first_watched(link.outer)
+    return None if link is None or link.source is None else link
+
+
+def _statement_at(link: Link) -> object:
+    return None if link.source is None or link.source.point is None else link.source.point.statement
 
 
 def _is_among(call: Call, link: Link | None) -> bool:

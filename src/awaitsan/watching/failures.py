@@ -37,6 +37,8 @@ class Failures:
         if described is None:
             return
         facts, places = described
+        if not actor.is_task and places[-1].function.is_async:
+            return  # a task's error, on its way through a scheduler or a callback
         for read in sorted((actor.heard or {}).values(), key=lambda read: -read.tick):
             began = _began(read, facts.failure is Failure.SETTLED or catcher is None)
             for write in _suspects(read, error):

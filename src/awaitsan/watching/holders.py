@@ -188,15 +188,20 @@ class Holders:
                     else:
                         stamp.release()
         if actor.has_stored and call.outer is None and self.calls.waiter_of(actor) is not None:
-            self._bequeath(actor)
+            self._bequeath(actor, not call.has_callers or call.callers is not None)
 
-    def _bequeath(self, child: Actor) -> None:
-        """The stores of a child that a task has awaited count as the task's own."""
+    def _bequeath(self, child: Actor, may_go_on: bool) -> None:
+        """The stores of a child that a task has awaited count as the task's own.
+
+        It `may_go_on` if unwatched code made the call, as a framework calls a dependency and then the handler.
+        """
         stamp: Stamp
         heir = child.heir = child.parent
         for stamps in list((child.revisits or {}).values()) if heir is not None else ():
             for stamp in list(stamps):
-                if stamp.role is _STORE and heir is not None:
+                if stamp.role is _STORE and heir is not None and not stamp.is_bequeathed:
+                    if may_go_on:
+                        stamp.leave_a_copy()
                     stamp.unindex()
                     stamp.actor = heir
                     stamp.index()

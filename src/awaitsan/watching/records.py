@@ -82,6 +82,7 @@ class Actor:
     generators: int  # how many of its calls are generators, which leave `call` in doubt
     waiter: Link | None  # where its parent is waiting for it
     waiter_step: int  # the parent's step when that was looked up
+    waiters: set[int] | None  # if it has no known parent: the addresses of the tasks that waited for it in that step
     not_behind: "weakref.ref[object] | None"  # the latest future of its parent that did not depend on it
     has_stored: bool  # something that it may read back, or that may make another fail
     revisits: "dict[Location, dict[Stamp, None]] | None"  # the stamps that are judged if it comes back there
@@ -100,7 +101,7 @@ class Actor:
     clock: object  # for `ordering`
     unprovoked: "list[Stamp] | None"  # opened since its last suspension, under `provoke`
     stores: object  # for `stores`
-    assigned: "dict[object, Access] | None"  # once it has read from a store: its latest write to each attribute name
+    assigned: "dict[object, Access] | None"  # once it has read a row: its latest write to each attribute name
 
     def __init__(self, number: int, name: str, thread: int) -> None:
         self.number, self.name, self.thread = number, name, thread
@@ -115,7 +116,7 @@ class Actor:
         self.epoch = epoch
         self.call = self.waiter = self.not_behind = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
-        self.revisited_items = self.left = self.unprovoked = self.carriers = None
+        self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = None
         self.generators = self.waiter_step = self.most_carried = self.opaque_items = self.left_frame = 0
 
     def real_task(self) -> object:
@@ -477,6 +478,7 @@ class Stamp:
     follows_own_update: bool  # in that step
     is_dropped: bool  # the local that held the value was rebound
     is_handed: bool  # after its store, the task gave the owner away
+    is_bequeathed: bool  # its actor's heir has the same
     is_in_a_task: bool  # its holder has a task whose result it is, and may test that for other things
     was_joining: bool  # when another wrote, the task was waiting for what others can wait for too
     rechecked_at: int
@@ -504,7 +506,7 @@ class Stamp:
         self.found_at = self.seen_at = 0
         self.is_open = self.is_stale = self.is_indexed = self.follows_own_update = self.is_in_a_task = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
-        self.was_joining = False
+        self.was_joining = self.is_bequeathed = False
 
     def twin(self) -> "Stamp":
         """The same access, on no location yet."""
@@ -524,6 +526,17 @@ class Stamp:
         twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
         twin.gathered_by = self.gathered_by
         return twin
+
+    def leave_a_copy(self) -> None:
+        """For its actor, before it goes to that one's heir."""
+        copy = self.snapshot()
+        copy.is_handed, copy.is_bequeathed = self.is_handed, True
+        copy.put_on(self.location, self.token)
+        copy.seen = self.seen
+        if self.is_stale:
+            copy.go_stale()
+        else:
+            copy.index()
 
     def put_on(self, location: Location, token: Token) -> None:
         self.location, self.seen, self.token = location, token, token

@@ -126,6 +126,7 @@ class Source:
     is_used: bool
     is_measured: bool
     is_joined: bool
+    is_awaited_at_once: bool
     window: Window | None
 
     def __init__(self, function: Function, bit: Sources, point: Point | None) -> None:
@@ -142,6 +143,7 @@ class Source:
         self.is_used = bool(bit & planned.used)
         self.is_measured = bool(bit & planned.measured)
         self.is_joined = bool(bit & planned.joined)
+        self.is_awaited_at_once = bool(bit & planned.awaited_at_once)
         self.window = None
         for window in function.windows:
             if bit & window.plan.sources:

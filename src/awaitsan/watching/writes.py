@@ -344,7 +344,10 @@ def _has_looked(stamp: Stamp, write: Access) -> bool:
 
 
 def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
-    return stamp.actor is writer or watch.calls.is_awaited_by(writer, stamp.actor)
+    reader: Actor = stamp.actor
+    if reader.is_worker and reader.thread == writer.thread and not writer.is_worker:
+        return True  # the reader has called `asyncio.run`, and nothing interrupted it
+    return reader is writer or watch.calls.is_awaited_by(writer, reader)
 
 
 def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
@@ -402,8 +405,15 @@ def _clobber(watch: Watch, access: Access, location: Location, last: Access) -> 
         return
     if location.is_per_thread and store.actor.thread != access.actor.thread:
         return
-    actor = store.actor.heir or store.actor
-    if actor is access.actor or actor.task_address == 0 or actor.epoch != watch.roster.epoch:
+    # A framework may call watched code again in a child that seemed to have ended, so both may read the store back.
+    _overtake_store(watch, access, location, store, store.actor)
+    if store.actor.heir is not None:
+        _overtake_store(watch, access, location, store, store.actor.heir)
+
+
+def _overtake_store(watch: Watch, access: Access, location: Location, store: Access, actor: Actor) -> None:
+    last = location.last
+    if last is None or actor is access.actor or actor.task_address == 0 or actor.epoch != watch.roster.epoch:
         return
     if tasks.has_finished(actor.real_task()) or watch.calls.is_awaited_by(access.actor, actor):
         return

@@ -1,0 +1,75 @@
+"""Tells from a call's spelling what it does to a file, and which operand names that file."""
+
+import ast
+from ast import Attribute, Call, Constant
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from awaitsan.analysis import syntax
+from awaitsan.plan import FileUse
+
+_WHOLE_FILE = {
+    **dict.fromkeys(("read_text", "read_bytes"), FileUse.READ),
+    **dict.fromkeys(("write_text", "write_bytes"), FileUse.WRITE),
+}
+_MODES = {"r": FileUse.READ, "w": FileUse.WRITE, "w+": FileUse.WRITE, "a": FileUse.APPEND, "a+": FileUse.APPEND}
+_OPENERS = frozenset({"open", "open_file"})
+_TESTS = frozenset({"exists", "isfile", "is_file"})
+_RENAMERS = frozenset({"replace", "rename", "move"})
+_STAGERS = frozenset({"NamedTemporaryFile", "fdopen"})
+_JOBS = {"to_thread": 0, "run_sync": 0, "run_in_executor": 1}  # the position of the function
+NAMES = frozenset({*_WHOLE_FILE, *_OPENERS, *_TESTS, *_RENAMERS, *_STAGERS, *_JOBS})
+
+
+class FileAccess(NamedTuple):
+    use: FileUse
+    path: ast.expr  # an argument, or the owner of a method that is called or passed
+
+
+def access_by(call: Call, modules: Collection[str], other_calls: Iterable[ast.AST]) -> FileAccess | None:
+    """A test for the file stands for the read that it guards, so it counts only in a function that has one."""
+    name, arguments = syntax.last_name(call), call.args
+    if name in _JOBS and len(arguments) > _JOBS[name]:
+        function, arguments = arguments[_JOBS[name]], arguments[_JOBS[name] + 1 :]
+    else:
+        function = call.func
+    access = _access_by(function, arguments, call.keywords, modules)
+    if access is None or access.use is not FileUse.TEST:
+        return access
+    others = (item for item in other_calls if type(item) is Call and syntax.last_name(item) in NAMES - _TESTS)
+    reads = [read for item in others if (read := access_by(item, modules, ())) and read.use is FileUse.READ]
+    is_read = any(ast.dump(read.path) == ast.dump(access.path) for read in reads)
+    return access._replace(use=FileUse.READ) if is_read else None
+
+
+def _access_by(
+    function: ast.expr, arguments: list[ast.expr], keywords: list[ast.keyword], modules: Collection[str]
+) -> FileAccess | None:
+    name, operands = getattr(function, "attr", None) or getattr(function, "id", ""), list(arguments)
+    is_method = type(function) is Attribute and not _is_module(function.value, modules)
+    if type(function) is Attribute and is_method:
+        operands.insert(0, function.value)
+    if name in _STAGERS:
+        return FileAccess(FileUse.STAGE, function)
+    if not operands or any(type(item) is ast.Starred for item in operands[:2]):
+        return None
+    if name in _RENAMERS:  # a string's `replace` takes one more
+        return FileAccess(FileUse.RENAME, operands[1]) if len(operands) == 2 and not keywords else None
+    if name in _TESTS:
+        return FileAccess(FileUse.TEST, operands[0])
+    use = _mode_among(operands[1:], keywords) if name in _OPENERS else _WHOLE_FILE.get(name)
+    return None if use is None else FileAccess(use, operands[0])
+
+
+def _is_module(node: ast.expr, modules: Collection[str]) -> bool:
+    return syntax.spelling(node) in modules or syntax.spelling(node) in ("os.path", "aiofiles.os", "aiofiles.os.path")
+
+
+def _mode_among(arguments: list[ast.expr], keywords: list[ast.keyword]) -> FileUse | None:
+    """None unless the source says that it only reads, rewrites or appends."""
+    match [*arguments[:1], *(item.value for item in keywords if item.arg in ("mode", None))]:
+        case []:
+            return FileUse.READ
+        case [Constant(value=str(mode)), *_]:
+            return _MODES.get(mode.replace("b", "").replace("t", ""))
+    return None
