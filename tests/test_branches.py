@@ -260,3 +260,12 @@ def test_two_tasks_that_wait_for_a_flag_may_both_set_it_on_other_grounds(project
     more = "async def is_refused(self): await work(); return True\n"
     more += "async def ask(self):\n    if await self.is_refused(): self.count = 1"
     assert kinds(project, True, f"while self.count: await asyncio.sleep(0)\n{pause}", more) == []
+
+
+@is_racy_or_not
+def test_a_pool_takes_back_what_it_counted_in_under_an_elif(project, is_racy):
+    steps = ["await work()", "self.count += 1"]
+    handle = "if self.others: link = self.others.pop()\n"
+    handle += f"elif self.count < 2: {'; '.join(steps if is_racy else reversed(steps))}; link = object()\n"
+    handle += "else: raise RuntimeError\nself.others.append(link)"
+    assert set(kinds(project, True, handle)) == ({CHECKED} if is_racy else set())

@@ -1,9 +1,11 @@
 """`--awaitsan-twice`, on suites that make one call at a time."""
 
 import os
+import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -59,6 +61,9 @@ SUITES = {
     "unittest": "class TestIt(unittest.IsolatedAsyncioTestCase):\n"
     "    async def test_it(self):\n        await client.authorise()",
     "asyncio.run": "def test_it():\n    asyncio.run(client.authorise())",
+    "a helper that runs it": "def run(work):\n    return asyncio.run(work)\n"
+    "def test_it():\n    assert run(client.authorise())",
+    "anyio.run": "import anyio\ndef test_it():\n    assert anyio.run(tokens.Client.authorise, client, backend='trio')",
     "fixture": "import pytest_asyncio\n@pytest_asyncio.fixture\nasync def token():\n"
     "    yield await client.authorise()\n"
     "@pytest.mark.asyncio\nasync def test_it(token):\n    assert token",
@@ -248,3 +253,95 @@ def test_a_bug_that_two_benches_show_at_once_is_kept_once(project):
     with ThreadPoolExecutor(2) as threads:
         list(threads.map(lambda bench: campaign.work(bench, int), [Bench(), Bench()]))
     assert (len(campaign.findings), campaign.tally.doubled) == (1, 2)
+
+
+REGISTRY = """
+import asyncio
+
+class Registry:
+    def __init__(self, fetch):
+        self.fetch, self.names, self.lock = fetch, {{}}, {lock}
+
+    async def add(self, name):
+        async with self.lock:
+            if name in self.names:
+                raise {error}(name)
+            self.names[name] = await self.fetch()
+"""
+UNCONFIRMED = "1 race seen but not confirmed"
+
+
+@pytest.mark.parametrize(
+    ("lock", "error", "count", "is_undecided"),
+    [(2, "ValueError", 1, False), (1, "ValueError", 0, False), (2, "RuntimeError", 0, True)],
+)
+def test_a_call_that_is_refused_in_turn_gets_past_its_guard(project, lock, error, count, is_undecided):
+    product = RACY + REGISTRY.format(lock=f"asyncio.Semaphore({lock})", error=error)
+    run = run_suite(project, product, ASYNC + "names = tokens.Registry(fetch); await names.add(1)", "--awaitsan-twice")
+    assert (len(project.findings()), UNCONFIRMED in run.stdout) == (count, is_undecided), run.stdout
+
+
+@pytest.mark.parametrize("has_a_plain_test", [True, False])
+def test_calls_that_fail_in_turn_leave_room_for_other_tests(project, has_a_plain_test):
+    tests = f"@pytest.mark.parametrize('n', range({3 + has_a_plain_test}))\n" + ASYNC.replace("()", "(n)")
+    tests += "await asyncio.sleep(0.3 * (n == 3))\n    last = AsyncMock(side_effect=[1] * (1 + n // 3))\n"
+    tests += "    own = tokens.Client(fetch)\n    await tokens.use(own, last)"
+    product = RACY + "async def use(client, last):\n    await client.authorise()\n    await last()\n"
+    run = run_suite(project, product, tests, "--awaitsan-twice")
+    assert (len(project.findings()), UNCONFIRMED in run.stdout) == (has_a_plain_test, not has_a_plain_test), run.stdout
+
+
+CLAIM = """
+class Jobs:
+    count = 0
+
+    async def run(self, store):
+        if await store.claim() or {}:
+            count = self.count
+            await store.write()
+            self.count = count + 1
+"""
+FAKE_STORE = """
+class Store:
+    is_taken = False
+    async def read(self): return self.is_taken
+    async def write(self): self.is_taken = True
+    async def claim(self):
+        if await self.read():
+            return False
+        await self.write()
+        return True
+"""
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_a_fake_that_is_made_of_others_stays_one_operation(project, is_racy):
+    test = FAKE_STORE + ASYNC + "jobs, store = tokens.Jobs(), Store()\n    await jobs.run(store)"
+    run = run_suite(project, RACY + CLAIM.format(is_racy), test, "--awaitsan-twice")
+    assert [finding["state"] for finding in project.findings()] == ["Jobs.count"] * is_racy, run.stdout
+
+
+def test_a_twin_that_is_held_goes_on_while_the_clock_is_frozen(project):
+    locked = RACY.replace("None\n", "None\n        self.lock = asyncio.Lock()\n", 1)
+    locked += "async def use(client):\n    async with client.lock:\n        await client.authorise()\n"
+    test = ASYNC + "with unittest.mock.patch('time.monotonic', lambda: 5.0):\n        await tokens.use(client)"
+    assert "1 suspended and 1 contended" in run_suite(project, locked, test, "--awaitsan-twice").stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
+def test_no_process_that_a_hook_starts_is_left(project):
+    hooks = """
+        import subprocess
+
+        def pytest_configure(config):
+            config.server = subprocess.Popen(["sleep", "60"])
+            print(config.server.pid, file=open("pids", "a"), flush=True)
+
+        def pytest_unconfigure(config):
+            config.server.kill()
+            config.server.wait()
+    """
+    project.write("conftest.py", hooks)
+    run_suite(project, SAFE, SUITES["await"], "--awaitsan-twice")
+    commands = [Path("/proc", pid, "cmdline") for pid in (project.root / "pids").read_text().split()]
+    assert [command.exists() and bool(command.read_bytes()) for command in commands] == [False, False]

@@ -165,12 +165,16 @@ class Scheduling:
                 tell(listener.result_copied, source, destination, tasks.running_coroutine())
 
 
-def _hold_back(loop: Any, task: Any, is_over: IsOver, resume: Callable[[], object], rounds: int = 0) -> Any:
+def _hold_back(
+    loop: Any, task: Any, is_over: IsOver, resume: Callable[[], object], rounds: int = 0, before: float = 0
+) -> Any:
     """In slices, so that a cancellation does not have to wait. At first in rounds, to stay in step with other tasks."""
     if task.cancelling() or is_over():
         return resume()
-    again = loop.call_soon if rounds < _QUICK_ROUNDS else functools.partial(loop.call_later, _SLICE)
-    return again(_hold_back, loop, task, is_over, resume, rounds + 1)
+    now = loop.time() if rounds >= _QUICK_ROUNDS - 1 else before
+    is_quick = rounds < _QUICK_ROUNDS or now == before  # no timer fires while a test has frozen the clock
+    again = loop.call_soon if is_quick else functools.partial(loop.call_later, _SLICE)
+    return again(_hold_back, loop, task, is_over, resume, rounds + 1, now)
 
 
 async def hold_back_trio_task(is_over: IsOver | None, result: object) -> object:

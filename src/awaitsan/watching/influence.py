@@ -192,7 +192,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     cuts = bool(then.site.plan.flags & plan.CUTS) and stamp.source.is_measured
     cuts &= then.site.function is stamp.source.function and not stamp.is_dropped
     has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
-    reserved = governed and _has_reserved(stamp)
+    reserved = governed and _has_reserved(stamp, influences)
     flow = Flow(
         has_suspended, derived, governed, waited, awaited, handed, polled, follows, reserved, cuts, is_idle, queued
     )
@@ -272,9 +272,16 @@ def rests_on_other_stamps(stamp: Stamp) -> bool:
     return stamp.call is not None and (stamp.call.has_reserved or is_tested_argument)
 
 
-def _has_reserved(stamp: Stamp) -> bool:
+def _has_reserved(stamp: Stamp, influences: Influences) -> bool:
+    """In the same test or, for a pool that it found empty, in another of that step that also governs the act."""
     beside = stamp.call.stamps if stamp.call is not None and stamp.call.has_reserved else None
-    return any(other.is_reserved and _statement_of(other) == _statement_of(stamp) for other in beside or ())
+    holder = influence_at(stamp.source, stamp.frame, influences)
+    guards = holder.guards if holder is not None and stamp.site.reads_shape else 0
+    return any(
+        _statement_of(other) == _statement_of(stamp) or (other.step == stamp.step and other.source.bit & guards)
+        for other in beside or ()
+        if other.is_reserved
+    )
 
 
 def was_read_by_the_callee(passed: Stamp) -> bool:

@@ -95,7 +95,7 @@ def _handles(frame: FrameType, line: int, names: set[str]) -> bool:
     return any(first <= line <= last and names.intersection(named) for first, last, named in function.plan.handlers)
 
 
-def _is_on_purpose(innermost: TracebackType) -> bool:
+def is_on_purpose(innermost: TracebackType) -> bool:
     code, line = innermost.tb_frame.f_code, innermost.tb_lineno or 0
     function = function_in(code)
     if function is None or code.co_code[innermost.tb_lasti] != _RAISE:
@@ -120,4 +120,4 @@ def describe_error(
     passed = [(entry.tb_frame, entry.tb_lineno) for entry in entries if function_in(entry.tb_frame.f_code)]
     frames = [*passed, *_frames_above(catcher, actor)]
     names = {kind.__name__ for kind in type(error).__mro__ if kind not in _CATCH_ALL}
-    return FailedUse(failure, _is_on_purpose(entries[-1]), any(_handles(*frame, names) for frame in frames)), places
+    return FailedUse(failure, is_on_purpose(entries[-1]), any(_handles(*frame, names) for frame in frames)), places

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -58,7 +59,13 @@ class Bench:
         environment.pop("_AWAITSAN_RUN", None)
         with (self._folder / "log").open("wb") as log:
             return subprocess.Popen(
-                command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                command,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
 
     def ask(self, order: Record) -> Record:
@@ -96,6 +103,9 @@ class Bench:
                 process.wait(_SECONDS_TO_STOP if hasattr(os, "fork") else 0.1)
             process.kill()
             process.wait()
+            if sys.platform != "win32":
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGTERM)  # what conftest's hooks started, since none ends it
             (self._folder / "stop").unlink()
 
     def close(self) -> None:

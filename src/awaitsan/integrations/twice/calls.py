@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import AbstractAsyncContextManager, nullcontext
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, Protocol
 
 from awaitsan.backends.patching import after, around, when_imported
@@ -24,7 +24,7 @@ class Director(Protocol):
     is_pair: bool
 
     def is_chosen(self, call: str) -> bool: ...
-    def should_suspend(self, fake: str) -> bool: ...
+    def should_suspend(self, fake: str, caller: FrameType | None) -> bool: ...
     def blocking_call(self) -> str | None: ...
     def twins_for(self, make: Make) -> list[Make]: ...
     def may_start(self, twin: int) -> bool: ...
@@ -53,7 +53,7 @@ class _Suspension:
 
 
 def as_if_real(fake: str) -> Awaitable[None]:
-    return _Suspension(director is not None and director.should_suspend(fake))
+    return _Suspension(director is not None and director.should_suspend(fake, sys._getframe(1).f_back))
 
 
 async def double(make: Make) -> Any:

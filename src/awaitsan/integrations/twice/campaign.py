@@ -35,6 +35,7 @@ class Tally:
     not_repeatable: int = 0
     untried: int = 0
     shared_sessions: list[str] = field(default_factory=list)
+    undecided: dict[str, str] = field(default_factory=dict)  # the test of each race that could not be compared
     coverage: list[Record] = field(default_factory=list)
 
 
@@ -47,6 +48,8 @@ class Campaign:
         self._root, self._known = root, known
         self._deadline = float("inf") if seconds is None else system.monotonic() + seconds
         self._tries: Counter[str] = Counter()
+        self._refunds: Counter[str] = Counter()
+        self._decided: set[str] = set()  # findings that were compared with calls in turn
         self._echoes: set[str] = set()  # findings whose cause another has shown
         self._lock = Lock()
 
@@ -99,8 +102,14 @@ class Campaign:
         in_turn = [
             bench.ask(order | {"at_once": False, "reversed": way}) for way in (False, True)[: 1 + (PAIR in call)]
         ]
-        if all(outcome.get("errors", 1) for outcome in in_turn):
-            return  # calls that do not work in turn were not meant to be made again
+        skips_a_guard = in_turn[0].get("is_second_refused") and not at_once.get("errors", 1) and PAIR not in call
+        if all(outcome.get("errors", 1) for outcome in in_turn) and not skips_a_guard:
+            self._leave_undecided(findings, subject, windows)  # such calls may not be meant to be made again
+            return
+        with self._lock:
+            for finding in findings:
+                self._decided.add(finding.fingerprint)
+                self.tally.undecided.pop(finding.fingerprint, None)
         anyway = {record["fingerprint"] for outcome in in_turn for record in outcome.get("findings", ())}
         causes: set[str] = set()
         for finding in findings:
@@ -114,6 +123,15 @@ class Campaign:
                 proof = {"call": described, "at_once": outcomes[0], "in_turn": outcomes[1]}
                 proof_of_test = {**proof, "suspended": sorted(at_once["fakes"]), "test": subject.test}
                 self._keep(replace(finding, _proof=proof_of_test), subject, windows)
+
+    def _leave_undecided(self, findings: list[Finding], subject: Subject, windows: list[str]) -> None:
+        """Other tests get to try in its stead."""
+        with self._lock:
+            for fingerprint in {finding.fingerprint for finding in findings} - self._decided:
+                self.tally.undecided.setdefault(fingerprint, subject.test)
+            for window in windows:
+                self._refunds[window] += 1
+                self._tries[window] -= self._refunds[window] <= TESTS_FOR_ONE_WINDOW
 
     def _keep(self, finding: Finding, subject: Subject, windows: list[str]) -> None:
         with self._lock:

@@ -3,13 +3,15 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from types import FrameType
 from typing import Any
 
 from awaitsan.backends.scheduling import IsOver
 from awaitsan.finding import Finding, Record
 from awaitsan.integrations.twice.calls import Make
 from awaitsan.integrations.twice.noting import PAIR, Notes
-from awaitsan.integrations.twice.outcomes import Ending, errors_of, results_of
+from awaitsan.integrations.twice.outcomes import Ending, errors_of, raised_on_purpose_in, results_of
+from awaitsan.loading.scope import is_test_code
 from awaitsan.ordering.provoke import has_just_woken_on_trio
 from awaitsan.report.wording import plural
 from awaitsan.rules.case import READS, UNKNOWN, Op, Token
@@ -19,7 +21,7 @@ from awaitsan.stores.places import Place
 from awaitsan.stores.rows import Mutation
 from awaitsan.system import monotonic
 from awaitsan.watching.records import Access, Actor, Location, Stamp
-from awaitsan.watching.sites import SUSPENDED, Site
+from awaitsan.watching.sites import SUSPENDED, Site, function_in
 
 _LONGEST_HOLD = 0.5
 # If no watched code has run for this long, the other twin is waiting for this one, as it would be behind a lock.
@@ -43,6 +45,7 @@ class Experiment(Notes):
         self._entered: dict[str, dict[Actor, Stamp]] = {}  # by the start of a window
         self._released: set[str] = set()
         self._fakes: Counter[str] = Counter()
+        self._suspended_in: set[FrameType] = set()
         self._written: dict[str, list[tuple[Op, Token]]] = {}
         self._findings: list[Finding] = []
 
@@ -66,9 +69,17 @@ class Experiment(Notes):
         """The second of a pair waits until the first is inside its window."""
         return not (twin and self.is_pair) or bool(self._entered) or monotonic() > self._began + _LONGEST_HOLD
 
-    def should_suspend(self, fake: str) -> bool:
+    def should_suspend(self, fake: str, caller: FrameType | None) -> bool:
+        """Only once for a fake that is made of others, or its steps would no longer be one operation."""
         self._fakes[fake] += self.is_running
-        return self.is_running
+        whole = None
+        while caller is not None and is_test_code(self.relative_path(caller.f_code.co_filename)):
+            whole, caller = caller, caller.f_back
+        if whole is None or caller is None or function_in(caller.f_code) is None:  # the product did not call it
+            return self.is_running
+        has_suspended = whole in self._suspended_in
+        self._suspended_in.add(whole)
+        return self.is_running and not has_suspended
 
     def begin(self) -> None:
         self.is_running, self._began = True, monotonic()
@@ -85,7 +96,10 @@ class Experiment(Notes):
     def end(self, endings: list[Ending]) -> Any:
         self.is_running = False
         results = errors_of(endings[::-1] if self._is_reversed else endings) if self.is_pair else results_of(endings)
-        self._tell(self.outcome(results) | {"errors": sum(item.error is not None for item in endings)})
+        refuser = raised_on_purpose_in(endings[1]) if endings[0].error is None else None
+        is_refused = refuser is not None and not is_test_code(self.relative_path(refuser))
+        errors = sum(item.error is not None for item in endings)
+        self._tell(self.outcome(results) | {"errors": errors, "is_second_refused": is_refused})
         if self.is_in_test or endings[0].error is not None:
             raise Doubled
         return endings[0].result  # a fixture has to reach its `yield`, or it would not clean up
@@ -141,8 +155,10 @@ class Experiment(Notes):
 
 
 async def _wait(is_over: IsOver) -> None:
+    loop, asked_at = asyncio.get_running_loop(), None
     while not is_over():
-        await asyncio.sleep(_SLICE)
+        before, asked_at = asked_at, loop.time()
+        await asyncio.sleep(0 if before in (None, asked_at) else _SLICE)  # no timer fires while the clock is frozen
 
 
 def _is_inside(actor: Actor, entered: dict[Actor, Stamp]) -> bool:

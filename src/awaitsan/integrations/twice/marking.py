@@ -5,6 +5,7 @@ A marked call stays as it was, beside a branch that only an experiment takes.
 
 import ast
 import copy
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -15,14 +16,15 @@ CALLS = "@awaitsan"  # no name of the program's can be spelt so
 _SET_UP = frozenset({"asyncSetUp", "setUp", "setup_method", "setUpAsync"})
 _NOT_WORK = frozenset({"sleep", "wait", "checkpoint", "wait_all_tasks_blocked", "timeout", "Lock", "TaskGroup"})
 _NOT_WORK |= {"create_task_group", "open_nursery"}
-_RUNNERS = frozenset({"run", "run_until_complete"})
+_RUNNER = re.compile(r"(asyncio|uvloop)\.(.*\.)?run|(.*\.)?run_until_complete")
+_OWN_RUNNER = re.compile(r"(self\.)?_?(a?run|run_(async|sync|coro|coroutine)|async_run|sync)")  # a suite's helper
 _BOUND_TO_ITS_FRAME = (ast.Await, ast.Yield, ast.YieldFrom, ast.NamedExpr)
 
 
 def mark(tree: ast.Module, path: str) -> None:
     for function, is_caller in _functions(tree.body, False):
         if is_caller:
-            marker = _Calls(path)
+            marker = _Calls(path, isinstance(function, ast.FunctionDef))
             function.body = [built for node in function.body for built in marker.statements(node)]
         elif isinstance(function, ast.AsyncFunctionDef) and not _can_suspend(function):
             start = ast.get_docstring(function, clean=False) is not None
@@ -81,8 +83,8 @@ def _can_be_repeated(node: ast.expr) -> bool:
 
 
 class _Calls(ast.NodeTransformer):
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, is_plain: bool) -> None:
+        self._path, self._is_plain = path, is_plain
 
     def statements(self, node: ast.stmt) -> list[ast.stmt]:
         built = self.visit(node)
@@ -94,7 +96,7 @@ class _Calls(ast.NodeTransformer):
     def _is_chosen(self, node: ast.expr) -> ast.expr:
         return _call("is_chosen", ast.Constant(f"{self._path}:{node.lineno}:{node.col_offset}"))
 
-    def _doubled(self, name: str, node: ast.expr) -> ast.expr:
+    def _doubled(self, name: str, node: ast.expr) -> ast.Call:
         nothing = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
         return _call(name, ast.Lambda(nothing, copy.deepcopy(node)))
 
@@ -110,12 +112,20 @@ class _Calls(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
-        is_runner = syntax.last_name(node) in _RUNNERS and syntax.spelling(node.func).startswith(
-            ("asyncio.", "uvloop.")
-        )
-        if len(node.args) == 1 and (is_runner or syntax.last_name(node) == "run_until_complete"):
+        callee = syntax.spelling(node.func)
+        if callee in ("anyio.run", "trio.run") and node.args and all(map(_can_be_repeated, node.args)):
+            return self._either_run(node)
+        if len(node.args) == 1 and (_RUNNER.fullmatch(callee) or (self._is_plain and _OWN_RUNNER.fullmatch(callee))):
             node.args = [self._either(node.args[0])]
         return node
+
+    def _either_run(self, node: ast.Call) -> ast.expr:
+        """These take a function and its arguments, and no coroutine."""
+        if isinstance(node.args[0], ast.Starred):
+            return node
+        double = self._doubled("double", ast.Call(node.args[0], node.args[1:], []))
+        doubled = ast.Call(node.func, [double.func, *double.args], node.keywords)
+        return _placed(ast.IfExp(self._is_chosen(node), copy.deepcopy(doubled), node), node)
 
     def visit_AsyncWith(self, node: ast.AsyncWith) -> list[ast.stmt]:
         """Only its first manager: a later one may use those before."""

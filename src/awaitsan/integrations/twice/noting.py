@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from awaitsan.integrations.twice.calls import Make
@@ -76,7 +77,7 @@ class Notes(Observer):
         self.current = f"{call}:{self._runs[call]}"
         return False
 
-    def should_suspend(self, fake: str) -> bool:
+    def should_suspend(self, fake: str, caller: FrameType | None) -> bool:
         return False
 
     def blocking_call(self) -> str | None:

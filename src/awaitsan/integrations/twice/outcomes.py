@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from awaitsan.finding import Record
 from awaitsan.report.wording import plural
+from awaitsan.watching.tracebacks import is_on_purpose
 
 _SCALARS = (int, float, str, bytes, bool, type(None))
 _DEEPEST = 4
@@ -34,6 +35,16 @@ def results_of(endings: list[Ending]) -> str:
     if type(first) in (*_SCALARS, tuple, list, dict) or not is_alike:
         return "both return equal values" if is_alike else "they return different values"
     return "they return two objects"
+
+
+def raised_on_purpose_in(ending: Ending) -> str | None:
+    """The file whose `raise` refused the call. RuntimeError and AssertionError say that it was misuse."""
+    entry = None if ending.error is None else ending.error.__traceback__
+    if entry is None or type(ending.error) in (RuntimeError, AssertionError):
+        return None
+    while entry.tb_next is not None:
+        entry = entry.tb_next
+    return entry.tb_frame.f_code.co_filename if is_on_purpose(entry) else None
 
 
 def errors_of(endings: list[Ending]) -> str:

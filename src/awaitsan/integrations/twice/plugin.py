@@ -134,6 +134,9 @@ class Doubling:
             lines.append(
                 f"{tests} cannot be doubled, as every call gets one database session: {tally.shared_sessions[0]}"
             )
+        if tally.undecided:
+            races, test = plural(len(tally.undecided), "race"), min(tally.undecided.values())
+            lines.append(f"{races} seen but not confirmed, as the doubled call fails in turn too: {test}")
         line = f"{plural(tally.doubled, 'call')} doubled"
         line += f"; {tally.not_repeatable:,} could not be made again" * bool(tally.not_repeatable)
         line += f"; {plural(tally.untried, 'test')} left untried" * bool(tally.untried)
