@@ -373,11 +373,16 @@ def test_a_tasks_error_is_not_blamed_on_the_scheduler_that_it_passes(project):
     source = """
         import trio
 
+        class State:
+            key = 0
+
         async def fail():
+            key = State.key
             await trio.sleep(0)
-            {}[0]
+            {}[key]
 
         async def main():
+            State.key = 1
             try:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(fail)
