@@ -269,3 +269,47 @@ def test_a_pool_takes_back_what_it_counted_in_under_an_elif(project, is_racy):
     handle += f"elif self.count < 2: {'; '.join(steps if is_racy else reversed(steps))}; link = object()\n"
     handle += "else: raise RuntimeError\nself.others.append(link)"
     assert set(kinds(project, True, handle)) == ({CHECKED} if is_racy else set())
+
+
+@is_racy_or_not
+def test_a_call_that_failed_has_left_nothing_in_its_client(project, is_racy):
+    more = """
+        class Client:
+            async def send(self, count):
+                await work()
+                raise LookupError
+            async def fetch(self, *_):
+                await work()
+                return 7
+        client = Client()
+    """
+    note = "await self.client.fetch(self.count)\n    " * is_racy
+    handle = f"try:\n    {note}await self.client.send(self.count)\n"
+    handle += "except LookupError:\n    self.count = await self.client.fetch()"
+    assert kinds(project, True, handle, more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+def test_a_helper_may_note_a_failure(project, is_racy):
+    more = """
+        async def fail(self):
+            await work()
+            raise ValueError
+        def give_up(self):
+            self.count = 1
+    """
+    handle = "if not self.count:\n    try: await self.fail()\n    except ValueError: "
+    handle += "pass\n    self.give_up()" if is_racy else "self.give_up()"
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "if self.count < 9:\n    self.count += 1\n    if not self.others:",
+        "if len(self.others) < 1:\n  if self.count < 9:\n        self.count += 1",
+    ],
+)
+@is_racy_or_not
+def test_a_count_of_something_else_reserves_nothing(project, tests, is_racy):
+    assert kinds(project, is_racy, f"{tests}\n        GAP\n        self.others.append(1)") == [CHECKED] * is_racy

@@ -376,20 +376,28 @@ def test_a_tasks_error_is_not_blamed_on_the_scheduler_that_it_passes(project):
         class State:
             key = 0
 
+        state = State()
+
         async def fail():
-            key = State.key
+            key = state.key
             await trio.sleep(0)
             {}[key]
 
         async def main():
-            State.key = 1
             try:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(fail)
-            except* Exception:
-                pass
+            except* KeyError:
+                state.key = 1
 
         trio.run(main)
     """
     project.watch(source, "--include", "trio")
     assert project.findings() == []
+
+
+@is_racy_or_not
+def test_what_was_set_up_before_the_await_is_not_half_set_up(project, is_racy):
+    steps = ["await work()", "self.table = {0: 0}"]
+    handle = "if not self.count:\n    self.count = 1\n    " + "\n    ".join(steps if is_racy else reversed(steps))
+    assert kinds(project, True, handle + f"\nelse: self.table[{0 if is_racy else 1}]") == [FAILED] * is_racy

@@ -189,3 +189,49 @@ def test_a_thread_does_not_race_with_the_loop_that_it_runs(project, is_racy):
         on_a_thread(run)
     """)
     assert [finding["kind"] for finding in project.findings()] == [LOST] * is_racy
+
+
+ONLY_THE_FIRST = "if self.items and self.items.pop() and not self.count:\n    "
+
+
+@is_racy_or_not
+def test_a_job_that_its_task_gave_up_on_is_a_rival(project, is_racy):
+    handle = f"{ONLY_THE_FIRST}with contextlib.suppress(TimeoutError):\n"
+    handle += f"        await asyncio.wait_for(self.in_a_thread(1), {0.02 if is_racy else 9})\n"
+    handle += "    await asyncio.sleep(0.4); self.count = 2"
+    assert kinds(project, True, handle, JOB.format("self.count = count")) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "start",
+    [
+        "asyncio.run(self.mark())",
+        "self.pool.submit(self.put, 0, 0, 5).result()",
+        "self.loop.call_soon_threadsafe(self.put, 0, 0, 5)",
+    ],
+)
+def test_what_a_job_starts_is_no_rival_of_it(project, start, is_racy):
+    more = JOB.format(f"{'pass' if is_racy else start}; time.sleep(0.1); self.count = 7")
+    more += "    async def mark(self): self.count = 5"
+    handle = f"self.loop = asyncio.get_running_loop()\n{ONLY_THE_FIRST}await self.in_a_thread(1)\n"
+    handle += "else: self.count = 3" * is_racy
+    assert kinds(project, True, handle, more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_a_job_may_be_given_the_container_that_it_fills(project, is_racy):
+    more = "def fill(self, table, key, value):\n    time.sleep(0.1)\n    table[key] = value"
+    value = "self.table.get(1, 0) + 1" if is_racy else "1"
+    handle = f"await asyncio.get_running_loop().run_in_executor(None, self.fill, self.table, 1, {value})"
+    assert kinds(project, True, handle, more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+def test_a_job_keeps_its_reads_past_a_future_of_its_own(project, is_racy):
+    more = "def job(self, turn):\n    with turn:\n        count = self.count; time.sleep(0.05)\n"
+    more += (
+        "        concurrent.futures.Future().set_running_or_notify_cancel(); time.sleep(0.1); self.count = count + 1\n"
+    )
+    more += f"turn = {'contextlib.nullcontext' if is_racy else 'threading.Lock'}()"
+    assert kinds(project, True, "await asyncio.to_thread(self.job, self.turn)", more) == [LOST] * is_racy

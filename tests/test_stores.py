@@ -194,6 +194,26 @@ IN_FILES = {
         "if n == 1:;     done = [load()];     await asyncio.gather(add(done, 1), add(done, 2))",
         False,
     ),
+    "each child makes its own from it": (
+        "async def add(done, key):;     await asyncio.sleep(0);     save(len([*done, key])); "
+        "if n == 1:;     done = [load()];     await asyncio.gather(add(done, 1), add(done, 2))",
+        True,
+    ),
+    "tested again": ("v = path.read_text(); await both(); path.write_text(v + '1' if path.exists() else '')", True),
+    "filled on a miss": (
+        "path = pathlib.Path('f'); hit = path.exists(); v = path.read_text() if hit else str(await both()); "
+        "if not hit:;     path.write_text(v)",
+        False,
+    ),
+    "logged before a rename": (
+        "pathlib.Path(str(n)).write_text('1'); v = load(); await both(); with open('log', 'a') as f:; "
+        "    f.write(str(v)); os.replace(str(n), path)",
+        False,
+    ),
+    "read later than it was asked for": (
+        "read = asyncio.to_thread(path.read_text); await both(); path.write_text(await read + '1')",
+        False,
+    ),
     "anyio": (
         "path = anyio.Path('f'); await path.touch(); v = await path.read_text(); await both(); "
         "await path.write_text(v + '1')",
@@ -212,8 +232,31 @@ def test_files(project, name):
     body, is_racy = IN_FILES[name]
     assert found(project, FILES, body) == [(LOST, "file path")] * is_racy
     for finding in project.findings():
-        assert "work" in [frame["function"] for frame in (finding["then"], *finding["then"]["stack"])]
+        assert "work" in [frame["function"].partition(".")[0] for frame in (finding["then"], *finding["then"]["stack"])]
     assert "secret" not in (project.root / "out.jsonl").read_text()
+
+
+def test_what_is_given_to_a_method_called_move_is_not_asked_anything(project):
+    source = """
+        import asyncio
+
+        class Loud(type):
+            def __getattribute__(cls, name):
+                print(name)
+                return super().__getattribute__(name)
+
+        class Piece(metaclass=Loud):
+            __module__ = property(print)
+
+            def move(self, other):
+                pass
+
+        async def main():
+            Piece().move(Piece())
+
+        asyncio.run(main())
+    """
+    assert project.watch(source) == ""
 
 
 def test_a_client_that_cannot_be_hooked_is_named_and_runs(project):

@@ -176,6 +176,7 @@ class FunctionPlan(NamedTuple):
     busy: Sources  # tests whose branch does more than wait and store a constant
     joined: Sources  # awaits of what others can wait for too, with no work of its own after them
     awaited_at_once: Sources  # calls that stand under an `await`
+    in_handler: Sources  # calls under an `except`
     replaced: Sources  # by their own next run, in a loop
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     wait_lines: Mapping[Sources, tuple[int, int]]
@@ -186,7 +187,7 @@ class FunctionPlan(NamedTuple):
     handlers: tuple[
         tuple[int, int, tuple[str, ...]], ...
     ]  # the lines of each `try` body, and the errors it names or "*"
-    writes: tuple[str, ...]  # the names that it, or what it calls in its module, writes
+    writes: Mapping[str, int]  # the names that it or its callees in the module write, and up to which line
     points: tuple[Point, ...]
     sites: tuple[SitePlan, ...]
 

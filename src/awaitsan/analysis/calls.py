@@ -26,6 +26,7 @@ class CallFlow(ComparisonFlow):
             sources = self.value(node.value, plan.DEREFERENCED)
             own = self.source(node, "call")
             self.point(node, own, None, (), self.to_any_parameter(self.derived(sources)))  # it was made earlier
+            self.facts.awaited_at_once |= own
             self.facts.handed |= self.contents(syntax.spelling(node.value))
             self.lend(sources)
         work = _unwrapped(node.value)
@@ -106,11 +107,13 @@ class CallFlow(ComparisonFlow):
         if function in vocabulary.INSPECTORS:
             return given
         if _is_local_call(node):
-            self.facts.called.add(name)
+            self.note_reachable(self.facts.called, name)
         self._note_passed(node, given | self.guards)
         self._note_work(node, owner, given)
         bit = self.source(node, "call")
         self.name_source(name, bit)
+        if self.context & plan.IN_HANDLER:
+            self.facts.in_handler |= bit
         if name == "result" and type(callee) is Attribute and self._is_shared(callee.value):
             self.joined |= bit
         if given and not awaited and function not in vocabulary.CONSUMERS and name not in vocabulary.BUILTIN_METHODS:

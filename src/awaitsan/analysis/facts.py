@@ -61,6 +61,7 @@ class FunctionFacts:
     busy: Sources = 0
     joined: Sources = 0
     awaited_at_once: Sources = 0
+    in_handler: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     gates: dict[Sources, int] = field(default_factory=dict)
@@ -77,8 +78,9 @@ class FunctionFacts:
     read_back: dict[ast.AST, tuple[SiteFacts, int]] = field(default_factory=dict)  # stores, each with a line that reads
     searched: dict[ast.AST, ast.expr] = field(default_factory=dict)  # by each `in`, the container that it looks in
     predicates: dict[ast.AST, Sources] = field(default_factory=dict)  # by each await of a condition's `wait_for`
-    written: set[str] = field(default_factory=set)
-    called: set[str] = field(default_factory=set)
+    # Names, each with the last line from which a run can still come to such a write or call.
+    written: dict[str, int] = field(default_factory=dict)
+    called: dict[str, int] = field(default_factory=dict)
     # The rest are by statement.
     evaluated: dict[ast.AST, Sources] = field(default_factory=dict)  # by a statement that is repeated
     operands: dict[ast.AST, Sources] = field(default_factory=dict)

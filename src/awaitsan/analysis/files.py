@@ -2,17 +2,18 @@
 
 import ast
 from ast import Attribute, Call, Constant
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from awaitsan.analysis import syntax
+from awaitsan.analysis.facts import FunctionFacts
 from awaitsan.plan import FileUse
 
 _WHOLE_FILE = {
     **dict.fromkeys(("read_text", "read_bytes"), FileUse.READ),
     **dict.fromkeys(("write_text", "write_bytes"), FileUse.WRITE),
 }
-_MODES = {"r": FileUse.READ, "w": FileUse.WRITE, "w+": FileUse.WRITE, "a": FileUse.APPEND, "a+": FileUse.APPEND}
+_MODES = {"r": FileUse.READ, "w": FileUse.WRITE, "w+": FileUse.WRITE, "a": FileUse.APPEND}
 _OPENERS = frozenset({"open", "open_file"})
 _TESTS = frozenset({"exists", "isfile", "is_file"})
 _RENAMERS = frozenset({"replace", "rename", "move"})
@@ -26,20 +27,25 @@ class FileAccess(NamedTuple):
     path: ast.expr  # an argument, or the owner of a method that is called or passed
 
 
-def access_by(call: Call, modules: Collection[str], other_calls: Iterable[ast.AST]) -> FileAccess | None:
+def access_by(call: Call, modules: Collection[str], facts: FunctionFacts) -> FileAccess | None:
     """A test for the file stands for the read that it guards, so it counts only in a function that has one."""
-    name, arguments = syntax.last_name(call), call.args
-    if name in _JOBS and len(arguments) > _JOBS[name]:
-        function, arguments = arguments[_JOBS[name]], arguments[_JOBS[name] + 1 :]
-    else:
-        function = call.func
-    access = _access_by(function, arguments, call.keywords, modules)
+    access = _access_in(call, modules, facts)
     if access is None or access.use is not FileUse.TEST:
         return access
-    others = (item for item in other_calls if type(item) is Call and syntax.last_name(item) in NAMES - _TESTS)
-    reads = [read for item in others if (read := access_by(item, modules, ())) and read.use is FileUse.READ]
+    others = (item for item in facts.points if type(item) is Call and syntax.last_name(item) in NAMES)
+    reads = [read for item in others if (read := _access_in(item, modules, facts)) and read.use is FileUse.READ]
     is_read = any(ast.dump(read.path) == ast.dump(access.path) for read in reads)
-    return access._replace(use=FileUse.READ) if is_read else None
+    return access if is_read else None
+
+
+def _access_in(call: Call, modules: Collection[str], facts: FunctionFacts) -> FileAccess | None:
+    position = _JOBS.get(syntax.last_name(call))
+    if position is None:
+        return _access_by(call.func, call.args, call.keywords, modules)
+    runs_now = call in facts.points and facts.points[call].bit & facts.awaited_at_once
+    if not runs_now or len(call.args) <= position:
+        return None
+    return _access_by(call.args[position], call.args[position + 1 :], call.keywords, modules)
 
 
 def _access_by(

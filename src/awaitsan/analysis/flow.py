@@ -190,10 +190,11 @@ class FunctionFlow(LoopFlow):
             self._note_fallback(test)
         paths = [self.explore(partial(self._resume, [body], node.orelse), test)]
         interrupted = [self.stay(), Path(body.bindings, body.aged, 0, True)]
+        failed = [self.stay(), Path(_left_by_a_failure(node.body, body.bindings), body.aged, 0, True)]
         for handler in node.handlers:
             self.context |= plan.IN_HANDLER
             unrelated = 0 if handler in goes_on else self.enclosing & ~self.exited  # it leaves because of the error
-            paths.append(self.explore(partial(self._resume, interrupted, handler.body), test))
+            paths.append(self.explore(partial(self._resume, failed, handler.body), test))
             self.context, self.exited = outer, self.exited & ~unrelated
             for name in given_constants(handler.body):
                 paths[-1].bindings[name] = paths[-1].bindings.get(name, 0) | self.whole_bits(test)
@@ -245,3 +246,10 @@ class FunctionFlow(LoopFlow):
         if case.guard:
             self.enclosing |= self.test(case.guard)
         return self.block(case.body)
+
+
+def _left_by_a_failure(body: list[ast.stmt], bindings: dict[str, int]) -> dict[str, int]:
+    """A lone call that has failed has put nothing into its object."""
+    if len(body) == 1 and isinstance(body[0], (ast.Expr, ast.Return, ast.Assign)):
+        return {name: sources for name, sources in bindings.items() if "." not in name}
+    return bindings

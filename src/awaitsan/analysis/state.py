@@ -145,9 +145,12 @@ class FlowState:
             key = name, getattr(self.statement, "lineno", 0)
             table[key] = table.get(key, 0) | stale
 
+    def note_reachable(self, table: dict[str, int], name: str) -> None:
+        table[name] = max(table.get(name, 0), getattr(self.loop or self.statement, "end_lineno", 0))
+
     def note_write(self, text: str, data: int) -> None:
         name = plan.state_name(text)
-        self.facts.written.add(name)
+        self.note_reachable(self.facts.written, name)
         self.facts.threaded |= data & self.interrupted
         reported = self.facts.handed | self.facts.lent
         self.collect(reported & self.facts.named.get(name, 0))

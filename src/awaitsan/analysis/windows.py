@@ -48,9 +48,16 @@ class ModuleReach:
 
     def add(self, scope: Scope, facts: FunctionFacts) -> None:
         """Every function is added before anything is asked."""
-        self._writes[scope.name] |= facts.written
-        self._callees[scope.name] |= facts.called
+        self._writes[scope.name].update(facts.written)
+        self._callees[scope.name].update(facts.called)
         self._results[scope.name].update([name for name, bits in facts.named.items() if bits & facts.returned])
+
+    def writes_of(self, facts: FunctionFacts) -> dict[str, int]:
+        last_lines = dict(facts.written)
+        for callee, line in sorted(facts.called.items()):
+            for name in sorted(self.written.of(callee, _DEEPEST_CALL - 1)) if len(last_lines) < _MOST_NAMES else ():
+                last_lines[name] = max(last_lines.get(name, 0), line)
+        return last_lines
 
     def windows(self, scope: Scope, facts: FunctionFacts) -> list[WindowPlan]:
         """Of a function that can suspend."""

@@ -15,6 +15,7 @@ from awaitsan.backends.tasks import TASK_CLASSES, coroutine_of, future_awaited_b
 
 _FUTURE_CLASSES = asyncio.Future, vars(asyncio.futures)["_PyFuture"]
 _JOINERS = ("gather.", "shield.", "_wait.", "_release_waiter", "TaskGroup.")  # how the names of those callbacks begin
+_EARLIEST_CALLBACKS = 8  # a shared task may have thousands, and its parent is among the first to wait for it
 _WAITING_FOR_A_THREAD = ("to_thread", "to_thread_run_sync", "AsyncIOBackend.run_sync_in_worker_thread")
 
 
@@ -32,7 +33,7 @@ def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
 
 
 def waiters_for(task: object) -> list[object]:
-    """The tasks that are waiting for it to end, through any number of others."""
+    """The first few tasks that are waiting for it to end, and those that wait for them."""
     found, seen = [task], {id(task)}
     for below in found:
         for waiter in _direct_waiters_for(below):
@@ -45,10 +46,13 @@ def waiters_for(task: object) -> list[object]:
 def _direct_waiters_for(task: object) -> Iterator[object]:
     if (nursery := _field(task, "_parent_nursery")) is not None and nursery._parent_waiting_in_aexit:
         yield nursery.parent_task
-    for held in (task, *_told_of_the_end_of(task)):
+    futures = {id(task): task}
+    for held in _told_of_the_end_of(task, _EARLIEST_CALLBACKS):
         future = held if issubclass(type(held), _FUTURE_CLASSES) else _field(held, "_on_completed_fut")
-        if future is task or not issubclass(type(future), TASK_CLASSES):
-            yield from (task_behind(callback) for callback, _ in _field(future, "_callbacks") or ())
+        if not issubclass(type(future), TASK_CLASSES):
+            futures[id(future)] = future
+    for future in futures.values():
+        yield from (task_behind(callback) for callback in _callbacks_of(future, _EARLIEST_CALLBACKS))
 
 
 def gathered_by(future: object) -> list[Any]:
@@ -60,17 +64,21 @@ def awaits_a_job(task: object) -> bool:
     return any(frame.f_code.co_qualname in _WAITING_FOR_A_THREAD for frame in suspended_frames(coroutine_of(task)))
 
 
-def _told_of_the_end_of(task: object) -> Iterator[object]:
+def _told_of_the_end_of(task: object, most_callbacks: int | None = None) -> Iterator[object]:
     """What its callbacks hold, and so on through the futures among that, as in `wait_for(gather(...))`."""
     futures, seen = [task], {id(task)}
     for future in futures:
-        for callback, _ in _field(future, "_callbacks") or ():
+        for callback in _callbacks_of(future, most_callbacks):
             for held in _held_by(callback):
                 yield held
                 kind = type(held)
                 if issubclass(kind, _FUTURE_CLASSES) and not issubclass(kind, TASK_CLASSES) and id(held) not in seen:
                     seen.add(id(held))
                     futures.append(held)
+
+
+def _callbacks_of(future: object, most: int | None) -> list[object]:
+    return [callback for callback, _ in (_field(future, "_callbacks") or ())[:most]]
 
 
 def _held_by(callback: object) -> list[object]:

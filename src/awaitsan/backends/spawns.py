@@ -44,11 +44,12 @@ class Spawns:
         after(Future, "set_running_or_notify_cancel", self._job_taken)
 
     def _job_submitted(self, result: None, future: object) -> None:
-        if self.is_recording and type(future) is Future and (submission := self._registry.submitting(sys._getframe(2))):
-            vars(future)[_SUBMISSION] = submission
+        if self.is_recording and _is_of_a_thread_pool(caller := sys._getframe(2)):
+            if submission := self._registry.submitting(caller):
+                vars(future)[_SUBMISSION] = submission
 
     def _job_taken(self, will_run: bool, future: object) -> None:
-        if will_run and type(future) is Future and _get_running_loop() is None:
+        if will_run and _is_of_a_thread_pool(sys._getframe(2)):
             self._registry.job_begins(vars(future).pop(_SUBMISSION, None))
 
     def is_in_loop(self) -> bool:
@@ -121,6 +122,10 @@ class Spawns:
 
         for_each_loop_class(lambda loop_class: after(loop_class, "call_soon", scheduled))
         self.add_trio_instrument(_TrioWakes(woken))
+
+
+def _is_of_a_thread_pool(frame: FrameType) -> bool:
+    return frame.f_globals is getattr(sys.modules.get("concurrent.futures.thread"), "__dict__", None)
 
 
 class _TrioSpawns:

@@ -67,6 +67,7 @@ class Catalog:
             busy=facts.busy,
             joined=facts.joined,
             awaited_at_once=facts.awaited_at_once,
+            in_handler=facts.in_handler,
             replaced=union(facts.evaluated.values()) & ~union(facts.gathered.values()),
             captured=facts.captured,
             wait_lines=facts.wait_lines,
@@ -75,7 +76,7 @@ class Catalog:
             skips=tuple(facts.skips),
             operands=tuple([(facts.statements[item], sources) for item, sources in facts.operands.items()]),
             handlers=tuple(facts.handlers.values()),
-            writes=(),
+            writes={},
             points=tuple(facts.points.values()),
             sites=tuple([_planned(site, facts, keeps, keywords) for site, keeps, keywords in self._sites]),
         )
@@ -88,7 +89,7 @@ class Catalog:
     def close(self) -> None:
         """Adds what only the whole module shows of a function that can suspend."""
         for number, scope, facts, planned in self._unfinished:
-            self.functions[number] = planned._replace(writes=tuple(sorted(self._reach.written.of(scope.name)))).pack()
+            self.functions[number] = planned._replace(writes=self._reach.writes_of(facts)).pack()
             self.windows += [(number, window) for window in self._reach.windows(scope, facts)]
 
 

@@ -109,6 +109,7 @@ class Other(NamedTuple):
     is_at_site_of_then: bool = False
     is_message: bool = False  # this task started that one, or handed it the object, after its own store
     is_awaited: bool = False  # this task was waiting for that one to end
+    may_be_own_work: bool = False  # a job acts for the task, and nothing shows that another task is behind this write
 
 
 class Then(NamedTuple):
@@ -186,6 +187,7 @@ class Excuse(StrEnum):
     CLAIMED = "it claimed the location"
     OWN_OBJECT = "it only checked the object that it had just stored"
     RESERVED = "it counted itself in before it waited"
+    OWN_WORK = "the other write may be part of its own work"
     NOT_GOVERNED = "the check does not govern the act"
     STILL_HOLDS = "what it checked is still so"
     SAME_CONSTANT = "both store one constant"

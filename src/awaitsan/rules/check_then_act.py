@@ -44,6 +44,8 @@ def excuse(case: Case) -> Excuse | None:
         if then.is_handled and then.now is not None:
             return Excuse.TOLERANT
         return None if _is_undone(case) else Excuse.STILL_HOLDS
+    if other.may_be_own_work:
+        return Excuse.OWN_WORK
     if first.is_before_a_key and then.is_keyed and other.is_keyed and not other.has_key_of_then:
         return Excuse.OTHER_KEY
     if first.extent is not Extent.ITEM:

@@ -6,20 +6,21 @@ from typing import Any
 
 from awaitsan.finding import Store
 from awaitsan.plan import FileUse
-from awaitsan.rules.case import UNKNOWN
+from awaitsan.rules.case import ABSENT, UNKNOWN
 from awaitsan.rules.stores import Change
 from awaitsan.stores.ledger import Ledger
 from awaitsan.stores.rows import ALL, Mutation, Selection, Table, token_of
+from awaitsan.watching.layouts import inherited
 from awaitsan.watching.sites import Site
 
 _PATH_LIBRARIES = frozenset({"pathlib", "anyio", "trio"})  # any other `__fspath__` is the program's code
+_READS = FileUse.READ, FileUse.TEST
 
 
 def opening(ledger: Ledger, site: Site, path: Any, frame: FrameType) -> None:
     path = path.__self__ if type(path) is MethodType else path  # as in `to_thread(path.read_text)`
-    use, kind = FileUse(site.name), type(path)
-    is_path = kind is str or (kind.__module__.partition(".")[0] in _PATH_LIBRARIES and hasattr(kind, "__fspath__"))
-    place = ledger.places.here(frame) if is_path or use is FileUse.STAGE else None
+    use = FileUse(site.name)
+    place = ledger.places.here(frame) if _is_path(type(path)) or use is FileUse.STAGE else None
     if place is None:
         return
     account = ledger.account_of(place.actor)
@@ -28,14 +29,21 @@ def opening(ledger: Ledger, site: Site, path: Any, frame: FrameType) -> None:
         if staged is None:
             return
         place.take_influences_from(staged)
-    elif use is not FileUse.READ:
+    elif use not in _READS:
         place.follow_result()
-        account.last_file = place
+        account.last_file = account.last_file if use is FileUse.APPEND else place
     if use is FileUse.STAGE:
         return
     table = Table(Store.FILE, None, token_of(os.fspath(path)))
-    if use is FileUse.READ:
-        ledger.read(place, Selection(table, spelling=site.plan.text))
+    if use in _READS:
+        ledger.read(place, Selection(table, is_only_a_test=use is FileUse.TEST, spelling=site.plan.text))
     else:
         mutation = Mutation(table, Change.COMPUTE if use is FileUse.APPEND else Change.SET, {ALL: UNKNOWN})
         ledger.report(ledger.commit([ledger.write(place, mutation)], is_known=True))
+
+
+def _is_path(kind: type) -> bool:
+    """A `move` or a `replace` may be given anything, so no code of its class may run."""
+    module = inherited(kind, "__module__")
+    is_of_a_library = type(module) is str and module.partition(".")[0] in _PATH_LIBRARIES
+    return kind is str or (is_of_a_library and inherited(kind, "__fspath__") is not ABSENT)

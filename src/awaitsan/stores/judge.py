@@ -10,7 +10,7 @@ from awaitsan.rules.case import ABSENT, UNKNOWN, Op, agree
 from awaitsan.rules.stores import Change, StoreCase, verdict
 from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.conflicts import Conflict, are_apart, conflicts_of, was_not_seen
-from awaitsan.stores.places import Place, influences_of, words_in
+from awaitsan.stores.places import Place, changes_a_parameter, influences_of, words_in
 from awaitsan.stores.rows import ALL, fixed_by, is_copy_of
 from awaitsan.watching.influence import Influences, influence_at
 from awaitsan.watching.race import Race
@@ -37,13 +37,14 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
             continue  # there may be thousands, if as many tasks run at once
         settled: set[str] = set()  # columns on which a later read bears
         for read in reversed(reads):
-            if _may_share_what_was_read(read, other):
+            if _shares_what_was_read(read, write, other):
                 continue
             for conflict in conflicts_of(read.selection, write.mutation, other.mutation):
                 bearing = bearing_on(read, conflict.column)
                 if conflict.column in settled or not (bearing.derived or bearing.governed or _is_handed(read)):
                     continue
-                settled.add(conflict.column)
+                if not (read.selection.is_only_a_test and read.selection.table.store is Store.FILE):
+                    settled.add(conflict.column)
                 # A write that was on its way while the read was counts only if the values show that it came later.
                 is_shown = other is others[0] and was_not_seen(conflict)
                 if other.not_before > read.tick or (is_shown and other.tick > read.place.access.tick):
@@ -54,9 +55,11 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
     return None
 
 
-def _may_share_what_was_read(read: Read, other: Write) -> bool:
-    """As where a file is loaded once, and each child adds to that one object and saves it."""
-    return read.selection.table.store is Store.FILE and other.place.actor.descends_from(read.place.actor, read.tick)
+def _shares_what_was_read(read: Read, write: Write, other: Write) -> bool:
+    """As where a file is loaded once, and each child changes that one object and saves it."""
+    if read.selection.table.store is not Store.FILE or not other.place.actor.descends_from(read.place.actor, read.tick):
+        return False
+    return any(changes_a_parameter(call.function, call.data) for call in write.place.influences.values())
 
 
 def _bearing(read: Read, write: Write, column: str) -> _Bearing:
@@ -90,7 +93,8 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
             holder = holder or link
     selection = read.selection
     if selection.table.store is Store.FILE:
-        return _Bearing(derived, False, holder)  # with no contents, a cache filled twice would look like a race
+        # With no contents, a cache that is filled twice would look like a race.
+        return _Bearing(derived and not (governed and selection.is_only_a_test), False, holder)
     if column and column == selection.peak and selection.is_only_a_test:
         return _Bearing(derived, False, holder)
     if selection.is_all_members and selection.rows != [{ALL: ABSENT}]:

@@ -179,3 +179,8 @@ def words_in(function: Function, sources: Sources) -> set[str]:
     """The attributes and constant keys that these reads name."""
     texts = [site.text for site in function.plan.sites if site.bit & sources]
     return {word.lower() for text in texts for word in _WORD.findall(text)[1:]}
+
+
+def changes_a_parameter(function: Function, among: Sources) -> bool:
+    names = {name.lstrip("*^") for index, name in enumerate(function.plan.parameters) if among >> 2 * index & 3}
+    return any(names.intersection(_WORD.findall(site.text)[:1]) for site in function.plan.sites if not site.bit)

@@ -143,9 +143,9 @@ class Roster:
     def _outside_tasks(self, lane: Lane, in_loop: bool) -> Actor:
         if in_loop:
             return lane.callbacks
-        if lane.job is not None:
-            return lane.job
         found: Actor | None = self.variable.get()
+        if lane.job is not None and (found is None or found is lane.job.parent):
+            return lane.job
         if found is None or not lane.own.is_worker:
             return lane.own
         if found.thread == lane.own.thread:

@@ -331,6 +331,12 @@ class Calls:
             return False
         return bool(tasks.is_running(parent.real_task()) and tasks.is_running(child.real_task()))
 
+    def is_own_work(self, child: Actor) -> bool:
+        """Of a job or an eager task. One whose start was not seen counts until its parent runs a probe."""
+        if child.is_worker and child.created is not None:
+            return self.is_waited_for(child)
+        return child.is_current_job() or self.is_in_step_of_parent(child)
+
     def is_waited_for(self, child: Actor) -> bool:
         """As a task, or as a job on a thread. If so, its parent's reads and checks bear on what it does."""
         parent = child.parent
@@ -393,7 +399,7 @@ def _is_awaited(child: Actor, parent: Actor) -> bool:
 
 def _has_waiter(orphan: Actor, waiter: Actor, step: int) -> bool:
     """Nothing says who started it, as when that was between two bursts. So whoever awaits it may be its parent."""
-    if orphan.waiters is None or orphan.waiter_step != step:
+    if orphan.waiters is None or orphan.waiter_step < min(step, waiter.step):  # both have run since it last looked
         orphan.waiters, orphan.waiter_step = set(map(id, joins.waiters_for(orphan.real_task()))), step
     return waiter.task_address in orphan.waiters
 

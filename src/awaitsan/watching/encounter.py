@@ -21,7 +21,7 @@ from awaitsan.watching.influence import (
     was_read_by_the_callee,
 )
 from awaitsan.watching.race import links
-from awaitsan.watching.records import Access, Call, Stamp
+from awaitsan.watching.records import Access, Actor, Call, Stamp
 from awaitsan.watching.sites import Function, Site
 
 
@@ -129,7 +129,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         counts_out=bool(flags & plan.COUNTS_OUT),
         takes_off_what_it_read=bool(flags & plan.TAKES_OFF_READ),
         stores_shared_result=is_joined,
-        notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
+        notes_a_failure=_notes_a_failure(stamp, then),
         saves_old_value=bool(flags & plan.SAVED),
         moves_old_value=bool(flags & plan.MOVED),
         leaves_it_empty=then.op is Op.CLEAR or bool(flags & plan.EMPTIES),
@@ -138,6 +138,22 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_in_later_call=stamp.role is Role.STORE and _is_in_later_call(stamp, then),
         tests_own_flag=is_same_call and not (is_repeated or stamp.is_claimed or flags & plan.COMPARED),
     )
+
+
+def _notes_a_failure(stamp: Stamp, then: Access) -> bool:
+    """Whether an `except` stands between the check and the act, in any call on the way."""
+    if stamp.site.plan.flags & plan.IN_HANDLER:
+        return False
+    is_handling = bool(then.site.plan.flags & plan.IN_HANDLER)
+    if is_handling or then.frame == stamp.frame:
+        return is_handling
+    for link in links(then.callers):
+        if link.source is not None:
+            handling = link.source.function.plan.in_handler
+            is_handling = is_handling or bool(link.source.bit & handling)
+            if link.frame == stamp.frame:
+                return is_handling and not stamp.source.bit & handling
+    return False
 
 
 def _was_tested_since(store: Stamp) -> bool:
@@ -202,7 +218,13 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         is_at_site_of_then=other.site is then.site,
         is_message=stamp.is_handed or other.actor.descends_from(stamp.actor, stamp.tick),
         is_awaited=other.actor.number == stamp.awaited,
+        may_be_own_work=then.actor is not stamp.actor and then.actor.is_worker and _may_work_for(other.actor, stamp),
     )
+
+
+def _may_work_for(actor: Actor, stamp: Stamp) -> bool:
+    """A job may start threads, loops and callbacks of its own, and nothing says whose those are."""
+    return actor.descends_from(stamp.actor, stamp.tick) or not (actor.is_task or actor.parent)
 
 
 def _owner_in(site: Site) -> list[str]:

@@ -96,12 +96,21 @@ class Failures:
         frames = [] if writing is None else tasks.suspended_frames(tasks.coroutine_of(write.actor.real_task()))
         if writing not in frames:
             return False
-        codes = [frame.f_code for frame in frames[frames.index(writing) :]]
-        writers = [*filter(None, map(function_in, codes)), *self._named_by(codes, failing.function)]
-        to_write = {name for function in writers for name in function.plan.writes}
+        frames = frames[frames.index(writing) :]
+        # Each function with the line that it has come to.
+        writers = dict.fromkeys(self._named_by([frame.f_code for frame in frames], failing.function), 0)
+        writers |= {function: frame.f_lineno or 0 for frame in frames if (function := function_in(frame.f_code))}
+        to_write = {
+            name for function, line in writers.items() for name, last in function.plan.writes.items() if last >= line
+        }
         to_write -= {write.site.state_name, read.site.state_name}
         # The flag and the value may be two items of one container.
-        to_store = {_item_in(site) for function in writers for site in function.plan.sites if not site.bit}
+        to_store = {
+            _item_in(site)
+            for function, line in writers.items()
+            for site in function.plan.sites
+            if not site.bit and function.plan.writes.get(state_name(site.text), line) >= line
+        }
         to_store -= {None, _item_in(write.site.plan), _item_in(read.site.plan)}
         operands = (site for site in failing.function.plan.sites if site.bit & failing.operands)
         return any(state_name(site.text) in to_write or _item_in(site) in to_store for site in operands)

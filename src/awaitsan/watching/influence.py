@@ -172,7 +172,9 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
         influence = influence_at(source, frame, influences)
         if influence is not None and not (source is stamp.source and _is_in_a_later_round(stamp, influence)):
             planned, bit = source.function.plan, source.bit
-            derived |= bool(influence.data & bit) and not stamp.is_dropped
+            # A job's arguments cannot be told apart, so its container would pass for the value.
+            is_only_given = then.actor.is_worker and _went_only_to_be_changed(stamp, then, influence, bit)
+            derived |= bool(influence.data & bit) and not stamp.is_dropped and not is_only_given
             if stamp.is_in_a_task:
                 continue
             governed |= bool(influence.guards & bit)
@@ -273,12 +275,14 @@ def rests_on_other_stamps(stamp: Stamp) -> bool:
 
 
 def _has_reserved(stamp: Stamp, influences: Influences) -> bool:
-    """In the same test or, for a pool that it found empty, in another of that step that also governs the act."""
+    """In the same test or, for a pool that it found empty, in a later one of that step that also governs the act."""
     beside = stamp.call.stamps if stamp.call is not None and stamp.call.has_reserved else None
     holder = influence_at(stamp.source, stamp.frame, influences)
-    guards = holder.guards if holder is not None and stamp.site.reads_shape else 0
+    was_empty = stamp.site.plan.flags & plan.TRUTH and stamp.site.reads_shape and stamp.seen == 0
+    guards = holder.guards if holder is not None and was_empty else 0
     return any(
-        _statement_of(other) == _statement_of(stamp) or (other.step == stamp.step and other.source.bit & guards)
+        _statement_of(other) == _statement_of(stamp)
+        or (other.step == stamp.step and other.tick > stamp.tick and other.source.bit & guards)
         for other in beside or ()
         if other.is_reserved
     )

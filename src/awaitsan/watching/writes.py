@@ -359,7 +359,7 @@ def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
         if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
             stamp.awaited = writer.number
     stamp.go_stale()
-    if stamp.actor is writer.parent and (writer.is_current_job() or watch.calls.is_in_step_of_parent(writer)):
+    if stamp.actor is writer.parent and watch.calls.is_own_work(writer):
         stamp.is_claimed = True  # the task's own work settles its check, though it can lose an update
 
 

@@ -70,6 +70,8 @@ class Bench:
 
     def ask(self, order: Record) -> Record:
         """An empty answer if the test could not be run."""
+        if self.is_broken:
+            return {}
         deadline = system.monotonic() + order["seconds"] + 2 * _SECONDS_TO_STOP
         if self._process is None:
             self._process = self._start()
@@ -91,6 +93,10 @@ class Bench:
         if not is_whole or not hasattr(os, "fork"):
             self._stop()
         return answer
+
+    def give_up(self) -> None:
+        """From another thread. Ctrl-C does not reach the laboratory, which has a session of its own."""
+        self.is_broken = True
 
     def last_words(self) -> str:
         return "".join((self._folder / "log").read_text("utf-8", "replace").strip().splitlines()[-1:])

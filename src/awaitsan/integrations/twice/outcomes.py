@@ -10,6 +10,7 @@ from awaitsan.watching.tracebacks import is_on_purpose
 
 _SCALARS = (int, float, str, bytes, bool, type(None))
 _DEEPEST = 4
+_NO_REFUSALS = (RuntimeError, AssertionError, StopAsyncIteration)  # these tell of misuse, or of the end
 
 
 class Ending(NamedTuple):
@@ -38,9 +39,9 @@ def results_of(endings: list[Ending]) -> str:
 
 
 def raised_on_purpose_in(ending: Ending) -> str | None:
-    """The file whose `raise` refused the call. RuntimeError and AssertionError say that it was misuse."""
+    """The file whose `raise` refused the call."""
     entry = None if ending.error is None else ending.error.__traceback__
-    if entry is None or type(ending.error) in (RuntimeError, AssertionError):
+    if entry is None or type(ending.error) in _NO_REFUSALS:
         return None
     while entry.tb_next is not None:
         entry = entry.tb_next

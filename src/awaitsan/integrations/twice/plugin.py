@@ -107,7 +107,8 @@ class Doubling:
         with ExitStack() as stack:
             benches = [stack.enter_context(closing(Bench(self._config, self._invocation, files))) for _ in range(count)]
             threads = stack.enter_context(ThreadPoolExecutor(count))
-            stack.callback(campaign.stop)
+            for stop in (campaign.stop, *[bench.give_up for bench in benches]):
+                stack.callback(stop)
             list(threads.map(lambda bench: campaign.work(bench, partial(self._show_progress, campaign)), benches))
             self.problem = next((bench.last_words() or "it gave no reason" for bench in benches if bench.is_broken), "")
         self.tally = campaign.tally
