@@ -401,3 +401,30 @@ def test_what_was_set_up_before_the_await_is_not_half_set_up(project, is_racy):
     steps = ["await work()", "self.table = {0: 0}"]
     handle = "if not self.count:\n    self.count = 1\n    " + "\n    ".join(steps if is_racy else reversed(steps))
     assert kinds(project, True, handle + f"\nelse: self.table[{0 if is_racy else 1}]") == [FAILED] * is_racy
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [("self.table[0] = 1", [FAILED]), ("self.fill()", [FAILED])]
+    + [(teardown, []) for teardown in ("self.table.clear()", "self.table = None", "del self.table[0]", "self.stop()")],
+)
+def test_a_teardown_that_is_still_to_come_supplies_nothing(project, later, expected):
+    more = "def fill(self): self.table[0] = 1\ndef stop(self): self.table.clear()"
+    handle = f"if not self.count: self.count = 1; GAP; {later}\nelse: self.table[0]"
+    assert kinds(project, True, handle, more) == expected
+
+
+@is_racy_or_not
+def test_only_the_lookup_that_fails_is_blamed(project, is_racy):
+    lookups = "self.other.get(0), self.table[0]" if is_racy else "self.table.get(0), self.other[0]"
+    handle = f"if self.items: self.items.pop(); GAP; print({lookups})\nelse: self.table.pop(0)"
+    more = "other = {}\ndef __setattr__(self, name, value): vars(self)[name] = {0: 0} if name == 'table' else value"
+    assert kinds(project, True, handle, more) == [FAILED] * is_racy
+
+
+@is_racy_or_not
+def test_what_was_taken_out_before_an_object_was_sent_was_never_there(project, is_racy):
+    steps = ["self.queue.put_nowait(row)", "del row['name']"]
+    handle = "if self.items: self.items.pop(); row = await self.queue.get(); row['name']\n"
+    handle += "else: row = {'name': 1}; " + "; ".join(steps if is_racy else reversed(steps))
+    assert kinds(project, True, handle, "queue = asyncio.Queue()") == [FAILED] * is_racy

@@ -187,7 +187,8 @@ class FunctionPlan(NamedTuple):
     handlers: tuple[
         tuple[int, int, tuple[str, ...]], ...
     ]  # the lines of each `try` body, and the errors it names or "*"
-    writes: Mapping[str, int]  # the names that it or its callees in the module write, and up to which line
+    # The names that it, or what it calls in its module, writes. Each has the last line that may lead to a value there.
+    writes: Mapping[str, int]
     points: tuple[Point, ...]
     sites: tuple[SitePlan, ...]
 

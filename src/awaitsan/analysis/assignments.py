@@ -52,7 +52,7 @@ class AssignmentFlow(CallFlow):
                 self.assign(item, sources, None)
         elif type(target) is ast.Starred:
             self.assign(target.value, sources, None)
-        elif site := self.write(target, sources, is_constant=syntax.is_constant(value)):
+        elif site := self.write(target, sources, value):
             self._classify_store(site, value)
             self._note_kept(site, value)
 
@@ -125,8 +125,8 @@ class AssignmentFlow(CallFlow):
             and target.id not in self.scope.scalars
         )
 
-    def write(self, target: ast.expr, sources: int, is_constant: bool = False) -> SiteFacts | None:
-        text = syntax.spelling(target)
+    def write(self, target: ast.expr, sources: int, value: ast.expr | None = None) -> SiteFacts | None:
+        text, is_constant = syntax.spelling(target), syntax.is_constant(value)
         self.used(sources)
         site = None
         if type(target) is Name:
@@ -158,7 +158,8 @@ class AssignmentFlow(CallFlow):
             self.act(sources)
             self._note_cut(site, target)
             if not site.flags & plan.CONSTRUCTS:
-                self.note_write(text, sources)
+                is_none = is_constant and syntax.is_none(value)
+                self.note_write(text, sources, is_none or bool(site.flags & plan.DELETES))
         return site
 
     def _fill_field(self, target: Attribute | Subscript, sources: int) -> None:

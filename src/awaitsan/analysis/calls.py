@@ -199,7 +199,7 @@ class CallFlow(ComparisonFlow):
         if name == "get" and _names_a_key(node):
             return sources | self.read(node, "method", name, f"{text}[{syntax.spelling(node.args[0])}]")
         if name in vocabulary.MUTATORS:
-            self.note_write(text, 0)
+            self.note_write(text, 0, name in vocabulary.TAKERS or name in vocabulary.REMOVERS)
             site = self.site(node, "method", name, text, self.whereabouts(text))
             self.note_added(site, given, node.args)
             self._note_refill(site)

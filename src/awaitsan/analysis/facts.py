@@ -78,8 +78,9 @@ class FunctionFacts:
     read_back: dict[ast.AST, tuple[SiteFacts, int]] = field(default_factory=dict)  # stores, each with a line that reads
     searched: dict[ast.AST, ast.expr] = field(default_factory=dict)  # by each `in`, the container that it looks in
     predicates: dict[ast.AST, Sources] = field(default_factory=dict)  # by each await of a condition's `wait_for`
+    written: set[str] = field(default_factory=set)
     # Names, each with the last line from which a run can still come to such a write or call.
-    written: dict[str, int] = field(default_factory=dict)
+    supplied: dict[str, int] = field(default_factory=dict)  # not by a removal, nor by a None
     called: dict[str, int] = field(default_factory=dict)
     # The rest are by statement.
     evaluated: dict[ast.AST, Sources] = field(default_factory=dict)  # by a statement that is repeated

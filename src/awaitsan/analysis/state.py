@@ -148,9 +148,11 @@ class FlowState:
     def note_reachable(self, table: dict[str, int], name: str) -> None:
         table[name] = max(table.get(name, 0), getattr(self.loop or self.statement, "end_lineno", 0))
 
-    def note_write(self, text: str, data: int) -> None:
+    def note_write(self, text: str, data: int, takes_away: bool = False) -> None:
         name = plan.state_name(text)
-        self.note_reachable(self.facts.written, name)
+        self.facts.written.add(name)
+        if not takes_away:
+            self.note_reachable(self.facts.supplied, name)
         self.facts.threaded |= data & self.interrupted
         reported = self.facts.handed | self.facts.lent
         self.collect(reported & self.facts.named.get(name, 0))

@@ -43,19 +43,21 @@ class ModuleReach:
     """What the functions of one module write, and what their results are read from."""
 
     def __init__(self) -> None:
-        self._writes, self._results, self._callees = (defaultdict[str, set[str]](set) for _ in range(3))
+        self._writes, self._supplies, self._results, self._callees = (defaultdict[str, set[str]](set) for _ in range(4))
+        self._supplied = _Reach(self._supplies, self._callees)
         self.written, self._returned = _Reach(self._writes, self._callees), _Reach(self._results, self._results)
 
     def add(self, scope: Scope, facts: FunctionFacts) -> None:
         """Every function is added before anything is asked."""
-        self._writes[scope.name].update(facts.written)
+        self._writes[scope.name] |= facts.written
+        self._supplies[scope.name].update(facts.supplied)
         self._callees[scope.name].update(facts.called)
         self._results[scope.name].update([name for name, bits in facts.named.items() if bits & facts.returned])
 
-    def writes_of(self, facts: FunctionFacts) -> dict[str, int]:
-        last_lines = dict(facts.written)
+    def supplied_by(self, facts: FunctionFacts) -> dict[str, int]:
+        last_lines = dict(facts.supplied)
         for callee, line in sorted(facts.called.items()):
-            for name in sorted(self.written.of(callee, _DEEPEST_CALL - 1)) if len(last_lines) < _MOST_NAMES else ():
+            for name in sorted(self._supplied.of(callee, _DEEPEST_CALL - 1)) if len(last_lines) < _MOST_NAMES else ():
                 last_lines[name] = max(last_lines.get(name, 0), line)
         return last_lines
 

@@ -89,7 +89,8 @@ class Catalog:
     def close(self) -> None:
         """Adds what only the whole module shows of a function that can suspend."""
         for number, scope, facts, planned in self._unfinished:
-            self.functions[number] = planned._replace(writes=self._reach.writes_of(facts)).pack()
+            writes = dict.fromkeys(sorted(self._reach.written.of(scope.name)), 0) | self._reach.supplied_by(facts)
+            self.functions[number] = planned._replace(writes=writes).pack()
             self.windows += [(number, window) for window in self._reach.windows(scope, facts)]
 
 

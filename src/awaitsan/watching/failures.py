@@ -71,7 +71,8 @@ class Failures:
             for place in places
             for source in reached
         )
-        rests_on_it |= read.frame == id(places[-1].frame) and read.site.plan.statement == places[-1].statement
+        is_here = read.frame == id(places[-1].frame) and read.site.plan.statement == places[-1].statement
+        rests_on_it |= is_here and not (read.site.source.bit and places[-1].is_a_lookup)
         is_on_the_stack = actor.is_task or any(read.frame == id(place.frame) for place in places)
         is_current = is_on_the_stack and (read.tick > began if began else read.step == actor.step)
         if write is None:  # a future that unwatched code has cancelled, at a time that is not known
@@ -97,9 +98,11 @@ class Failures:
         if writing not in frames:
             return False
         frames = frames[frames.index(writing) :]
-        # Each function with the line that it has come to.
-        writers = dict.fromkeys(self._named_by([frame.f_code for frame in frames], failing.function), 0)
+        # Each function with the line that it has come to. Only a removal can be half of a removal.
+        writers = dict.fromkeys(self._named_by([frame.f_code for frame in frames], failing.function), 1)
         writers |= {function: frame.f_lineno or 0 for frame in frames if (function := function_in(frame.f_code))}
+        if write.is_removal() or write.token is None:
+            writers = dict.fromkeys(writers, 0)
         to_write = {
             name for function, line in writers.items() for name, last in function.plan.writes.items() if last >= line
         }

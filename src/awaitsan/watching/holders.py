@@ -200,6 +200,9 @@ class Holders:
         for stamps in list((child.revisits or {}).values()) if heir is not None else ():
             for stamp in list(stamps):
                 if stamp.role is _STORE and heir is not None and not stamp.is_bequeathed:
+                    last: Access | None = stamp.location.last
+                    if stamp.is_stale and last is not None and last.actor.descends_from(heir, 0):
+                        continue  # to the heir, the write of another child is its own too
                     if may_go_on:
                         stamp.leave_a_copy()
                     stamp.unindex()

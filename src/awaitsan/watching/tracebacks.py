@@ -25,6 +25,7 @@ class Place(NamedTuple):
     line: int
     statement: Statement
     operands: Sources
+    is_a_lookup: bool = False  # the operands are those of one subscript, and not of all the statement
 
 
 def parts_of_error(error: BaseException) -> list[BaseException]:
@@ -67,7 +68,18 @@ def _place_of(entry: TracebackType) -> Place | None:
     if len(around) > 1:  # as in `if items: items.pop()`
         start = line, function.points.position(entry.tb_frame.f_code, entry.tb_lasti)[2] or 0
         around = [item for item in around if _holds(item[0], start)] or around
-    return Place(entry.tb_frame, function, line, *min(around, key=lambda item: item[0][1] - item[0][0]))
+    statement, operands = min(around, key=lambda item: item[0][1] - item[0][0])
+    return Place(entry.tb_frame, function, line, statement, operands)
+
+
+def _narrowed(place: Place, entry: TracebackType) -> Place:
+    """A subscript that finds no item has failed on its own operands, whatever else its statement reads."""
+    source = place.function.source_at(entry.tb_frame.f_code, entry.tb_lasti)
+    point = None if source is None else source.point
+    is_a_subscript = point and any(site.bit == point.bit and not site.label for site in place.function.plan.sites)
+    if point is None or not is_a_subscript or not point.bit or not point.arguments:
+        return place
+    return place._replace(operands=point.bit | point.given | (point.receiver or 0), is_a_lookup=True)
 
 
 def _holds(statement: Statement, position: tuple[int, int]) -> bool:
@@ -116,6 +128,8 @@ def describe_error(
     places = [place for entry in entries if (place := _place_of(entry))]
     if not places:
         return None
+    if type(error) in (KeyError, IndexError) and places[-1].frame is entries[-1].tb_frame:
+        places[-1] = _narrowed(places[-1], entries[-1])
     # Unwatched code that the error has left may name it only in order to raise it.
     passed = [(entry.tb_frame, entry.tb_lineno) for entry in entries if function_in(entry.tb_frame.f_code)]
     frames = [*passed, *_frames_above(catcher, actor)]
