@@ -428,3 +428,10 @@ def test_what_was_taken_out_before_an_object_was_sent_was_never_there(project, i
     handle = "if self.items: self.items.pop(); row = await self.queue.get(); row['name']\n"
     handle += "else: row = {'name': 1}; " + "; ".join(steps if is_racy else reversed(steps))
     assert kinds(project, True, handle, "queue = asyncio.Queue()") == [FAILED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(("push", "top"), [("append(mine)", -1), ("insert(0, mine)", 0)])
+def test_an_assert_finds_that_its_item_has_moved(project, push, top, is_racy):
+    handle = f"mine = object(); self.others.{push}; GAP; assert self.others[{top}] is mine"
+    assert kinds(project, is_racy, handle) == [FAILED] * is_racy

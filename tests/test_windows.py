@@ -381,3 +381,46 @@ def test_a_value_that_a_manager_is_given_in_its_block_reaches_its_exit(project, 
     """
     handle = f"{block} as batch: batch.set(self.count + 1); GAP; {ending}"
     assert kinds(project, is_racy, handle, more) == [LOST] * is_racy
+
+
+EQUAL_KEYS = """
+    import dataclasses, datetime, functools, pathlib
+
+    @dataclasses.dataclass(frozen=True)
+    class Key:
+        number: object
+        note: object = __import__("dataclasses").field(default_factory=object, compare=False)
+
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Slotted:
+        number: object
+
+    numbers = itertools.count(1)
+"""
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "key",
+    [
+        "self.Key(n)",
+        "(self.Slotted(self.Key(n)), 0)",
+        "frozenset([n, 'a'])",
+        "self.datetime.date(2000, 1, n)",
+        "self.datetime.datetime(2000, 1, n, tzinfo=self.datetime.UTC)",
+        "self.pathlib.Path('a') / str(n)",
+        "self.functools._make_key((n, 0), {}, False)",
+    ],
+)
+def test_equal_keys_that_cannot_change_are_one_key(project, key, is_racy):
+    handle = f"n = {'1' if is_racy else 'next(self.numbers)'}; key = {key}\n"
+    handle += "if key not in self.table: GAP; self.table[key] = object()"
+    assert kinds(project, True, handle, EQUAL_KEYS) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("reset", ["self.others = []", "self.others.clear()"])
+def test_a_report_may_be_made_through_a_local(project, reset, is_racy):
+    steps = ["await work(full)", reset if is_racy else "self.others = []"]
+    handle = f"if self.items: self.items.pop(); full = self.others; {'; '.join(steps if is_racy else steps[::-1])}\n"
+    assert kinds(project, True, handle + "else: self.others.append(1)") == [LOST] * is_racy

@@ -184,7 +184,7 @@ class CallFlow(ComparisonFlow):
             return union([self.value(key) | self._argument(item, how, may_read) for key, item in pairs])
         if how is not None:
             return self.whole(node, how)
-        if not may_read or (type(node) is Name and node.id not in self.scope.mutated):
+        if not may_read or (type(node) is Name and node.id not in self.scope.mutated and node.id not in self.aliases):
             return self.value(node)
         return self.whole(node, plan.PASSED) if self.scope.can_suspend else self.value(node)
 

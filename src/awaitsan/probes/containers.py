@@ -10,9 +10,10 @@ from awaitsan.probes.mutations import MEMBER, MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.deferred import catch_up, note_registration
 from awaitsan.watching.items import note_stamps_on
+from awaitsan.watching.keys import key_of
 from awaitsan.watching.native import class_with, is_unshared
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
-from awaitsan.watching.values import OPAQUE, base_of, is_immutable, key_of, peek_item, position, size_of, token_of
+from awaitsan.watching.values import OPAQUE, base_of, is_immutable, peek_item, position, size_of, token_of
 
 _READ, _USE, _SET, _UPDATE, _APPEND, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.APPEND, Op.REMOVE
 _factory_of = vars(defaultdict)["default_factory"].__get__
@@ -267,6 +268,8 @@ class ContainerProbe(Mutator):
             item.is_from_end = True
         is_more = item is not None and watch.glance(self, actor, item)
         is_more = is_more or _has_stamp(actor, box) or _has_stamp(actor, box.shape)
+        if self.is_asserted and base is not dict and type(key) is int and not is_in_sequence:
+            self._hear_of_shift(actor, box, key < 0)
         emptied: Access | None = box.last
         if emptied is not None and (emptied.actor is actor or not emptied.is_removal()):
             emptied = None
@@ -288,6 +291,12 @@ class ContainerProbe(Mutator):
             watch.holders.open(stamp, item, token)
         if item is not None and (base is dict or base is set):
             note_stamps_on(box, item)
+
+    def _hear_of_shift(self, actor: Actor, box: Box, is_from_end: bool) -> None:
+        """As where `assert stack[-1] is self` finds what another task has pushed."""
+        last = box.last
+        if last is not None and (last.moves_items or (is_from_end and (last.op is _APPEND or last.op is _REMOVE))):
+            self.watch.hear(self.watch.access(self, actor, _READ, UNKNOWN, UNKNOWN), box, last)
 
     def _token_at(self, container: object, base: Any, key: object) -> Token:
         value = peek_item(container, base, key)

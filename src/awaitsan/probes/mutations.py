@@ -19,21 +19,11 @@ from awaitsan.watching.items import (
     removal_of,
 )
 from awaitsan.watching.iterators import is_unwatched_collection
+from awaitsan.watching.keys import is_plain_key, key_of
 from awaitsan.watching.layouts import few_parts_of
 from awaitsan.watching.native import has_one_holder, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
-from awaitsan.watching.values import (
-    OPAQUE,
-    base_of,
-    is_immutable,
-    is_plain_key,
-    key_of,
-    peek_item,
-    position,
-    size_of,
-    token_again,
-    token_of,
-)
+from awaitsan.watching.values import OPAQUE, base_of, is_immutable, peek_item, position, size_of, token_again, token_of
 from awaitsan.watching.writes import (
     judge_second_insert,
     note_attempt,

@@ -11,11 +11,12 @@ from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import UNKNOWN, Marker, Op
 from awaitsan.watching.holders import HANDED
 from awaitsan.watching.items import note_any_key_may_be_back
+from awaitsan.watching.keys import is_plain_key
 from awaitsan.watching.layouts import namespace_of
 from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Call, Location, Stamp
 from awaitsan.watching.rounds import note_repetition, release_gathered
-from awaitsan.watching.values import is_plain_key, takes_weak_references
+from awaitsan.watching.values import takes_weak_references
 from awaitsan.watching.writes import note_write
 
 _ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")

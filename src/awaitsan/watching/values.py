@@ -1,16 +1,12 @@
 """Looks at the program's objects without running any of its code, and without keeping them alive."""
 
-import sys
 from collections import deque
-from enum import Enum
 from types import ModuleType
 from typing import Any, Final
-from weakref import ref
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker, Token
+from awaitsan.watching.keys import can_look_up, is_plain_key, key_of
 from awaitsan.watching.native import (
-    address_of,
-    class_value,
     has_only_plain_keys,
     has_weak_list,
     identity_of,
@@ -22,13 +18,9 @@ from awaitsan.watching.native import (
 )
 
 OPAQUE = Marker("a mapping whose items cannot be looked at")  # stands where a built-in container would
-BY_IDENTITY, _BY_UUID = Marker("identity"), Marker("UUID")
 _CONTAINERS = (dict, list, set, deque, bytearray)
 _LONGEST_KEPT: Final = 256
 _MOST_KEYS_SEARCHED: Final = 24
-_BY_ADDRESS, _AS_TEXT, _AS_NUMBER, _AS_MEMBER = [vars(kind)["__hash__"] for kind in (object, str, int, Enum)]
-_SAME, _SAME_TEXT, _SAME_NUMBER = [vars(kind)["__eq__"] for kind in (object, str, int)]
-_SAME_PARTS, _BY_PARTS, _parts_of = [vars(tuple)[name] for name in ("__eq__", "__hash__", "__iter__")]
 
 
 def token_of(value: Any) -> Token:
@@ -41,59 +33,6 @@ def token_of(value: Any) -> Token:
 def token_again(value: object, earlier: Token) -> Token:
     """As `token_of`, with no new object where the value is still the same."""
     return earlier if is_identity_of(earlier, value) else token_of(value)
-
-
-def is_plain_key(key: object) -> bool:
-    kind = type(key)
-    return kind is str or kind is int or kind is bytes or kind is float or kind is bool or key is None
-
-
-def _is_tuple(key: object) -> bool:
-    """A named one too, unless it compares in a way of its own."""
-    kind = type(key)
-    if kind is tuple:
-        return True
-    return class_value(kind, "__eq__", None) is _SAME_PARTS and class_value(kind, "__hash__", None) is _BY_PARTS
-
-
-def _is_uuid(key: object) -> bool:
-    """Each request parses one of its own, so identity would tell apart what is one key."""
-    if class_value(type(key), "is_safe", None) is None:  # much quicker than the real test
-        return False
-    return type(key) is getattr(sys.modules.get("uuid"), "UUID", None)
-
-
-def key_of(key: Any) -> object:
-    """Exact scalars, UUIDs and tuples of them stand for themselves, and all else for its identity."""
-    if key is None:
-        return ()  # None stands for no key at all
-    if is_plain_key(key):
-        return key
-    if class_value(type(key), "__hash__", None) is not _BY_ADDRESS:
-        if _is_tuple(key):
-            return tuple([key_of(part) for part in _parts_of(key)]), None
-        if _is_uuid(key):
-            return _BY_UUID, key.int
-    if has_weak_list(type(key)):
-        # The reference outlives its object, so a later one at that address differs. Its method hashes by identity.
-        return ref(key).__call__
-    return BY_IDENTITY, address_of(key)
-
-
-def can_look_up(key: Any) -> bool:
-    """Whether its hash and its equality are Python's own."""
-    if is_plain_key(key):
-        return True
-    kind = type(key)
-    if _is_tuple(key):
-        for part in _parts_of(key):
-            if not can_look_up(part):
-                return False
-        return True
-    hashing, equality = class_value(kind, "__hash__", None), class_value(kind, "__eq__", None)
-    is_hashed_plainly = hashing is _BY_ADDRESS or hashing is _AS_TEXT or hashing is _AS_NUMBER or hashing is _AS_MEMBER
-    is_compared_plainly = equality is _SAME or equality is _SAME_TEXT or equality is _SAME_NUMBER
-    return (is_hashed_plainly and is_compared_plainly) or _is_uuid(key)
 
 
 def is_immutable(value: object) -> bool:

@@ -18,12 +18,13 @@ from awaitsan.rules.case import (
 )
 from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
+from awaitsan.watching.keys import is_plain_key
 from awaitsan.watching.native import has_one_holder
 from awaitsan.watching.observer import Observer
 from awaitsan.watching.records import Access, Actor, Box, Link, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN, Site
 from awaitsan.watching.stamps import Watch
-from awaitsan.watching.values import base_of, is_plain_key, peek_item, token_of
+from awaitsan.watching.values import base_of, peek_item, token_of
 
 _READ, _STORE, _ITERATION = Role.READ, Role.STORE, Role.ITERATION
 _SET, _UPDATE, _CLEAR, _INSERT = Op.SET, Op.UPDATE, Op.CLEAR, Op.INSERT
