@@ -2,11 +2,13 @@
 
 import weakref
 from asyncio import Future, Task
+from types import MethodType
 from typing import Any, final
 
 from awaitsan.backends.primitives import is_lock
 from awaitsan.backends.tasks import future_awaited_by
 from awaitsan.faults import fault
+from awaitsan.plan import FileUse
 from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import UNKNOWN, Marker, Op
 from awaitsan.watching.holders import HANDED
@@ -21,6 +23,7 @@ from awaitsan.watching.writes import note_write
 
 _ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
 _READ, _SET, _UPDATE = Op.READ, Op.SET, Op.UPDATE
+_STAGE = FileUse.STAGE.value
 
 
 @final
@@ -227,7 +230,10 @@ class StepProbe(Mutator):
             fault(error)
         return path
 
-    def _use_file(self, path: object) -> None:
+    def _use_file(self, given: object) -> None:
+        path = given.__self__ if type(given) is MethodType else given  # as in `to_thread(path.read_text)`
+        if type(path) is not str and class_value(type(path), "__fspath__", None) is None and self.name != _STAGE:
+            return
         actor: Actor = self.roster.running()
         if self.watch.on_file is not None and (actor.is_task or (actor.is_worker and actor.parent is not None)):
             self.watch.on_file(self, path, program_frame())

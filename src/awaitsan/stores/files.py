@@ -1,12 +1,12 @@
 """A file that watched code reads, and later writes anew. Its contents are never looked at."""
 
 import os
-from types import FrameType, MethodType
+from types import FrameType
 from typing import Any
 
 from awaitsan.finding import Store
 from awaitsan.plan import FileUse
-from awaitsan.rules.case import ABSENT, UNKNOWN
+from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
 from awaitsan.stores.ledger import Ledger
 from awaitsan.stores.rows import ALL, Mutation, Selection, Table, token_of
@@ -18,7 +18,6 @@ _READS = FileUse.READ, FileUse.TEST
 
 
 def opening(ledger: Ledger, site: Site, path: Any, frame: FrameType) -> None:
-    path = path.__self__ if type(path) is MethodType else path  # as in `to_thread(path.read_text)`
     use = FileUse(site.name)
     place = ledger.places.here(frame) if _is_path(type(path)) or use is FileUse.STAGE else None
     if place is None:
@@ -43,7 +42,6 @@ def opening(ledger: Ledger, site: Site, path: Any, frame: FrameType) -> None:
 
 
 def _is_path(kind: type) -> bool:
-    """A `move` or a `replace` may be given anything, so no code of its class may run."""
+    """Of what has an `__fspath__`. No code of its metaclass may run."""
     module = inherited(kind, "__module__")
-    is_of_a_library = type(module) is str and module.partition(".")[0] in _PATH_LIBRARIES
-    return kind is str or (is_of_a_library and inherited(kind, "__fspath__") is not ABSENT)
+    return kind is str or (type(module) is str and module.partition(".")[0] in _PATH_LIBRARIES)

@@ -58,7 +58,8 @@ def _key_within(key: Any, depth: int) -> object:
         return ()  # None stands for no key at all
     if is_plain_key(key):
         return key
-    if class_value(type(key), "__hash__", None) is not _BY_ADDRESS:
+    hashing = class_value(type(key), "__hash__", None)
+    if hashing is not _BY_ADDRESS and hashing is not _AS_TEXT and hashing is not _AS_MEMBER:
         if _is_tuple(key):
             return tuple([_key_within(part, depth) for part in _parts_of(key)]), None
         value = _value_of(key, depth - 1) if depth else None
