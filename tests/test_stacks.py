@@ -1,9 +1,10 @@
 import asyncio
 from pathlib import Path
+from types import MethodType
 
 import pytest
 
-from awaitsan.backends import positions
+from awaitsan.backends import joins, positions
 from awaitsan.backends.tasks import suspended_frames
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
@@ -37,3 +38,35 @@ def test_a_busy_service_with_eager_tasks_runs_to_its_end(project, mode):
     run = project.awaitsan("run", "--exit-zero", "--include", "aiohttp", *mode, BENCHMARKS / "child.py", "service", 0.2)
     assert run.returncode == 0, run.stderr[-2000:]
     assert "p99" in run.stdout
+
+
+@pytest.mark.parametrize("kind", [asyncio.Task, asyncio.tasks._PyTask])
+def test_the_waiters_for_a_task_are_found_without_running_its_callbacks_code(kind):
+    asked = []
+
+    class Loud(type):
+        def __getattribute__(cls, name):
+            asked.append(name)
+            return super().__getattribute__(name)
+
+    class Callback(metaclass=Loud):
+        def __getattr__(self, name):
+            asked.append(name)
+
+        def __call__(self, *_):
+            pass
+
+    async def wait_for(task):
+        await task
+
+    async def main():
+        child = kind(asyncio.sleep(0.01))
+        child.add_done_callback(Callback())
+        child.add_done_callback(MethodType(Callback(), child))
+        parent = kind(wait_for(child))
+        await asyncio.sleep(0)
+        found = joins.waiters_for(child) == [parent], list(asked)
+        await parent
+        return found
+
+    assert asyncio.run(main()) == (True, [])

@@ -5,7 +5,16 @@ import gc
 import sys
 import threading
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
-from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
+from types import (
+    AsyncGeneratorType,
+    BuiltinMethodType,
+    CodeType,
+    CoroutineType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+)
 from typing import Any
 
 CALLBACK = "loop callback"
@@ -16,6 +25,7 @@ TASK_OF_LOOP: dict[object, object] | None = (
 )
 TASK_CLASSES: tuple[Any, ...] = asyncio.Task, vars(asyncio.tasks)["_PyTask"]
 _bases_of, _namespace_of = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__  # past any metaclass
+_name_of_class = vars(type)["__name__"].__get__
 _STEPS = frozenset({"TaskStepMethWrapper", "task_wakeup", "__step", "__wakeup"})
 _MOST_WRAPPERS = 8  # in a row
 
@@ -78,10 +88,10 @@ def future_awaited_by(task: object) -> object:
 
 def task_behind(callback: Any) -> object:
     """The task of which this callback is the next step."""
-    name = type(callback).__name__
-    if name in ("builtin_function_or_method", "method"):
-        name = str(getattr(callback, "__name__", ""))
-    return callback.__self__ if name in _STEPS else None
+    function = callback.__func__ if type(callback) is MethodType else callback
+    is_named = type(function) is BuiltinMethodType or type(function) is FunctionType
+    name = function.__name__ if is_named else _name_of_class(type(function))
+    return getattr(callback, "__self__", None) if name in _STEPS else None
 
 
 def suspended_frames(coroutine: object) -> list[FrameType]:
