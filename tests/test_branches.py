@@ -298,8 +298,9 @@ def test_a_helper_may_note_a_failure(project, is_racy):
         def give_up(self):
             self.count = 1
     """
-    handle = "if not self.count:\n    try: await self.fail()\n    except ValueError: "
-    handle += "pass\n    self.give_up()" if is_racy else "self.give_up()"
+    handle = "if not self.count:\n    try: await self.fail()\n    except ValueError:\n"
+    handle += f"        if self.items: self.items.pop(); {'self.give_up()' if is_racy else 'self.count = 1'}\n"
+    handle += "        else: self.give_up()"
     assert kinds(project, True, handle, more) == [CHECKED] * is_racy
 
 

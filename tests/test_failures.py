@@ -435,3 +435,16 @@ def test_what_was_taken_out_before_an_object_was_sent_was_never_there(project, i
 def test_an_assert_finds_that_its_item_has_moved(project, push, top, is_racy):
     handle = f"mine = object(); self.others.{push}; GAP; assert self.others[{top}] is mine"
     assert kinds(project, is_racy, handle) == [FAILED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "start",
+    [
+        "async def fill(): await work(); self.table[0] = 1\n    task = asyncio.create_task(fill())\n    await task",
+        "for n in (0, 1):\n        for _ in range(n): self.table[0] = 1\n        await work()",
+    ],
+)
+def test_what_supplies_it_may_stand_on_an_earlier_line(project, start, is_racy):
+    handle = f"if not self.count:\n    self.count = 1\n    {start}\nelse: self.table{'[0]' if is_racy else '.get(0)'}"
+    assert kinds(project, True, handle) == [FAILED] * is_racy

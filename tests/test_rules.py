@@ -231,6 +231,8 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"other_is_awaited": True}, E.SAME_CONSTANT),
         ({"other_may_be_own_work": True}, E.OWN_WORK),
         ({"then_notes_a_failure": True}, E.SAME_CONSTANT),
+        ({"then_is_called_on_failure": True}, E.SAME_CONSTANT),
+        ({"then_is_called_on_failure": True, "other_is_at_site_of_then": True}, None),
         ({"flow_is_idle": True, "then_now": 2}, None),
         ({"then_token": False}, E.AWAITED_CHANGE),
     )

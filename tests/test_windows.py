@@ -395,6 +395,19 @@ EQUAL_KEYS = """
     class Slotted:
         number: object
 
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Counted:
+        number: object
+        made: typing.ClassVar[int] = 0
+
+    @dataclasses.dataclass(frozen=True)
+    class Unique:
+        number: object
+        __eq__ = lambda self, other: self is other
+
+    class Tagged(Key):
+        __eq__, __hash__ = lambda self, other: self is other, lambda self: 0
+
     numbers = itertools.count(1)
 """
 
@@ -405,6 +418,7 @@ EQUAL_KEYS = """
     [
         "self.Key(n)",
         "(self.Slotted(self.Key(n)), 0)",
+        "self.Counted(str(n) * 999)",
         "frozenset([n, 'a'])",
         "self.datetime.date(2000, 1, n)",
         "self.datetime.datetime(2000, 1, n, tzinfo=self.datetime.UTC)",
@@ -424,3 +438,38 @@ def test_a_report_may_be_made_through_a_local(project, reset, is_racy):
     steps = ["await work(full)", reset if is_racy else "self.others = []"]
     handle = f"if self.items: self.items.pop(); full = self.others; {'; '.join(steps if is_racy else steps[::-1])}\n"
     assert kinds(project, True, handle + "else: self.others.append(1)") == [LOST] * is_racy
+
+
+@pytest.mark.parametrize("kind", ["Unique", "Tagged"])
+def test_keys_with_an_equality_of_their_own_stay_apart(project, kind):
+    handle = f"key = self.{kind}(1)\nif key not in self.table: GAP; self.table[key] = object()"
+    assert kinds(project, True, handle, EQUAL_KEYS) == []
+
+
+def test_equal_members_of_a_list_stay_apart(project):
+    handle = "mine = self.Key(1); self.items.append(mine)\nif mine in self.items: GAP; self.items.remove(mine)"
+    assert kinds(project, True, handle, EQUAL_KEYS) == []
+
+
+def test_a_key_keeps_no_long_text_alive_and_a_member_may_be_very_deep(project):
+    source = """
+        import asyncio, dataclasses, sys
+
+        @dataclasses.dataclass(frozen=True)
+        class Message:
+            body: str
+
+        async def main(seen, items):
+            body, deep = "x" * int("999"), ()
+            holders = sys.getrefcount(body)
+            seen.add(Message(body))
+            seen.discard(Message(body))
+            for _ in range(100_000):
+                deep = (deep,)
+            items.append(deep)
+            items.remove(deep)
+            print(sys.getrefcount(body) - holders)
+
+        asyncio.run(main(set(), []))
+    """
+    assert project.watch(source) == "0\n"

@@ -32,7 +32,7 @@ class AssignmentFlow(CallFlow):
                 if original is not item or is_new_container(item):
                     self.built[target.id] = self.loop
                 elif type(item) is not Name and self.may_be_shared(item):
-                    self.aliases.add(target.id)
+                    self.aliases[target.id] = syntax.spelling(item)
         for target, sources, item in results:
             self.assign(target, sources, item)
 

@@ -107,7 +107,8 @@ class CallFlow(ComparisonFlow):
         if function in vocabulary.INSPECTORS:
             return given
         if _is_local_call(node):
-            self.note_reachable(self.facts.called, name)
+            is_whole_statement = type(self.statement) is ast.Expr and self.statement.value is node
+            self.note_reachable(self.facts.called, name, not (awaited or is_whole_statement))  # it may be a coroutine
         self._note_passed(node, given | self.guards)
         self._note_work(node, owner, given)
         bit = self.source(node, "call")
@@ -184,9 +185,12 @@ class CallFlow(ComparisonFlow):
             return union([self.value(key) | self._argument(item, how, may_read) for key, item in pairs])
         if how is not None:
             return self.whole(node, how)
-        if not may_read or (type(node) is Name and node.id not in self.scope.mutated and node.id not in self.aliases):
+        if not may_read or (type(node) is Name and not self._is_changed_here(node.id)):
             return self.value(node)
         return self.whole(node, plan.PASSED) if self.scope.can_suspend else self.value(node)
+
+    def _is_changed_here(self, local: str) -> bool:
+        return local in self.scope.mutated or self.aliases.get(local) in self.scope.reset
 
     def _container_method(self, node: Call, base: ast.expr, sources: int, given: int, awaited: bool) -> int:
         name = syntax.last_name(node)

@@ -57,6 +57,9 @@ class Scope:
     private: set[str] = field(default_factory=set)  # containers that never leave the function
     scalars: set[str] = field(default_factory=set)  # augmented locals that only ever begin as a literal
     mutated: set[str] = field(default_factory=set)  # names that are changed in place
+    reset: set[str] = field(
+        default_factory=set
+    )  # what a function that can suspend clears, or an attribute that it sets
     suspending: set[ast.AST] = field(default_factory=set)  # the nodes that hold an await or a yield
     births: dict[ast.AST, Birth] = field(default_factory=dict)
     is_generator: bool = False
@@ -244,6 +247,11 @@ def _find_mutations(scope: Scope, nodes: syntax.Nodes) -> None:
     for call in nodes[Call]:
         if type(call.func) is Attribute and call.func.attr in vocabulary.MUTATORS:
             scope.mutated.add(syntax.spelling(call.func.value))
+            if call.func.attr == "clear":
+                scope.reset.add(syntax.spelling(call.func.value))
+    for target in nodes[Attribute] if scope.can_suspend else ():
+        if type(target.ctx) is not Load:
+            scope.reset.add(syntax.spelling(target))
 
 
 def _kept_inside(scope: Scope, nodes: syntax.Nodes) -> Iterator[ast.AST | None]:

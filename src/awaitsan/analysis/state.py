@@ -78,7 +78,7 @@ class FlowState:
         self.calls_on: dict[str, int] = {}  # sources by the object whose method they call
         self.stale_bounds: dict[ast.AST, int] = {}  # by slice
         self.filled: set[str] = set()  # spellings of objects that may have `contents`
-        self.aliases: set[str] = set()  # locals that are given what an attribute or an item holds
+        self.aliases: dict[str, str] = {}  # locals that are given what an attribute or an item holds, with its spelling
         self._bits: dict[tuple[ast.AST | None, str], int] = {}
         self.statement: ast.AST = scope.node
         self.locals: dict[str, int] = {}
@@ -145,8 +145,9 @@ class FlowState:
             key = name, getattr(self.statement, "lineno", 0)
             table[key] = table.get(key, 0) | stale
 
-    def note_reachable(self, table: dict[str, int], name: str) -> None:
-        table[name] = max(table.get(name, 0), getattr(self.loop or self.statement, "end_lineno", 0))
+    def note_reachable(self, table: dict[str, int], name: str, may_run_later: bool = False) -> None:
+        last = self.scope.node if may_run_later or self.loop else self.statement
+        table[name] = max(table.get(name, 0), getattr(last, "end_lineno", 0))
 
     def note_write(self, text: str, data: int, takes_away: bool = False) -> None:
         name = plan.state_name(text)

@@ -5,12 +5,12 @@ from types import BuiltinMethodType, MethodType
 from typing import Any
 
 from awaitsan.faults import fault
-from awaitsan.plan import DELETES
-from awaitsan.probes.mutations import MEMBER, MISSING, Mutator
+from awaitsan.plan import COMPARED, DELETES
+from awaitsan.probes.mutations import MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.deferred import catch_up, note_registration
 from awaitsan.watching.items import note_stamps_on
-from awaitsan.watching.keys import key_of
+from awaitsan.watching.keys import key_of, member_of
 from awaitsan.watching.native import class_with, is_unshared
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.values import OPAQUE, base_of, is_immutable, peek_item, position, size_of, token_of
@@ -262,7 +262,7 @@ class ContainerProbe(Mutator):
         if box is None:
             return
         self._catch_up(box, container, base, stamp)
-        place = (MEMBER, key_of(key)) if is_in_sequence else position(container, base, key)
+        place = member_of(key) if is_in_sequence else position(container, base, key)
         item: Location | None = self.locations.item(box, place) if is_needed else self.locations.find_item(box, place)
         if item is not None and place is not key and type(key) is int and key < 0:
             item.is_from_end = True
@@ -295,7 +295,9 @@ class ContainerProbe(Mutator):
     def _hear_of_shift(self, actor: Actor, box: Box, is_from_end: bool) -> None:
         """As where `assert stack[-1] is self` finds what another task has pushed."""
         last = box.last
-        if last is not None and (last.moves_items or (is_from_end and (last.op is _APPEND or last.op is _REMOVE))):
+        if last is None or not self.plan.flags & COMPARED:  # with a value that the task kept
+            return
+        if last.moves_items or (is_from_end and (last.op is _APPEND or last.op is _REMOVE)):
             self.watch.hear(self.watch.access(self, actor, _READ, UNKNOWN, UNKNOWN), box, last)
 
     def _token_at(self, container: object, base: Any, key: object) -> Token:

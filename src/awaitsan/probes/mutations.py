@@ -19,7 +19,7 @@ from awaitsan.watching.items import (
     removal_of,
 )
 from awaitsan.watching.iterators import is_unwatched_collection
-from awaitsan.watching.keys import is_plain_key, key_of
+from awaitsan.watching.keys import is_plain_key, key_of, member_of
 from awaitsan.watching.layouts import few_parts_of
 from awaitsan.watching.native import has_one_holder, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
@@ -36,7 +36,6 @@ from awaitsan.watching.writes import (
 )
 
 MISSING = Marker("no argument")
-MEMBER = Marker("member")  # of a sequence, wherever it stands
 
 _READ, _SET, _UPDATE, _INSERT, _APPEND = Op.READ, Op.SET, Op.UPDATE, Op.INSERT, Op.APPEND
 _REMOVE, _CLEAR, _REORDER, _USE = Op.REMOVE, Op.CLEAR, Op.REORDER, Op.USE
@@ -240,12 +239,12 @@ class Mutator(Probe):
             if old is ABSENT:
                 self._apply(container, base, _REMOVE, None, ABSENT, ABSENT, _IDLE)
             else:
-                key = None if old is UNKNOWN else (MEMBER, key_of(old))
+                key = None if old is UNKNOWN else member_of(old)
                 how: int = _SHIFTS | (_AT_END if type(index) is int and index == -1 else 0)
                 self._apply(container, base, _REMOVE, key, UNKNOWN, ABSENT, how, _start_of(container, base, index))
         elif name == "remove":
             old = UNKNOWN if size_of(container, base) else ABSENT
-            key = MEMBER, key_of(first)
+            key = member_of(first)
             self._hear_of_removal(self.box_of(container, base), key, first)
             self._apply(container, base, _REMOVE, key, old, ABSENT, _SHIFTS)
         elif name != "extend" or not self._merge_keys(container, base, first):
@@ -267,7 +266,7 @@ class Mutator(Probe):
         is_plain = box.items is None and box.deferred is None and _is_unread(box.shape)
         if is_plain and overwrite(self.watch, self, actor, box, _APPEND, UNKNOWN, UNKNOWN):
             return
-        key = None if item is MISSING else (MEMBER, key_of(item))
+        key = None if item is MISSING else member_of(item)
         self._apply(container, base, _APPEND, key, UNKNOWN, UNKNOWN, how, start)
 
     def _apply(

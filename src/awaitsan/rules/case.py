@@ -127,6 +127,7 @@ class Then(NamedTuple):
     takes_off_what_it_read: bool = False
     stores_shared_result: bool = False  # of a task or a future that others can await too
     notes_a_failure: bool = False  # it stands under an `except` that follows the check
+    is_called_on_failure: bool = False  # or is called from there
     saves_old_value: bool = False
     moves_old_value: bool = False  # into another container
     leaves_it_empty: bool = False

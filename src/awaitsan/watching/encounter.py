@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from awaitsan import plan
-from awaitsan.analysis.vocabulary import LOOKUP_ERRORS
 from awaitsan.rules.case import (
     ABSENT,
     UNKNOWN,
@@ -133,7 +132,8 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         counts_out=bool(flags & plan.COUNTS_OUT),
         takes_off_what_it_read=bool(flags & plan.TAKES_OFF_READ),
         stores_shared_result=is_joined,
-        notes_a_failure=_notes_a_failure(stamp, then),
+        notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
+        is_called_on_failure=_is_called_on_failure(stamp, then),
         saves_old_value=bool(flags & plan.SAVED),
         moves_old_value=bool(flags & plan.MOVED),
         leaves_it_empty=then.op is Op.CLEAR or bool(flags & plan.EMPTIES),
@@ -151,17 +151,13 @@ def _is_caught_by_a_caller(stamp: Stamp, then: Access) -> bool:
         first <= stop.statement[0] <= last and not first <= earlier.get(stop.function, 0) <= last
         for stop in _way_to(then)[1:]
         for first, last, names in stop.function.plan.handlers
-        if not LOOKUP_ERRORS.isdisjoint(names)
+        if "KeyError" in names or "LookupError" in names
     )
 
 
-def _notes_a_failure(stamp: Stamp, then: Access) -> bool:
-    """Whether an `except` stands between the check and the act, in any call on the way."""
-    if stamp.site.plan.flags & plan.IN_HANDLER:
-        return False
-    is_handling = bool(then.site.plan.flags & plan.IN_HANDLER)
-    if is_handling or then.frame == stamp.frame:
-        return is_handling
+def _is_called_on_failure(stamp: Stamp, then: Access) -> bool:
+    """Whether a call on the way from the check to the act stands under an `except`, and the check does not."""
+    is_handling = False
     for link in links(then.callers):
         if link.source is not None:
             handling = link.source.function.plan.in_handler

@@ -4,7 +4,7 @@ import functools
 import sys
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
-from types import MemberDescriptorType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any, Final
 from weakref import ref
 
@@ -19,14 +19,17 @@ from awaitsan.watching.native import (
     slot_value,
 )
 
-BY_IDENTITY, _UNSET = Marker("identity"), Marker("not set on the object")
-_DEEPEST: Final = 4
+_BY_IDENTITY, _MEMBER, _UNSET = Marker("identity"), Marker("member"), Marker("not set on the object")
+_DEEPEST: Final = 8
+_LONGEST_KEPT: Final = 256
 _MOST_MEMBERS: Final = 64
 _ARGUMENTS = vars(functools).get("_HashedSeq")  # of a call, as a cache's `_make_key` gives them before 3.14
 _PARTS_OF_A_PATH = "_raw_paths" if sys.version_info >= (3, 12) else "_parts"
 _BY_ADDRESS, _AS_TEXT, _AS_NUMBER, _AS_MEMBER = [vars(kind)["__hash__"] for kind in (object, str, int, Enum)]
 _SAME, _SAME_TEXT, _SAME_NUMBER = [vars(kind)["__eq__"] for kind in (object, str, int)]
-_SAME_PARTS, _BY_PARTS, _parts_of = [vars(tuple)[name] for name in ("__eq__", "__hash__", "__iter__")]
+_SAME_PARTS, _BY_PARTS, _parts_of, _length_of = [
+    vars(tuple)[name] for name in ("__eq__", "__hash__", "__iter__", "__len__")
+]
 
 
 def is_plain_key(key: object) -> bool:
@@ -49,60 +52,71 @@ def _is_uuid(key: object) -> bool:
 
 
 def key_of(key: Any) -> object:
-    """A key that cannot change stands for its value, and all else for its identity."""
-    return key if is_plain_key(key) and key is not None else _key_within(key, _DEEPEST)
+    """Of a mapping or a set. One that cannot change stands for its value, and all else for its identity."""
+    return key if is_plain_key(key) and key is not None else _key_within(key, _DEEPEST, True)
 
 
-def _key_within(key: Any, depth: int) -> object:
+def member_of(item: object) -> object:
+    """Of a sequence, wherever it stands. Equal objects stay apart, since a sequence can hold both."""
+    return _MEMBER, _key_within(item, _DEEPEST, False)
+
+
+def _key_within(key: Any, depth: int, is_hashed: bool) -> object:
+    """The program's own hash takes as long as a look at all of a key. Nothing bounds the size of a member."""
     if key is None:
         return ()  # None stands for no key at all
     if is_plain_key(key):
-        return key
+        is_long = (type(key) is str or type(key) is bytes) and len(key) > _LONGEST_KEPT
+        return (len(key), hash(key)) if is_long else key
     hashing = class_value(type(key), "__hash__", None)
-    if hashing is not _BY_ADDRESS and hashing is not _AS_TEXT and hashing is not _AS_MEMBER:
-        if _is_tuple(key):
-            return tuple([_key_within(part, depth) for part in _parts_of(key)]), None
-        value = _value_of(key, depth - 1) if depth else None
+    if depth and hashing is not _BY_ADDRESS and hashing is not _AS_TEXT and hashing is not _AS_MEMBER:
+        if _is_tuple(key) and (is_hashed or _length_of(key) <= _MOST_MEMBERS):
+            return tuple([_key_within(part, depth - 1, is_hashed) for part in _parts_of(key)]), None
+        value = key.int if _is_uuid(key) else _value_of(key, depth) if is_hashed else None
         if value is not None:
             return address_of(type(key)), value, None
     if has_weak_list(type(key)):
         # The reference outlives its object, so a later one at that address differs. Its method hashes by identity.
         return ref(key).__call__
-    return BY_IDENTITY, address_of(key)
+    return _BY_IDENTITY, address_of(key)
 
 
 def _value_of(key: Any, depth: int) -> object:
     """Each request makes such a key of its own, so identity would tell apart what is one key. None for any other."""
     kind = type(key)
-    if kind is frozenset:
-        return frozenset([_key_within(part, depth) for part in key]) if len(key) <= _MOST_MEMBERS else None
+    if kind is frozenset and len(key) <= _MOST_MEMBERS:
+        return frozenset([_key_within(part, depth - 1, True) for part in key])
     if kind is date or kind is timedelta or (kind is datetime and (key.tzinfo is None or key.tzinfo is UTC)):
         return key
     if kind is _ARGUMENTS:
-        return _key_within(tuple(key), depth)
-    if _is_uuid(key):
-        return key.int
-    if class_with(kind, "__eq__") is getattr(sys.modules.get("pathlib"), "PurePath", _UNSET):
-        return _fields_of(key, [_PARTS_OF_A_PATH], depth)
-    options: Any = class_value(kind, "__dataclass_params__", None)
-    if options is None or not options.frozen or not options.eq:
+        return _key_within(tuple(key), depth, True)
+    definer = class_with(kind, "__eq__")
+    if definer is getattr(sys.modules.get("pathlib"), "PurePath", _UNSET):
+        parts = slot_value(key, _PARTS_OF_A_PATH, None)
+        return _key_within(tuple(parts), depth, True) if type(parts) is list else None
+    if definer is not kind or not _is_frozen_dataclass(kind):
         return None
     fields: Any = class_value(kind, "__dataclass_fields__", None)
-    return _fields_of(key, [field.name for field in fields.values() if field.compare], depth)
-
-
-def _fields_of(key: object, names: list[str], depth: int) -> object:
     values = []
-    for name in names:
-        default = class_value(type(key), name, None)
-        if type(default) is MemberDescriptorType:
-            value = slot_value(key, name, _UNSET)
-        elif is_descriptor(default):
-            return None
-        else:
-            value = own_value(key, name, _UNSET)
-        values.append(tuple(value) if type(value) is list and name == _PARTS_OF_A_PATH else value)
-    return _key_within(tuple(values), depth)
+    for field in fields.values():
+        if field.compare and field._field_type.name == "_FIELD":  # and no ClassVar or InitVar
+            default = class_value(kind, field.name, None)
+            if type(default) is MemberDescriptorType:
+                values.append(slot_value(key, field.name, _UNSET))
+            elif is_descriptor(default) or type(class_value(kind, "__dict__", None)) is not GetSetDescriptorType:
+                return None
+            else:
+                values.append(own_value(key, field.name, _UNSET))
+    return _key_within(tuple(values), depth, True)
+
+
+def _is_frozen_dataclass(kind: type) -> bool:
+    """With the equality that `dataclasses` writes."""
+    options: Any = class_value(kind, "__dataclass_params__", None)
+    equality = class_value(kind, "__eq__", None)
+    if options is None or type(equality) is not FunctionType:
+        return False
+    return bool(options.frozen) and equality.__code__.co_filename == "<string>"
 
 
 def can_look_up(key: Any) -> bool:

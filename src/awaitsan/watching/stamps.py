@@ -218,8 +218,9 @@ class Watch:
         if write is not None:
             if write.actor is actor:
                 return
-            if (write.token is None or write.is_removal()) and self.holders.was_handed(location, write):
-                return  # the object came like that
+            takes_an_item = location.is_item and (write.token is None or write.is_removal())
+            if takes_an_item and self.holders.was_handed(location, write):
+                return  # the message came like that
             write.is_kept = True
         access.heard, access.owner = write, location.owner
         self.calls.note_stack(access)
