@@ -314,3 +314,30 @@ def test_a_helper_may_note_a_failure(project, is_racy):
 @is_racy_or_not
 def test_a_count_of_something_else_reserves_nothing(project, tests, is_racy):
     assert kinds(project, is_racy, f"{tests}\n        GAP\n        self.others.append(1)") == [CHECKED] * is_racy
+
+
+GUARDS = """
+    def check_quota(self):
+        if self.count >= 1:
+            raise PermissionError
+    async def ensure_room(self):
+        if len(self.others) > 0:
+            raise PermissionError
+    def require_open(self):
+        if self.link:
+            raise PermissionError
+"""
+
+
+@pytest.mark.parametrize(
+    ("handle", "expected"),
+    [
+        ("self.check_quota(); GAP; self.count += 1", [CHECKED]),
+        ("await self.ensure_room(); GAP; self.others.append(1)", [CHECKED]),
+        ("self.check_quota(); self.count += 1; GAP; self.count -= 1", []),
+        ("self.check_quota(); GAP; self.check_quota(); self.count += 1", []),
+        ("self.require_open(); GAP; self.link = object()", []),
+    ],
+)
+def test_a_helper_may_test_a_limit_and_raise(project, handle, expected):
+    assert kinds(project, True, handle, GUARDS) == expected

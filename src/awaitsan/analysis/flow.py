@@ -70,6 +70,7 @@ class FunctionFlow(LoopFlow):
         match node:
             case ast.Expr():
                 self.value(node.value)
+                self._note_guard(node.value.value if type(node.value) is ast.Await else node.value)
             case ast.AnnAssign(value=ast.expr() as value):
                 self.assign_all([node.target], value)
             case ast.AugAssign():
@@ -100,6 +101,13 @@ class FunctionFlow(LoopFlow):
                 self.bind(node.name, self.closure(node))
         return True
 
+    def _note_guard(self, work: ast.expr) -> None:
+        """What follows `check_quota()` relies on it, as on `if over_quota(): raise`."""
+        if type(work) is Call and vocabulary.is_a_guard(syntax.last_name(work)) and work in self.facts.points:
+            test = self.close(self.facts.points[work].bit)
+            self.facts.branched |= test
+            self.exited |= test
+
     def _delete(self, target: ast.expr) -> None:
         if isinstance(target, (ast.Tuple, ast.List)):
             for item in target.elts:
@@ -110,6 +118,8 @@ class FunctionFlow(LoopFlow):
     def _if(self, node: ast.If) -> bool:
         test = self.test(node.test)
         paths = [self.branch(node.body, test), self.branch(node.orelse, test)]
+        if type(node.body[-1]) is ast.Raise and vocabulary.is_a_guard(self.scope.name) and _tests_a_limit(node.test):
+            self.facts.returned |= test
         self._note_skip(node, node.body, paths[0])
         self._note_skip(node, node.orelse, paths[1])
         falls_through = self.merge(paths)
@@ -253,3 +263,8 @@ def _left_by_a_failure(body: list[ast.stmt], bindings: dict[str, int]) -> dict[s
     if len(body) == 1 and isinstance(body[0], (ast.Expr, ast.Return, ast.Assign)):
         return {name: sources for name, sources in bindings.items() if "." not in name}
     return bindings
+
+
+def _tests_a_limit(test: ast.expr) -> bool:
+    """And no state, as nearly every method of a mature client does with `require_open()`."""
+    return any(isinstance(part, (ast.Lt, ast.LtE, ast.Gt, ast.GtE)) for part in ast.walk(test))

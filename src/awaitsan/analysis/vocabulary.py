@@ -63,6 +63,8 @@ GIVE_NOTHING_SHARED = MAKE_NO_CONTAINER.union(READING_FUNCTIONS, BUILTIN_METHODS
 
 LOOKUP_ERRORS = frozenset({"KeyError", "IndexError", "LookupError"})
 means_absence = re.compile(r"(?:\b|[a-z])Not?[A-Z]|Missing").search  # as an error's name does in `RowNotFound`
+# Such a function tells its outcome by raising.
+is_a_guard = re.compile(r"_*(?:check|ensure|enforce|require|verify|validate|assert|raise)(?:_|$)").match
 TOLERATED_ERRORS = LOOKUP_ERRORS | {"ValueError", "AttributeError"}
 CATCH_ALL_ERRORS = frozenset({"", "Exception", "BaseException"})
 HARMLESS_TWICE = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire", "cancel", "suppress"})
