@@ -104,6 +104,31 @@ class Roster:
     def _look_up(self) -> Actor:
         version: int = step_version()
         lane: Lane = self.lane()
+        actor: Actor | None = self._confirmed_by_context(lane) if version else None
+        if actor is None:
+            actor = self._ask_the_runtime(lane)
+        if actor is not lane.actor or actor.is_woken or version != lane.version:
+            actor.step, actor.is_woken, actor.left = self.next_tick(), False, None
+            lane.actor, lane.version = actor, version
+            if self._has_routes:  # asgiref routes on a thread, and copies the variable back
+                actor.request = value_in(serving) or (actor.request if actor.is_task else None)
+        if actor.epoch != self.epoch:
+            actor.begin_epoch(self.epoch)
+        if version:
+            self._actor, self._step_version = actor, version
+        return actor
+
+    def _confirmed_by_context(self, lane: Lane) -> Actor | None:
+        """The context's actor, if its task is the one that is running in the whole process. That spares two calls."""
+        running: dict[object, object] | None = TASK_OF_LOOP
+        actor: Actor | None = value_in(self.variable) if running is not None and len(running) == 1 else None
+        if running is not None and actor is not None and actor.thread == lane.own.thread:
+            for task in running.values():
+                if address_of(task) == actor.task_address:
+                    return actor
+        return None
+
+    def _ask_the_runtime(self, lane: Lane) -> Actor:
         loop = _get_running_loop()
         running: dict[object, object] | None = TASK_OF_LOOP
         task = None if loop is None else current_task(loop) if running is None else running.get(loop)
@@ -121,15 +146,6 @@ class Roster:
             )
         elif actor.task_address != address_of(task):
             actor = self._in_context(task)
-        if actor is not lane.actor or actor.is_woken or version != lane.version:
-            actor.step, actor.is_woken, actor.left = self.next_tick(), False, None
-            lane.actor, lane.version = actor, version
-            if self._has_routes:  # asgiref routes on a thread, and copies the variable back
-                actor.request = value_in(serving) or (actor.request if actor.is_task else None)
-        if actor.epoch != self.epoch:
-            actor.begin_epoch(self.epoch)
-        if version:
-            self._actor, self._step_version = actor, version
         return actor
 
     def _in_context(self, task: object) -> Actor:
