@@ -233,6 +233,7 @@ def test_files(project, name):
     assert found(project, FILES, body) == [(LOST, "file path")] * is_racy
     for finding in project.findings():
         assert "work" in [frame["function"].partition(".")[0] for frame in (finding["then"], *finding["then"]["stack"])]
+        assert any(word in finding["suspended"]["source"] for word in ("await", "async with"))
     assert "secret" not in (project.root / "out.jsonl").read_text()
 
 

@@ -99,11 +99,10 @@ class FindingBuilder:
 
     def _suspension(self, first: Stamp, race: Race) -> Suspension | None:
         link = first.suspended
+        is_in_memory = first.actor.is_task and race.kind is not Kind.FAILED_USE and first.site.plan.text
         if link is not None and link.function is not None:
             function, line = link.function, _line_of(link)
-        elif first.actor.is_task and race.kind is not Kind.FAILED_USE and first.site.plan.text:
-            function, line = _next_suspension(first)
-        elif race.store is Store.FILE and first.source.function.plan.suspensions:
+        elif is_in_memory or (race.store is Store.FILE and first.source.function.plan.suspensions):
             function, line = _next_suspension(first)
         else:
             return None
