@@ -169,14 +169,6 @@ def test_an_item_may_get_the_address_of_the_one_that_was_stored(project, is_racy
 
 
 @is_racy_or_not
-def test_a_caller_may_allow_for_a_key_that_is_gone(project, is_racy):
-    store = "self.table[0] = 1; await work()"
-    handle = f"try:\n        {store}; self.get()" if is_racy else f"{store}\n    try: self.get()"
-    handle = f"if self.items:\n    self.items.pop()\n    {handle}\n    except KeyError: pass\nelse: del self.table[0]"
-    assert kinds(project, True, handle, "def get(self): return self.table[0]") == ["clobbered-write"] * is_racy
-
-
-@is_racy_or_not
 def test_a_parent_may_read_what_the_last_of_its_children_stored(project, is_racy):
     more = "async def beat(self, number):\n    self.count = number\n    await work()"
     handle = "await asyncio.gather(self.beat(object()), self.beat(object())); print(self.count)"

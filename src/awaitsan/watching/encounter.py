@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from awaitsan import plan
 from awaitsan.rules.case import (
-    ABSENT,
     UNKNOWN,
     Case,
     First,
@@ -123,9 +122,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_keyed=then.key is not None and not replaces,
         is_cumulative=then.is_cumulative,
         is_tolerant=then.is_tolerant,
-        is_handled=bool(flags & plan.CAUGHT)
-        or (site.name == "get" and stamp.location.is_item)
-        or (then.before is ABSENT and _is_caught_by_a_caller(stamp, then)),
+        is_handled=bool(flags & plan.CAUGHT) or (site.name == "get" and stamp.location.is_item),
         is_del=then.op is Op.REMOVE and bool(flags & plan.DELETES) and not replaces,
         is_dereferenced=site.is_dereferenced,
         is_constant=bool(flags & plan.CONSTANT),
@@ -141,17 +138,6 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_tested=is_tested,
         is_in_later_call=stamp.role is Role.STORE and _is_in_later_call(stamp, then),
         tests_own_flag=is_same_call and not (is_repeated or stamp.is_claimed or flags & plan.COMPARED),
-    )
-
-
-def _is_caught_by_a_caller(stamp: Stamp, then: Access) -> bool:
-    """A `try` that is around the first access too says nothing about this one."""
-    earlier = {stop.function: stop.statement[0] for stop in _way_to(stamp)}
-    return any(
-        first <= stop.statement[0] <= last and not first <= earlier.get(stop.function, 0) <= last
-        for stop in _way_to(then)[1:]
-        for first, last, names in stop.function.plan.handlers
-        if "KeyError" in names or "LookupError" in names
     )
 
 
