@@ -214,6 +214,10 @@ IN_FILES = {
         "read = asyncio.to_thread(path.read_text); await both(); path.write_text(await read + '1')",
         False,
     ),
+    "a local that has the name of a module": (
+        "os = path; v = path.read_text(); await both(); os.write_text(v + '1')",
+        True,
+    ),
     "anyio": (
         "path = anyio.Path('f'); await path.touch(); v = await path.read_text(); await both(); "
         "await path.write_text(v + '1')",

@@ -2,11 +2,11 @@
 
 import ast
 from ast import Attribute, Call, Constant
-from collections.abc import Collection
 from typing import NamedTuple
 
 from awaitsan.analysis import syntax
 from awaitsan.analysis.facts import FunctionFacts
+from awaitsan.analysis.scopes import Scope
 from awaitsan.plan import FileUse
 
 _WHOLE_FILE = {
@@ -18,6 +18,7 @@ _OPENERS = frozenset({"open", "open_file"})
 _TESTS = frozenset({"exists", "isfile", "is_file"})
 _RENAMERS = frozenset({"replace", "rename", "move"})
 _STAGERS = frozenset({"NamedTemporaryFile", "fdopen"})
+_SUBMODULES = frozenset({"os.path", "aiofiles.os", "aiofiles.os.path"})
 _JOBS = {"to_thread": 0, "run_sync": 0, "run_in_executor": 1}  # the position of the function
 NAMES = frozenset({*_WHOLE_FILE, *_OPENERS, *_TESTS, *_RENAMERS, *_STAGERS, *_JOBS})
 
@@ -27,32 +28,32 @@ class FileAccess(NamedTuple):
     path: ast.expr  # an argument, or the owner of a method that is called or passed
 
 
-def access_by(call: Call, modules: Collection[str], facts: FunctionFacts) -> FileAccess | None:
+def access_by(call: Call, scope: Scope, facts: FunctionFacts) -> FileAccess | None:
     """A test for the file stands for the read that it guards, so it counts only in a function that has one."""
-    access = _access_in(call, modules, facts)
+    access = _access_in(call, scope, facts)
     if access is None or access.use is not FileUse.TEST:
         return access
     others = (item for item in facts.points if type(item) is Call and syntax.last_name(item) in NAMES)
-    reads = [read for item in others if (read := _access_in(item, modules, facts)) and read.use is FileUse.READ]
+    reads = [read for item in others if (read := _access_in(item, scope, facts)) and read.use is FileUse.READ]
     is_read = any(ast.dump(read.path) == ast.dump(access.path) for read in reads)
     return access if is_read else None
 
 
-def _access_in(call: Call, modules: Collection[str], facts: FunctionFacts) -> FileAccess | None:
+def _access_in(call: Call, scope: Scope, facts: FunctionFacts) -> FileAccess | None:
     position = _JOBS.get(syntax.last_name(call))
     if position is None:
-        return _access_by(call.func, call.args, call.keywords, modules)
+        return _access_by(call.func, call.args, call.keywords, scope)
     runs_now = call in facts.points and facts.points[call].bit & facts.awaited_at_once
     if not runs_now or len(call.args) <= position:
         return None
-    return _access_by(call.args[position], call.args[position + 1 :], call.keywords, modules)
+    return _access_by(call.args[position], call.args[position + 1 :], call.keywords, scope)
 
 
 def _access_by(
-    function: ast.expr, arguments: list[ast.expr], keywords: list[ast.keyword], modules: Collection[str]
+    function: ast.expr, arguments: list[ast.expr], keywords: list[ast.keyword], scope: Scope
 ) -> FileAccess | None:
     name, operands = getattr(function, "attr", None) or getattr(function, "id", ""), list(arguments)
-    is_method = type(function) is Attribute and not _is_module(function.value, modules)
+    is_method = type(function) is Attribute and not _is_module(function.value, scope)
     if type(function) is Attribute and is_method:
         operands.insert(0, function.value)
     if name in _STAGERS:
@@ -67,8 +68,8 @@ def _access_by(
     return None if use is None else FileAccess(use, operands[0])
 
 
-def _is_module(node: ast.expr, modules: Collection[str]) -> bool:
-    return syntax.spelling(node) in modules or syntax.spelling(node) in ("os.path", "aiofiles.os", "aiofiles.os.path")
+def _is_module(node: ast.expr, scope: Scope) -> bool:
+    return scope.is_module(node) or syntax.spelling(node) in _SUBMODULES
 
 
 def _mode_among(arguments: list[ast.expr], keywords: list[ast.keyword]) -> FileUse | None:

@@ -57,9 +57,7 @@ class Scope:
     private: set[str] = field(default_factory=set)  # containers that never leave the function
     scalars: set[str] = field(default_factory=set)  # augmented locals that only ever begin as a literal
     mutated: set[str] = field(default_factory=set)  # names that are changed in place
-    reset: set[str] = field(
-        default_factory=set
-    )  # what a function that can suspend clears, or an attribute that it sets
+    reset: set[str] = field(default_factory=set)  # what it clears or sets, if it can suspend
     suspending: set[ast.AST] = field(default_factory=set)  # the nodes that hold an await or a yield
     births: dict[ast.AST, Birth] = field(default_factory=dict)
     is_generator: bool = False
@@ -90,10 +88,10 @@ class Scope:
         return CELL if name in owner.rebound_cells else 0
 
     def calls_a_method(self, call: Call) -> bool:
-        if type(call.func) is not Attribute:
-            return False
-        owner = call.func.value
-        return type(owner) is not Name or owner.id not in self.module.modules or bool(self.owner_of(owner.id))
+        return type(call.func) is Attribute and not self.is_module(call.func.value)
+
+    def is_module(self, node: ast.expr) -> bool:
+        return type(node) is Name and node.id in self.module.modules and not self.owner_of(node.id)
 
     def standard_name(self, call: Call) -> str:
         """The name by which the vocabulary may know the callee. `cache.set(...)` is not the built-in `set`."""
@@ -247,7 +245,7 @@ def _find_mutations(scope: Scope, nodes: syntax.Nodes) -> None:
     for call in nodes[Call]:
         if type(call.func) is Attribute and call.func.attr in vocabulary.MUTATORS:
             scope.mutated.add(syntax.spelling(call.func.value))
-            if call.func.attr == "clear":
+            if call.func.attr == "clear" and scope.can_suspend:
                 scope.reset.add(syntax.spelling(call.func.value))
     for target in nodes[Attribute] if scope.can_suspend else ():
         if type(target.ctx) is not Load:

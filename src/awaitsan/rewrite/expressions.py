@@ -184,7 +184,7 @@ class ExpressionRewriter:
             built.args[: len(seen) + 1] = [probe, *(self.again(slot, item) for item in seen)]
         elif site := sites.get("mutate"):
             built.args[0] = call(self.catalog.site(SiteKind.CONTAINER, site), "mutate", node.args[0], built.args[0])
-        elif name in files.NAMES and (access := files.access_by(node, self.scope.module.modules, self.facts)):
+        elif name in files.NAMES and (access := files.access_by(node, self.scope, self.facts)):
             self._opening(node, built, access)
         return self._between_tasks(node, built, name)
 

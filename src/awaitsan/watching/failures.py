@@ -101,7 +101,7 @@ class Failures:
         # Each function with the line that it has come to. Only a removal can be half of a removal.
         writers = dict.fromkeys(self._named_by([frame.f_code for frame in frames], failing.function), 1)
         writers |= {function: frame.f_lineno or 0 for frame in frames if (function := function_in(frame.f_code))}
-        if write.is_removal() or write.token is None:
+        if write.leaves_nothing():
             writers = dict.fromkeys(writers, 0)
         to_write = {
             name for function, line in writers.items() for name, last in function.plan.writes.items() if last >= line

@@ -276,14 +276,15 @@ def rests_on_other_stamps(stamp: Stamp) -> bool:
 
 def _has_reserved(stamp: Stamp, influences: Influences) -> bool:
     """In the same test or, for a pool that it found empty, in a later one of that step that also governs the act."""
-    beside = stamp.call.stamps if stamp.call is not None and stamp.call.has_reserved else None
+    if stamp.call is None or not stamp.call.has_reserved:
+        return False
     holder = influence_at(stamp.source, stamp.frame, influences)
     was_empty = stamp.site.plan.flags & plan.TRUTH and stamp.site.reads_shape and stamp.seen == 0
     guards = holder.guards if holder is not None and was_empty else 0
     return any(
         _statement_of(other) == _statement_of(stamp)
         or (other.step == stamp.step and other.tick > stamp.tick and other.source.bit & guards)
-        for other in beside or ()
+        for other in stamp.call.stamps or ()
         if other.is_reserved
     )
 

@@ -20,8 +20,8 @@ from awaitsan.watching.native import (
 )
 
 _BY_IDENTITY, _MEMBER, _UNSET = Marker("identity"), Marker("member"), Marker("not set on the object")
+LONGEST_KEPT: Final = 256  # of a text that is remembered as it is
 _DEEPEST: Final = 8
-_LONGEST_KEPT: Final = 256
 _MOST_MEMBERS: Final = 64
 _ARGUMENTS = vars(functools).get("_HashedSeq")  # of a call, as a cache's `_make_key` gives them before 3.14
 _PARTS_OF_A_PATH = "_raw_paths" if sys.version_info >= (3, 12) else "_parts"
@@ -66,7 +66,7 @@ def _key_within(key: Any, depth: int, is_hashed: bool) -> object:
     if key is None:
         return ()  # None stands for no key at all
     if is_plain_key(key):
-        is_long = (type(key) is str or type(key) is bytes) and len(key) > _LONGEST_KEPT
+        is_long = (type(key) is str or type(key) is bytes) and len(key) > LONGEST_KEPT
         return (len(key), hash(key)) if is_long else key
     hashing = class_value(type(key), "__hash__", None)
     if depth and hashing is not _BY_ADDRESS and hashing is not _AS_TEXT and hashing is not _AS_MEMBER:

@@ -245,7 +245,7 @@ class Locations:
             return 1
         self.forgotten += _could_have_mattered(location)
         last = location.last
-        if last is not None and last.tick > self.lost_cause and (last.token is None or last.is_removal()):
+        if last is not None and last.tick > self.lost_cause and last.leaves_nothing():
             self.lost_cause = last.tick
         location.forget()
         return 0

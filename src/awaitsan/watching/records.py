@@ -328,6 +328,10 @@ class Access:
     def is_removal(self) -> bool:
         return self.op is _REMOVE or self.op is _CLEAR
 
+    def leaves_nothing(self) -> bool:
+        """A removal, or a store of None. Either can make a later use fail."""
+        return self.token is None or self.is_removal()
+
 
 @final
 class Deferred:
@@ -531,12 +535,7 @@ class Stamp:
         """For its actor, before it goes to that one's heir."""
         copy = self.snapshot()
         copy.is_handed, copy.is_bequeathed = self.is_handed, True
-        copy.put_on(self.location, self.token)
-        copy.seen = self.seen
-        if self.is_stale:
-            copy.go_stale()
-        else:
-            copy.index()
+        copy._stand_as(self)
 
     def put_on(self, location: Location, token: Token) -> None:
         self.location, self.seen, self.token = location, token, token
@@ -612,14 +611,18 @@ class Stamp:
         leader.followers += 1
 
     def stand_beside(self, leader: "Stamp") -> None:
+        self._stand_as(leader)
+        self._leave_leader(leader)
+
+    def _stand_as(self, model: "Stamp") -> None:
+        """On its location, with what it has seen, and as stale as that one is."""
         seen, self.is_stale = self.seen, False
         self.put_on(self.location, self.token)
         self.seen = seen
-        if leader.is_stale:
+        if model.is_stale:
             self.go_stale()
-        elif leader.is_indexed:
+        elif model.is_indexed:
             self.index()
-        self._leave_leader(leader)
 
     def _leave_leader(self, leader: "Stamp") -> None:
         self.leader = None

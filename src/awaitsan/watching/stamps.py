@@ -218,8 +218,7 @@ class Watch:
         if write is not None:
             if write.actor is actor:
                 return
-            takes_an_item = location.is_item and (write.token is None or write.is_removal())
-            if takes_an_item and self.holders.was_handed(location, write):
+            if location.is_item and write.leaves_nothing() and self.holders.was_handed(location, write):
                 return  # the message came like that
             write.is_kept = True
         access.heard, access.owner = write, location.owner
@@ -380,6 +379,6 @@ def _is_telling(site: Site, write: Access) -> bool:
     source = site.source
     if site.is_asserted:
         return True
-    if write.token is None or write.is_removal():
+    if write.leaves_nothing():
         return source.is_used or source.is_returned or not source.is_branched
     return site.is_dereferenced or (site.may_precede_store and write.is_under_way())

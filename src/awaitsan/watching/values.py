@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any, Final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker, Token
-from awaitsan.watching.keys import can_look_up, is_plain_key, key_of
+from awaitsan.watching.keys import LONGEST_KEPT, can_look_up, is_plain_key, key_of
 from awaitsan.watching.native import (
     has_only_plain_keys,
     has_weak_list,
@@ -19,7 +19,6 @@ from awaitsan.watching.native import (
 
 OPAQUE = Marker("a mapping whose items cannot be looked at")  # stands where a built-in container would
 _CONTAINERS = (dict, list, set, deque, bytearray)
-_LONGEST_KEPT: Final = 256
 _MOST_KEYS_SEARCHED: Final = 24
 
 
@@ -27,7 +26,7 @@ def token_of(value: Any) -> Token:
     kind = type(value)  # compared by identity, because `in` would run a metaclass's `__eq__`
     if value is None or kind is int or kind is float or kind is bool or kind is Marker:
         return value
-    return value if kind is str and len(value) <= _LONGEST_KEPT else identity_of(value)
+    return value if kind is str and len(value) <= LONGEST_KEPT else identity_of(value)
 
 
 def token_again(value: object, earlier: Token) -> Token:

@@ -219,7 +219,7 @@ def note_write(
     own.token = access.token
     if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
         _remember(watch, access, own)
-    elif access.token is None or site.counts_in or access.is_removal():
+    elif site.counts_in or access.leaves_nothing():
         watch.note_suspect(access)
     if actor.assigned is not None and not own.is_item:
         watch.calls.note_stack(access)

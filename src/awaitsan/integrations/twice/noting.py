@@ -54,7 +54,7 @@ class Notes(Observer):
             self._relied.setdefault(stamp.site.state_name, {}).setdefault(self.start_of(stamp.site), self.current)
 
     def wrote(self, access: Access, own: Location, touched: list[Location]) -> None:
-        if (access.token is None or access.is_removal()) and self._is_in_product(access.site):
+        if access.leaves_nothing() and self._is_in_product(access.site):
             self._removed.setdefault(access.site.state_name, {}).setdefault(self.name_of(access.site), self.current)
 
     def _is_in_product(self, site: Site) -> bool:
