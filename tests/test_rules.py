@@ -86,6 +86,9 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         ({"flow_is_measured_again": True}, E.LAST_WRITER_WINS),
         ({"other_is_cumulative": False}, E.LAST_WRITER_WINS),
         ({"first_is_claimed": True}, E.LAST_WRITER_WINS),
+        ({"first_is_claimed": True, "first_extent": Extent.WHOLE}, E.LAST_WRITER_WINS),
+        ({"first_is_claimed": True, "then_is_keyed": True}, E.LAST_WRITER_WINS),
+        (KEYED | {"first_is_claimed": True, "flow_derived": False}, None),
         ({"flow_is_found_again": True}, E.RECHECKED),
         ({"then_saves_old_value": True}, E.LAST_WRITER_WINS),
         ({"then_moves_old_value": True, "first_extent": Extent.SHAPE}, E.LAST_WRITER_WINS),
@@ -175,6 +178,8 @@ GROWN = {
     "then_takes_off_what_it_read": True,
     "other_adds": True,
 }
+FOUND = ROOM | {"first_extent": Extent.WHOLE, "then_op": Op.SET}
+AT_AN_INDEX = {"flow_locates": True, "other_op": Op.SET, "other_is_keyed": True}
 QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
 
 
@@ -290,6 +295,16 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_op": Op.CLEAR, "first_seen": 0}, E.STILL_HOLDS),
     )
     + table(
+        FOUND,
+        ({"flow_locates": True}, E.OTHER_KEY),
+        ({"flow_locates": True, "then_op": Op.APPEND}, None),
+        ({"flow_locates": True, "other_moves_items": True}, None),
+        (AT_AN_INDEX, E.OTHER_KEY),
+        (AT_AN_INDEX | {"other_op": Op.INSERT}, None),
+        (AT_AN_INDEX | {"other_is_keyed": False}, None),
+        (AT_AN_INDEX | {"other_has_key_of_then": True}, None),
+    )
+    + table(
         WAITER,
         ({"flow_waited": False}, E.NOT_GOVERNED),
         ({"first_seen": True}, E.NOT_GOVERNED),
@@ -316,6 +331,25 @@ def test_check_then_act(facts, expected):
     assert check_then_act.excuse(case(**facts)) is expected
 
 
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        {"flow_locates": True, "other_moves_items": True},
+        ({"first_role": Role.ITERATION}, E.OTHER_SHAPE),
+        ({"flow_locates": False}, E.OTHER_SHAPE),
+        ({"then_now": ABSENT}, E.OTHER_SHAPE),
+        ({"flow_is_rechecked": True}, E.RECHECKED),
+        ({"flow_is_found_again": True}, E.RECHECKED),
+        ({"flow_has_suspended": False}, E.NO_SUSPENSION),
+        ({"first_is_claimed": True}, E.CLAIMED),
+        ({"first_is_claimed": True, "first_extent": Extent.WHOLE}, None),
+        ({"other_moves_items": False}, E.STILL_HOLDS),
+    ),
+)
+def test_a_position_that_is_out_of_date(facts, expected):
+    assert check_then_act.excuse_for_a_position(case(**facts)) is expected
+
+
 def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
     dice, tokens = random.Random(1), [ABSENT, UNKNOWN, None, 0, 1, OBJECT]
 
@@ -326,7 +360,7 @@ def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
     for _ in range(20_000):
         parts = Case()._asdict().items()
         facts = {f"{name}_{field}": any_like(value) for name, part in parts for field, value in part._asdict().items()}
-        first, _, then, _ = made = case(**facts | {"flow_cuts": False})
+        first, _, then, _ = made = case(**facts | {"flow_cuts": False, "flow_locates": False})
         if not has_a_shape(first.role, first.extent, first.is_claimed, then.op, then.is_tolerant, then.now):
             kept_from_it += 1
             assert verdict(made) is None, facts

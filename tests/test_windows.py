@@ -389,3 +389,13 @@ def test_a_report_may_be_made_through_a_local(project, reset, is_racy):
     steps = ["await work(full)", reset if is_racy else "self.others = []"]
     handle = f"if self.items: self.items.pop(); full = self.others; {'; '.join(steps if is_racy else steps[::-1])}\n"
     assert kinds(project, True, handle + "else: self.others.append(1)") == [LOST] * is_racy
+
+
+@is_racy_or_not
+def test_a_setter_may_call_the_one_that_it_overrides(project, is_racy):
+    more = """
+        def set_count(self, count): self.count = count
+        Inherited = type("Inherited", (), {"size": property(None, set_count)})
+        size = property(lambda self: self.count, lambda self, size: self.Inherited.size.fset(self, size))
+    """
+    assert kinds(project, is_racy, "size = self.size; GAP; self.size = size + 1", more) == [LOST] * is_racy

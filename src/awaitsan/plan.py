@@ -115,6 +115,7 @@ class SitePlan(NamedTuple):
     keeps: int = 0  # which operands the expression takes back from the probe
     keywords: tuple[str, ...] = ()  # the keys of a call such as `update(a=1)`
     gathered: Sources = 0  # where a loop repeats a statement, what it keeps of each round
+    position: Sources = 0  # the reads from before an await that say where in a list it writes
 
     @property
     def is_asserted(self) -> bool:

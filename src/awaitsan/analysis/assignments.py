@@ -147,6 +147,8 @@ class AssignmentFlow(CallFlow):
             self.put_into(target, sources)
             if self.is_keyed(target):
                 site = self.site(target, "mutate" if isinstance(target.slice, ast.Slice) else "item", "", text)
+                if not isinstance(target.slice, ast.Slice):
+                    self.note_index(site, syntax.spelling(target.value), target.slice, key)
         if site is not None:
             site.data = sources & ~self.validated
             site.flags |= self.whereabouts(text)

@@ -5,13 +5,13 @@ from ast import Attribute, Call, Constant, Name
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
-from awaitsan.analysis.comparisons import ComparisonFlow
 from awaitsan.analysis.expressions import union
 from awaitsan.analysis.facts import SiteFacts
+from awaitsan.analysis.positions import PositionFlow
 from awaitsan.plan import Keywords
 
 
-class CallFlow(ComparisonFlow):
+class CallFlow(PositionFlow):
     def store_by_name(self, call: Call, function: str, text: str, sources: int) -> None:
         raise NotImplementedError
 
@@ -123,6 +123,7 @@ class CallFlow(ComparisonFlow):
         called = receiver if is_method else self.derived(sources) or None  # a closure holds what it captured
         self.point(node, bit, called, *_as_received(node, arguments, keywords), _is_through_class(callee))
         sources |= given | (receiver or 0) | bit
+        self.note_locator(node, name, sources)
         if name == "__setattr__" and self._is_plain_setattr(node):
             return sources | self._builtin_function(node, "setattr", arguments)
         if type(callee) is Attribute and is_method:
@@ -207,6 +208,7 @@ class CallFlow(ComparisonFlow):
             site = self.site(node, "method", name, text, self.whereabouts(text))
             self.note_added(site, given, node.args)
             self._note_refill(site)
+            self.note_index_of_method(site, node, text)
             if name == "setdefault" and _names_a_key(node):
                 site.text = f"{text}[{syntax.spelling(node.args[0])}]"
                 site.bit = self.source(node, "method", site.text)
@@ -329,6 +331,8 @@ def _is_local_call(node: Call) -> bool:
 
 
 def _is_through_class(callee: ast.expr) -> bool:
-    """As in `Base.close(self)`."""
+    """As in `Base.close(self)` and `Base.size.fset(self, size)`."""
+    if type(callee) is Attribute and callee.attr in ("fget", "fset", "fdel", "__set__"):
+        return True
     owner = syntax.spelling(callee.value).rpartition(".")[2].lstrip("_") if type(callee) is Attribute else ""
     return owner.isidentifier() and owner[0].isupper() and not owner.isupper()

@@ -39,6 +39,7 @@ class SiteFacts:
     guards: Sources = 0
     waits: Sources = 0
     gathered: Sources = 0
+    position: Sources = 0
 
 
 @dataclass(slots=True)

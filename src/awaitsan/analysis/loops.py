@@ -136,7 +136,7 @@ class LoopFlow(AssignmentFlow):
             self.assign(node.target, items, None)
             match node.target:
                 case ast.Tuple(elts=[Name(id=counter), _]) if syntax.last_name(node.iter) == "enumerate":
-                    self.bind(counter, 0)
+                    self.bind(counter, self.counter_of(node, items))
         return self.block(node.body)
 
     def header(self, node: ast.stmt, sources: int) -> int:

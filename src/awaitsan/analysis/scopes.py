@@ -27,6 +27,7 @@ _KEEPING_FIELDS: dict[type, str] = {
 class ModuleNames:
     modules: set[str] = field(default_factory=set)  # bound by `import name`
     functions: set[str] = field(default_factory=set)
+    locators: set[str] = field(default_factory=set)  # those of them that look for a position in a list
     assigned: set[str] = field(default_factory=set)  # attributes
     rebound_globals: set[str] = field(default_factory=set)
     rebound: set[str] = field(default_factory=set)  # those, and the cells of any function
@@ -243,6 +244,8 @@ def _find_mutations(scope: Scope, nodes: syntax.Nodes) -> None:
         if type(node.ctx) is not Load:
             scope.mutated.add(syntax.spelling(node.value))
     for call in nodes[Call]:
+        if syntax.last_name(call) in vocabulary.LOCATORS:
+            scope.module.locators.add(scope.name)
         if type(call.func) is Attribute and call.func.attr in vocabulary.MUTATORS:
             scope.mutated.add(syntax.spelling(call.func.value))
             if call.func.attr == "clear" and scope.can_suspend:

@@ -51,6 +51,7 @@ class FlowState:
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
+        *("locators", "counters"),
         *_OF_THE_PLACE,
     )
 
@@ -77,6 +78,8 @@ class FlowState:
         self.read_together: dict[int, int] = {}  # for a read of an attribute, the number of its step
         self.calls_on: dict[str, int] = {}  # sources by the object whose method they call
         self.stale_bounds: dict[ast.AST, int] = {}  # by slice
+        self.locators = 0  # sources that may give a position in a list
+        self.counters: dict[int, int] = {}  # those behind the count of each `enumerate`, by its source
         self.filled: set[str] = set()  # spellings of objects that may have `contents`
         self.aliases: dict[str, str] = {}  # locals that are given what an attribute or an item holds, with its spelling
         self._bits: dict[tuple[ast.AST | None, str], int] = {}

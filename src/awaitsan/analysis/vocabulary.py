@@ -38,6 +38,7 @@ READING_METHODS = {
     **dict.fromkeys(("difference_update", "intersection_update", "symmetric_difference_update"), KEYS),
     **dict.fromkeys(("update", "copy", "deepcopy", "dumps"), 0),
 }
+LOCATORS = frozenset({"index", "enumerate", "bisect", "bisect_left", "bisect_right"})  # give a position in a list
 INSPECTORS = frozenset({"isinstance", "issubclass", "type", "id", "callable", "cast", "super", "range"})
 GIVE_SCALARS = frozenset({"len", "bool", "int", "float", "str", "repr", "hasattr", "any", "all"})
 MAKE_NO_CONTAINER = INSPECTORS | GIVE_SCALARS | {"bytes"}

@@ -41,7 +41,7 @@ _READ, _SET, _UPDATE, _INSERT, _APPEND = Op.READ, Op.SET, Op.UPDATE, Op.INSERT, 
 _REMOVE, _CLEAR, _REORDER, _USE = Op.REMOVE, Op.CLEAR, Op.REORDER, Op.USE
 _SLICES = {"clear": Op.CLEAR, "replace": Op.SET, "cut": Op.REMOVE, "splice": Op.APPEND}
 _REORDERERS = frozenset({"sort", "reverse", "rotate", "move_to_end"})
-_MOST_KEYS_UPDATED: Final = 256
+_MANY_KEYS: Final = 256
 
 # What else there is to say of a change.
 _SHIFTS: Final = 1  # an index may name another item afterwards
@@ -210,22 +210,29 @@ class Mutator(Probe):
         """`update` and `|=` write each key by itself, where the keys can be listed. False for any other."""
         kind = type(more)
         if base is set and (kind is set or kind is list or kind is tuple or kind is frozenset):
-            if len(more) <= _MOST_KEYS_UPDATED:
+            if self._is_worth_naming(container, len(more)):
                 for member in list(more):
                     self._add(container, member)
                 return True
         elif base is list and kind is list:
             return self._append_each(container, more)
-        elif kind is dict and _sets_items(container, base) and len(more) <= _MOST_KEYS_UPDATED:
+        elif kind is dict and _sets_items(container, base) and self._is_worth_naming(container, len(more)):
             for key, value in list(more.items()):
                 self.set_item(container, base, key, token_of(value), _SET)
             return True
         return False
 
+    def _is_worth_naming(self, container: object, count: int) -> bool:
+        """Many keys are named only inside somebody's window, since each pushes an idle location out of the table."""
+        if count <= _MANY_KEYS:
+            return True
+        box: Box | None = self.locations.find_box(container)
+        return box is not None and False in [_is_unread(part) for part in [box, *list((box.items or {}).values())]]
+
     def _append_each(self, container: object, more: list[object]) -> bool:
         """Only where something has asked for a member."""
         box: Box | None = self.locations.find_box(container)
-        if box is None or not box.items or not 0 < len(more) <= _MOST_KEYS_UPDATED:
+        if box is None or not box.items or not more or not self._is_worth_naming(container, len(more)):
             return False
         for member in list(more):
             self._append(container, list, member, 0, 0)

@@ -98,4 +98,4 @@ def _planned(site: SiteFacts, facts: FunctionFacts, keeps: int, keywords: tuple[
     line, last_line, statement = site.node.lineno, site.node.end_lineno or 0, facts.statements[site.statement]
     flags, bit, data, guards, waits = site.flags, site.bit, site.data, site.guards, site.waits
     fields = site.label, site.text, line, last_line, flags, bit, data, guards, waits, statement, keeps, keywords
-    return make(SitePlan, (*fields, site.gathered))
+    return make(SitePlan, (*fields, site.gathered, site.position))

@@ -25,7 +25,7 @@ def cure_for(kind: Kind, case: Case, has_only_queued: bool, is_by_a_callback: bo
     if kind is Kind.LOST_UPDATE:
         cure = _cure_for_a_loss(case)
     elif kind is Kind.CHECK_THEN_ACT:
-        cure = "" if has_only_queued else _cure_for_a_check(case)
+        cure = "" if has_only_queued and not case.flow.locates else _cure_for_a_check(case)
     else:
         return ""
     is_a_lock = cure in ("", "used")
@@ -33,6 +33,8 @@ def cure_for(kind: Kind, case: Case, has_only_queued: bool, is_by_a_callback: bo
 
 
 def _cure_for_a_check(case: Case) -> str:
+    if case.flow.locates and case.other.moves_items:
+        return "position"
     if case.flow.waited and not case.flow.governed and case.then.op is not Op.SET:
         return "wait-again"
     if harm_of(Kind.CHECK_THEN_ACT, case) is not None:

@@ -150,6 +150,7 @@ class Flow(NamedTuple):
     follows_from_its_loop: bool = False  # the check ended a loop, and nothing since has decided on the act
     reserved: bool = False  # the same test read another location, which the task claimed at once
     cuts: bool = False  # the read gave a position, at which the task now slices
+    locates: bool = False  # the read gave the index at which the task now writes
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
     is_restored: bool = False  # the location passes its check again, after a wait for a lock or a child's start

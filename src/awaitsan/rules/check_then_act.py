@@ -48,6 +48,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.OWN_WORK
     if first.is_before_a_key and then.is_keyed and other.is_keyed and not other.has_key_of_then:
         return Excuse.OTHER_KEY
+    if _leaves_the_place_alone(case):
+        return Excuse.OTHER_KEY
     if first.extent is not Extent.ITEM:
         return None if _changes_checked_container(case) else Excuse.STILL_HOLDS
     if _is_still_there(case) or _has_only_grown(case):
@@ -65,6 +67,20 @@ def excuse(case: Case) -> Excuse | None:
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None
 
 
+def excuse_for_a_position(case: Case) -> Excuse | None:
+    """It found where an item stood, and another item stands there now."""
+    first, other, then, flow = case
+    if first.role is not Role.READ or not flow.locates or then.now is ABSENT:  # that is a failed use
+        return Excuse.OTHER_SHAPE
+    if flow.is_rechecked or flow.is_found_again:
+        return Excuse.RECHECKED
+    if not flow.has_suspended:
+        return Excuse.NO_SUSPENSION
+    if first.is_claimed and first.extent is Extent.ITEM:
+        return Excuse.CLAIMED
+    return None if other.moves_items else Excuse.STILL_HOLDS
+
+
 def _has_counted_itself(case: Case) -> bool:
     first, _, then, flow = case
     has_drawn_a_number = first.follows_own_update and not first.is_tested_at_once  # such as the id of a request
@@ -77,6 +93,13 @@ def _takes_what_is_there(case: Case) -> bool:
     first, _, then, flow = case
     was_set_up = first.seen is not None and first.seen is not ABSENT
     return then.leaves_it_empty and (then.saves_old_value or (flow.is_seen_again and was_set_up))
+
+
+def _leaves_the_place_alone(case: Case) -> bool:
+    """It replaces the item that it had searched for, and the other wrote at the end or at another index."""
+    _, other, then, flow = case
+    is_elsewhere = other.op is Op.APPEND or (other.op is Op.SET and other.is_keyed and not other.has_key_of_then)
+    return flow.locates and then.op is Op.SET and is_elsewhere and not other.moves_items
 
 
 def _is_still_there(case: Case) -> bool:

@@ -195,14 +195,15 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     cuts &= then.site.function is stamp.source.function and not stamp.is_dropped
     has_suspended = stamp.actor is not then.actor or (stamp.step != then.step and stamp.actor.is_task)
     reserved = governed and _has_reserved(stamp, influences)
-    flow = Flow(
-        has_suspended, derived, governed, waited, awaited, handed, polled, follows, reserved, cuts, is_idle, queued
-    )
+    is_its_holder = then.site.function is stamp.source.function and then.frame == stamp.frame and not stamp.is_dropped
+    locates = is_its_holder and bool(then.site.plan.position & stamp.source.bit)
+    flow = Flow(has_suspended, derived, governed, waited, awaited, handed, polled, follows, reserved, cuts, locates)
     is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and _was_acquiring(stamp)
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
     is_restored = is_restored or (_has_just_started(stamp, then) and agree(stamp.seen, then.before))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
-    return flow._replace(lent=lent, is_restored=is_restored, is_measured_again=is_measured_again), reread_at
+    flow = flow._replace(is_idle=is_idle, queued=queued, lent=lent)
+    return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again), reread_at
 
 
 def _has_just_started(stamp: Stamp, then: Access) -> bool:

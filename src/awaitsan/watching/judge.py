@@ -6,9 +6,10 @@ from collections.abc import Callable
 from awaitsan import plan
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
-from awaitsan.rules import RULES
+from awaitsan.rules import RULES, verdict
 from awaitsan.rules.advice import cure_for, harm_of
 from awaitsan.rules.case import (
+    Case,
     Extent,
     Role,
     differ,
@@ -22,7 +23,7 @@ from awaitsan.watching.influence import (
 )
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race
-from awaitsan.watching.records import Access, Stamp
+from awaitsan.watching.records import Access, Box, Stamp
 from awaitsan.watching.sites import Function, Site
 
 
@@ -61,6 +62,8 @@ class Judge:
                         if stamp.role is not Role.ITERATION:
                             stamp.close()
                     return True
+        if then.heard is None and any(_may_have_lost_the_key(first, case) for first, _, case in cases):
+            self._locations.forgotten += 1
         return False
 
     def settle_unseen(self, then: Access, stamp: Stamp) -> bool:
@@ -114,6 +117,13 @@ def _others(stamp: Stamp, then: Access) -> list[Access]:
         writes = [write for write in writes if not write.is_unnamed] or (writes if has_changed else [])
     others = [write for write in writes if write.actor is not stamp.actor and write.actor is not then.actor]
     return sorted(others, key=lambda write: -write.tick)
+
+
+def _may_have_lost_the_key(first: Stamp, case: Case) -> bool:
+    """Whether a write to this key would be a finding, and some in the window have been dropped from the table."""
+    if not isinstance(first.location, Box) or first.location.write_lost_at < first.tick or not case.then.is_keyed:
+        return False
+    return verdict(case._replace(other=case.other._replace(has_key_of_then=True))) is not None
 
 
 def _names_its_state(stamp: Stamp) -> bool:

@@ -254,10 +254,13 @@ class Locations:
         item: Location
         count: int = 0
         for item in _items_of(box):
+            last = item.last
             if self._prune(item, least):
                 count += 1
             else:
                 drop_item(box, item)
+                if last is not None and last.tick > box.write_lost_at:
+                    box.write_lost_at = last.tick
         return count if box.shape is None else count + self._prune(box.shape, least)
 
 

@@ -435,6 +435,7 @@ class Box(Location):
     clearing: Access | None = None  # its latest
     removals: list[Access] | None = None  # the latest from a sequence, whose members seldom have a location
     removal_lost_at: int = 0  # the tick of the latest that was dropped from those
+    write_lost_at: int = 0  # the tick of the latest write to an item that was dropped
     deferred: Deferred | None = None
     alias: Location | None = None  # for an object's `__dict__`, a location of the object
 

@@ -28,7 +28,7 @@ from awaitsan.watching.values import base_of, peek_item, token_of
 
 _READ, _STORE, _ITERATION = Role.READ, Role.STORE, Role.ITERATION
 _SET, _UPDATE, _CLEAR, _INSERT = Op.SET, Op.UPDATE, Op.CLEAR, Op.INSERT
-_ITEM = Extent.ITEM
+_ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
 _ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
 
 
@@ -208,7 +208,7 @@ def note_write(
     elif site.counts_in and own.extent is _ITEM and own.last is not None and own.last.actor is not actor:
         own.last.heard, own.last.is_kept, access.heard = None, True, own.last  # one link, and no chain
     may_be_judged: bool = actor.revisits is not None or (actor.parent is not None and actor.parent.revisits is not None)
-    had_read: bool = may_be_judged and _judge_write(watch, access, touched or [own], displaced)
+    had_read: bool = may_be_judged and _judge_write(watch, access, own, touched or [own], displaced)
     had_read = had_read or own.read_in == actor.step
     if touched is None:
         had_read = _touch(watch, access, own) or had_read
@@ -286,7 +286,7 @@ def _check_continuity(watch: Watch, access: Access, location: Location) -> None:
             stamp.close()
 
 
-def _judge_write(watch: Watch, access: Access, touched: list[Location], displaced: Box | None) -> bool:
+def _judge_write(watch: Watch, access: Access, own: Location, touched: list[Location], displaced: Box | None) -> bool:
     """Returns whether the writer had read one of the locations."""
     location: Location
     stamp: Stamp
@@ -314,6 +314,8 @@ def _judge_write(watch: Watch, access: Access, touched: list[Location], displace
         had_read = had_read or _has_looked(stamp, access)
         if stamp.role is _STORE and access.op is not _UPDATE:
             stamp.close()
+        elif own.extent is _ITEM and stamp.location.extent is _WHOLE:
+            pass  # a write to one key settles nothing about the others
         elif access.op in OVERWRITES or access.is_tolerant or stamp.role is _STORE:
             watch.renew(stamp, access.token)
         stamp.is_claimed = True
