@@ -2,25 +2,26 @@
 
 import ast
 import importlib.util
+import marshal
 import runpy
 import sys
 from _thread import get_ident
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import CodeType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from awaitsan import system
-from awaitsan.backends.patching import after, ask_other_finders, patch_after_loading
+from awaitsan.backends.patching import after, around, ask_other_finders, patch_after_loading
 from awaitsan.errors import TooLargeError
 from awaitsan.faults import fault, hide_own_frame, pass_on_if_the_programs
+from awaitsan.loading import foreign, originals
 from awaitsan.loading.cache import CacheEntry
+from awaitsan.loading.foreign import Prepare
 from awaitsan.loading.link import Linker
 from awaitsan.loading.scope import Scope
 from awaitsan.plan import Variant
 from awaitsan.watching.sites import Function
-
-Prepare = Callable[[ast.Module], None]
 
 
 class Instrumenter:
@@ -42,7 +43,18 @@ class Instrumenter:
         else:
             self._watch_run_path()
             after(importlib.util, "spec_from_file_location", self._spec_made)
+            around(SourceFileLoader, "get_code")(self._code_for_another_hook)
         sys.meta_path.insert(0, self)
+
+    def unwatched(self) -> dict[str, str]:
+        """With the reasons. A finder in front of this one can load a module with no word to it."""
+        found, watched = {}, set(self.modules.values())
+        for name, namespace, path in loaded_sources():
+            kind, has_run = type(namespace.get("__loader__")), "__builtins__" in namespace
+            if has_run and kind not in (SourceFileLoader, _Loader) and path not in watched:
+                if self.scope.contains(name, path):
+                    found[name] = f"loaded by {kind.__module__}.{kind.__qualname__}"
+        return found | self.skipped
 
     def cached(self, name: str, source: bytes, path: str, tag: str = "") -> CodeType | None:
         plan = self._entry(source, path, tag).load()
@@ -62,11 +74,20 @@ class Instrumenter:
         )
 
     def compile(
-        self, name: str, source: bytes, path: str, prepare: Prepare | None = None, tag: str = "", store: bool = True
+        self,
+        name: str,
+        source: bytes,
+        path: str,
+        prepare: Prepare | None = None,
+        tag: str = "",
+        salt: bytes | None = b"",
     ) -> CodeType | None:
-        """Rewritten code for a source whose errors and warnings have been shown, or None with the reason noted."""
+        """Rewritten code for a source whose errors and warnings have been shown, or None with the reason noted.
+
+        It is cached for this source and `salt`, unless that is None.
+        """
         try:
-            return self._rewritten(name, source, path, prepare, tag, store, may_warn=True)
+            return self._rewritten(name, source, path, prepare, tag, salt, may_warn=True)
         except TooLargeError as error:
             self.skipped[name] = f"too large to analyse: {error}"
         except (RecursionError, MemoryError):
@@ -81,20 +102,20 @@ class Instrumenter:
         if self.test_pass and self.test_pass(path):
             return None  # that pass moves code, which could hide an error
         try:
-            return self._rewritten(name, source, path, None, "", store=True, may_warn=False)
+            return self._rewritten(name, source, path, None, "", b"", may_warn=False)
         except Exception as error:
             pass_on_if_the_programs(error)
             return None
 
     def _rewritten(
-        self, name: str, source: bytes, path: str, prepare: Prepare | None, tag: str, store: bool, may_warn: bool
+        self, name: str, source: bytes, path: str, prepare: Prepare | None, tag: str, salt: bytes | None, may_warn: bool
     ) -> CodeType:
         from awaitsan.rewrite.compiler import compile_watched  # a warm start never needs it
 
         passes = [item for item in (self.test_pass and self.test_pass(path), prepare) if item]
         plan = compile_watched(source, path, self.variant, passes, may_warn)
-        if store:
-            self._entry(source, path, tag).store(plan)
+        if salt is not None:
+            self._entry(source + salt, path, tag).store(plan)
         code = self._linker.link(plan)
         self.modules[name] = path
         return code
@@ -133,9 +154,33 @@ class Instrumenter:
             spec.loader = _Loader(loader.name, loader.path, self)
         elif is_pytest_loader(loader):
             spec.loader = _TestLoader(spec.name, path, self, loader)  # type: ignore[assignment]
-        else:
-            self.skipped[spec.name] = f"loaded by {type(loader).__module__}.{type(loader).__qualname__}"
         patch_after_loading(spec.name, spec.loader)
+
+    def _code_for_another_hook(self, original: Any, loader: SourceFileLoader, *arguments: Any, **options: Any) -> Any:
+        """Type checkers derive their loaders from this class, and tracers wrap it, whichever finder stands first."""
+        code = original(loader, *arguments, **options)
+        try:
+            if type(loader) is not _Loader and type(code) is CodeType and code.co_filename.endswith(".py"):
+                if _is_asked_in_order_to_run(sys._getframe(2)) and self.scope.contains(loader.name, code.co_filename):
+                    return self._rewritten_beside(loader, code) or code
+        except Exception as error:
+            fault(error)
+        return code
+
+    def _rewritten_beside(self, loader: SourceFileLoader, theirs: CodeType) -> CodeType | None:
+        from awaitsan.rewrite.quietly import without_warnings
+
+        name, path, source = loader.name, theirs.co_filename, system.read_file(theirs.co_filename)
+        originals.note(path, theirs)
+        salt = marshal.dumps(theirs, 2)  # later formats depend on reference counts
+        if code := self.cached(name, source + salt, path, "hooked"):
+            return code
+        with without_warnings():
+            prepare = foreign.pass_of(loader, source, path)
+            if not foreign.gives(theirs, source, path, prepare):
+                self.skipped[name] = f"{type(loader).__qualname__} gives other code than its source compiles to"
+                return None
+        return self.compile(name, source, path, prepare, "hooked", salt=salt)
 
     def _watch_run_path(self) -> None:
         """`runpy.run_path` asks no finder, and multiprocessing uses it to load the main script in a child."""
@@ -150,7 +195,7 @@ class Instrumenter:
             try:
                 path = (result[0] if isinstance(result, tuple) else result).co_filename
                 if path.endswith(".py") and self.scope.contains("__main__", path):
-                    if code := self.compile("__main__", system.read_file(path), path, store=False):
+                    if code := self.compile("__main__", system.read_file(path), path, salt=None):
                         return (code, result[1]) if isinstance(result, tuple) else code
             except Exception as error:
                 fault(error)
@@ -185,6 +230,23 @@ class _Loader(SourceFileLoader):
             hide_own_frame(error)
             raise
         return (source is not None and self._instrumenter.compile(self.name, source, self.path)) or plain
+
+
+def _is_asked_in_order_to_run(caller: FrameType | None) -> bool:
+    """A bundler that asks a loader for code wants to marshal it."""
+    while caller is not None and caller.f_code.co_name == "get_code":
+        caller = caller.f_back
+    return caller is not None and caller.f_code.co_name == "exec_module"
+
+
+def loaded_sources() -> Iterator[tuple[str, dict[str, Any], str]]:
+    """The name, namespace and file of each module that has a source."""
+    for name, module in list(sys.modules.items()):
+        # Not getattr: that would wake a lazy module.
+        namespace = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+        path = namespace.get("__file__")
+        if isinstance(path, str) and path.endswith(".py"):
+            yield name, namespace, path
 
 
 def is_pytest_loader(loader: object) -> bool:

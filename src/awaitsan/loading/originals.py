@@ -10,6 +10,13 @@ from awaitsan.backends.patching import around, when_imported
 from awaitsan.watching.points import Module
 from awaitsan.watching.sites import Function, Site
 
+_from_other_hooks: dict[str, CodeType] = {}  # by file
+
+
+def note(path: str, code: CodeType) -> None:
+    """Another tool's loader has made this of the source, and it is what would have run."""
+    _from_other_hooks[path] = code
+
 
 def install() -> None:
     when_imported("pony.orm.decompiling", _patch_pony)
@@ -42,7 +49,8 @@ def _plain_code(module: Module) -> list[CodeType]:
     from awaitsan.rewrite.quietly import without_warnings
 
     with without_warnings():
-        found = [compile(ast.parse("\n".join(module.lines()), module.path), module.path, "exec", dont_inherit=True)]
+        tree = ast.parse("\n".join(module.lines()), module.path)
+        found = [_from_other_hooks.get(module.path) or compile(tree, module.path, "exec", dont_inherit=True)]
     for code in found:
         found += [constant for constant in code.co_consts if type(constant) is CodeType]
     return found

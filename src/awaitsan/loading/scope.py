@@ -31,13 +31,21 @@ class Scope:
         self._exclude = {entry: system.real_path(entry) for entry in exclude}
         self.matched: set[str] = set()
         self._environments: dict[str, bool] = {}
+        self._outside: set[tuple[str, str]] = set()  # a module is asked about again as it loads, and for each summary
 
     def widen(self, other: "Scope") -> None:
         self.folders += [folder for folder in other.folders if folder not in self.folders]
         self.files |= other.files
         self._include |= other._include
+        self._outside = set()
 
     def contains(self, name: str, file: str) -> bool:
+        is_inside = (name, file) not in self._outside and self._contains(name, file)
+        if not is_inside:
+            self._outside.add((name, file))
+        return is_inside
+
+    def _contains(self, name: str, file: str) -> bool:
         path = system.real_path(file)
         if name.partition(".")[0] in _NEVER or _is_within(path, _OWN_FOLDER):
             return False

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from awaitsan import system
 from awaitsan.backends.patching import copy_marks
-from awaitsan.loading.hook import Instrumenter, assertion_pass, is_pytest_loader
+from awaitsan.loading.foreign import pass_of
+from awaitsan.loading.hook import Instrumenter, assertion_pass, is_pytest_loader, loaded_sources
 from awaitsan.watching.layouts import referents_of
 from awaitsan.watching.sites import function_in
 
@@ -36,13 +37,8 @@ class Upgrader:
     def add_loaded_modules(self) -> None:
         instrumenter = self._instrumenter
         watched = set(instrumenter.modules.values())
-        for name, module in list(sys.modules.items()):
-            # Not getattr: that would wake a lazy module.
-            namespace = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
-            path = namespace.get("__file__")
-            if not isinstance(path, str) or not path.endswith(".py") or name in instrumenter.skipped:
-                continue
-            if instrumenter.scope.contains(name, path) and path not in watched:
+        for name, namespace, path in loaded_sources():
+            if name not in instrumenter.skipped and instrumenter.scope.contains(name, path) and path not in watched:
                 watched.add(path)
                 self._namespaces[id(namespace)] = namespace
                 self._prepare(name, path, namespace.get("__loader__"))
@@ -54,7 +50,7 @@ class Upgrader:
             with without_warnings():
                 source = system.read_file(path)
                 tree = ast.parse(source, path)
-                prepare = assertion_pass(loader, source, path) if is_pytest_loader(loader) else None
+                prepare = (assertion_pass if is_pytest_loader(loader) else pass_of)(loader, source, path)
                 if prepare is not None:
                     prepare(tree)
                 plain = compile(tree, path, "exec", dont_inherit=True)
@@ -62,7 +58,7 @@ class Upgrader:
             self._instrumenter.skipped[name] = f"its source cannot be read again: {type(error).__name__}"
             return
         rewritten = None if prepare else self._instrumenter.cached(name, source, path)
-        rewritten = rewritten or self._instrumenter.compile(name, source, path, prepare, store=prepare is None)
+        rewritten = rewritten or self._instrumenter.compile(name, source, path, prepare, salt=None if prepare else b"")
         if rewritten is not None:
             self._upgrades[path] = _Upgrade(name, _functions_in(plain), _functions_in(rewritten))
 

@@ -14,7 +14,7 @@ from awaitsan.integrations.twice import calls
 from awaitsan.integrations.twice.bench import Bench, Invocation
 from awaitsan.integrations.twice.campaign import Campaign, Subject, Tally
 from awaitsan.integrations.twice.noting import Notes
-from awaitsan.loading.hook import Prepare
+from awaitsan.loading.foreign import Prepare
 from awaitsan.loading.scope import is_test_code
 from awaitsan.report.text import printable
 from awaitsan.report.wording import plural
