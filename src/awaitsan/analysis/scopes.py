@@ -202,7 +202,16 @@ def _note_bindings(scope: Scope, nodes: syntax.Nodes) -> None:
             case _ if name := getattr(node, "name", None) or getattr(node, "rest", None):
                 given.add(name)
     bound.update([name.lstrip("*") for name in given])
-    scope.is_generator = bool(nodes.of(ast.Yield, ast.YieldFrom))
+    if yields := nodes.of(ast.Yield, ast.YieldFrom):
+        scope.is_generator = True
+        scope.can_suspend |= type(scope.node) is ast.FunctionDef and _is_a_coroutine(scope, yields, nodes)
+
+
+def _is_a_coroutine(generator: Scope, yields: list[ast.expr], nodes: syntax.Nodes) -> bool:
+    """In all but name: it is awaited, or it is sent replies as an `auth_flow` of httpx is."""
+    if generator.name == "__await__" or "coroutine" in _decorators_of(generator.node):
+        return True
+    return not {statement.value for statement in nodes[ast.Expr]}.issuperset(yields)
 
 
 def _note_placeholders(module: ModuleNames, top_level: syntax.Nodes) -> None:

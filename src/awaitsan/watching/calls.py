@@ -50,8 +50,9 @@ class Calls:
             actor.left, actor.left_frame = function, address_of(frame)
             self.leave(frame)
             call = self._add(function, frame, actor, self.roster.next_tick())
-            call.outer, actor.call = actor.call, call
-            actor.generators += function.is_generator
+            if actor.is_task or function.is_async:  # callbacks may drive thousands of generators, in no order
+                call.outer, actor.call = actor.call, call
+                actor.generators += function.is_generator
         elif actor.plain_calls is not None:
             for call in actor.plain_calls:
                 if call.address == address_of(program_frame()):  # an earlier call, which has ended
