@@ -108,3 +108,28 @@ def test_a_generator_that_is_dropped_halfway_keeps_nothing_alive(project, steps)
         asyncio.run(main())
     """
     assert project.watch(source) == project.python("app.py").stdout == "True True\nFalse True\n"
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("work", ["self.task.__await__()", "self.task"])
+def test_callers_may_share_one_task_through_await(project, work, is_racy):
+    more = f"""
+        task = None
+        def __await__(self):
+            if self.link is None:
+                self.task = self.task or asyncio.ensure_future(asyncio.sleep(0, []))
+                self.link = yield from {"asyncio.sleep(0, []).__await__()" if is_racy else work}
+    """
+    assert kinds(project, True, "await self", more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_a_thread_needs_no_yield_to_lose_an_update_in_one(project, is_racy):
+    more = f"""
+        both = threading.Barrier({2 if is_racy else 1})
+        lock = {"contextlib.nullcontext()" if is_racy else "threading.Lock()"}
+        def sink(self):
+            amount = yield
+            with self.lock: count = self.count; self.both.wait(); self.count = count + 1
+    """
+    assert kinds(project, True, "await asyncio.to_thread(list, self.sink())", more) == [LOST] * is_racy

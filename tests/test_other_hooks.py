@@ -108,6 +108,35 @@ def test_a_module_that_cannot_be_shared_is_named(project, base, body, reason):
     assert len(project.findings()) == (reason is None)
 
 
+COUNTS = """def source_to_code(self, data, path, *_):
+        print("compiled")
+        return compile(__import__("ast").parse(data.replace(b"1.5", b"2.5")), path, "exec")"""
+MARSHALS = "def get_code(self, name): import marshal; return marshal.loads(marshal.dumps(super().get_code(name)))"
+
+
+@pytest.mark.parametrize(("body", "printed"), [(COUNTS, "compiled\n"), (MARSHALS, "")])
+def test_the_other_loader_works_once_and_on_plain_code(project, body, printed):
+    write_shop(project)
+    assert project.watch(OWN_HOOK.format(base=DERIVED, body=body) + RUN) == f"{printed}NoneType\n"
+    assert len(project.findings()) == 1
+
+
+@pytest.mark.parametrize("hook", ["typeguard", "subclass"])
+def test_a_reloaded_module_is_still_watched(project, hook):
+    write_shop(project)
+    project.watch(f"{HOOKS[hook][0]}\nimport importlib, shop.typed; importlib.reload(shop.typed){RUN}")
+    assert len(project.findings()) == 1
+
+
+def test_a_module_is_named_if_it_ran_even_once_it_is_gone(project):
+    write_shop(project)
+    project.write("shop/broken.py", "def")
+    hook = OWN_HOOK.format(base="", body=WRAPS + "exec(open(self.inner.path).read(), vars(module))")
+    failure = "try: import shop.broken\nexcept SyntaxError: pass"
+    project.watch(f"{TYPEGUARD}{hook}{RUN}\n(lambda: sys.modules.pop('shop.typed'))()\n{failure}")
+    assert list(project.records("summary")[-1]["skipped"]) == ["shop.typed"]
+
+
 def test_code_that_is_not_asked_for_in_order_to_run_it_is_plain(project):
     source = f"import importlib.machinery, marshal\ncode = {DERIVED}('bank', 'bank.py').get_code('bank')\n"
     assert project.watch(source + "(lambda: print(marshal.loads(marshal.dumps(code)) == code))()") == "True\n"

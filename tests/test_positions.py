@@ -73,3 +73,20 @@ def test_an_index_past_the_end_is_a_failed_use(project):
 def test_the_advice_names_the_index(project):
     against(project, "self.rows.pop(0)", AT_AN_INDEX[0])
     assert project.findings()[0]["cure"] == "position"
+
+
+@pytest.mark.parametrize(
+    ("handle", "rival"),
+    [
+        ("i = self.rows.index(1); await work(); self.rows[i] = 9", "self.rows.pop(2)"),
+        ("i = self.rows.index(1); await work(); del self.rows[i]", "self.rows.insert(2, 7)"),
+        ("await work(self.rows[0]); self.rows.pop(0)", "self.rows.remove(2)"),
+        ("await work(self.rows[0]); del self.rows[0]", "self.rows.sort()"),
+    ],
+)
+def test_a_change_further_on_moves_nothing(project, handle, rival):
+    assert against(project, rival, handle) == []
+
+
+def test_a_later_change_further_on_does_not_hide_an_earlier_one(project):
+    assert against(project, "[self.rows.pop(i) for i in (0, 2)]", AT_AN_INDEX[0]) == [CHECKED]

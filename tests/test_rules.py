@@ -344,6 +344,9 @@ def test_check_then_act(facts, expected):
         ({"first_is_claimed": True}, E.CLAIMED),
         ({"first_is_claimed": True, "first_extent": Extent.WHOLE}, None),
         ({"other_moves_items": False}, E.STILL_HOLDS),
+        ({"other_is_further_on": True}, E.STILL_HOLDS),
+        ({"first_seen": 1, "then_now": 1}, E.STILL_HOLDS),
+        ({"first_seen": 1, "then_now": 1, "first_extent": Extent.WHOLE}, None),
     ),
 )
 def test_a_position_that_is_out_of_date(facts, expected):

@@ -49,7 +49,7 @@ def test_a_write_to_one_key_settles_no_other(project, task, is_racy):
 @pytest.mark.parametrize(
     ("task", "rival", "kind"),
     [
-        (BUMP.format("pass"), "table.update(dict.fromkeys(KEYS, 9))", LOST),
+        (BUMP.format("pass").replace("old =", "table[1] = 0; old ="), "table.update(dict.fromkeys(KEYS, 9))", LOST),
         ("if 1 not in items: await work(); items.append(1)", "items.extend(list(KEYS))", CHECKED),
         (
             "new = [key for key in range(300) if key not in members]; await work(new); members.update(new)",
@@ -58,12 +58,13 @@ def test_a_write_to_one_key_settles_no_other(project, task, is_racy):
         ),
     ],
 )
-def test_a_wide_update_names_its_keys_inside_a_window(project, task, rival, kind, is_racy):
+def test_a_wide_update_names_the_keys_that_are_remembered(project, task, rival, kind, is_racy):
     assert kinds(project, task, rival.replace("KEYS", f"range({1 if is_racy else 2}, 1000)")) == [kind] * is_racy
 
 
 @pytest.mark.parametrize(("value", "forgotten"), [("old[1] + 1", 1), ("0", 0)])
-def test_a_write_that_was_dropped_is_counted_if_it_could_have_mattered(project, value, forgotten):
+@pytest.mark.parametrize("rival", ["for key in range(9000): table[key] += 1", "table.update(dict.fromkeys(table, 9))"])
+def test_a_write_whose_key_is_not_remembered_is_counted_if_it_could_have_mattered(project, rival, value, forgotten):
     task = f"old = dict(table); await work(); print(len(old)); table[1] = {value}"
-    assert kinds(project, task, "for key in range(9000): table[key] += 1", 9000) == []
+    assert kinds(project, task, rival, 9000) == []
     assert json.loads((project.root / "out.jsonl").read_text().splitlines()[-1])["forgotten"] == forgotten

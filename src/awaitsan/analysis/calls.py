@@ -15,23 +15,23 @@ class CallFlow(PositionFlow):
     def store_by_name(self, call: Call, function: str, text: str, sources: int) -> None:
         raise NotImplementedError
 
-    def awaited(self, node: ast.Await) -> int:
-        if type(node.value) is Call:
-            sources = self.call(node.value, awaited=True)
-            if point := self.facts.points.get(node.value):
+    def awaited(self, node: ast.expr, operand: ast.expr) -> int:
+        if type(operand) is Call:
+            sources = self.call(operand, awaited=True)
+            if point := self.facts.points.get(operand):
                 self.facts.points[node] = point._replace(span=syntax.span(node))
             own = point.bit if point else 0
-            self.facts.acquired |= own if syntax.last_name(node.value) == "acquire" else 0
+            self.facts.acquired |= own if syntax.last_name(operand) == "acquire" else 0
         else:
-            sources = self.value(node.value, plan.DEREFERENCED)
+            sources = self.value(operand, plan.DEREFERENCED)
             own = self.source(node, "call")
             self.point(node, own, None, (), self.to_any_parameter(self.derived(sources)))  # it was made earlier
             self.facts.awaited_at_once |= own
-            self.facts.handed |= self.contents(syntax.spelling(node.value))
+            self.facts.handed |= self.contents(syntax.spelling(operand))
             self.lend(sources)
-        work = _unwrapped(node.value)
+        work = _unwrapped(operand)
         self._note_join(work, own)
-        for point in filter(None, map(self.facts.points.get, _calls_awaited_by(node.value))):
+        for point in filter(None, map(self.facts.points.get, _calls_awaited_by(operand))):
             self.facts.awaited_at_once |= point.bit
         for text in map(syntax.spelling, _waited_for(work)) if self.enclosing else ():
             self.facts.awaited |= self.enclosing & (self.reads_of.get(text, 0) | self.locals.get(text, 0))
@@ -42,8 +42,8 @@ class CallFlow(PositionFlow):
             self.facts.branched |= test
             self.facts.polled |= test
             self.pass_gate(test, node)
-        if type(node.value) is Call:
-            self._note_passed(node.value, sources & ~own | self.guards)
+        if type(operand) is Call:
+            self._note_passed(operand, sources & ~own | self.guards)
         # What comes back is derived from the arguments, but a branch on it is no branch on them.
         return self.derived(sources) | own
 

@@ -37,7 +37,11 @@ class ExpressionFlow(FlowState):
             return union([self.value(item) for item in node.elts])
         match node:
             case ast.Await():
-                return self.awaited(node)
+                return self.awaited(node, node.value)
+            case ast.YieldFrom(value=Call(func=Attribute(value=work, attr="__await__"))) if self.scope.can_suspend:
+                return self.awaited(node, work)
+            case ast.YieldFrom() if self.scope.name == "__await__":
+                return self.awaited(node, node.value)
             case ast.BoolOp():
                 return self._alternatives(node, tested=False)
             case ast.UnaryOp(op=ast.Not()):
@@ -80,7 +84,7 @@ class ExpressionFlow(FlowState):
     def call(self, node: Call) -> int:
         raise NotImplementedError
 
-    def awaited(self, node: ast.Await) -> int:
+    def awaited(self, node: ast.expr, operand: ast.expr) -> int:
         raise NotImplementedError
 
     def assign(self, target: ast.expr, sources: int, value: ast.expr | None) -> None:

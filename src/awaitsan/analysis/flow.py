@@ -25,7 +25,7 @@ def analyse(scope: Scope) -> FunctionFacts:
         flow.note_tested_counts()
         flow.note_gathered()
     facts.wanted = flow.whole_bits(facts.wanted)
-    facts.threaded = 0 if scope.can_suspend else flow.whole_bits(facts.threaded)
+    facts.threaded = 0 if type(scope.node) is ast.AsyncFunctionDef else flow.whole_bits(facts.threaded)
     facts.carried = flow.whole_bits(facts.carried)
     return facts
 

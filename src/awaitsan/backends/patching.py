@@ -52,9 +52,13 @@ class _ImportWatcher:
             for patch in patches:
                 _apply(patch, module)
 
-        # A warning from the module's top level skips the import system's frames, and must skip this one too.
-        exec_module.__code__ = exec_module.__code__.replace(co_filename="<awaitsan, for importlib._bootstrap>")
-        loader.exec_module = exec_module
+        loader.exec_module = as_if_of_the_import_system(exec_module)
+
+
+def as_if_of_the_import_system(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A warning from a module's top level skips the import system's frames, and must skip this one too."""
+    function.__code__ = function.__code__.replace(co_filename="<awaitsan, for importlib._bootstrap>")
+    return function
 
 
 _watcher = _ImportWatcher()

@@ -1,41 +1,75 @@
 """Learns what another tool's loader makes of a source, as typeguard's and beartype's do, so that both can apply."""
 
 import ast
-from collections.abc import Callable
+import functools
+import sys
+from _thread import get_ident
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.machinery import SourceFileLoader
-from types import CodeType, FunctionType, MethodType
+from types import CodeType
 from typing import Any
 
 from awaitsan.faults import pass_on_if_the_programs
+from awaitsan.watching.layouts import parts_of
 
 Prepare = Callable[[ast.Module], None]
 
+_DEEPEST_WRAPPER = 3
+_compiled: dict[int, list[object]] = {}  # what each thread that listens has given to `compile`
 
-def pass_of(loader: object, source: bytes, path: str) -> Prepare | None:
-    """Gives a tree the changes that the loader makes. None if its `source_to_code` compiles no tree itself.
 
-    That runs as a copy with a `compile` of its own, so nothing that the program can see is patched.
-    """
-    trees: list[ast.Module] = []
+def source_loader_in(loader: object, depth: int = _DEEPEST_WRAPPER) -> SourceFileLoader | None:
+    """Itself, or the one that it wraps, as a tracer's loader does."""
+    if issubclass(type(loader), SourceFileLoader):
+        return loader  # type: ignore[return-value]
+    for part in parts_of(loader) if depth else ():
+        is_a_loader = hasattr(type(part), "create_module") or hasattr(type(part), "load_module")
+        if is_a_loader and (found := source_loader_in(part, depth - 1)):
+            return found
+    return None
 
-    def noting(given: Any, *arguments: Any, **options: Any) -> Any:
-        if type(given) is ast.Module:
-            trees.append(given)
-        return compile(given, *arguments, **options)
 
-    method = getattr(loader, "source_to_code", None)
-    owner, function = ((method.__self__,), method.__func__) if type(method) is MethodType else ((), method)
-    if type(function) is not FunctionType or function is SourceFileLoader.source_to_code:
-        return None
-    names = function.__globals__ | {"compile": noting}
-    copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
-    copy.__kwdefaults__ = function.__kwdefaults__
+def _has_its_own_compiler(loader: object) -> bool:
+    return getattr(type(loader), "source_to_code", None) not in (None, SourceFileLoader.source_to_code)
+
+
+@functools.cache
+def _listen() -> None:
+    """An audit hook cannot be taken off again, and slows every audited call. So only such a loader brings it."""
+
+    def note(event: str, arguments: tuple[Any, ...], compiled: dict[int, list[object]] = _compiled) -> None:
+        if compiled and event == "compile" and get_ident() in compiled:
+            compiled[get_ident()].append(arguments[0])
+
+    sys.addaudithook(note)
+
+
+@contextmanager
+def noting_compilations(loader: object) -> Iterator[list[object]]:
+    if _has_its_own_compiler(loader):
+        _listen()
+    outer = _compiled.get(get_ident())  # the tool may import its own parts meanwhile
+    given = _compiled[get_ident()] = []
     try:
-        copy(*owner, source, path)
-    except Exception as error:
-        pass_on_if_the_programs(error)
-        return None
-    return (lambda tree: setattr(tree, "body", trees[-1].body)) if trees else None
+        yield given
+    finally:
+        _compiled.pop(get_ident(), None)
+        if outer is not None:
+            _compiled[get_ident()] = outer
+
+
+def pass_of(loader: Any, source: bytes, path: str, compiled: list[object] | None = None) -> Prepare | None:
+    """Gives a tree the changes that the loader makes, if any. It is asked only if it has `compiled` nothing yet."""
+    if not compiled and _has_its_own_compiler(loader):
+        with noting_compilations(loader) as compiled:
+            try:
+                loader.source_to_code(source, path)
+            except Exception as error:
+                pass_on_if_the_programs(error)
+                return None
+    changed = compiled[-1] if compiled else None
+    return (lambda tree: setattr(tree, "body", changed.body)) if type(changed) is ast.Module else None
 
 
 def gives(code: CodeType, source: bytes, path: str, prepare: Prepare | None) -> bool:

@@ -1,18 +1,19 @@
 """The import hook."""
 
 import ast
+import importlib._bootstrap
 import importlib.util
 import marshal
 import runpy
 import sys
 from _thread import get_ident
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from awaitsan import system
-from awaitsan.backends.patching import after, around, ask_other_finders, patch_after_loading
+from awaitsan.backends.patching import after, as_if_of_the_import_system, ask_other_finders, patch_after_loading
 from awaitsan.errors import TooLargeError
 from awaitsan.faults import fault, hide_own_frame, pass_on_if_the_programs
 from awaitsan.loading import foreign, originals
@@ -43,18 +44,8 @@ class Instrumenter:
         else:
             self._watch_run_path()
             after(importlib.util, "spec_from_file_location", self._spec_made)
-            around(SourceFileLoader, "get_code")(self._code_for_another_hook)
+            after(importlib._bootstrap, "_init_module_attrs", self._about_to_run)
         sys.meta_path.insert(0, self)
-
-    def unwatched(self) -> dict[str, str]:
-        """With the reasons. A finder in front of this one can load a module with no word to it."""
-        found, watched = {}, set(self.modules.values())
-        for name, namespace, path in loaded_sources():
-            kind, has_run = type(namespace.get("__loader__")), "__builtins__" in namespace
-            if has_run and kind not in (SourceFileLoader, _Loader) and path not in watched:
-                if self.scope.contains(name, path):
-                    found[name] = f"loaded by {kind.__module__}.{kind.__qualname__}"
-        return found | self.skipped
 
     def cached(self, name: str, source: bytes, path: str, tag: str = "") -> CodeType | None:
         plan = self._entry(source, path, tag).load()
@@ -154,33 +145,68 @@ class Instrumenter:
             spec.loader = _Loader(loader.name, loader.path, self)
         elif is_pytest_loader(loader):
             spec.loader = _TestLoader(spec.name, path, self, loader)  # type: ignore[assignment]
+        else:
+            self._share(spec.name, path, loader)
         patch_after_loading(spec.name, spec.loader)
 
-    def _code_for_another_hook(self, original: Any, loader: SourceFileLoader, *arguments: Any, **options: Any) -> Any:
-        """Type checkers derive their loaders from this class, and tracers wrap it, whichever finder stands first."""
-        code = original(loader, *arguments, **options)
-        try:
-            if type(loader) is not _Loader and type(code) is CodeType and code.co_filename.endswith(".py"):
-                if _is_asked_in_order_to_run(sys._getframe(2)) and self.scope.contains(loader.name, code.co_filename):
-                    return self._rewritten_beside(loader, code) or code
-        except Exception as error:
-            fault(error)
-        return code
+    def _about_to_run(self, result: object, spec: ModuleSpec, *_: object) -> None:
+        """Every import comes here, also where a finder in front of this one has answered."""
+        name, path = spec.name, spec.origin
+        if type(spec.loader) not in (_Loader, _TestLoader) and type(path) is str and path.endswith(".py"):
+            if self.scope.contains(name, path) and type(foreign.source_loader_in(spec.loader)) is not _Loader:
+                kind = type(spec.loader)
+                self.skipped[name] = f"loaded by {kind.__module__}.{kind.__qualname__}"  # until its code is asked for
+                self._share(name, path, spec.loader)
 
-    def _rewritten_beside(self, loader: SourceFileLoader, theirs: CodeType) -> CodeType | None:
+    def _share(self, name: str, path: str, outer: object) -> None:
+        """The other tool's loader stays. Its next code is rewritten once the tool has done all its work on it."""
+        loader: Any = foreign.source_loader_in(outer)
+        if loader is None or type(loader) is _Loader or "get_code" in vars(loader):
+            return
+
+        def get_code(*arguments: Any, **options: Any) -> Any:
+            if vars(loader).get("get_code") is get_code:
+                del loader.get_code
+            with foreign.noting_compilations(loader) as compiled:
+                try:
+                    code = type(loader).get_code(loader, *arguments, **options)
+                except BaseException as error:
+                    self.skipped.pop(name, None)  # it does not run at all
+                    hide_own_frame(error)
+                    raise
+            try:
+                return (type(code) is CodeType and self._rewritten_beside(name, path, loader, code, compiled)) or code
+            except OSError:  # it has no file
+                return code
+            except Exception as error:
+                fault(error)
+                return code
+
+        loader.get_code = as_if_of_the_import_system(get_code)
+
+    def _rewritten_beside(
+        self, name: str, path: str, loader: object, theirs: CodeType, compiled: list[object]
+    ) -> CodeType | None:
         from awaitsan.rewrite.quietly import without_warnings
 
-        name, path, source = loader.name, theirs.co_filename, system.read_file(theirs.co_filename)
-        originals.note(path, theirs)
-        salt = marshal.dumps(theirs, 2)  # later formats depend on reference counts
-        if code := self.cached(name, source + salt, path, "hooked"):
-            return code
-        with without_warnings():
-            prepare = foreign.pass_of(loader, source, path)
-            if not foreign.gives(theirs, source, path, prepare):
-                self.skipped[name] = f"{type(loader).__qualname__} gives other code than its source compiles to"
-                return None
-        return self.compile(name, source, path, prepare, "hooked", salt=salt)
+        source, prepare = system.read_file(path), None
+        self.skipped[name] = f"{type(loader).__qualname__} gives other code than its source compiles to"
+        try:
+            salt = marshal.dumps(theirs, 2)  # later formats depend on reference counts
+        except ValueError:
+            return None
+        code = self.cached(name, source + salt, path, "hooked")
+        if code is None:
+            with without_warnings():
+                if not foreign.gives(theirs, source, path, None):
+                    prepare = foreign.pass_of(loader, source, path, compiled)
+                    if prepare is None or not foreign.gives(theirs, source, path, prepare):
+                        return None
+            code = self.compile(name, source, path, prepare, "hooked", salt)
+        if code is not None:
+            originals.note(path, theirs)
+            self.skipped.pop(name, None)
+        return code
 
     def _watch_run_path(self) -> None:
         """`runpy.run_path` asks no finder, and multiprocessing uses it to load the main script in a child."""
@@ -230,23 +256,6 @@ class _Loader(SourceFileLoader):
             hide_own_frame(error)
             raise
         return (source is not None and self._instrumenter.compile(self.name, source, self.path)) or plain
-
-
-def _is_asked_in_order_to_run(caller: FrameType | None) -> bool:
-    """A bundler that asks a loader for code wants to marshal it."""
-    while caller is not None and caller.f_code.co_name == "get_code":
-        caller = caller.f_back
-    return caller is not None and caller.f_code.co_name == "exec_module"
-
-
-def loaded_sources() -> Iterator[tuple[str, dict[str, Any], str]]:
-    """The name, namespace and file of each module that has a source."""
-    for name, module in list(sys.modules.items()):
-        # Not getattr: that would wake a lazy module.
-        namespace = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
-        path = namespace.get("__file__")
-        if isinstance(path, str) and path.endswith(".py"):
-            yield name, namespace, path
 
 
 def is_pytest_loader(loader: object) -> bool:

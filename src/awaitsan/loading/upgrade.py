@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from awaitsan import system
 from awaitsan.backends.patching import copy_marks
 from awaitsan.loading.foreign import pass_of
-from awaitsan.loading.hook import Instrumenter, assertion_pass, is_pytest_loader, loaded_sources
+from awaitsan.loading.hook import Instrumenter, assertion_pass, is_pytest_loader
 from awaitsan.watching.layouts import referents_of
 from awaitsan.watching.sites import function_in
 
@@ -37,8 +37,13 @@ class Upgrader:
     def add_loaded_modules(self) -> None:
         instrumenter = self._instrumenter
         watched = set(instrumenter.modules.values())
-        for name, namespace, path in loaded_sources():
-            if name not in instrumenter.skipped and instrumenter.scope.contains(name, path) and path not in watched:
+        for name, module in list(sys.modules.items()):
+            # Not getattr: that would wake a lazy module.
+            namespace = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+            path = namespace.get("__file__")
+            if not isinstance(path, str) or not path.endswith(".py") or name in instrumenter.skipped:
+                continue
+            if instrumenter.scope.contains(name, path) and path not in watched:
                 watched.add(path)
                 self._namespaces[id(namespace)] = namespace
                 self._prepare(name, path, namespace.get("__loader__"))

@@ -207,36 +207,33 @@ class Mutator(Probe):
         self._apply(container, set, _UPDATE if old is True else _APPEND, key_of(member), old, True, 0)
 
     def _merge_keys(self, container: object, base: Any, more: Any) -> bool:
-        """`update` and `|=` write each key by itself, where the keys can be listed. False for any other."""
+        """`update` and `|=` write each key by itself, where the keys can be listed. False if any may be left over.
+
+        A wide one names only keys that have a location. New ones would push all else out of the table.
+        """
         kind = type(more)
-        if base is set and (kind is set or kind is list or kind is tuple or kind is frozenset):
-            if self._is_worth_naming(container, len(more)):
-                for member in list(more):
-                    self._add(container, member)
-                return True
-        elif base is list and kind is list:
-            return self._append_each(container, more)
-        elif kind is dict and _sets_items(container, base) and self._is_worth_naming(container, len(more)):
-            for key, value in list(more.items()):
-                self.set_item(container, base, key, token_of(value), _SET)
-            return True
-        return False
-
-    def _is_worth_naming(self, container: object, count: int) -> bool:
-        """Many keys are named only inside somebody's window, since each pushes an idle location out of the table."""
-        if count <= _MANY_KEYS:
-            return True
-        box: Box | None = self.locations.find_box(container)
-        return box is not None and False in [_is_unread(part) for part in [box, *list((box.items or {}).values())]]
-
-    def _append_each(self, container: object, more: list[object]) -> bool:
-        """Only where something has asked for a member."""
-        box: Box | None = self.locations.find_box(container)
-        if box is None or not box.items or not more or not self._is_worth_naming(container, len(more)):
+        if kind is not dict and kind is not list and kind is not set and kind is not tuple and kind is not frozenset:
             return False
-        for member in list(more):
-            self._append(container, list, member, 0, 0)
-        return True
+        box: Box | None = self.locations.find_box(container)
+        is_wide: bool = len(more) > _MANY_KEYS
+        if (is_wide or base is list) and (box is None or not box.items or not more):
+            return False
+        known: Box | None = box if is_wide else None
+        if base is set and kind is not dict:
+            for member in list(more):
+                if known is None or item_in(known, key_of(member)) is not None:
+                    self._add(container, member)
+        elif base is list and kind is list:
+            for member in list(more):
+                if known is None or item_in(known, member_of(member)) is not None:
+                    self._append(container, list, member, 0, 0)
+        elif kind is dict and _sets_items(container, base):
+            for key, value in list(more.items()):
+                if known is None or item_in(known, key_of(key)) is not None:
+                    self.set_item(container, base, key, token_of(value), _SET)
+        else:
+            return False
+        return not is_wide
 
     def _call_on_sequence(self, container: Any, base: Any, first: Any, second: Any) -> None:
         name = self.name
@@ -248,7 +245,8 @@ class Mutator(Probe):
             else:
                 key = None if old is UNKNOWN else member_of(old)
                 how: int = _SHIFTS | (_AT_END if type(index) is int and index == -1 else 0)
-                self._apply(container, base, _REMOVE, key, UNKNOWN, ABSENT, how, _start_of(container, base, index))
+                old = old if self.plan.position else UNKNOWN  # only then does a rule ask which item it takes
+                self._apply(container, base, _REMOVE, key, old, ABSENT, how, _start_of(container, base, index))
         elif name == "remove":
             old = UNKNOWN if size_of(container, base) else ABSENT
             key = member_of(first)
@@ -286,6 +284,7 @@ class Mutator(Probe):
         access = watch.access(self, actor, op, token_of(old), token)
         access.key, access.size, access.is_tolerant = key, size_of(container, base), how & _TOLERANT != 0
         access.moves_items = how & _SHIFTS != 0 and not how & _AT_END and op is not _CLEAR
+        access.start = start
         # Two tasks may each own a key. They cannot each own the end of a list.
         has_keys = base is dict or base is set or base is OPAQUE
         has_own = key is not None and (has_keys or not (how or op is _APPEND))

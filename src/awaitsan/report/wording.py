@@ -73,7 +73,7 @@ CURES = {
     "lock from the save to the restore.",
     "reset": "Take the value out and reset it before the await, then work on what you took.",
     "both": "Hold one lock from the check to the act. A second check would still let both do the awaited work.",
-    "position": "The items have moved, so that index names another one. Find the item again after the await, or take "
+    "position": "Items have moved, so that index may name another one. Find the item again after the await, or take "
     "it out before.",
     "wait-again": "Check again after the wait, in a `while` loop. Another task can get there first.",
     "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",

@@ -68,7 +68,7 @@ def excuse(case: Case) -> Excuse | None:
 
 
 def excuse_for_a_position(case: Case) -> Excuse | None:
-    """It found where an item stood, and another item stands there now."""
+    """It found where an item stood, and another may stand there now."""
     first, other, then, flow = case
     if first.role is not Role.READ or not flow.locates or then.now is ABSENT:  # that is a failed use
         return Excuse.OTHER_SHAPE
@@ -78,7 +78,8 @@ def excuse_for_a_position(case: Case) -> Excuse | None:
         return Excuse.NO_SUSPENSION
     if first.is_claimed and first.extent is Extent.ITEM:
         return Excuse.CLAIMED
-    return None if other.moves_items else Excuse.STILL_HOLDS
+    is_the_same_item = first.extent is Extent.ITEM and agree(first.seen, then.now)
+    return None if other.moves_items and not other.is_further_on and not is_the_same_item else Excuse.STILL_HOLDS
 
 
 def _has_counted_itself(case: Case) -> bool:

@@ -70,7 +70,7 @@ class Process:
         instrumenter = self.instrumenter
         return {
             "modules": sorted(instrumenter.modules),
-            "skipped": instrumenter.unwatched() | self.stores.unwatched,
+            "skipped": instrumenter.skipped | self.stores.unwatched,
             "matched": sorted(instrumenter.scope.matched),
             "functions_run": self.coverage.functions_run(),
             "forgotten": self.watch.locations.forgotten,

@@ -50,9 +50,11 @@ class Calls:
             actor.left, actor.left_frame = function, address_of(frame)
             self.leave(frame)
             call = self._add(function, frame, actor, self.roster.next_tick())
-            if actor.is_task or function.is_async:  # callbacks may drive thousands of generators, in no order
-                call.outer, actor.call = actor.call, call
-                actor.generators += function.is_generator
+            outer: Call | None = actor.call
+            if outer is not None:
+                outer.inner = call
+            call.outer, actor.call = outer, call
+            actor.generators += function.is_generator
         elif actor.plain_calls is not None:
             for call in actor.plain_calls:
                 if call.address == address_of(program_frame()):  # an earlier call, which has ended
@@ -80,16 +82,18 @@ class Calls:
             call.function.calls_known -= 1
             actor = call.actor
             call.frame = call.actor = call.link = None
-            inner: Call | None = actor.call
-            if inner is call:
-                actor.call = call.outer
-            else:
-                while inner is not None and inner.outer is not call:
-                    inner = inner.outer
-                if inner is None:
-                    return
-                inner.outer = call.outer
-            actor.generators -= call.function.is_generator
+            inner: Call | None = call.inner
+            outer: Call | None = call.outer
+            if actor.call is call:
+                actor.call = outer
+            elif inner is not None:
+                inner.outer, call.inner = outer, None
+            elif outer is None:
+                return  # it was never in the chain
+            if outer is not None:
+                outer.inner = inner
+            if call.began > actor.epoch:
+                actor.generators -= call.function.is_generator
 
     def spawning(self, coroutine: object, frame: FrameType) -> None:
         parent = self.roster.running()

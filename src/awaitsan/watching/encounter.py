@@ -209,6 +209,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         is_keyed=other.key is not None,
         has_key_of_then=other.key == then.key,
         moves_items=other.moves_items,
+        is_further_on=other.start > (then.key if type(then.key) is int else then.start),
         changed_size=other.before is UNKNOWN and (other.size != then.size or has_grown_or_shrunk),
         is_twin=other.site.function is stamp.site.function and other.actor.is_task and not is_a_neighbours,
         is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,

@@ -120,7 +120,7 @@ def _others(stamp: Stamp, then: Access) -> list[Access]:
 
 
 def _may_have_lost_the_key(first: Stamp, case: Case) -> bool:
-    """Whether a write to this key would be a finding, and some in the window have been dropped from the table."""
+    """Whether a write to this key would be a finding, and the key of one in the window is not remembered."""
     if not isinstance(first.location, Box) or first.location.write_lost_at < first.tick or not case.then.is_keyed:
         return False
     return verdict(case._replace(other=case.other._replace(has_key_of_then=True))) is not None

@@ -244,6 +244,7 @@ class Call:
     address: int
     began: int
     outer: "Call | None"
+    inner: "Call | None"  # while both are under way
     callers: Link | None
     has_callers: bool
     stamps: "list[Stamp] | None"
@@ -257,7 +258,7 @@ class Call:
         self.actor = actor
         self.function, self.address, self.began = function, address_of(frame), began
         self.frame = frame if function.can_suspend else None
-        self.outer = self.callers = self.stamps = self.gathered = self.link = None
+        self.outer = self.inner = self.callers = self.stamps = self.gathered = self.link = None
         self.has_callers = self.has_reserved = self.may_use_result = False
         self.offset = -1
 
@@ -288,6 +289,7 @@ class Access:
     is_tolerant: bool  # it works whatever another task did
     is_cumulative: bool
     moves_items: bool
+    start: int  # the first position that it may move
     is_unnamed: bool  # it changes some keys of a mapping or a set, and does not say which
     heard: "Access | None"  # the earlier write that it met there, where a rule may ask for that
     continues: "Access | None"  # its task's blind store there, in a call that was still under way
@@ -301,7 +303,7 @@ class Access:
         self.request = actor.request
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
         self.continues = None
-        self.size, self.frame, self.owner = -1, 0, ""
+        self.size, self.start, self.frame, self.owner = -1, 0, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = False
 
@@ -435,7 +437,7 @@ class Box(Location):
     clearing: Access | None = None  # its latest
     removals: list[Access] | None = None  # the latest from a sequence, whose members seldom have a location
     removal_lost_at: int = 0  # the tick of the latest that was dropped from those
-    write_lost_at: int = 0  # the tick of the latest write to an item that was dropped
+    write_lost_at: int = 0  # the tick of the latest write whose key is not remembered
     deferred: Deferred | None = None
     alias: Location | None = None  # for an object's `__dict__`, a location of the object
 

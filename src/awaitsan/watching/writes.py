@@ -62,6 +62,8 @@ def note_unnamed(watch: Watch, access: Access, box: Box, container: object) -> N
     item: Location
     stamp: Stamp
     stamped, box.stamped = box.stamped, None
+    if not access.is_removal():
+        box.write_lost_at = access.tick
     for item in [*(stamped or ()), *access.actor.items_revisited_in(box.address)]:
         if not item.is_item or item.extent is not _ITEM:
             continue
@@ -436,4 +438,6 @@ def _log(watch: Watch, access: Access, location: Location) -> None:
     sort = access.site, access.op, access.key is None
     earlier = location.writes.get(sort, [])
     by_others = [write for write in earlier if write.actor is not access.actor]
+    for write in earlier if access.start else ():  # it stands for those too
+        access.start = min(access.start, write.start)
     location.writes[sort] = [*by_others[1 - _ACTORS_LOGGED :], access]
