@@ -1,7 +1,7 @@
 """An index from before an await names another item, once somebody has moved the items."""
 
 import pytest
-from handlers import CHECKED, is_racy_or_not, kinds
+from handlers import CHECKED, LOST, is_racy_or_not, kinds
 
 MORE = """
     rows = [0, 1, 2, 3]
@@ -27,6 +27,7 @@ AT_AN_INDEX = [
     "for i, row in enumerate(list(self.rows)):\n    if row == 1: await work(); self.rows[i] = 9",
     "for i, row in enumerate(self.rows):\n    if row == 1: found = i; break\nawait work(); del self.rows[found]",
     "await work(self.rows[0]); self.rows.pop(0)",
+    "await work(self.rows[0]); heapq.heappop(self.rows)",
     "head = self.rows[0]; await work(head); del self.rows[0]",
 ]
 
@@ -90,3 +91,58 @@ def test_a_change_further_on_moves_nothing(project, handle, rival):
 
 def test_a_later_change_further_on_does_not_hide_an_earlier_one(project):
     assert against(project, "[self.rows.pop(i) for i in (0, 2)]", AT_AN_INDEX[0]) == [CHECKED]
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("change", ["['done'] = True", "['tries'] += 1", ".update(done=True)"])
+def test_a_change_to_the_item_at_an_old_index(project, change, is_racy):
+    handle = f"i = self.rows.index(self.rows[1]); await work(); self.rows[i]{change}"
+    more, rival = "rows = [{'tries': n} for n in range(4)]", f"self.rows.pop({0 if is_racy else 3})"
+    assert against(project, rival, handle, more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "cut",
+    [
+        "del self.rows[:len(batch)]",
+        "self.rows = self.rows[len(batch):]",
+        "del self.rows[:2]",
+        "self.rows[:] = self.rows[2:]",
+    ],
+)
+def test_a_batch_is_cut_off_after_it_was_sent(project, cut, is_racy):
+    rival = "self.rows.pop(0)" if is_racy else "self.rows.append(4)"
+    assert against(project, rival, f"batch = self.rows[:2]; await work(batch); {cut}") == [LOST] * is_racy
+
+
+@pytest.mark.parametrize("cut", ["del self.rows[:-3]", "del self.rows[2:]", "del self.rows[:len(self.rows) - 2]"])
+def test_a_trim_is_no_cut_of_the_batch(project, cut):
+    assert against(project, "self.rows.pop(0)", f"batch = self.rows[:2]; await work(len(batch)); {cut}") == []
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    ("choice", "container"),
+    [
+        ("len(self.table) + 1", "self.table"),
+        ("max(self.table, default=0) + 1", "self.table"),
+        ("self.next_key()", "self.table"),
+        ("self.seats.index(None)", "self.seats"),
+    ],
+)
+def test_two_tasks_choose_one_place(project, choice, container, is_racy):
+    more = "seats = [None] * 3\ndef next_key(self): return len(self.table)"
+    assert kinds(project, is_racy, f"key = {choice}; GAP; {container}[key] = object()", more) == [CHECKED] * is_racy
+    assert [finding["cure"] for finding in project.findings()] == ["same-place"] * is_racy
+
+
+def test_a_place_that_was_filled_at_once_is_the_tasks_own(project):
+    assert kinds(project, True, "key = len(self.table); self.table[key] = None; GAP; self.table[key] = 1") == []
+
+
+def test_later_keys_do_not_hide_the_one_that_both_chose(project):
+    handle = "key = len(self.table); await work(); self.table[key] = 1"
+    assert against(
+        project, "[self.put_key(key) for key in range(9)]", handle, "def put_key(self, key): self.table[key] = 0"
+    ) == [CHECKED]

@@ -180,6 +180,7 @@ GROWN = {
 }
 FOUND = ROOM | {"first_extent": Extent.WHOLE, "then_op": Op.SET}
 AT_AN_INDEX = {"flow_locates": True, "other_op": Op.SET, "other_is_keyed": True}
+SAME_KEY = {"other_moves_items": False, "other_has_key_of_then": True, "other_op": Op.INSERT}
 QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
 
 
@@ -345,12 +346,34 @@ def test_check_then_act(facts, expected):
         ({"first_is_claimed": True, "first_extent": Extent.WHOLE}, None),
         ({"other_moves_items": False}, E.STILL_HOLDS),
         ({"other_is_further_on": True}, E.STILL_HOLDS),
+        (SAME_KEY, None),
+        (SAME_KEY | {"other_has_key_of_then": False}, E.STILL_HOLDS),
+        (SAME_KEY | {"then_op": Op.REMOVE}, E.STILL_HOLDS),
+        (SAME_KEY | {"other_op": Op.SET}, E.STILL_HOLDS),
+        (SAME_KEY | {"other_op": Op.SET, "first_is_search": True}, None),
         ({"first_seen": 1, "then_now": 1}, E.STILL_HOLDS),
         ({"first_seen": 1, "then_now": 1, "first_extent": Extent.WHOLE}, None),
     ),
 )
 def test_a_position_that_is_out_of_date(facts, expected):
     assert check_then_act.excuse_for_a_position(case(**facts)) is expected
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        EMPTIED
+        | {"then_op": Op.REMOVE, "then_now": UNKNOWN, "then_finds_fewer": True, "other_is_at_site_of_then": True},
+        ({"then_op": Op.USE}, E.OTHER_SHAPE),
+        ({"then_finds_fewer": False}, E.OTHER_SHAPE),
+        ({"other_is_at_site_of_then": False}, E.STILL_HOLDS),
+        ({"first_is_truth_test": True}, E.STILL_HOLDS),
+        ({"flow_governed": False}, E.NOT_GOVERNED),
+        ({"flow_is_rechecked": True}, E.RECHECKED),
+    ),
+)
+def test_a_minimum_that_two_tasks_go_below(facts, expected):
+    assert check_then_act.excuse_for_a_minimum(case(**facts)) is expected
 
 
 def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
@@ -363,7 +386,9 @@ def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
     for _ in range(20_000):
         parts = Case()._asdict().items()
         facts = {f"{name}_{field}": any_like(value) for name, part in parts for field, value in part._asdict().items()}
-        first, _, then, _ = made = case(**facts | {"flow_cuts": False, "flow_locates": False})
+        first, _, then, _ = made = case(
+            **facts | {"flow_cuts": False, "flow_locates": False, "then_finds_fewer": False}
+        )
         if not has_a_shape(first.role, first.extent, first.is_claimed, then.op, then.is_tolerant, then.now):
             kept_from_it += 1
             assert verdict(made) is None, facts

@@ -159,6 +159,8 @@ class AssignmentFlow(CallFlow):
             self.overturned |= is_the_tested_flag & self.enclosing & self.aged
             self.act(sources)
             self._note_cut(site, target)
+            if isinstance(target, (Attribute, Subscript)):
+                self.note_change_within(target.value)
             if not site.flags & plan.CONSTRUCTS:
                 is_none = is_constant and syntax.is_none(value)
                 self.note_write(text, sources, is_none or bool(site.flags & plan.DELETES))
@@ -170,7 +172,7 @@ class AssignmentFlow(CallFlow):
 
     def _note_cut(self, store: SiteFacts, node: ast.expr) -> None:
         """As in `del items[:count]` and `items = items[count:]`, with a count from before an await."""
-        if type(node) is Subscript and (stale := self.stale_bounds.get(node.slice)):
+        if type(node) is Subscript and type(node.slice) is ast.Slice and (stale := self.stale_bounds_of(node)):
             store.flags |= plan.CUTS
             self.facts.measured |= self.whole_bits(stale)
             self.act(stale)

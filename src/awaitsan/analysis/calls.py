@@ -209,6 +209,7 @@ class CallFlow(PositionFlow):
             self.note_added(site, given, node.args)
             self._note_refill(site)
             self.note_index_of_method(site, node, text)
+            self.note_change_within(base)
             if name == "setdefault" and _names_a_key(node):
                 site.text = f"{text}[{syntax.spelling(node.args[0])}]"
                 site.bit = self.source(node, "method", site.text)
@@ -263,7 +264,8 @@ class CallFlow(PositionFlow):
             case [container, *_] if name in vocabulary.MUTATING_FUNCTIONS:
                 self.put_into(container, union(arguments[1:]))
                 if self.may_be_shared(container):
-                    self.site(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
+                    site = self.site(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
+                    self.note_index_of_method(site, node, site.text)
         return 0
 
 

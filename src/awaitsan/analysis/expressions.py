@@ -222,7 +222,10 @@ class ExpressionFlow(FlowState):
 
     def _subscript(self, node: Subscript, use: int) -> int:
         if type(node.slice) is ast.Slice:
-            return self.whole(node.value, 0, plan.DEREFERENCED) | self.bounds(node.slice)
+            sources = self.whole(node.value, 0, plan.DEREFERENCED)
+            if node.slice.lower is None and node.slice.upper is not None and self.scope.can_suspend:
+                self.batches[syntax.spelling(node.value), ast.dump(node.slice.upper)] = sources & self.wholes
+            return sources | self.bounds(node.slice)
         base, key = self.base(node, plan.DEREFERENCED) | self._in_field(node), self.value(node.slice)
         if not self.is_keyed(node):
             return base | key
@@ -233,7 +236,7 @@ class ExpressionFlow(FlowState):
 
     def bounds(self, node: ast.Slice) -> int:
         sources = self.value(node)
-        is_adjusted = sources & self.steps[-1]  # by something read since the last await
+        is_adjusted = sources & self.steps[-1] & ~self.own_sizes  # by something read since the last await
         self.stale_bounds[node] = 0 if is_adjusted else sources & self.aged & ~self.validated
         return sources
 

@@ -1,9 +1,9 @@
-"""Notices a write to a list at a position that was found before an await."""
+"""Notices a write at a position, or under a next key, that was worked out before an await."""
 
 import ast
-from ast import Call, Constant
+from ast import Call, Constant, Name, Subscript
 
-from awaitsan.analysis import vocabulary
+from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.comparisons import ComparisonFlow
 from awaitsan.analysis.facts import SiteFacts
 
@@ -13,8 +13,10 @@ _HEAD = Constant(0)
 class PositionFlow(ComparisonFlow):
     def note_locator(self, call: Call, name: str, sources: int) -> None:
         """`sources` are those of the call's result. A helper's own stands for the reads that it returns."""
-        if name in vocabulary.LOCATORS or name == "len":
+        if name in vocabulary.LOCATORS:
             self.locators |= sources & self.wholes
+            if name == "len" and call.args and type(local := call.args[0]) is Name and local.id not in self.aliases:
+                self.own_sizes |= sources & ~self.whole_bits(self.locals.get(local.id, 0))
         elif name in self.scope.module.locators:
             self.locators |= self.facts.points[call].bit
 
@@ -24,7 +26,7 @@ class PositionFlow(ComparisonFlow):
         self.counters[counter] = items & self.locators
         return counter
 
-    def note_index(self, write: SiteFacts, container: str, index: ast.expr | None, sources: int) -> None:
+    def note_index(self, write: SiteFacts, container: str, index: ast.expr, sources: int) -> None:
         """Of `items[index] = ...`, `del items[index]`, `pop` or `insert`."""
         if not self.aged or sources & self.seen & ~self.aged:
             return
@@ -42,12 +44,27 @@ class PositionFlow(ComparisonFlow):
     def note_index_of_method(self, write: SiteFacts, call: Call, container: str) -> None:
         if write.label == "popleft":
             self.note_index(write, container, _HEAD, 0)
-        elif write.label in ("pop", "insert") and call.args and (given := self.facts.points[call].arguments):
+        elif syntax.last_name(call) in ("pop", "insert") and call.args and (given := self.facts.points[call].arguments):
             self.note_index(write, container, call.args[0], given[0])
 
-    def _takes_off_the_head(self, write: SiteFacts, index: ast.expr | None) -> bool:
+    def note_change_within(self, item: ast.expr) -> None:
+        """As in `rows[index].done = True`."""
+        if type(item) is Subscript and (read := self.facts.sites.get((item, "item"))):
+            self.note_index(read, syntax.spelling(item.value), item.slice, self.facts.points[item].arguments[0])
+
+    def stale_bounds_of(self, cut: Subscript) -> int:
+        """What gave the bounds of a slice before an await. Or the read of a batch as long as what it cuts off."""
+        assert type(cut.slice) is ast.Slice
+        if stale := self.stale_bounds.get(cut.slice):
+            return stale
+        size = cut.slice.lower if type(cut.ctx) is ast.Load else cut.slice.upper
+        if size is None or (cut.slice.lower and cut.slice.upper):
+            return 0
+        return self.batches.get((syntax.spelling(cut.value), ast.dump(size)), 0) & self.aged & ~self.validated
+
+    def _takes_off_the_head(self, write: SiteFacts, index: ast.expr) -> bool:
         """And drops it unseen, so it must be meant to be the one that was looked at."""
-        if type(index) is not Constant or type(index.value) is not int or index.value:
+        if type(index) is not Constant or type(index.value) is not int or index.value or write.bit:
             return False
         if type(self.statement) is ast.Expr:
             return self.statement.value is write.node and write.label != "insert"

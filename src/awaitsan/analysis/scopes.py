@@ -27,7 +27,7 @@ _KEEPING_FIELDS: dict[type, str] = {
 class ModuleNames:
     modules: set[str] = field(default_factory=set)  # bound by `import name`
     functions: set[str] = field(default_factory=set)
-    locators: set[str] = field(default_factory=set)  # those of them that look for a position in a list
+    locators: set[str] = field(default_factory=set)  # those of them that may give a position or a next key
     assigned: set[str] = field(default_factory=set)  # attributes
     rebound_globals: set[str] = field(default_factory=set)
     rebound: set[str] = field(default_factory=set)  # those, and the cells of any function

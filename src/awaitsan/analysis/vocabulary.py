@@ -2,7 +2,7 @@
 
 import re
 
-from awaitsan.plan import KEYS, SHAPE, TRUTH
+from awaitsan.plan import KEYS, SEARCH, SHAPE, TRUTH
 
 ADDERS = frozenset({"append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"})
 TAKERS = frozenset({"pop", "popleft", "popitem"})
@@ -14,7 +14,8 @@ MUTATORS = RESIZERS | REORDERERS | {"symmetric_difference_update", "subtract"}
 _OF_TWO_SETS = ("union", "difference", "intersection", "symmetric_difference", "issubset", "issuperset", "isdisjoint")
 WHOLE_METHODS = {
     "keys": KEYS,
-    **dict.fromkeys(("items", "values", "copy", "index", "count", "most_common", "total", *_OF_TWO_SETS), 0),
+    "index": SEARCH,
+    **dict.fromkeys(("items", "values", "copy", "count", "most_common", "total", *_OF_TWO_SETS), 0),
 }
 
 # Functions that read their whole argument and keep no reference to it.
@@ -38,7 +39,8 @@ READING_METHODS = {
     **dict.fromkeys(("difference_update", "intersection_update", "symmetric_difference_update"), KEYS),
     **dict.fromkeys(("update", "copy", "deepcopy", "dumps"), 0),
 }
-LOCATORS = frozenset({"index", "enumerate", "bisect", "bisect_left", "bisect_right"})  # give a position in a list
+# These give a position in a list, or the next key of a dict.
+LOCATORS = frozenset({"index", "enumerate", "bisect", "bisect_left", "bisect_right", "len", "max"})
 INSPECTORS = frozenset({"isinstance", "issubclass", "type", "id", "callable", "cast", "super", "range"})
 GIVE_SCALARS = frozenset({"len", "bool", "int", "float", "str", "repr", "hasattr", "any", "all"})
 MAKE_NO_CONTAINER = INSPECTORS | GIVE_SCALARS | {"bytes"}

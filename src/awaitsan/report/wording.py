@@ -75,6 +75,7 @@ CURES = {
     "both": "Hold one lock from the check to the act. A second check would still let both do the awaited work.",
     "position": "Items have moved, so that index may name another one. Find the item again after the await, or take "
     "it out before.",
+    "same-place": "Both chose the same place. Choose it after the await, or store something there before.",
     "wait-again": "Check again after the wait, in a `while` loop. Another task can get there first.",
     "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",
     "callback": "Cancel or remove the callback when you change this, or let the callback check that it still applies.",

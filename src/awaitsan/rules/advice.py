@@ -33,8 +33,8 @@ def cure_for(kind: Kind, case: Case, has_only_queued: bool, is_by_a_callback: bo
 
 
 def _cure_for_a_check(case: Case) -> str:
-    if case.flow.locates and case.other.moves_items:
-        return "position"
+    if case.flow.locates and (case.other.moves_items or not case.flow.governed):
+        return "position" if case.other.moves_items else "same-place"
     if case.flow.waited and not case.flow.governed and case.then.op is not Op.SET:
         return "wait-again"
     if harm_of(Kind.CHECK_THEN_ACT, case) is not None:

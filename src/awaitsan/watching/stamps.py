@@ -243,8 +243,9 @@ class Watch:
         self.calls.note_stack(access)
         # Of a value that is there, no use can fail.
         may_fail = access.op is _USE and (self.exposes or access.before in (ABSENT, UNKNOWN, None))
+        is_an_act = may_fail or access.site.plan.position != 0
         stamps = [stamp for stamp in stamps if stamp.role is not _STORE or stamp.location is location]
-        suspects = [stamp for stamp in stamps if may_fail or stamp.role is _STORE]
+        suspects = [stamp for stamp in stamps if is_an_act or stamp.role is _STORE]
         if suspects:
             self.settle(access, suspects, None)
         self._note_reread(access, location, stamps)
@@ -356,11 +357,13 @@ def _has_branch(reached: dict[Source, int]) -> bool:
 def _may_be_blamed(stamp: Stamp, then: Access) -> bool:
     if stamp.role is _READ and (stamp.source.is_measured or then.site.plan.position):
         return True
+    if then.op is _REMOVE and stamp.site.compares_size and not stamp.is_claimed:
+        return True
     return has_a_shape(stamp.role, stamp.location.extent, stamp.is_claimed, then.op, then.is_tolerant, then.before)
 
 
 def has_a_shape(role: Role, extent: Extent, is_claimed: bool, op: Op, is_tolerant: bool, now: Token) -> bool:
-    """False for the commonest cases that every rule excuses, positions aside. A test holds this to the rules."""
+    """False for the commonest cases that every rule excuses, positions and sizes aside. A test holds it to them."""
     if role is _STORE:
         return op not in OVERWRITES and not is_tolerant
     if role is _READ and is_claimed and op in _ADDITIONS:

@@ -136,6 +136,8 @@ def judge_second_insert(watch: Watch, access: Access, item: Location, shape: Loc
             if stamp.role is _READ and stamp.tick < insert.tick:
                 stamps.append(stamp)
         if stamps:
+            if insert.has_stack:  # the shape's own log may hold only later ones
+                insert.heard, access.heard = None, insert
             watch.settle(access, stamps, None)
 
 
