@@ -8,7 +8,7 @@ import sys
 from importlib.machinery import BuiltinImporter, PathFinder, SourceFileLoader
 from types import ModuleType, TracebackType
 
-from awaitsan.loading.hook import Instrumenter
+from awaitsan.loading.instrumenter import Instrumenter
 
 _replaced: list[ModuleType] = []  # a module that loses its last reference has its globals emptied
 

@@ -62,4 +62,4 @@ def _start(config: pytest.Config, given: object) -> None:
     elif process := getattr(getattr(sys.modules.get("awaitsan.runtime.process"), "Process", None), "instance", None):
         # Under `awaitsan run pytest`, pytest's import hook has just gone in front of ours.
         if process.instrumenter in sys.meta_path:
-            process.instrumenter.install()
+            process.finder.install()

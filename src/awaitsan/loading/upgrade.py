@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from awaitsan import system
 from awaitsan.backends.patching import copy_marks
 from awaitsan.loading.foreign import pass_of
-from awaitsan.loading.hook import Instrumenter, assertion_pass, is_pytest_loader
+from awaitsan.loading.hook import assertion_pass, is_pytest_loader
+from awaitsan.loading.instrumenter import Instrumenter
 from awaitsan.watching.layouts import referents_of
 from awaitsan.watching.sites import function_in
 

@@ -12,7 +12,8 @@ from awaitsan.backends.spawns import Spawns
 from awaitsan.faults import tell
 from awaitsan.finding import Record
 from awaitsan.loading import originals
-from awaitsan.loading.hook import Instrumenter
+from awaitsan.loading.hook import Finder
+from awaitsan.loading.instrumenter import Instrumenter
 from awaitsan.loading.link import Linker
 from awaitsan.loading.scope import Scope
 from awaitsan.loading.swap import Swapper
@@ -43,6 +44,7 @@ class Process:
         self.linker = Linker(self.watch)
         self.watch.failures.functions = self.linker.functions
         self.instrumenter = Instrumenter(scope, self.linker)
+        self.finder = Finder(self.instrumenter)
         self.coverage = Coverage(self.linker.functions, self.builder.relative_path)
         self.spawns = Spawns(self.watch.calls, self._use_trio)
         self.modes = Settings()
@@ -119,7 +121,7 @@ class Process:
             if not HAS_COLUMNS:
                 tell(_NO_COLUMNS)
         self.stores.want(not modes.no_stores)
-        self.instrumenter.install()
+        self.finder.install()
         self._upgrader.add_loaded_modules()
         self._upgrader.sweep()
 
