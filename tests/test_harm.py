@@ -231,6 +231,13 @@ def test_a_fake_file_system_loses_no_finding(project):
     assert len(project.findings()) == 1
 
 
+def test_a_finding_is_printed_from_inside_a_fake_file_system(project):
+    imports = "import asyncio, bank\nfrom pyfakefs.fake_filesystem_unittest import Patcher\n"
+    project.write("main.py", imports + "with Patcher(): asyncio.run(bank.race())\n")
+    run = project.awaitsan("run", "main.py")
+    assert (run.returncode, run.stderr.count("lost update of")) == (66, 1)
+
+
 @pytest.mark.parametrize("rate", ["0.01", "0"])
 def test_settings_for_tests_never_stop_a_service(project, rate):
     project.write("pyproject.toml", '[tool.awaitsan]\nbaseline = "absent"\nprovoke = true\nseed = "x"\n')

@@ -91,7 +91,7 @@ def test_the_cache_keeps_each_hooks_code_apart(project):
 @pytest.mark.parametrize(
     ("base", "body", "reason"),
     [
-        ("", WRAPS + "exec(self.inner.get_code(module.__name__).replace(), vars(module))", None),
+        ("", WRAPS + "self.inner.exec_module(module)", None),
         ("", WRAPS + "exec(open(self.inner.path).read(), vars(module))", "loaded by __main__.Loader"),
         (
             DERIVED,
@@ -147,3 +147,31 @@ def test_a_pickled_function_keeps_the_other_hooks_work(project):
     copy = "check = cloudpickle.loads(cloudpickle.dumps(shop.typed.make_check()))"
     source = f"{TYPEGUARD}{RUN}\nimport cloudpickle\n{copy}\ntry: check('')\nexcept typeguard.TypeCheckError: print(1)"
     assert project.watch(source) == "TypeCheckError\n1\n"
+
+
+@pytest.mark.parametrize("name", ["typeguard", "beartype", "subclass"])
+def test_a_loader_is_left_as_it_was(project, name):
+    write_shop(project)
+    source = f"""{HOOKS[name][0]}
+import importlib.util, marshal
+spec = importlib.util.find_spec("shop.typed")
+names, module = set(vars(spec.loader)), importlib.util.module_from_spec(spec)
+marshal.dumps(spec.loader.get_code(spec.name))
+print(set(vars(spec.loader)) == names)
+spec.loader.exec_module(module)
+(lambda: print(set(vars(spec.loader)) == names, module.Account().get()))()
+"""
+    assert project.watch(source) == "True\nTrue 0\n"
+
+
+def test_a_module_that_is_made_and_never_run_is_not_named(project):
+    write_shop(project)
+    made = "import importlib.util as util; lazy = util.module_from_spec(util.find_spec('shop.typed'))"
+    project.watch(f"{TYPEGUARD}\n{made}\nimport bank; bank.Account()")
+    assert project.records("summary")[-1]["skipped"] == {}
+
+
+def test_a_module_that_runpy_runs(project):
+    write_shop(project)
+    project.watch(f"{TYPEGUARD}\nimport asyncio, runpy\nasyncio.run(runpy.run_module('shop.typed')['race']())")
+    assert len(project.findings()) == 1

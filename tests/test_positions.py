@@ -146,3 +146,16 @@ def test_later_keys_do_not_hide_the_one_that_both_chose(project):
     assert against(
         project, "[self.put_key(key) for key in range(9)]", handle, "def put_key(self, key): self.table[key] = 0"
     ) == [CHECKED]
+
+
+@pytest.mark.parametrize(
+    ("handle", "rival"),
+    [
+        ("i = self.rows.index(0); self.rows[i] = 5; await work(); self.rows[i] = 0", "self.fill()"),
+        ("i = self.rows.index(min(self.rows)); await work(); self.rows[i] = 9", "self.fill()"),
+        ("if self.rows[0] != 1: await work()\nself.rows.pop(0)", "self.rows.pop(0)"),
+    ],
+)
+def test_a_place_that_it_claimed_or_shares_or_waited_for(project, handle, rival):
+    more = MORE + "\n    def fill(self): self.rows[0] = 7"
+    assert against(project, rival, handle, more) == []

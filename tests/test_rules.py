@@ -347,6 +347,9 @@ def test_check_then_act(facts, expected):
         ({"other_moves_items": False}, E.STILL_HOLDS),
         ({"other_is_further_on": True}, E.STILL_HOLDS),
         (SAME_KEY, None),
+        (SAME_KEY | {"first_is_claimed": True, "first_extent": Extent.WHOLE}, E.CLAIMED),
+        ({"flow_waited": True}, E.AWAITED_CHANGE),
+        ({"flow_waited": True, "first_extent": Extent.WHOLE}, None),
         (SAME_KEY | {"other_has_key_of_then": False}, E.STILL_HOLDS),
         (SAME_KEY | {"then_op": Op.REMOVE}, E.STILL_HOLDS),
         (SAME_KEY | {"other_op": Op.SET}, E.STILL_HOLDS),
@@ -359,23 +362,6 @@ def test_a_position_that_is_out_of_date(facts, expected):
     assert check_then_act.excuse_for_a_position(case(**facts)) is expected
 
 
-@pytest.mark.parametrize(
-    ("facts", "expected"),
-    table(
-        EMPTIED
-        | {"then_op": Op.REMOVE, "then_now": UNKNOWN, "then_finds_fewer": True, "other_is_at_site_of_then": True},
-        ({"then_op": Op.USE}, E.OTHER_SHAPE),
-        ({"then_finds_fewer": False}, E.OTHER_SHAPE),
-        ({"other_is_at_site_of_then": False}, E.STILL_HOLDS),
-        ({"first_is_truth_test": True}, E.STILL_HOLDS),
-        ({"flow_governed": False}, E.NOT_GOVERNED),
-        ({"flow_is_rechecked": True}, E.RECHECKED),
-    ),
-)
-def test_a_minimum_that_two_tasks_go_below(facts, expected):
-    assert check_then_act.excuse_for_a_minimum(case(**facts)) is expected
-
-
 def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
     dice, tokens = random.Random(1), [ABSENT, UNKNOWN, None, 0, 1, OBJECT]
 
@@ -386,9 +372,7 @@ def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
     for _ in range(20_000):
         parts = Case()._asdict().items()
         facts = {f"{name}_{field}": any_like(value) for name, part in parts for field, value in part._asdict().items()}
-        first, _, then, _ = made = case(
-            **facts | {"flow_cuts": False, "flow_locates": False, "then_finds_fewer": False}
-        )
+        first, _, then, _ = made = case(**facts | {"flow_cuts": False, "flow_locates": False})
         if not has_a_shape(first.role, first.extent, first.is_claimed, then.op, then.is_tolerant, then.now):
             kept_from_it += 1
             assert verdict(made) is None, facts

@@ -399,23 +399,3 @@ def test_a_setter_may_call_the_one_that_it_overrides(project, is_racy):
         size = property(lambda self: self.count, lambda self, size: self.Inherited.size.fset(self, size))
     """
     assert kinds(project, is_racy, "size = self.size; GAP; self.size = size + 1", more) == [LOST] * is_racy
-
-
-@pytest.mark.parametrize(
-    ("handle", "expected"),
-    [
-        ("if len(self.admins) > 2: GAP; self.admins.pop()", [CHECKED]),
-        ("if len(self.admins) <= 2: return\nGAP; self.admins.remove(self.admins[0])", [CHECKED]),
-        ("if len(self.admins) > 2:\n    GAP\n    if len(self.admins) > 2: self.admins.pop()", []),
-        ("if len(self.admins) > 0: GAP; self.admins.pop()", []),
-    ],
-)
-def test_two_tasks_go_below_a_minimum(project, handle, expected):
-    assert kinds(project, True, handle, "admins = [1, 2, 3]") == expected
-
-
-@is_racy_or_not
-@pytest.mark.parametrize("take", ["update({'a': -1})", "subtract({'a': 1})", "subtract(a=1)"])
-def test_a_counter_names_the_keys_that_it_is_given(project, take, is_racy):
-    more = "stock = __import__('collections').Counter(a=1)"
-    assert kinds(project, is_racy, f"if self.stock['a'] >= 1: GAP; self.stock.{take}", more) == [CHECKED] * is_racy

@@ -4,12 +4,13 @@ import os
 import sys
 import traceback
 from contextlib import suppress
-from os import fstat
+from functools import partial
 from types import FrameType
 from typing import TextIO
 
 OWN_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _MOST_TOLD = 20
+_status_of = partial(os.fstat)  # which a fake file system does not replace
 # The tests set this, so that a fault cannot pass as silence.
 _IS_FATAL = bool(os.environ.get("_AWAITSAN_FAULTS_ARE_FATAL"))
 
@@ -76,7 +77,7 @@ def tell(message: str) -> None:
 def error_target(stream: TextIO | None = None) -> list[int]:
     """What standard error leads to. A test runner, for one, points it elsewhere for a while."""
     try:
-        status = fstat((stream or sys.stderr).fileno())
+        status = _status_of((stream or sys.stderr).fileno())
     except (OSError, ValueError, AttributeError):
         return []
     return [status.st_dev, status.st_ino]

@@ -55,7 +55,7 @@ FOR_ZERO = 1 << 32  # only its length is read, in order to compare that with zer
 COUNTS_IN = 1 << 33  # an update whose result a coroutine tests at once
 TAKES_OFF_READ = 1 << 34  # a `-=` of an amount that comes from an earlier read of the same location
 ADDS = 1 << 35  # a `+=`, however it is spelt
-SEARCH = 1 << 36  # for the place of one value in a list
+SEARCH = 1 << 36  # for a free place in a list, as by `index(None)`
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 

@@ -1,8 +1,9 @@
 """Notices a write at a position, or under a next key, that was worked out before an await."""
 
 import ast
-from ast import Call, Constant, Name, Subscript
+from ast import Attribute, Call, Constant, Name, Subscript
 
+from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.comparisons import ComparisonFlow
 from awaitsan.analysis.facts import SiteFacts
@@ -17,6 +18,10 @@ class PositionFlow(ComparisonFlow):
             self.locators |= sources & self.wholes
             if name == "len" and call.args and type(local := call.args[0]) is Name and local.id not in self.aliases:
                 self.own_sizes |= sources & ~self.whole_bits(self.locals.get(local.id, 0))
+            match call:
+                case Call(func=Attribute(attr="index", value=items), args=[Constant(value=mark), *_]) if not mark:
+                    if search := self.facts.sites.get((items, "whole")):
+                        search.flags |= plan.SEARCH
         elif name in self.scope.module.locators:
             self.locators |= self.facts.points[call].bit
 

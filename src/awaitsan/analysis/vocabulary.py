@@ -2,7 +2,7 @@
 
 import re
 
-from awaitsan.plan import KEYS, SEARCH, SHAPE, TRUTH
+from awaitsan.plan import KEYS, SHAPE, TRUTH
 
 ADDERS = frozenset({"append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"})
 TAKERS = frozenset({"pop", "popleft", "popitem"})
@@ -14,8 +14,7 @@ MUTATORS = RESIZERS | REORDERERS | {"symmetric_difference_update", "subtract"}
 _OF_TWO_SETS = ("union", "difference", "intersection", "symmetric_difference", "issubset", "issuperset", "isdisjoint")
 WHOLE_METHODS = {
     "keys": KEYS,
-    "index": SEARCH,
-    **dict.fromkeys(("items", "values", "copy", "count", "most_common", "total", *_OF_TWO_SETS), 0),
+    **dict.fromkeys(("items", "values", "copy", "index", "count", "most_common", "total", *_OF_TWO_SETS), 0),
 }
 
 # Functions that read their whole argument and keep no reference to it.

@@ -11,23 +11,10 @@ from types import CodeType
 from typing import Any
 
 from awaitsan.faults import pass_on_if_the_programs
-from awaitsan.watching.layouts import parts_of
 
 Prepare = Callable[[ast.Module], None]
 
-_DEEPEST_WRAPPER = 3
 _compiled: dict[int, list[object]] = {}  # what each thread that listens has given to `compile`
-
-
-def source_loader_in(loader: object, depth: int = _DEEPEST_WRAPPER) -> SourceFileLoader | None:
-    """Itself, or the one that it wraps, as a tracer's loader does."""
-    if issubclass(type(loader), SourceFileLoader):
-        return loader  # type: ignore[return-value]
-    for part in parts_of(loader) if depth else ():
-        is_a_loader = hasattr(type(part), "create_module") or hasattr(type(part), "load_module")
-        if is_a_loader and (found := source_loader_in(part, depth - 1)):
-            return found
-    return None
 
 
 def _has_its_own_compiler(loader: object) -> bool:

@@ -1,7 +1,6 @@
 """The import hook."""
 
 import ast
-import importlib._bootstrap
 import importlib.util
 import runpy
 import sys
@@ -14,10 +13,9 @@ from typing import Any
 from awaitsan import system
 from awaitsan.backends.patching import after, ask_other_finders, patch_after_loading
 from awaitsan.faults import fault, hide_own_frame, pass_on_if_the_programs
-from awaitsan.loading import foreign
 from awaitsan.loading.foreign import Prepare
 from awaitsan.loading.instrumenter import Instrumenter
-from awaitsan.loading.sharing import share
+from awaitsan.loading.sharing import Sharing
 
 
 class Finder:
@@ -25,6 +23,7 @@ class Finder:
 
     def __init__(self, instrumenter: Instrumenter) -> None:
         self._instrumenter, self._scope = instrumenter, instrumenter.scope
+        self.sharing = Sharing(instrumenter, (_Loader, _TestLoader))
         self._asking: set[tuple[int, str]] = set()
 
     def install(self) -> None:
@@ -34,7 +33,7 @@ class Finder:
         else:
             self._watch_run_path()
             after(importlib.util, "spec_from_file_location", self._spec_made)
-            after(importlib._bootstrap, "_init_module_attrs", self._about_to_run)
+            self.sharing.install()
         sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -71,20 +70,7 @@ class Finder:
             spec.loader = _Loader(loader.name, loader.path, self._instrumenter)
         elif is_pytest_loader(loader):
             spec.loader = _TestLoader(spec.name, path, self._instrumenter, loader)  # type: ignore[assignment]
-        elif (inner := foreign.source_loader_in(loader)) is not None and type(inner) is not _Loader:
-            share(self._instrumenter, spec.name, path, inner)
         patch_after_loading(spec.name, spec.loader)
-
-    def _about_to_run(self, result: object, spec: ModuleSpec, *_: object) -> None:
-        """Every import comes here, also where a finder in front of this one has answered."""
-        name, path, kind = spec.name, spec.origin, type(spec.loader)
-        if kind is _Loader or type(path) is not str or not path.endswith(".py") or not self._scope.contains(name, path):
-            return
-        inner = foreign.source_loader_in(spec.loader)
-        if not issubclass(kind, _TestLoader) and type(inner) is not _Loader:
-            self._instrumenter.skipped[name] = f"loaded by {kind.__module__}.{kind.__qualname__}"  # until it is shared
-            if inner is not None:
-                share(self._instrumenter, name, path, inner)
 
     def _watch_run_path(self) -> None:
         """`runpy.run_path` asks no finder, and multiprocessing uses it to load the main script in a child."""

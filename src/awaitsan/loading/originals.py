@@ -36,6 +36,10 @@ def original_of(code: CodeType) -> CodeType:
     return max(alike, key=lambda item: len(places.intersection(item.co_positions())), default=code)
 
 
+def is_rewritten(code: CodeType) -> bool:
+    return next(_functions_behind(code), None) is not None
+
+
 def _functions_behind(code: CodeType) -> Iterator[Function]:
     for constant in code.co_consts:
         if isinstance(constant, Function | Site):

@@ -176,7 +176,7 @@ class Mutator(Probe):
                 how |= _IDLE
             token = token_of(None if second is MISSING else second) if adds else ABSENT
             self._apply(container, base, _INSERT if adds else _REMOVE, key_of(first), old, token, how)
-        elif (name != "update" and name != "subtract") or not self._update_keys(container, base, first):
+        elif name != "update" or not self._update_keys(container, base, first):
             self._apply(container, base, _UPDATE, None, UNKNOWN, UNKNOWN, 0)
 
     def _update_keys(self, container: object, base: Any, more: object) -> bool:
@@ -184,7 +184,7 @@ class Mutator(Probe):
         if not self._merge_keys(container, base, {} if more is MISSING and self.plan.keywords else more):
             return False
         for key in self.plan.keywords:
-            self._merge_item(container, base, key, UNKNOWN)
+            self.set_item(container, base, key, UNKNOWN, _SET)
         return True
 
     def _call_on_set(self, container: Any, first: Any, second: Any) -> None:
@@ -227,19 +227,13 @@ class Mutator(Probe):
             for member in list(more):
                 if known is None or item_in(known, member_of(member)) is not None:
                     self._append(container, list, member, 0, 0)
-        elif kind is dict and (base is dict or base is OPAQUE):
+        elif kind is dict and _sets_items(container, base):
             for key, value in list(more.items()):
                 if known is None or item_in(known, key_of(key)) is not None:
-                    self._merge_item(container, base, key, token_of(value))
+                    self.set_item(container, base, key, token_of(value), _SET)
         else:
             return False
         return not is_wide
-
-    def _merge_item(self, container: object, base: Any, key: object, token: Token) -> None:
-        if issubclass(type(container), Counter):  # which adds to what is there
-            self.replace_item(container, base, key, peek_item(container, base, key), UNKNOWN, _UPDATE)
-        else:
-            self.set_item(container, base, key, token, _SET)
 
     def _call_on_sequence(self, container: Any, base: Any, first: Any, second: Any) -> None:
         name = self.name
@@ -356,6 +350,11 @@ def _start_of(sequence: object, base: Any, index: object) -> int:
     if type(index) is not int or index < -size:
         return 0
     return size if index > size else index + size if index < 0 else index
+
+
+def _sets_items(container: object, base: Any) -> bool:
+    """Whether its `update` stores what it is given. A Counter's adds."""
+    return (base is dict or base is OPAQUE) and not issubclass(type(container), Counter)
 
 
 def _is_unread(location: Location | None) -> bool:

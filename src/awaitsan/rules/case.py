@@ -89,7 +89,7 @@ class First(NamedTuple):
     is_test_for_zero: bool = False  # of its length
     is_before_a_key: bool = False  # as `cache` is in `if cache and key in cache`
     is_membership_test: bool = False
-    is_search: bool = False  # for the place of one value in a list
+    is_search: bool = False  # for a free place in a list, as by `index(None)`
     is_only_passed_on: bool = False  # the container went to a call, and was not tested
     is_on_thread: bool = False
     is_construction: bool = False  # a constructor's store, through a setter
@@ -134,7 +134,6 @@ class Then(NamedTuple):
     moves_old_value: bool = False  # into another container
     leaves_it_empty: bool = False
     finds_the_same_size: bool = False  # as when the first access asked for nothing but the size
-    finds_fewer: bool = False  # than the size that the first access compared with a limit
     is_tested: bool = False  # a read that only feeds a branch
     is_in_later_call: bool = False  # of a function that led to the store
     tests_own_flag: bool = False  # in the call that stored it, not in a loop or anew, and not against a kept value

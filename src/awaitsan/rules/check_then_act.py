@@ -76,24 +76,13 @@ def excuse_for_a_position(case: Case) -> Excuse | None:
         return Excuse.RECHECKED
     if not flow.has_suspended:
         return Excuse.NO_SUSPENSION
-    if first.is_claimed and first.extent is Extent.ITEM:
-        return Excuse.CLAIMED
+    if first.extent is Extent.ITEM and (first.is_claimed or flow.waited):  # as for its turn at the head
+        return Excuse.CLAIMED if first.is_claimed else Excuse.AWAITED_CHANGE
     # Both found one place free, or worked out one next key.
     if other.has_key_of_then and then.op is Op.SET and (other.op is Op.INSERT or first.is_search):
-        return None
+        return Excuse.CLAIMED if first.is_claimed else None
     is_the_same_item = first.extent is Extent.ITEM and agree(first.seen, then.now)
     return None if other.moves_items and not other.is_further_on and not is_the_same_item else Excuse.STILL_HOLDS
-
-
-def excuse_for_a_minimum(case: Case) -> Excuse | None:
-    """Two tasks find that there is one to spare, and each takes one."""
-    first, other, then, _ = case
-    if then.op is not Op.REMOVE or not then.finds_fewer:
-        return Excuse.OTHER_SHAPE
-    if not other.is_at_site_of_then or first.is_truth_test:
-        return Excuse.STILL_HOLDS
-    # What it checked is as good as gone.
-    return excuse(case._replace(then=then._replace(now=ABSENT)))
 
 
 def _has_counted_itself(case: Case) -> bool:

@@ -72,7 +72,7 @@ class Process:
         instrumenter = self.instrumenter
         return {
             "modules": sorted(instrumenter.modules),
-            "skipped": instrumenter.skipped | self.stores.unwatched,
+            "skipped": self.finder.sharing.passed_by() | instrumenter.skipped | self.stores.unwatched,
             "matched": sorted(instrumenter.scope.matched),
             "functions_run": self.coverage.functions_run(),
             "forgotten": self.watch.locations.forgotten,

@@ -136,7 +136,6 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         moves_old_value=bool(flags & plan.MOVED),
         leaves_it_empty=then.op is Op.CLEAR or bool(flags & plan.EMPTIES),
         finds_the_same_size=stamp.site.reads_shape and then.size == stamp.seen and then.size >= 0,
-        finds_fewer=stamp.site.compares_size and type(stamp.seen) is int and 0 <= then.size < stamp.seen,
         is_tested=is_tested,
         is_in_later_call=stamp.role is Role.STORE and _is_in_later_call(stamp, then),
         tests_own_flag=is_same_call and not (is_repeated or stamp.is_claimed or flags & plan.COMPARED),

@@ -183,7 +183,6 @@ class Site:
     is_asserted: bool
     reads_shape: bool
     reads_keys: bool
-    compares_size: bool  # with something other than zero, or gives it to a caller
     number: int  # in its function's plan
 
     def __init__(self, function: Function, number: int) -> None:
@@ -217,7 +216,6 @@ class Site:
         self.is_passed_on = bool(flags & plan.PASSED)
         self.is_asserted = bool(flags & plan.ASSERTED)
         self.reads_shape, self.reads_keys = bool(flags & plan.SHAPE), bool(flags & plan.KEYS)
-        self.compares_size = self.reads_shape and not flags & (plan.TRUTH | plan.FOR_ZERO)
         self.window = None
         for window in self.function.windows:
             if not window.plan.sources and window.name == self.state_name:

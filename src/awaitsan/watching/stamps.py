@@ -357,13 +357,11 @@ def _has_branch(reached: dict[Source, int]) -> bool:
 def _may_be_blamed(stamp: Stamp, then: Access) -> bool:
     if stamp.role is _READ and (stamp.source.is_measured or then.site.plan.position):
         return True
-    if then.op is _REMOVE and stamp.site.compares_size and not stamp.is_claimed:
-        return True
     return has_a_shape(stamp.role, stamp.location.extent, stamp.is_claimed, then.op, then.is_tolerant, then.before)
 
 
 def has_a_shape(role: Role, extent: Extent, is_claimed: bool, op: Op, is_tolerant: bool, now: Token) -> bool:
-    """False for the commonest cases that every rule excuses, positions and sizes aside. A test holds it to them."""
+    """False for the commonest cases that every rule excuses, positions aside. A test holds this to the rules."""
     if role is _STORE:
         return op not in OVERWRITES and not is_tolerant
     if role is _READ and is_claimed and op in _ADDITIONS:
