@@ -1,5 +1,7 @@
 """Another tool's import hook keeps its effect, and its modules are watched too, or named."""
 
+import textwrap
+
 import pytest
 
 TYPED = """
@@ -175,3 +177,27 @@ def test_a_module_that_runpy_runs(project):
     write_shop(project)
     project.watch(f"{TYPEGUARD}\nimport asyncio, runpy\nasyncio.run(runpy.run_module('shop.typed')['race']())")
     assert len(project.findings()) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "is_named"),
+    [
+        ("import typeguard; Account.deposit = typeguard.typechecked(Account.deposit)", True),
+        ("import cloudpickle as pickle; Account.deposit = pickle.loads(pickle.dumps(Account.deposit))", True),
+        ("import beartype; Account.deposit = beartype.beartype(Account.deposit)", False),
+    ],
+)
+def test_a_coroutine_that_has_lost_its_probes_is_named(project, change, is_named):
+    project.watch(f"{textwrap.dedent(TYPED).format(gap='await asyncio.sleep(0)')}\n{change}\nAccount().get()")
+    reasons = project.records("summary")[-1]["skipped"]
+    assert reasons == ({"__main__": "Account.deposit is not what its source compiles to now"} if is_named else {})
+
+
+def test_a_process_that_starts_no_task_names_nothing(project):
+    project.write(
+        "app.py",
+        "import awaitsan; awaitsan.install(report='out.jsonl')"
+        + textwrap.dedent(TYPED).format(gap="await asyncio.sleep(0)"),
+    )
+    assert project.python("app.py").returncode == 0
+    assert project.records("summary")[-1]["skipped"] == {}

@@ -399,3 +399,32 @@ def test_a_setter_may_call_the_one_that_it_overrides(project, is_racy):
         size = property(lambda self: self.count, lambda self, size: self.Inherited.size.fset(self, size))
     """
     assert kinds(project, is_racy, "size = self.size; GAP; self.size = size + 1", more) == [LOST] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "hooks",
+    [
+        "'__setattr__': dict.__setitem__, '__getattr__': dict.get",
+        "'__setattr__': eval('lambda self, name, value: self.update({name: value})'), '__getattr__': dict.get",
+    ],
+)
+@pytest.mark.parametrize(
+    ("handle", "kind"),
+    [("n = self.box.n; GAP; self.box.n = n + 1", LOST), ("if not self.box.link: GAP; self.box.link = [1]", CHECKED)],
+)
+def test_a_dict_may_offer_its_items_as_attributes(project, handle, kind, hooks, is_racy):
+    more = f"box = type('Box', (dict,), {{{hooks}}})(n=0, inner={{'n': 7}})"
+    assert kinds(project, is_racy, handle, more) == [kind] * is_racy
+
+
+@is_racy_or_not
+def test_a_value_reaches_a_setter_through_a_wrapt_decorator(project, is_racy):
+    more = """
+        @__import__("wrapt").decorator
+        def logged(wrapped, instance, args, kwargs): return wrapped(*args, **kwargs)
+
+        @logged
+        def set_count(self, count): self.count = count
+    """
+    assert kinds(project, is_racy, "count = self.count; GAP; self.set_count(count + 1)", more) == [LOST] * is_racy

@@ -68,6 +68,9 @@ class Upgrader:
         if rewritten is not None:
             self._upgrades[path] = _Upgrade(name, _functions_in(plain), _functions_in(rewritten))
 
+    def has(self, path: str) -> bool:
+        return path in self._upgrades
+
     def sweep(self) -> None:
         """Swap the code of every function that still is what its source compiles to."""
         if not self._upgrades:

@@ -12,6 +12,7 @@ from awaitsan.backends.spawns import Spawns
 from awaitsan.faults import tell
 from awaitsan.finding import Record
 from awaitsan.loading import originals
+from awaitsan.loading.escapes import escaped
 from awaitsan.loading.hook import Finder
 from awaitsan.loading.instrumenter import Instrumenter
 from awaitsan.loading.link import Linker
@@ -70,9 +71,12 @@ class Process:
 
     def _describe(self) -> Record:
         instrumenter = self.instrumenter
+        # An upgraded module may still be waiting for its sweep, which names such functions itself.
+        loaded = {name: path for name, path in list(instrumenter.modules.items()) if not self._upgrader.has(path)}
+        unwatched = self.finder.sharing.passed_by() | escaped(loaded, self.linker.functions)
         return {
             "modules": sorted(instrumenter.modules),
-            "skipped": self.finder.sharing.passed_by() | instrumenter.skipped | self.stores.unwatched,
+            "skipped": unwatched | instrumenter.skipped | self.stores.unwatched,
             "matched": sorted(instrumenter.scope.matched),
             "functions_run": self.coverage.functions_run(),
             "forgotten": self.watch.locations.forgotten,

@@ -134,7 +134,9 @@ def _passed_as(sources: Sources, callee: FunctionPlan, point: Point, is_direct: 
     for index, name in enumerate(parameters):
         if not sources >> 2 * index & 3 or name.startswith("^"):
             continue
-        if name.startswith("*") or (not is_direct and (index or not has_receiver)):
+        if name in ("args", "kwargs") and "instance" in parameters:  # wrapt packs them in C, where no frame shows
+            passed |= point.given
+        elif name.startswith("*") or (not is_direct and (index or not has_receiver)):
             # Something unwatched stands between, and may have moved the arguments around.
             for item in (*(positional[starred:] if is_direct else point.arguments), *keywords.values()):
                 passed |= item

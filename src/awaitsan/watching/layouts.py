@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from enum import Enum, auto
 from functools import partial
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, ModuleType
-from typing import Final, final
+from typing import Any, Final, final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker
 from awaitsan.watching.native import (
@@ -28,6 +28,7 @@ NOWHERE = Marker("no location")  # such as a property whose body is watched
 
 namespace_of_class = vars(type)["__dict__"].__get__
 _get = object.__getattribute__
+_SET_ITEM = vars(dict)["__setitem__"]
 _MAPPING = "the items"  # stands among a class's attributes, and is none
 _MOST_FIELDS: Final = 64
 _MOST_NAMES: Final = 1024  # of one class
@@ -136,7 +137,8 @@ def _find_layout(kind: type, name: str) -> Layout:
         return _COMPUTED if is_watched(setter) else Layout.BEHIND_DESCRIPTOR
     if type(found) in (FunctionType, MethodDescriptorType, classmethod, staticmethod):
         return _COMPUTED
-    if type(class_value(kind, "__setattr__", ABSENT)) is FunctionType:
+    hook = class_value(kind, "__setattr__", ABSENT)
+    if type(hook) is FunctionType or hook is _SET_ITEM:
         return _BEHIND_HOOKS
     if not _has_plain_dict(kind):
         return _NOT_KEPT
@@ -213,9 +215,13 @@ def _own_containers(owner: object) -> list[object]:
 
 
 def _peek_behind_hooks(owner: object, name: str) -> object:
-    """A `__setattr__` may keep values in a dict of its own."""
+    """A `__setattr__` may keep values in a dict of its own, or among the items of the dict that its owner is."""
+    is_a_dict = issubclass(type(owner), dict) and not is_watched(class_value(type(owner), "__setattr__", ABSENT))
+    table: Any = owner
+    if is_a_dict and dict.__contains__(table, name):
+        return dict.get(table, name)
     for part in parts_of(owner):
         if type(part) is dict and name in part:
             return part[name]
-    has_room = class_with(type(owner), name) is not None or _own_containers(owner)
+    has_room = is_a_dict or class_with(type(owner), name) is not None or _own_containers(owner)
     return ABSENT if has_room else NOWHERE

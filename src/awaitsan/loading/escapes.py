@@ -1,0 +1,21 @@
+"""Names a coroutine that has lost its probes, as by a decorator that compiles it anew, or by being unpickled."""
+
+import sys
+from collections.abc import Mapping
+from types import ModuleType
+
+from awaitsan.loading.swap import functions_in
+from awaitsan.watching.sites import Function, function_in
+
+
+def escaped(modules: Mapping[str, str], functions: Mapping[str, list[Function]]) -> dict[str, str]:
+    """A reason for each such module. Only one with a window that has never run is searched."""
+    found = {}
+    for name, path in modules.items():
+        untried = {window.plan.function for item in functions[path] for window in item.windows if not window.reached}
+        module = sys.modules.get(name) if untried else None
+        for function in functions_in(vars(module).values(), name) if type(module) is ModuleType else ():
+            code = function.__code__
+            if code.co_qualname in untried and function_in(code) is None:
+                found[name] = f"{code.co_qualname} is not what its source compiles to now"
+    return found
