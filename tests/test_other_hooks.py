@@ -201,3 +201,12 @@ def test_a_process_that_starts_no_task_names_nothing(project):
     )
     assert project.python("app.py").returncode == 0
     assert project.records("summary")[-1]["skipped"] == {}
+
+
+def test_test_files_are_watched_when_pytest_itself_is_run(project):
+    project.write(
+        "test_it.py", textwrap.dedent(TYPED).format(gap="await asyncio.sleep(0)") + "def test(): asyncio.run(race())"
+    )
+    project.awaitsan("run", "--report", "out.jsonl", "-m", "pytest")
+    assert [finding["state"] for finding in project.findings()] == ["Account.balance"]
+    assert project.records("summary")[-1]["skipped"] == {}

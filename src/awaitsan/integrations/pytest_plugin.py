@@ -61,5 +61,5 @@ def _start(config: pytest.Config, given: object) -> None:
         config.pluginmanager.register(PytestSession(config, flags, warns, doubles), "awaitsan-session")
     elif process := getattr(getattr(sys.modules.get("awaitsan.runtime.process"), "Process", None), "instance", None):
         # Under `awaitsan run pytest`, pytest's import hook has just gone in front of ours.
-        if process.instrumenter in sys.meta_path:
+        if process.finder in sys.meta_path:
             process.finder.install()
