@@ -208,7 +208,7 @@ class CallFlow(PositionFlow):
             site = self.site(node, "method", name, text, self.whereabouts(text))
             self.note_added(site, given, node.args)
             self._note_refill(site)
-            self.note_index_of_method(site, node, text)
+            self.note_index_of_method(site, node)
             self.note_change_within(base)
             if name == "setdefault" and _names_a_key(node):
                 site.text = f"{text}[{syntax.spelling(node.args[0])}]"
@@ -265,7 +265,7 @@ class CallFlow(PositionFlow):
                 self.put_into(container, union(arguments[1:]))
                 if self.may_be_shared(container):
                     site = self.site(node, "mutate", vocabulary.MUTATING_FUNCTIONS[name], syntax.spelling(container))
-                    self.note_index_of_method(site, node, site.text)
+                    self.note_index_of_method(site, node)
         return 0
 
 

@@ -46,11 +46,11 @@ class PositionFlow(ComparisonFlow):
             self.act(stale)
             self.note_write(container, stale, takes_away=True)
 
-    def note_index_of_method(self, write: SiteFacts, call: Call, container: str) -> None:
+    def note_index_of_method(self, write: SiteFacts, call: Call) -> None:
         if write.label == "popleft":
-            self.note_index(write, container, _HEAD, 0)
+            self.note_index(write, write.text, _HEAD, 0)
         elif syntax.last_name(call) in ("pop", "insert") and call.args and (given := self.facts.points[call].arguments):
-            self.note_index(write, container, call.args[0], given[0])
+            self.note_index(write, write.text, call.args[0], given[0])
 
     def note_change_within(self, item: ast.expr) -> None:
         """As in `rows[index].done = True`."""

@@ -62,9 +62,14 @@ def pass_of(loader: Any, source: bytes, path: str, compiled: list[object] | None
 def gives(code: CodeType, source: bytes, path: str, prepare: Prepare | None) -> bool:
     """Whether this is what the source compiles to after the pass. Only then is none of the tool's work lost."""
     try:
-        tree = ast.parse(source, path)
+        return compile_plain(source, path, prepare) == code
     except SyntaxError:  # the tool has a syntax of its own
         return False
+
+
+def compile_plain(source: bytes | str, path: str, prepare: Prepare | None = None) -> CodeType:
+    """With another tool's pass, if any, and no probes."""
+    tree = ast.parse(source, path)
     if prepare is not None:
         prepare(tree)
-    return compile(tree, path, "exec", dont_inherit=True) == code
+    return compile(tree, path, "exec", dont_inherit=True)

@@ -1,6 +1,5 @@
 """The import hook."""
 
-import ast
 import importlib.util
 import runpy
 import sys
@@ -13,7 +12,7 @@ from typing import Any
 from awaitsan import system
 from awaitsan.backends.patching import after, ask_other_finders, patch_after_loading
 from awaitsan.faults import fault, hide_own_frame, pass_on_if_the_programs
-from awaitsan.loading.foreign import Prepare
+from awaitsan.loading.foreign import Prepare, compile_plain
 from awaitsan.loading.instrumenter import Instrumenter
 from awaitsan.loading.sharing import Sharing
 
@@ -162,9 +161,7 @@ class _TestLoader:
             prepare = assertion_pass(self._original, source, self._path)
             if code := self._instrumenter.cached(self._name, source, self._path, tag):
                 return code
-            tree = ast.parse(source, self._path)  # once with its warnings, as in a plain run
-            prepare(tree)
-            compile(tree, self._path, "exec", dont_inherit=True)
+            compile_plain(source, self._path, prepare)  # once with its warnings, as in a plain run
             return self._instrumenter.compile(self._name, source, self._path, prepare, tag)
         except Exception as error:
             pass_on_if_the_programs(error)

@@ -1,12 +1,12 @@
 """Gives the original code to libraries that read bytecode, or send it to another process."""
 
-import ast
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 
 from awaitsan.backends.patching import around, when_imported
+from awaitsan.loading.foreign import compile_plain
 from awaitsan.watching.points import Module
 from awaitsan.watching.sites import Function, Site
 
@@ -53,8 +53,7 @@ def _plain_code(module: Module) -> list[CodeType]:
     from awaitsan.rewrite.quietly import without_warnings
 
     with without_warnings():
-        tree = ast.parse("\n".join(module.lines()), module.path)
-        found = [_from_other_hooks.get(module.path) or compile(tree, module.path, "exec", dont_inherit=True)]
+        found = [_from_other_hooks.get(module.path) or compile_plain("\n".join(module.lines()), module.path)]
     for code in found:
         found += [constant for constant in code.co_consts if type(constant) is CodeType]
     return found

@@ -31,7 +31,7 @@ class Scope:
         self._exclude = {entry: system.real_path(entry) for entry in exclude}
         self.matched: set[str] = set()
         self._environments: dict[str, bool] = {}
-        self._outside: set[tuple[str, str]] = set()  # a module is asked about again as it loads, and for each summary
+        self._outside: set[tuple[str, str]] = set()  # a module is asked about again at each step of its loading
 
     def widen(self, other: "Scope") -> None:
         self.folders += [folder for folder in other.folders if folder not in self.folders]

@@ -23,8 +23,7 @@ class Swapper:
     def search(self, modules: Iterable[str]) -> None:
         for name in set(modules) - self._searched:
             self._searched.add(name)
-            module = sys.modules.get(name)
-            for function in functions_in(vars(module).values(), name) if type(module) is ModuleType else ():
+            for function in functions_of(name):
                 code = function.__code__
                 original = original_of(code)
                 # Any further reference shows that something knows the function by its code, as trio does.
@@ -39,15 +38,21 @@ class Swapper:
                 function.__code__ = new
 
 
-def functions_in(values: Iterable[object], module: str, in_class: bool = False) -> Iterator[FunctionType]:
+def functions_of(name: str) -> Iterable[FunctionType]:
+    """Those at the top level of a loaded module, and in its classes."""
+    module = sys.modules.get(name)
+    return _functions_in(vars(module).values(), name) if type(module) is ModuleType else ()
+
+
+def _functions_in(values: Iterable[object], module: str, in_class: bool = False) -> Iterator[FunctionType]:
     for value in list(values):
         if type(value) is FunctionType:
             yield value
         elif type(value) is property:
-            yield from functions_in((value.fget, value.fset), module, in_class)
+            yield from _functions_in((value.fget, value.fset), module, in_class)
         elif type(value) is staticmethod or type(value) is classmethod:
-            yield from functions_in((value.__func__,), module, in_class)
+            yield from _functions_in((value.__func__,), module, in_class)
         elif issubclass(type(value), type) and not in_class:
             members = namespace_of_class(value)
             if type(home := members.get("__module__")) is str and home == module:
-                yield from functions_in(members.values(), module, in_class=True)
+                yield from _functions_in(members.values(), module, in_class=True)

@@ -1,6 +1,5 @@
 """Gives rewritten code to the functions of modules that were imported before the hook."""
 
-import ast
 import gc
 import inspect
 import sys
@@ -9,7 +8,8 @@ from typing import Any, NamedTuple
 
 from awaitsan import system
 from awaitsan.backends.patching import copy_marks
-from awaitsan.loading.foreign import pass_of
+from awaitsan.loading.escapes import not_as_compiled
+from awaitsan.loading.foreign import compile_plain, pass_of
 from awaitsan.loading.hook import assertion_pass, is_pytest_loader
 from awaitsan.loading.instrumenter import Instrumenter
 from awaitsan.watching.layouts import referents_of
@@ -55,11 +55,8 @@ class Upgrader:
         try:
             with without_warnings():
                 source = system.read_file(path)
-                tree = ast.parse(source, path)
                 prepare = (assertion_pass if is_pytest_loader(loader) else pass_of)(loader, source, path)
-                if prepare is not None:
-                    prepare(tree)
-                plain = compile(tree, path, "exec", dont_inherit=True)
+                plain = compile_plain(source, path, prepare)
         except (OSError, SyntaxError, ValueError, RecursionError) as error:
             self._instrumenter.skipped[name] = f"its source cannot be read again: {type(error).__name__}"
             return
@@ -108,7 +105,7 @@ class Upgrader:
         marks = code.co_flags & inspect.CO_ITERABLE_COROUTINE  # from `types.coroutine`
         if own is None and _with_flags(code, code.co_flags ^ marks) not in upgrade.olds.get(key, ()):
             if not code.co_name.startswith("<"):  # as a module's body and a probe's lambda do
-                self._instrumenter.skipped.setdefault(upgrade.name, f"{key[0]} is not what its source compiles to now")
+                self._instrumenter.skipped.setdefault(upgrade.name, not_as_compiled(code))
             return None
         new = _counterpart(code, upgrade.news.get(key, []))
         function = None if new is None else function_in(new)

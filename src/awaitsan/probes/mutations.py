@@ -214,11 +214,13 @@ class Mutator(Probe):
         kind = type(more)
         if kind is not dict and kind is not list and kind is not set and kind is not tuple and kind is not frozenset:
             return False
-        box: Box | None = self.locations.find_box(container)
         is_wide: bool = len(more) > _MANY_KEYS
-        if (is_wide or base is list) and (box is None or not box.items or not more):
-            return False
-        known: Box | None = box if is_wide else None
+        known: Box | None = None  # of a wide one
+        if is_wide or base is list:
+            box: Box | None = self.locations.find_box(container)
+            if box is None or not box.items or not more:
+                return False
+            known = box if is_wide else None
         if base is set and kind is not dict:
             for member in list(more):
                 if known is None or item_in(known, key_of(member)) is not None:
@@ -310,7 +312,7 @@ class Mutator(Probe):
             if base is OPAQUE:
                 access.before = item.last.token
             if box.stale and item.last.has_stack:
-                item.last.heard, access.heard = None, item.last
+                access.meet(item.last)
             if op is _SET and box.shape is not None and box.shape.stale is not None:
                 judge_second_insert(watch, access, item, box.shape)
         is_displacing = op is _SET or (op is _REMOVE and not self.name and not self._was_found_empty(old, actor))

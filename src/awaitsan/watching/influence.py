@@ -204,8 +204,10 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
     is_restored = is_restored or (_has_just_started(stamp, then) and agree(stamp.seen, then.before))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
-    flow = flow._replace(is_idle=is_idle, queued=queued, lent=lent)
-    return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again), reread_at
+    flow = flow._replace(
+        is_idle=is_idle, queued=queued, lent=lent, is_restored=is_restored, is_measured_again=is_measured_again
+    )
+    return flow, reread_at
 
 
 def _has_just_started(stamp: Stamp, then: Access) -> bool:

@@ -316,6 +316,10 @@ class Access:
         """To store None once more changes nothing, so the store that did is to blame."""
         return self.heard if self.heard is not None and self.before is None and self.token is None else self
 
+    def meet(self, earlier: "Access") -> None:
+        """One link, and no chain."""
+        earlier.heard, self.heard = None, earlier
+
     def blind_store(self) -> "Access | None":
         """The one that made this its task's working value, if any."""
         return self if self.is_blind else self.continues

@@ -137,7 +137,7 @@ def judge_second_insert(watch: Watch, access: Access, item: Location, shape: Loc
                 stamps.append(stamp)
         if stamps:
             if insert.has_stack:  # the shape's own log may hold only later ones
-                insert.heard, access.heard = None, insert
+                access.meet(insert)
             watch.settle(access, stamps, None)
 
 
@@ -210,7 +210,8 @@ def note_write(
         access.heard = own.last.first_of_its_run()
         access.heard.is_kept = True
     elif site.counts_in and own.extent is _ITEM and own.last is not None and own.last.actor is not actor:
-        own.last.heard, own.last.is_kept, access.heard = None, True, own.last  # one link, and no chain
+        own.last.is_kept = True
+        access.meet(own.last)
     may_be_judged: bool = actor.revisits is not None or (actor.parent is not None and actor.parent.revisits is not None)
     had_read: bool = may_be_judged and _judge_write(watch, access, own, touched or [own], displaced)
     had_read = had_read or own.read_in == actor.step
