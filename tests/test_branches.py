@@ -341,3 +341,29 @@ GUARDS = """
 )
 def test_a_helper_may_test_a_limit_and_raise(project, handle, expected):
     assert kinds(project, True, handle, GUARDS) == expected
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("test", ["1 in self.NEXT[self.count]", "1 in self.NEXT.get(self.count)"])
+def test_a_branch_on_a_constant_table_is_one_on_its_key(project, test, is_racy):
+    more = "NEXT = {0: {1}, 1: set()}"
+    assert kinds(project, is_racy, f"if {test}: GAP; self.count = 1; await work()", more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "setter",
+    [
+        "if count == self.count: return\n    self.count = count",
+        "if self.count != count: self.count = count",
+        "if self.count is not count: old = self.count; self.count = count; str(old)",
+    ],
+)
+def test_a_setter_that_skips_an_equal_value_checks_nothing(project, setter, is_racy):
+    handle = "self.others.append(0); count = self.count + len(self.others); GAP; self.set_count(count)"
+    assert kinds(project, is_racy, handle, f"def set_count(self, count):\n    {setter}") == [LOST] * is_racy
+
+
+def test_a_task_may_put_its_own_value_back_if_it_is_gone(project):
+    handle = "mine = self.others.append(0) or len(self.others); self.count = mine; GAP\n"
+    assert kinds(project, True, handle + "if self.count != mine: self.count = mine") == []

@@ -448,3 +448,17 @@ def test_an_assert_finds_that_its_item_has_moved(project, push, top, is_racy):
 def test_what_supplies_it_may_stand_on_an_earlier_line(project, start, is_racy):
     handle = f"if not self.count:\n    self.count = 1\n    {start}\nelse: self.table{'[0]' if is_racy else '.get(0)'}"
     assert kinds(project, True, handle) == [FAILED] * is_racy
+
+
+@is_racy_or_not
+def test_a_flag_may_outlast_what_it_stands_for(project, is_racy):
+    more = "def __init__(self): self.items, self.link, self.count = [1], [], 1"
+    handle = "if self.items: self.items.pop(); self.link = None; GAP; self.count = 0\n"
+    assert kinds(project, is_racy, handle + "elif self.count: self.link.append(1)", more) == [FAILED] * is_racy
+
+
+def test_to_call_a_method_is_shown_as_a_read(project):
+    handle = "if self.items:\n    self.items.pop(); self.link.get_items()\n    GAP; self.link.get_items()\n"
+    more = "def __init__(self): self.items, self.link = [1], self"
+    assert kinds(project, True, handle + "else: self.link = None", more) == [FAILED]
+    assert story(project)[0] == "reads"

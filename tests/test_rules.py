@@ -468,8 +468,8 @@ def test_failed_use(facts, expected):
         ({"is_branched": True}, Effect.RECHECKS),
         ({"was_passed_on": True}, Effect.RECHECKS),
         ({"was_passed_on": True, "first": Extent.WHOLE, "second": Extent.SHAPE}, Effect.FEEDS),
-        ({"finds_the_key": True}, Effect.FEEDS),
-        ({"finds_the_key": True, "is_branched": True}, Effect.FINDS),
+        ({"ignores_the_value": True}, Effect.FEEDS),
+        ({"ignores_the_value": True, "is_branched": True}, Effect.FINDS),
         ({"is_branched": True, "role": Role.ITERATION}, Effect.NONE),
         ({"role": Role.STORE}, Effect.NONE),
         ({"role": Role.STORE, "is_branched": True}, Effect.RECHECKS),
@@ -549,5 +549,5 @@ def test_the_earliest_kind_wins():
     ],
 )
 def test_a_lock_is_no_advice_against_a_callback(kind, facts, usual, against_a_callback):
-    cures = [advice.cure_for(kind, case(**facts), False, is_by_a_callback) for is_by_a_callback in (False, True)]
-    assert cures == [usual, against_a_callback]
+    scenes = [advice.Scene(is_by_a_callback=is_so, is_by_the_same_code=True) for is_so in (False, True)]
+    assert [advice.cure_for(kind, case(**facts), scene) for scene in scenes] == [usual, against_a_callback]

@@ -246,39 +246,6 @@ def test_an_object_that_is_its_own_container_is_named_for_its_class(project):
     assert project.findings()[0]["state"] == "Tally['k']"
 
 
-@pytest.mark.parametrize(
-    ("handle", "advice"),
-    [
-        ("old = list(self.items); GAP; self.items[:] = old", "Read the value after the await"),
-        ("count = self.count; await work(count); self.count = count + 1", "leave the awaited work with an old value"),
-        ("link = self.link\nif not link: GAP; self.link = [link]", "one task or future that every caller awaits"),
-        ("self.items.append(2); await work(list(self.items)); self.items.clear()", "reset it before the await"),
-        ("if self.count < 1: await work(); self.count += 1", "would still let both do the awaited work"),
-        ("if self.link is None: await work(); self.link = [1]; self.link = [2]", "one task or future"),
-        (
-            "self.link = self.link or asyncio.Lock()\nif self.count < 1:\n"
-            "    async with self.link: await work(); self.count += 1",
-            "Check again after the await",
-        ),
-        ("if self.items: await work(); self.items.pop()", "Check again after the await"),
-        ("old = self.link; self.link = object(); await work(); self.link = old", "Keep it in a ContextVar"),
-        (
-            "if self.items:\n    self.items.pop(); asyncio.get_running_loop().call_soon(self.put, 0, 0, 5)\n"
-            "    count = self.count; await work(); self.count = count + 1",
-            "A callback cannot wait for a lock",
-        ),
-        (
-            "if self.items: self.table[self.items.pop()] = 1; del self.table[1]; await work(); self.members.clear()\n"
-            "else: [self.table[key] for key in self.members]",
-            "with no await between them",
-        ),
-    ],
-)
-def test_the_advice_fits_the_shape(project, handle, advice):
-    assert kinds(project, True, handle)
-    assert advice in " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
-
-
 @pytest.mark.parametrize(("write", "expected"), [("Service.count = 5", []), ("exec('self.count = 5')", [LOST])])
 def test_a_write_to_the_class_is_no_sign_of_an_unwatched_writer(project, write, expected):
     handle = f"if self.items: self.items.pop(); count = self.count; GAP; {write}; self.count = count + 1"

@@ -56,6 +56,7 @@ COUNTS_IN = 1 << 33  # an update whose result a coroutine tests at once
 TAKES_OFF_READ = 1 << 34  # a `-=` of an amount that comes from an earlier read of the same location
 ADDS = 1 << 35  # a `+=`, however it is spelt
 SEARCH = 1 << 36  # for a free place in a list, as by `index(None)`
+SPARES_A_STORE = 1 << 37  # read only in order to compare it with the value that is then stored there
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 

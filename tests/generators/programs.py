@@ -69,6 +69,8 @@ SIMPLE = (
     *("({S}\n    .append(\n    {E}))", "ss.add({K})", "ss.discard({K})", "{M}.update(k={E})", "{C}.clear()"),
     *("{M}.update({{{K}: {E}}})", "o.items += [{E}]", "o.items = [{E}, 1]", "o.table = {{{K}: {E}}}", "note({E})"),
     *("setattr({O}, 'a', {E})", "heappush(xs, {E})", "assert {T}, {E}", "seen(locals())", "mine = [{E}]"),
+    *("{M}.update({{}}, a={E}, **{{'b': {E}}})", "({M}\n    .update(\n    k={E}))", "ss.update([{K}], *[[{K}]])"),
+    *("({S}\n    .append(\n    *[{E}]))", "{M}.update(*[{E}], k={E})", "{O}.cancel({E})", "{M}.update(**{E})"),
     *("o.child = Box()", "x = y = None", "{O}.a = (\n    {E}\n)"),
 )
 COMPOUND = (

@@ -54,6 +54,7 @@ class AssignmentFlow(CallFlow):
             self.assign(target.value, sources, None)
         elif site := self.write(target, sources, value):
             self._classify_store(site, value)
+            self._note_guard_of(site, value)
             self._note_kept(site, value)
 
     def augment(self, node: ast.AugAssign) -> None:
@@ -207,6 +208,13 @@ class AssignmentFlow(CallFlow):
         if isinstance(target, (Attribute, Subscript)) and value is not None and self._carries(target, value):
             site.flags |= plan.CARRIES
             self.facts.carried |= site.data
+
+    def _note_guard_of(self, store: SiteFacts, value: ast.expr | None) -> None:
+        """`if self.size != size: self.size = size` looks at what is there, and overwrites it whatever it is."""
+        test = self.equated.get((store.text, value.id)) if type(value) is Name else None
+        if test is not None and test.bit & store.guards & ~self.aged:
+            is_put_back = any(kept.bit & store.data for kept in self.facts.kept.values())
+            test.flags |= 0 if is_put_back else plan.SPARES_A_STORE
 
     def store_by_name(self, call: Call, function: str, text: str, sources: int) -> None:
         site = self.site(call, "reflect", function, text, plan.CONSTRUCTS if self._is_being_made(call.args[0]) else 0)

@@ -231,8 +231,9 @@ class ExpressionFlow(FlowState):
             return base | key
         bit = self.read(node, "item", "", syntax.spelling(node), use)
         self.point(node, bit, base, (key,))
-        # The item is another value than the key that selects it.
-        return base | self.derived(key) | (self.used(bit) if use & plan.DEREFERENCED else bit)
+        # The item is another value than the key that selects it, unless the table is a constant.
+        key = key if syntax.last_name(node.value).isupper() else self.derived(key)
+        return base | key | (self.used(bit) if use & plan.DEREFERENCED else bit)
 
     def bounds(self, node: ast.Slice) -> int:
         sources = self.value(node)

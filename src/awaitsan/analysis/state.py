@@ -82,6 +82,7 @@ class FlowState:
         self.counters: dict[int, int] = {}  # those behind the count of each `enumerate`, by its source
         self.own_sizes = 0  # those that only take the length of a local
         self.batches: dict[tuple[str, str], int] = {}  # reads such as `items[:size]`, by the list and the size
+        self.equated: dict[tuple[str, str], SiteFacts] = {}  # reads, by their location and a local that they may equal
         self.filled: set[str] = set()  # spellings of objects that may have `contents`
         self.aliases: dict[str, str] = {}  # locals that are given what an attribute or an item holds, with its spelling
         self._bits: dict[tuple[ast.AST | None, str], int] = {}

@@ -152,7 +152,7 @@ class ContainerProbe(Mutator):
             fault(error)
         return container
 
-    def call(self, method: Any, first: Any, second: Any = MISSING) -> Any:
+    def call(self, method: Any, first: Any = MISSING, second: Any = MISSING) -> Any:
         """`container.method(first, second)`, just before the call."""
         try:
             if self.is_on() and (type(method) is BuiltinMethodType or type(method) is MethodType):

@@ -2,7 +2,7 @@
 
 import weakref
 from asyncio import Future, Task
-from types import MethodType
+from types import BuiltinMethodType, MethodType
 from typing import Any, final
 
 from awaitsan.backends.primitives import is_lock
@@ -172,6 +172,12 @@ class StepProbe(Mutator):
             fault(error)
         return future
 
+    def settle_by(self, method: Any) -> Any:
+        """Of a future, once its arguments are there."""
+        if type(method) is BuiltinMethodType or type(method) is MethodType:
+            self.settle(method.__self__)
+        return method
+
     def _settle(self, future: Any) -> None:
         if not Future.done(future):
             settling: Access | None = self._mark(future, _SETTLED).last
@@ -248,6 +254,12 @@ class StepProbe(Mutator):
         if self.keeps:
             self.keep(content)
         return method
+
+    def gather(self, callee: Any, arguments: tuple[Any, ...]) -> Any:
+        """The call takes its arguments back. So another probe can stand between the last of them and the call."""
+        for argument in reversed(arguments):
+            self.keep(argument)
+        return callee
 
     def operand(self) -> Any:
         return self.take_back()

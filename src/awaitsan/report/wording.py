@@ -66,7 +66,13 @@ CURES = {
     "no-lock": "A callback cannot wait for a lock. Read the value again after the await, and act on that.",
     "changed-before": "Check it where it is used, or let the writer wait for the calls that are under way.",
     "member": "Test that it is still there just before you remove it, or catch the ValueError.",
+    "assertion": "Allow for the change with a test in place of the assertion, or hold one lock at both places.",
     "once": _ONE_TASK,
+    "late-lock": "The lock is taken too late. Read it, or check it again, once you hold the lock.",
+    "replaced": "Another object is there by now, so the same check would pass again. Take the old one out before the "
+    "await, or clear it only if it `is` still the one that you read.",
+    "set-again": "The flag was set anew, so the same check would pass again. Clear it before the await, and set it "
+    "again if the work fails.",
     "used": "Hold one lock from the read to the write. To read again after the await would leave the awaited work "
     "with an old value.",
     "restore": "Tasks that save, change and restore one value undo each other. Keep it in a ContextVar, or hold one "

@@ -183,6 +183,7 @@ class ExpressionRewriter:
             probe = call(slot, "by_name", node, *built.args[: len(seen) + 1])
             built.args[: len(seen) + 1] = [probe, *(self.again(slot, item) for item in seen)]
         elif site := sites.get("mutate"):
+            self._work_out_arguments(node, built, 1)
             built.args[0] = call(self.catalog.site(SiteKind.CONTAINER, site), "mutate", node.args[0], built.args[0])
         elif name in files.NAMES and (access := files.access_by(node, self.scope, self.facts)):
             self._opening(node, built, access)
@@ -194,7 +195,7 @@ class ExpressionRewriter:
         site = SiteFacts(node, self.statement, access.use.value, text)
         is_method = type(node.func) is Attribute and node.func.value is access.path
         if is_method and access.use is FileUse.WRITE and len(node.args) == 1:  # whose argument may read, or await
-            self._just_before(node, built, self.catalog.site(SiteKind.STEP, site, self.keeps(*node.args)), "writing")
+            self._just_before(node, built, self.catalog.site(SiteKind.STEP, site, self.keeps(*node.args)), "writing", 1)
             return
         slot = self.catalog.site(SiteKind.STEP, site)
         if is_method and type(built.func) is Attribute:
@@ -210,13 +211,16 @@ class ExpressionRewriter:
         """Calls through which one task starts another, or hands it an object, a result or a callback."""
         has_argument = bool(node.args) and not isinstance(node.args[0], ast.Starred)
         if type(node.func) is Attribute and type(built.func) is Attribute:
-            if name in vocabulary.SETTLERS or name in vocabulary.REGISTRARS:
-                site = SiteFacts(node, self.statement, name, syntax.spelling(node.func.value))
-                probe = "settle" if name in vocabulary.SETTLERS else "register"
-                built.func = method = copied(built.func)
-                method.value = call(self.catalog.site(SiteKind.STEP, site), probe, node.func.value, method.value)
             if name in vocabulary.SENDERS and has_argument and type(node.args[0]) is not Constant:
                 built.args[0] = call(self.step(node), "send", node.args[0], built.args[0])
+            if name in vocabulary.SETTLERS or name in vocabulary.REGISTRARS:
+                site = SiteFacts(node, self.statement, name, syntax.spelling(node.func.value))
+                slot, settles = self.catalog.site(SiteKind.STEP, site), name in vocabulary.SETTLERS
+                if settles and self._work_out_arguments(node, built, 0):
+                    built.func = call(slot, "settle_by", node, built.func)
+                else:
+                    built.func = method = copied(built.func)
+                    method.value = call(slot, "settle" if settles else "register", node.func.value, method.value)
         if name == "vars" and has_argument:
             built.args[0] = call(self.step(node), "expose", node.args[0], built.args[0])
         elif name == "Task" and has_argument:
@@ -232,24 +236,66 @@ class ExpressionRewriter:
         keys = tuple(item.arg for item in node.keywords if item.arg)
         has_plain_keywords = len(keys) == len(node.keywords)
         slot = self.catalog.site(SiteKind.CONTAINER, site, self.keeps(*seen), keys if has_plain_keywords else ())
-        if not seen:  # the method need not be bound in order to show its container
+        if self._work_out_arguments(node, built, len(seen)) or seen:
+            self._just_before(node, built, slot, "call", len(seen))
+        else:  # the method need not be bound in order to show its container
             built.func = method = copied(built.func)
             method.value = call(slot, "call_on", node.func.value, method.value)
-            return
-        self._just_before(node, built, slot, "call")
 
-    def _just_before(self, node: Call, built: Call, slot: Slot, probe: str) -> None:
-        """The probe gets the bound method and its positional arguments."""
-        assert type(node.func) is Attribute
-        built.func = call(slot, probe, node, built.func, *built.args)
-        built.args = [self.again(slot, item) for item in node.args]
-        if node.func.end_lineno not in (None, node.lineno) and all(item.arg for item in node.keywords):
-            # This is where the compiler puts a method call that spans lines.
-            built.lineno = node.func.end_lineno or node.lineno
-            built.col_offset = max((node.func.end_col_offset or 0) - len(node.func.attr), 0)
+    def _just_before(self, node: Call, built: Call, slot: Slot, probe: str, count: int) -> None:
+        """The probe gets the bound method, and so many of its arguments."""
+        built.func = call(slot, probe, node, built.func, *built.args[:count])
+        built.args[:count] = [self.again(slot, item) for item in node.args[:count]]
+        self._place_as_a_method(node, built)
+
+    def _work_out_arguments(self, node: Call, built: Call, seen: int) -> bool:
+        """A probe that has `seen` the first few must still come after the rest, which may read or await.
+
+        Returns whether the callee now comes with all of them, and the call takes them back.
+        """
+        given = _arguments_of(node)
+        if all(self.is_steady(item) or type(item) is ast.Lambda for item in given[seen:]):
+            return False
+        # To unpack one can fail, which would leave the rest behind.
+        is_unpacked = [type(item) is ast.Starred for item in node.args] + [not item.arg for item in node.keywords]
+        if any(is_unpacked[:-1]):
+            return False
+        slot = self.step(node)
+        built.func = call(slot, "gather", node, built.func, at(node, ast.Tuple(_arguments_of(built), Load())))
+        taken = [call(slot, "operand", item) for item in given]
+        count = len(node.args)
+        built.args = [_in_place_of(item, new) for item, new in zip(node.args, taken[:count], strict=True)]
+        built.keywords = [_with_value(item, new) for item, new in zip(node.keywords, taken[count:], strict=True)]
+        self._place_as_a_method(node, built)
+        return True
+
+    def _place_as_a_method(self, node: Call, built: Call) -> None:
+        """Where the compiler puts a method call that spans lines."""
+        callee = node.func
+        if type(callee) is Attribute and callee.end_lineno not in (None, node.lineno):
+            is_plain = all(item.arg for item in node.keywords) and ast.Starred not in map(type, node.args)
+            if is_plain and self.scope.calls_a_method(node):
+                built.lineno = callee.end_lineno or node.lineno
+                built.col_offset = max((callee.end_col_offset or 0) - len(callee.attr), 0)
 
 
 _PROBED_NAMES = vocabulary.SETTLERS | vocabulary.REGISTRARS | vocabulary.SENDERS | {"vars", "Task", *files.NAMES}
+
+
+def _arguments_of(node: Call) -> list[ast.expr]:
+    """In the order of evaluation, and without their stars."""
+    positional = [item.value if type(item) is ast.Starred else item for item in node.args]
+    return positional + [item.value for item in node.keywords]
+
+
+def _in_place_of(argument: ast.expr, value: ast.expr) -> ast.expr:
+    return _with_value(argument, value) if type(argument) is ast.Starred else value
+
+
+def _with_value(node: Node, value: ast.expr) -> Node:
+    built = copied(node)
+    vars(built)["value"] = value
+    return built
 
 
 def _replaced(node: ast.expr, old: ast.expr, new: ast.expr) -> ast.expr:

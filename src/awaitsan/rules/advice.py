@@ -1,7 +1,18 @@
 """What a race does to the program, and which advice fits it. No verdict depends on these."""
 
+from typing import NamedTuple
+
 from awaitsan.finding import Harm, Kind
 from awaitsan.rules.case import ABSENT, Case, Op, agree
+
+
+class Scene(NamedTuple):
+    """What only advice depends on."""
+
+    has_only_queued: bool = False  # the task was entering an `async with` when the other wrote
+    is_under_a_later_lock: bool = False  # it acts under a lock that it took after its read
+    is_by_a_callback: bool = False
+    is_by_the_same_code: bool = False  # the other write came through the function that holds the window
 
 
 def harm_of(kind: Kind, case: Case) -> Harm | None:
@@ -18,31 +29,44 @@ def _is_set_up_twice(case: Case) -> bool:
     return was_empty and case.other.is_at_site_of_then and case.then.op is Op.SET and not case.flow.is_idle
 
 
-def cure_for(kind: Kind, case: Case, has_only_queued: bool, is_by_a_callback: bool) -> str:
+def cure_for(kind: Kind, case: Case, scene: Scene) -> str:
     """A key of `wording.CURES`, or "" for the usual advice on that kind."""
     if case.first.is_on_thread:
         return "thread"
     if kind is Kind.LOST_UPDATE:
         cure = _cure_for_a_loss(case)
     elif kind is Kind.CHECK_THEN_ACT:
-        cure = "" if has_only_queued and not case.flow.locates else _cure_for_a_check(case)
+        cure = "" if scene.has_only_queued and not case.flow.locates else _cure_for_a_check(case, scene)
     else:
         return ""
-    is_a_lock = cure in ("", "used")
-    return "no-lock" if is_a_lock and is_by_a_callback else cure
+    if cure not in ("", "used", "once", "both"):  # the rest mention no lock
+        return cure
+    if scene.is_by_a_callback:
+        return "no-lock" if cure in ("", "used") else cure
+    return "late-lock" if scene.has_only_queued and scene.is_under_a_later_lock else cure
 
 
-def _cure_for_a_check(case: Case) -> str:
+def _cure_for_a_check(case: Case, scene: Scene) -> str:
     if case.flow.locates and (case.other.moves_items or not case.flow.governed):
         return "position" if case.other.moves_items else "same-place"
     if case.flow.waited and not case.flow.governed and case.then.op is not Op.SET:
-        return "wait-again"
+        return "once" if case.first.seen == 0 and case.other.adds else "wait-again"  # the first user sets it up
     if harm_of(Kind.CHECK_THEN_ACT, case) is not None:
         return ""
-    if case.other.is_at_site_of_then:
+    if case.other.is_at_site_of_then and scene.is_by_the_same_code:
         return "both"
+    if _would_pass_again(case):
+        return "replaced" if type(case.first.seen) is complex else "set-again"
     both_made_one = type(case.other.token) is complex and type(case.then.token) is complex
     return "once" if both_made_one and case.first.seen in (None, ABSENT) else ""
+
+
+def _would_pass_again(case: Case) -> bool:
+    """It clears what it had found there, and finds another object, or a flag that was set anew."""
+    first, other, then, _ = case
+    if type(first.seen) is complex:
+        return type(then.now) is complex and (then.token is None or then.op is Op.REMOVE)
+    return first.seen is True and other.token is True and then.token is False
 
 
 def _cure_for_a_loss(case: Case) -> str:

@@ -161,7 +161,7 @@ class Flow(NamedTuple):
     is_reread: bool = False  # the written value also comes from a read after the other write
     has_skipped_reread: bool = False  # that read stands in a branch that did not run
     is_rechecked: bool = False  # the task has branched on the location since the other write
-    is_found_again: bool = False  # or has only tested that the key is still there
+    is_found_again: bool = False  # or has only tested that the key is still there, or that a store is needed
     is_seen_again: bool = False  # it has read all that is there, since the other write
 
 

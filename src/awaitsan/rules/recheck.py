@@ -14,7 +14,7 @@ class Reread(NamedTuple):
     is_tolerant: bool = False  # it is a membership test, `setdefault`, or `pop` with a default
     gave_position: bool = False  # the first read gave the bounds of a slice, in the call that reads again
     was_passed_on: bool = False  # the first access only handed the container to a call
-    finds_the_key: bool = False  # the first read took a value, and the second only finds that there still is one
+    ignores_the_value: bool = False  # it only finds that there still is one, or that it is not the one to be stored
 
 
 class Effect(Enum):
@@ -36,7 +36,7 @@ def effect(read: Reread) -> Effect:
         return Effect.NONE
     if read.first is Extent.ITEM and read.second is Extent.SHAPE and not read.is_branched:
         return Effect.NONE  # a length can show that an index is still good, but has no item's value in it
-    if read.finds_the_key and read.is_branched:
+    if read.ignores_the_value and read.is_branched:
         return Effect.FINDS
     # One item says nothing about the rest of a container that was read whole.
     is_partial = read.second is Extent.ITEM and read.first is Extent.WHOLE

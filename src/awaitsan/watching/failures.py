@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from operator import or_
 from types import CodeType, FrameType
 
-from awaitsan.analysis.vocabulary import ADDERS
+from awaitsan.analysis.vocabulary import ADDERS, MUTATORS
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
-from awaitsan.plan import DELETES, EMPTIES, SitePlan, state_name
+from awaitsan.plan import DELETES, EMPTIES, SitePlan, Sources, state_name
 from awaitsan.rules import failed_use
 from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, Role, agree
 from awaitsan.rules.failed_use import FailedUse, Failure
@@ -101,12 +103,13 @@ class Failures:
         # Each function with the line that it has come to. Only a removal can be half of a removal.
         writers = dict.fromkeys(self._named_by([frame.f_code for frame in frames], failing.function), 1)
         writers |= {function: frame.f_lineno or 0 for frame in frames if (function := function_in(frame.f_code))}
+        its_own = {write.site.state_name, read.site.state_name}
         if write.leaves_nothing():
+            flags = (site for site in failing.function.plan.sites if site.bit & _guards_of(failing))
+            if (_still_written_by(writers) - its_own).intersection(state_name(site.text) for site in flags):
+                return True  # the flag that says it is there has yet to go too
             writers = dict.fromkeys(writers, 0)
-        to_write = {
-            name for function, line in writers.items() for name, last in function.plan.writes.items() if last >= line
-        }
-        to_write -= {write.site.state_name, read.site.state_name}
+        to_write = _still_written_by(writers) - its_own
         # The flag and the value may be two items of one container.
         to_store = {
             _item_in(site)
@@ -148,13 +151,13 @@ class Failures:
             first = Stamp(read.origin.site, actor, Role.BEGINNING, read.origin.callers, read.origin.tick)
         elif (earlier := _earlier_access(read, places)) is not None:
             is_before = self._began_after(read.heard, places, earlier.function)
-            first = Stamp(earlier, actor, Role.READ if earlier.plan.bit else Role.STORE, None, 0)
+            first = Stamp(earlier, actor, Role.STORE if _is_a_write(earlier.plan) else Role.READ, None, 0)
         else:
             is_before = self._began_after(read.heard, places, places[0].function)
             line = places[0].frame.f_code.co_firstlineno
             start = places[0]._replace(line=line, statement=(line, line, 0, 0))  # a fingerprint has no text of it
             first = Stamp(_site_at(start, ""), actor, Role.BEGINNING, None, 0)
-        cure = _cure(case, is_before and read.heard is not None, read.origin is not None, error)
+        cure = _cure(case, read, is_before, error)
         self._report(Race(Kind.FAILED_USE, first, read.heard, then, Harm.ERROR, error, cure=cure, subject=read))
 
     def _began_after(self, write: Access | None, places: list[Place], function: Function) -> bool:
@@ -163,13 +166,18 @@ class Failures:
         return write is not None and (not write.actor.is_worker if call is None else call.began > write.tick)
 
 
-def _cure(case: FailedUse, is_changed_before: bool, is_registered: bool, error: str) -> str:
+def _cure(case: FailedUse, read: Access, is_before: bool, error: str) -> str:
+    write, is_registered = read.heard, read.origin is not None
+    is_changed_before = is_before and write is not None
     if case.is_half_done:
-        return "half-undone" if case.op in REMOVALS else "half-done"
+        is_emptied = write is not None and write.token is None and write.before is not None
+        return "half-undone" if case.op in REMOVALS or is_emptied else "half-done"
     if case.failure is Failure.SETTLED:
         return "future-before" if is_changed_before else "future"
     if is_changed_before:
         return "changed-before"
+    if case.failure is Failure.ASSERTION and not is_registered:
+        return "assertion"
     return "callback" if is_registered else "member" if error == "ValueError" else ""
 
 
@@ -183,18 +191,29 @@ def _site_in(place: Place, planned: SitePlan) -> Site:
     return site
 
 
+def _still_written_by(writers: dict[Function, int]) -> set[str]:
+    return {name for function, line in writers.items() for name, last in function.plan.writes.items() if last >= line}
+
+
+def _guards_of(place: Place) -> Sources:
+    return reduce(or_, (point.guards for point in place.function.plan.points if point.statement == place.statement), 0)
+
+
 def _earlier_access(read: Access, places: list[Place]) -> Site | None:
     """Of the same state, where the source shows that a failing call must have made one before it got here."""
     for place in reversed(places):
-        planned, guards = place.function.plan, 0
-        for point in planned.points:
-            guards |= point.guards if point.statement == place.statement else 0
+        planned, guards = place.function.plan, _guards_of(place)
         for site in reversed(planned.sites):
             is_certain = site.statement[1] < place.statement[0] and not site.guards & ~guards
             may_be_cut_short = any(first < site.line <= last for first, last, _ in planned.handlers)
             if is_certain and not may_be_cut_short and site.text == read.site.plan.text:
                 return _site_in(place, site)
     return None
+
+
+def _is_a_write(site: SitePlan) -> bool:
+    """Any other site that is no source stands for the call of a method."""
+    return not site.bit and (site.label in MUTATORS or not site.label or site.label.endswith(state_name(site.text)))
 
 
 def _was_replaced_meanwhile(read: Access, write: Access, failing: Place) -> bool:

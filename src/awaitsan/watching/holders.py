@@ -220,8 +220,7 @@ class Holders:
         latest = None if lock is None else lock.last
         if mine is None or latest is None or mine.tick > stamp.tick or latest.actor.is_kin_of(stamp.actor):
             return False
-        frame = mine.running_frame()
-        return frame is not None and mine.site.plan.line <= (frame.f_lineno or 0) <= mine.site.plan.last_line
+        return mine.is_block_running()
 
     # Stores that the task may read back.
 

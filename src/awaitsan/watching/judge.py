@@ -7,7 +7,7 @@ from awaitsan import plan
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
 from awaitsan.rules import RULES, verdict
-from awaitsan.rules.advice import cure_for, harm_of
+from awaitsan.rules.advice import Scene, cure_for, harm_of
 from awaitsan.rules.case import (
     Case,
     Extent,
@@ -22,7 +22,7 @@ from awaitsan.watching.influence import (
     was_at_a_block,
 )
 from awaitsan.watching.locations import Locations
-from awaitsan.watching.race import Race
+from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Box, Stamp
 from awaitsan.watching.sites import Function, Site
 
@@ -56,7 +56,7 @@ class Judge:
             for first, other, case in cases:
                 if excuse(case) is None:
                     subject = None if _names_its_state(first) else other
-                    cure = cure_for(kind, case, was_at_a_block(first, first.source), other.actor.name == tasks.CALLBACK)
+                    cure = cure_for(kind, case, _scene(first, other, then))
                     self._found(Race(kind, first, other, then, harm_of(kind, case), cure=cure, subject=subject))
                     for stamp in (*stamps, *replaced):
                         if stamp.role is not Role.ITERATION:
@@ -117,6 +117,16 @@ def _others(stamp: Stamp, then: Access) -> list[Access]:
         writes = [write for write in writes if not write.is_unnamed] or (writes if has_changed else [])
     others = [write for write in writes if write.actor is not stamp.actor and write.actor is not then.actor]
     return sorted(others, key=lambda write: -write.tick)
+
+
+def _scene(first: Stamp, other: Access, then: Access) -> Scene:
+    lock, holder = then.actor.lock_access, first.source.function
+    return Scene(
+        has_only_queued=was_at_a_block(first, first.source),
+        is_under_a_later_lock=lock is not None and lock.tick > first.tick and lock.is_block_running(),
+        is_by_a_callback=other.actor.name == tasks.CALLBACK,
+        is_by_the_same_code=holder in (other.site.function, *(link.function for link in links(other.callers))),
+    )
 
 
 def _may_have_lost_the_key(first: Stamp, case: Case) -> bool:

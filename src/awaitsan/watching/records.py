@@ -331,6 +331,11 @@ class Access:
     def is_under_way(self) -> bool:
         return self.running_frame() is not None
 
+    def is_block_running(self) -> bool:
+        """Of the `async with` that made it."""
+        frame = self.running_frame()
+        return frame is not None and self.site.plan.line <= (frame.f_lineno or 0) <= self.site.plan.last_line
+
     def is_removal(self) -> bool:
         return self.op is _REMOVE or self.op is _CLEAR
 

@@ -5,6 +5,7 @@ from types import FrameType
 from typing import final
 
 from awaitsan.backends import tasks
+from awaitsan.plan import SPARES_A_STORE
 from awaitsan.rules import recheck
 from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Extent, Op, Role, Token
 from awaitsan.watching.actors import Roster
@@ -258,7 +259,7 @@ class Watch:
         for stamp in stamps:
             gave_position = stamp.source.is_measured and stamp.frame == access.frame
             facts = stamp.role, stamp.location.extent, location.extent, is_branched, access.is_tolerant
-            effect = self._effect((*facts, gave_position, stamp.site.is_passed_on, _finds_the_key(access, stamp)))
+            effect = self._effect((*facts, gave_position, stamp.site.is_passed_on, _ignores_the_value(access, stamp)))
             if effect is _RECHECKS:
                 self.recheck(stamp, access.before if stamp.location is location else UNKNOWN)
             elif effect is _FINDS:
@@ -335,7 +336,9 @@ def _is_only_a_check(stamp: Stamp) -> bool:
     return stamp.source.is_branched and stamp.location.extent is not _WHOLE
 
 
-def _finds_the_key(read: Access, stamp: Stamp) -> bool:
+def _ignores_the_value(read: Access, stamp: Stamp) -> bool:
+    if read.site.plan.flags & SPARES_A_STORE:
+        return True
     if not read.site.asks_for_presence or stamp.site.asks_for_presence or stamp.location.extent is not _ITEM:
         return False
     return stamp.seen not in (ABSENT, UNKNOWN, None) and read.before not in (ABSENT, None)

@@ -426,7 +426,9 @@ def _overtake_store(watch: Watch, access: Access, location: Location, store: Acc
     if tasks.has_finished(actor.real_task()) or watch.calls.is_awaited_by(access.actor, actor):
         return
     stamp = watch.holders.stamp_of_store(store, location, actor)
-    stamp.suspended = watch.calls.position_of(store.call if actor is store.actor else actor.call)
+    stamp.suspended = watch.calls.position_of(store.call) if actor is store.actor else None
+    if stamp.suspended is None:  # no watched call that led to the store is left, as under a library's decorator
+        stamp.suspended = watch.calls.position_of(actor.call)
     stamp.is_handed = watch.holders.was_handed(location, store)
     if store is not last:
         stamp.seen = stamp.token = access.before if last.token is UNKNOWN else last.token

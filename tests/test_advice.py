@@ -1,0 +1,75 @@
+"""The advice of a report is one that works for that race."""
+
+import pytest
+from handlers import kinds
+
+MORE = """
+lock = asyncio.Lock()
+
+def is_first(self):
+    return self.items and self.items.pop()
+
+def set_count(self, count):
+    self.count = count
+
+def touch(self):
+    self.link = True
+
+def close(self):
+    self.set_count(2)
+
+async def open(self):
+    if self.count == 0: GAP; self.set_count(1)
+
+async def stop(self):
+    if self.members is not None: GAP; self.members = None
+
+async def flush(self):
+    if self.link: await work(); self.link = False
+
+@contextlib.asynccontextmanager
+async def connect(self):
+    yield await work()
+"""
+
+
+@pytest.mark.parametrize(
+    ("handle", "advice"),
+    [
+        ("if self.count == 0: GAP; self.link = []\nself.count += 1", "in one task or future"),
+        ("if self.count < 1: self.count = 1\nif self.count >= 1: GAP\nself.count += 1", "in a `while` loop"),
+        ("old = self.count\nasync with self.lock: GAP; self.count = old + 1", "once you hold the lock"),
+        ("if self.link is None:\n    async with self.connect(): self.link = []", "in one task or future"),
+        ("if self.count == 0: GAP; self.set_count(1); await work()", "both do the awaited work"),
+        ("if self.is_first(): await self.open()\nelse: self.close()", "Check again after the await"),
+        ("if self.is_first(): await self.stop()\nelse: self.members = {2}", "if it `is` still the one"),
+        ("if self.is_first(): self.touch(); await self.flush()\nelse: self.touch()", "set anew"),
+        ("if self.is_first(): GAP; assert self.count == 0\nelse: self.close()", "in place of the assertion"),
+        ("old = list(self.items); GAP; self.items[:] = old", "Read the value after the await"),
+        ("count = self.count; await work(count); self.count = count + 1", "leave the awaited work with an old value"),
+        ("link = self.link\nif not link: GAP; self.link = [link]", "one task or future that every caller awaits"),
+        ("self.items.append(2); await work(list(self.items)); self.items.clear()", "reset it before the await"),
+        ("if self.count < 1: await work(); self.count += 1", "would still let both do the awaited work"),
+        ("if self.link is None: await work(); self.link = [1]; self.link = [2]", "one task or future"),
+        (
+            "self.link = self.link or asyncio.Lock()\nif self.count < 1:\n"
+            "    async with self.link: await work(); self.count += 1",
+            "once you hold the lock",
+        ),
+        ("if self.items: await work(); self.items.pop()", "Check again after the await"),
+        ("old = self.link; self.link = object(); await work(); self.link = old", "Keep it in a ContextVar"),
+        (
+            "if self.items:\n    self.items.pop(); asyncio.get_running_loop().call_soon(self.put, 0, 0, 5)\n"
+            "    count = self.count; await work(); self.count = count + 1",
+            "A callback cannot wait for a lock",
+        ),
+        (
+            "if self.items: self.table[self.items.pop()] = 1; del self.table[1]; await work(); self.members.clear()\n"
+            "else: [self.table[key] for key in self.members]",
+            "with no await between them",
+        ),
+    ],
+)
+def test_the_advice_fits_the_shape(project, handle, advice):
+    assert kinds(project, True, handle, MORE)
+    assert advice in " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
