@@ -33,3 +33,10 @@ def test_an_await_among_the_arguments(project, is_racy, handle, kind):
 @pytest.mark.parametrize(("value", "found"), [("old + 1", [LOST]), ("max(old + 1, self.table.get('k', 0))", [])])
 def test_a_read_in_a_keyword_comes_before_the_write(project, value, found):
     assert kinds(project, True, f"old = self.table.get('k', 0)\nGAP\nself.table.update(k={value})") == found
+
+
+@is_racy_or_not
+def test_a_method_that_is_awaited_later_has_what_its_object_was_given(project, is_racy):
+    more = "def add(self, rows): pass\nasync def commit(self): GAP"
+    handle = "self.items.append(2); session = Service(); session.add(list(self.items)); done = session.commit()\n"
+    assert kinds(project, is_racy, handle + "await done; self.items.clear()", more) == [LOST] * is_racy

@@ -367,3 +367,22 @@ def test_a_setter_that_skips_an_equal_value_checks_nothing(project, setter, is_r
 def test_a_task_may_put_its_own_value_back_if_it_is_gone(project):
     handle = "mine = self.others.append(0) or len(self.others); self.count = mine; GAP\n"
     assert kinds(project, True, handle + "if self.count != mine: self.count = mine") == []
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("count", ["self.count += 1", "self.count = self.count + 1"])
+def test_a_waiter_may_count_itself_in_either_way(project, count, is_racy):
+    assert kinds(project, is_racy, f"if self.count < 1: GAP\n{count}") == [CHECKED] * is_racy
+
+
+@pytest.mark.parametrize(("owner", "found"), [("self._log", []), ("self.logger", []), ("self.catalog", [CHECKED])])
+def test_to_log_twice_repeats_no_work(project, owner, found):
+    more = "_log = logger = catalog = __import__('logging').getLogger()"
+    handle = f"if not self.count: await asyncio.sleep(0); {owner}.info('ready'); self.count = 1"
+    assert kinds(project, True, handle, more) == found
+
+
+@pytest.mark.parametrize(("other", "found"), [("mine", []), ("0", ["clobbered-write"])])
+def test_a_test_for_one_of_several_values_compares_with_each(project, other, found):
+    handle = f"mine = self.link = object(); GAP\nif self.link in (None, {other}): pass"
+    assert kinds(project, True, handle) == found

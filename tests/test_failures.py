@@ -462,3 +462,22 @@ def test_to_call_a_method_is_shown_as_a_read(project):
     more = "def __init__(self): self.items, self.link = [1], self"
     assert kinds(project, True, handle + "else: self.link = None", more) == [FAILED]
     assert story(project)[0] == "reads"
+
+
+@pytest.mark.parametrize(("table", "found"), [("{}", [FAILED]), ("{'k': 2}", [])])
+def test_a_container_may_be_replaced_by_one_target_of_several(project, table, found):
+    handle = "if self.items:\n    self.items.pop(); self.table['k'] = 1; GAP; self.table['k']\n"
+    assert kinds(project, True, handle + f"else: self.table, self.others = {table}, []") == found
+
+
+def test_such_a_target_may_store_the_none_that_was_there(project):
+    assert kinds(project, True, "mine = self.link = self.table.get('k'); GAP; self.link.upper()") == []
+
+
+@pytest.mark.parametrize(("value", "found"), [("None", [FAILED]), ("'new'", [])])
+def test_a_callback_may_fail_on_what_a_property_gave_it(project, value, found):
+    more = "link = 'open'\ncurrent = property(lambda self: self.link)\ndef ping(self): self.current.upper()"
+    handle = (
+        f"if self.items: self.items.pop(); asyncio.get_running_loop().call_soon(self.ping)\nelse: self.link = {value}"
+    )
+    assert kinds(project, True, handle, more) == found

@@ -161,6 +161,7 @@ ROOM = {
     "other_op": Op.APPEND,
 }
 WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_of_then": True}
+COUNTED = {"first_extent": Extent.ITEM, "then_op": Op.SET, "then_is_cumulative": True, "other_adds": True}
 RESTARTED = {"flow_awaited": True, "then_op": Op.SET, "first_seen": OBJECT, "then_now": ANOTHER, "then_token": 3j}
 UNPACKED = {"then_stores_shared_result": True, "then_token": UNKNOWN, "other_is_at_site_of_then": True}
 TAKEN_LATE = {"then_leaves_it_empty": True, "flow_is_seen_again": True}
@@ -308,6 +309,10 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
     + table(
         WAITER,
         ({"flow_waited": False}, E.NOT_GOVERNED),
+        (COUNTED, None),
+        (COUNTED | {"then_is_cumulative": False}, E.NOT_GOVERNED),
+        (COUNTED | {"other_adds": False}, E.NOT_GOVERNED),
+        (COUNTED | {"first_extent": Extent.WHOLE}, E.NOT_GOVERNED),
         ({"first_seen": True}, E.NOT_GOVERNED),
         ({"first_is_truth_test": True}, E.NOT_GOVERNED),
         ({"then_op": Op.SET}, E.NOT_GOVERNED),

@@ -117,8 +117,9 @@ class CallFlow(PositionFlow):
             self.facts.in_handler |= bit
         if name == "result" and type(callee) is Attribute and self._is_shared(callee.value):
             self.joined |= bit
-        if given and not awaited and function not in vocabulary.CONSUMERS and name not in vocabulary.BUILTIN_METHODS:
-            self.given_to[bit] = self.derived(given)
+        if given | contents and not awaited:
+            if function not in vocabulary.CONSUMERS and name not in vocabulary.BUILTIN_METHODS:
+                self.given_to[bit] = self.derived(given) | contents
         self.calls_on[owner] = self.calls_on.get(owner, 0) | bit
         called = receiver if is_method else self.derived(sources) or None  # a closure holds what it captured
         self.point(node, bit, called, *_as_received(node, arguments, keywords), _is_through_class(callee))
@@ -154,7 +155,7 @@ class CallFlow(PositionFlow):
         name = syntax.last_name(node)
         if name in vocabulary.CONSUMERS and not owner:
             return
-        if name not in vocabulary.HARMLESS_TWICE:
+        if name not in vocabulary.HARMLESS_TWICE and not _only_logs(node):
             # To add what a filter chose to the container that it looked in is the act itself, and no further work.
             looked_in = self.filters & self.facts.named.get(plan.state_name(owner), 0) if self.filters else 0
             self.facts.busy |= (self.guards | given & self.filters | self.pickers_of(node.args)) & ~looked_in
@@ -320,6 +321,11 @@ def _function_behind(method_call: Call) -> str:
     name = syntax.last_name(method_call)
     is_of_literal = type(method_call.func) is Attribute and type(method_call.func.value) is Constant
     return "" if not is_of_literal else "str" if name == "format" else name
+
+
+def _only_logs(call: Call) -> bool:
+    is_a_level = type(call.func) is Attribute and call.func.attr in vocabulary.LOG_LEVELS
+    return is_a_level and vocabulary.is_a_logger(syntax.spelling(call.func)) is not None
 
 
 def _names_a_key(call: Call) -> bool:

@@ -22,7 +22,7 @@ class ComparisonFlow(ExpressionFlow):
             return self._membership(node, left, right)
         sides = []
         for side, other in ((left, right), (right, left)):
-            use = 0 if type(other) is Constant or syntax.last_name(other).isupper() else plan.COMPARED
+            use = plan.COMPARED if _may_be_kept(other) else 0
             by_value = use and type(node.ops[0]) not in (ast.Is, ast.IsNot)
             sides.append(self.operand(side, other, use) if by_value else self.value(side, use))
             self.compared |= self.close(sides[-1]) if use else 0
@@ -44,6 +44,8 @@ class ComparisonFlow(ExpressionFlow):
 
     def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:
         key = self.value(left)
+        if syntax.is_sequence(right) and any(map(_may_be_kept, right.elts)):  # as `==` with each
+            self.compared |= self.close(key)
         container = self.searched = self.facts.searched[node] = self._searched_in(right)
         base = self.value(right, plan.DEREFERENCED)
         if not self.may_be_container(right):
@@ -73,3 +75,7 @@ class ComparisonFlow(ExpressionFlow):
             step = self.read_together.get(latest, len(self.steps))
             if step < len(self.steps) - 1:
                 self.validated |= self.steps[step] & ~latest  # that one is checked again only if this runs
+
+
+def _may_be_kept(operand: ast.expr) -> bool:
+    return type(operand) is not Constant and not syntax.last_name(operand).isupper()

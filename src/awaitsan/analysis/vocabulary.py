@@ -69,7 +69,9 @@ means_absence = re.compile(r"(?:\b|[a-z])Not?[A-Z]|Missing").search  # as an err
 is_a_guard = re.compile(r"_*(?:check|ensure|enforce|require|verify|validate|assert|raise)(?:_|$)").match
 TOLERATED_ERRORS = LOOKUP_ERRORS | {"ValueError", "AttributeError"}
 CATCH_ALL_ERRORS = frozenset({"", "Exception", "BaseException"})
-HARMLESS_TWICE = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire", "cancel", "suppress"})
+HARMLESS_TWICE = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire", "cancel", "suppress", "getattr"})
+LOG_LEVELS = frozenset({"debug", "info", "warning", "error", "exception", "critical"})
+is_a_logger = re.compile(r"(?:\b|_)log(?:ger|ging)?_*\.\w+$", re.IGNORECASE).search  # with its method
 
 REFLECTORS = frozenset({"getattr", "hasattr", "setattr", "delattr"})
 OUTCOMES = frozenset({"set_result", "set_exception"})

@@ -49,7 +49,7 @@ def cure_for(kind: Kind, case: Case, scene: Scene) -> str:
 def _cure_for_a_check(case: Case, scene: Scene) -> str:
     if case.flow.locates and (case.other.moves_items or not case.flow.governed):
         return "position" if case.other.moves_items else "same-place"
-    if case.flow.waited and not case.flow.governed and case.then.op is not Op.SET:
+    if case.flow.waited and not case.flow.governed and type(case.first.seen) is int:
         return "once" if case.first.seen == 0 and case.other.adds else "wait-again"  # the first user sets it up
     if harm_of(Kind.CHECK_THEN_ACT, case) is not None:
         return ""

@@ -155,8 +155,9 @@ def _takes_the_same_place(case: Case) -> bool:
     first, other, then, flow = case
     if not other.is_at_site_of_then:
         return False
-    if then.op is Op.SET:
-        # The old object may have died by now, and the new one have its address.
-        are_objects = all(type(token) is complex for token in (first.seen, then.now, then.token))
-        return flow.awaited and are_objects and then.now not in (first.seen, then.token)
-    return type(first.seen) is int and not first.is_truth_test and then.op in CUMULATIVE
+    if type(first.seen) is int:
+        is_a_count = then.op is Op.SET and then.is_cumulative and first.extent is Extent.ITEM  # `n = n + 1`
+        return not first.is_truth_test and (then.op in CUMULATIVE or (is_a_count and other.adds))
+    # The old object may have died by now, and the new one have its address.
+    are_objects = all(type(token) is complex for token in (first.seen, then.now, then.token))
+    return then.op is Op.SET and flow.awaited and are_objects and then.now not in (first.seen, then.token)

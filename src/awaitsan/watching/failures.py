@@ -75,7 +75,7 @@ class Failures:
         )
         is_here = read.frame == id(places[-1].frame) and read.site.plan.statement == places[-1].statement
         rests_on_it |= is_here and not (read.site.source.bit and places[-1].is_a_lookup)
-        is_on_the_stack = actor.is_task or any(read.frame == id(place.frame) for place in places)
+        is_on_the_stack = actor.is_task or any(id(place.frame) in reached.values() for place in places)
         is_current = is_on_the_stack and (read.tick > began if began else read.step == actor.step)
         if write is None:  # a future that unwatched code has cancelled, at a time that is not known
             return facts._replace(rests_on_it=rests_on_it and is_current and facts.failure is Failure.SETTLED)

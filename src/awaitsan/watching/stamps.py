@@ -23,7 +23,7 @@ from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, SUSPENDED, Function, Site, Source
 
 _READ, _STORE = Role.READ, Role.STORE
-_USE, _REMOVE = Op.USE, Op.REMOVE
+_USE, _SET, _REMOVE = Op.USE, Op.SET, Op.REMOVE
 _ADDITIONS = frozenset({Op.APPEND, Op.UPDATE})
 _RECHECKS, _FINDS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FINDS, recheck.Effect.FEEDS
 _ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
@@ -171,6 +171,8 @@ class Watch:
         actor, last = access.actor, location.last
         if location.is_opaque and last is not None:
             access.before = last.token
+        elif last is not None and last.token is UNKNOWN and _is_a_store_to(last, location, access.before):
+            last.token = access.before  # as for one target of several, whose value was not at hand
         if location.stale is not None and actor.parent is not None:
             inherited = self.revisits(actor.parent, location, None) or []
             if last is not None and last.actor is actor:  # it reads its own store, and not its parent's
@@ -329,6 +331,11 @@ class Watch:
 def _own_store(actor: Actor, location: Location) -> Access | None:
     last = location.last
     return last.blind_store() if last is not None and last.actor is actor and location.extent is _ITEM else None
+
+
+def _is_a_store_to(write: Access, location: Location, now: Token) -> bool:
+    is_its_own = not location.is_item or write.key == location.key
+    return write.op is _SET and location.extent is _ITEM and is_its_own and now is not ABSENT
 
 
 def _is_only_a_check(stamp: Stamp) -> bool:
