@@ -1,12 +1,13 @@
 """Follows a stamp to whatever holds its value: a call, its callers, a waiting parent, or an attribute."""
 
+from types import FrameType
 from typing import Final, final
 
 from awaitsan.rules.case import Extent, Marker, Op, Role, Token, differ
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.crowds import bring_back, note_arrival
 from awaitsan.watching.locations import Locations
-from awaitsan.watching.native import address_of, caller_of, code_in
+from awaitsan.watching.native import address_of, caller_of, code_in, offset_in
 from awaitsan.watching.observer import Observer
 from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp, first_watched
 from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, function_in
@@ -15,6 +16,7 @@ HANDED = Marker("who last handed it on")
 _READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM
 _UPDATE, _APPEND = Op.UPDATE, Op.APPEND  # the second where a Counter has no such key yet
 _MOST_LOOSE: Final = 16  # they wait only for the end of their statement
+_MOST_PLAIN_CALLERS: Final = 16
 MOST_FOR_ONE_CALL: Final = 20_000
 _MANY_FOR_ONE_CALL: Final = 64
 
@@ -37,10 +39,24 @@ class Holders:
         if not is_kept_here:
             if not source.is_returned or not (actor.is_task or actor.is_worker):
                 return None
-            if not function.can_suspend and not self.calls.may_use_result(actor):
+            if not function.can_suspend and not (self.calls.may_use_result(actor) and self._may_be_kept(site, actor)):
                 return None
         stamp = self.stamp_here(site, actor, _READ)
         return stamp if is_kept_here or self._pass_up(stamp, stamp.callers) else None
+
+    def _may_be_kept(self, site: Site, actor: Actor) -> bool:
+        """False if `_pass_up` would fail among the plain callers. Most results end there, and then need no stack."""
+        frame: FrameType | None = caller_of(self.calls.frame_of(site))
+        depth: int = 0
+        while frame is not None and depth < _MOST_PLAIN_CALLERS:
+            function = function_in(code_in(frame))
+            if function is None or function.can_suspend:
+                break
+            source: Source | None = function.source_at(code_in(frame), offset_in(frame))
+            if source is None or _keeps(source, actor) or not source.is_returned:
+                return source is not None and _keeps(source, actor)
+            frame, depth = caller_of(frame), depth + 1
+        return True
 
     def stamp_here(self, site: Site, actor: Actor, role: Role) -> Stamp:
         function, frame = site.function, self.calls.frame_of(site)
