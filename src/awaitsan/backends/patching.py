@@ -155,7 +155,7 @@ def _listen(owner: Any, name: str, first: Callable[..., object] | None, last: Ca
                 last(result, *arguments)
         except Exception as error:
             fault(error)
-        return without_own_origin(result)
+        return result if result is None else without_own_origin(result)
 
     setattr(owner, name, method)
 

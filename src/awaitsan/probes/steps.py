@@ -43,7 +43,8 @@ class StepProbe(Mutator):
         if self._may_have_a_record():
             self._leave(raised)
 
-    def leave(self) -> None:
+    def __neg__(self) -> None:
+        """As `exit`, in a `finally`."""
         if self._may_have_a_record():
             self._leave(handled_error())
 

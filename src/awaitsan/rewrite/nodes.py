@@ -7,6 +7,7 @@ from awaitsan.analysis.syntax import Node
 from awaitsan.rewrite.catalog import SWITCH, Slot
 
 READ = "__getitem__"  # the commonest probe is a subscript, which costs the interpreter half as much as a call
+LEAVE = "__neg__"  # this one also runs between bursts, and an operator costs least of all
 _LOAD = Load()
 _new = ast.AST.__new__
 
@@ -39,6 +40,8 @@ def _member(slot: Slot, name: str, place: ast.AST | None) -> Attribute:
 
 
 def call(slot: Slot, name: str, place: ast.AST | None, *arguments: ast.expr) -> ast.expr:
+    if name == LEAVE:
+        return at(place, ast.UnaryOp(ast.USub(), at(place, Constant(slot))))
     if name == READ and _varies(arguments[0]):
         return at(place, Subscript(at(place, Constant(slot)), arguments[0], _LOAD))
     return at(place, Call(_member(slot, name, place), list(arguments), []))

@@ -12,7 +12,7 @@ from awaitsan.analysis.scopes import Scope
 from awaitsan.plan import SiteKind, Variant
 from awaitsan.rewrite.catalog import Catalog, Slot
 from awaitsan.rewrite.expressions import ExpressionRewriter
-from awaitsan.rewrite.nodes import at, call, copied, is_switched_on
+from awaitsan.rewrite.nodes import LEAVE, at, call, copied, is_switched_on
 
 Store = ast.Assign | ast.AnnAssign | ast.AugAssign
 _STORES = frozenset(get_args(Store))
@@ -48,7 +48,7 @@ class FunctionRewriter(ExpressionRewriter):
         enter: ast.stmt = at(first, ast.Expr(call(slot, "enter", first)))
         body = [at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter, *body]
         # With no test around it: after a jump, the return would lose its line number.
-        return [at(first, ast.Try(body, [], [], [unseen(slot, "leave")]))] if self.scope.can_suspend else body
+        return [at(first, ast.Try(body, [], [], [unseen(slot, LEAVE)]))] if self.scope.can_suspend else body
 
     def block(self, body: list[ast.stmt], switches: bool) -> list[ast.stmt]:
         """With `switches`, each stretch up to an await comes twice, and a test at its start picks a copy."""
