@@ -11,6 +11,8 @@ SESSION = "await db.hsetnx(key, 'user', 1); await together.wait(); data = await 
 SCORE = "v = await db.zscore(key, 'a') or 0; await both(); "
 BOOK = "at = {slot}; if not await db.zcount(key, at, f'({{at + 10}}'):;     await both();     "
 BOOK += "await db.zadd(key, {{n: at}})"
+ROOM = "if await db.scard(key) >= 1:;     return; await both(); "
+UNDO = "if count > 1:;     await db.srem(key, n)"
 IN_REDIS = {
     "get then set": (COUNT + "await db.set(key, v + 1)", LOST),
     "a length, and a push at once": (AT_ONCE + "if await db.llen(key) < 1:;     await db.rpush(key, n)", CHECK),
@@ -39,6 +41,22 @@ IN_REDIS = {
     "exists then set": ("if not await db.exists(key):;     await both();     await db.set(key, 1)", CHECK),
     "set if absent": ("if not await db.exists(key):;     await both();     await db.set(key, n, nx=True)", None),
     "a cache": ("if v := await db.get(key):;     return v; await both(); await db.set(key, 'same')", None),
+    "a count is reported and reset": (
+        "v = await db.get(key); await asyncio.sleep(0, v); await both(); "
+        "await (db.set(key, 0) if asyncio.current_task() is arrived[1] else db.incr(key))",
+        LOST,
+    ),
+    "a count is only reset": (
+        "await db.get(key); await both(); "
+        "await (db.set(key, 0) if asyncio.current_task() is arrived[1] else db.incr(key))",
+        None,
+    ),
+    "a hit only ends the call": ("if await db.get(key):;     return 409; await both(); await db.set(key, 'x')", CHECK),
+    "members are counted after": (
+        ROOM + "_, count = await db.pipeline().sadd(key, n).scard(key).execute(); " + UNDO,
+        None,
+    ),
+    "members are not": (ROOM + "_, count = await db.pipeline().sadd(key, n).scard('other').execute(); " + UNDO, CHECK),
     "one member": ("if not await db.sismember(key, 1):;     await both();     await db.sadd(key, 1)", CHECK),
     "two members": ("if not await db.sismember(key, n):;     await both();     await db.sadd(key, n)", None),
     "a member that is claimed": (

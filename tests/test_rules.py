@@ -498,6 +498,7 @@ def test_recheck(facts, expected):
 
 
 CACHE = {"governed": True, "was_missing": True, "is_same_value": True, "is_used_as_cache": True}
+ZEROED = {"handed": True, "resets_a_count": True, "other": Change.COMPUTE}
 TAKEN = {"mine": Change.DELETE, "handed": True, "other": Change.INSERT}
 
 
@@ -514,6 +515,10 @@ TAKEN = {"mine": Change.DELETE, "handed": True, "other": Change.INSERT}
         (TAKEN | {"other": Change.COMPUTE}, Kind.LOST_UPDATE),
         (TAKEN | {"other": Change.SET}, E.LAST_WRITER_WINS),
         (TAKEN | {"handed": False}, E.LAST_WRITER_WINS),
+        (ZEROED, Kind.LOST_UPDATE),
+        (ZEROED | {"handed": False}, E.LAST_WRITER_WINS),
+        (ZEROED | {"resets_a_count": False}, E.LAST_WRITER_WINS),
+        (ZEROED | {"other": Change.SET}, E.LAST_WRITER_WINS),
         ({"governed": True}, Kind.CHECK_THEN_ACT),
         ({"governed": True, "other": Change.DELETE}, E.STILL_HOLDS),
         ({"governed": True, "is_handled": True}, Kind.CHECK_THEN_ACT),

@@ -242,3 +242,11 @@ def test_rows_with_no_columns_are_described_by_their_values(other):
     rows = [Mutation(table, Change.SET, {}, may_insert=True, unnamed=(7, stock, "a")) for stock in (5, other)]
     first, second = [named_after(row, [read]).values for row in rows]
     assert (repr(first) == repr(second)) == (other == 5)
+
+
+@pytest.mark.parametrize(("test", "expected"), [("NOT price", [(CHECK, "items.price")]), ("stock", [])])
+def test_a_column_may_be_tested_as_a_flag(project, test, expected):
+    body = "await db.execute('UPDATE items SET price = 0 WHERE id = 1 AND price = 5'); await together.wait(); "
+    body += f"if await (await db.execute('SELECT id FROM items WHERE {test} AND id = 1')).fetchone():;     "
+    body += "await both();     await db.execute('UPDATE items SET price = 1 WHERE id = 1')"
+    assert found(project, driver("aiosqlite"), body) == expected

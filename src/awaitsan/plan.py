@@ -167,6 +167,7 @@ class FunctionPlan(NamedTuple):
     wanted: Sources  # still govern something after a suspension
     threaded: Sources  # feed a write after a call, at which a thread can be interrupted
     returned: Sources
+    only_choosing: Sources  # those of them that only decide which `return` runs
     carried: Sources  # stored in an attribute or an item, for later
     branched: Sources
     polled: Sources  # in a loop's condition

@@ -50,6 +50,7 @@ class FunctionFacts:
     wanted: Sources = 0
     threaded: Sources = 0
     returned: Sources = 0
+    only_choosing: Sources = 0
     carried: Sources = 0
     branched: Sources = 0
     polled: Sources = 0

@@ -17,6 +17,7 @@ from awaitsan.watching.layouts import (
     is_kept,
     is_outdated,
     is_watched,
+    namespace_of,
     parts_of,
     peek_attribute,
 )
@@ -170,6 +171,8 @@ class AttributeProbe(Mutator):
 
     def _read(self, owner: object, name: str) -> None:
         watch, actor = self.watch, self.roster.running()
+        if actor.consulted is not None:
+            self._consult(owner, name, actor)
         location: Location | None = self.locations.find(owner, name)
         if location is None and (self.opens or self.may_precede_store or actor.opaque_items or watch.is_traced(self)):
             layout = self._layout_of(owner, name)
@@ -188,6 +191,18 @@ class AttributeProbe(Mutator):
             stamp = watch.holders.begin(self, actor)
             if stamp is not None:
                 self._open(owner, name, stamp)
+
+    def _consult(self, owner: object, name: str, actor: Actor) -> None:
+        """The owner may stand for a row that the task has read, by whatever way it came here."""
+        looks = None if actor.consulted is None or self.is_variable else actor.consulted.get(name)
+        if looks is not None:
+            value = self._peek(owner, name)
+            if value is UNKNOWN:  # an ORM's descriptor keeps it there
+                value = dict.get(namespace_of(owner) or {}, name, UNKNOWN)
+            look: Access = self.watch.access(self, actor, _READ, token_of(value), UNKNOWN)
+            look.address, look.size = address_of(owner), -1 if base_of(value) is None else 0
+            self.watch.calls.note_stack(look)
+            looks[self] = look
 
     def _read_on_classes(self, owner: object, name: str, actor: Actor) -> None:
         if self._peek(owner, name) is ABSENT:
@@ -242,7 +257,9 @@ class AttributeProbe(Mutator):
 
     def _update(self, owner: object, merged: object) -> None:
         holder = _holder_of(owner) if self.is_variable else owner
-        value = self._visible(holder, self.name)
+        value, actor = self._visible(holder, self.name), self.roster.running()
+        if actor.consulted is not None:
+            self._consult(holder, self.name, actor)
         base = base_of(value)
         if base is not None:
             self.extend_in_place(value, base, merged)  # the attribute keeps the same object

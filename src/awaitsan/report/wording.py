@@ -95,18 +95,23 @@ CURES = {
             ("sqlite", "SQLite has no FOR UPDATE: to lock, start with BEGIN IMMEDIATE."),
         )
         for race, cure in (
-            ("update", "Let the database compute it (SET {name} = {name} - 1)"),
+            ("update", "Let the database compute it (SET {name} = {name} + ...)"),
             ("rewrite", "Write only the columns that you change and compute them in SQL"),
             ("check", "Put the check in the statement (UPDATE ... WHERE {name} = ...) and look at the row count"),
         )
     },
-    "sql-insert": "Add a unique constraint, and handle its violation or insert with ON CONFLICT. "
-    "For a limit, read a parent row FOR UPDATE.",
+    "sql-insert": "If there may be only one such row, add a unique constraint, and handle its violation or insert with "
+    "ON CONFLICT. For a limit or an overlap, check under a lock on a parent row, or in a serializable transaction.",
+    "sql-number": "Let the database give the number, from a sequence. Or add a unique constraint, and try again when "
+    "it is violated.",
+    "sql-reset": "Take off only what you read (SET {name} = {name} - ...), or lock the row from the read to the write.",
     "sql-violation": "Catch the unique constraint's violation and use the row that won, or insert with ON CONFLICT.",
     "file-update": "Hold one lock from the read to the write: a lock on the file, if several processes use it.",
     "redis-update": "Let Redis compute it (INCR, HINCRBY or a script), or WATCH the key and retry.",
-    "redis-check": "Make the check and the write one command (SET NX, HSETNX, the result of SADD, or a script), "
-    "or WATCH the key and retry.",
+    "redis-rewrite": "WATCH the key from before the read and retry, or make the change in a script.",
+    "redis-reset": "Read it and empty it in one step: with GETDEL, LPOP, SET ... GET, or both commands in one MULTI.",
+    "redis-check": "Make the check and the write one command (SET NX, HSETNX, ZADD GT, the result of SADD, or a "
+    "script), or WATCH the key and retry.",
 }
 
 _OTHER_CAME_FIRST = ("half-done", "half-undone", "changed-before", "future-before", "future-soon")

@@ -55,6 +55,7 @@ class Catalog:
             wanted=facts.wanted,
             threaded=facts.threaded,
             returned=facts.returned,
+            only_choosing=facts.only_choosing,
             carried=facts.carried,
             branched=facts.branched,
             polled=facts.polled,

@@ -22,6 +22,7 @@ class StoreCase(NamedTuple):
     derived: bool = False
     governed: bool = False  # by a test of what the other write changed
     handed: bool = False  # what was read went to awaited work
+    resets_a_count: bool = False  # to zero, and the read was of nothing else
     is_conditional: bool = False  # the store would have refused it after such a change
     is_unchanged: bool = False  # the other write left it as it was read
     was_missing: bool = False
@@ -46,7 +47,8 @@ def verdict(case: StoreCase) -> Kind | Excuse:
     if case.mine is Change.SET and case.derived:
         return Kind.LOST_UPDATE
     if not case.governed and not (case.takes_the_same_number and case.derived):
-        return Excuse.LAST_WRITER_WINS
+        reports_then_resets = case.handed and case.resets_a_count and case.other is Change.COMPUTE
+        return Kind.LOST_UPDATE if reports_then_resets else Excuse.LAST_WRITER_WINS
     if case.is_refused:
         return Excuse.HANDLED if case.is_handled else Kind.CHECK_THEN_ACT
     if case.other is Change.DELETE or case.is_still_there:

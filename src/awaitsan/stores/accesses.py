@@ -1,5 +1,6 @@
 """A task's read or write of a store, as the ledger keeps it."""
 
+from awaitsan.stores.objects import Look
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import Mutation, Selection, fixed_by
 from awaitsan.watching.records import Access, Link
@@ -46,12 +47,13 @@ class Read:
 
 
 class Write:
-    __slots__ = ("place", "mutation", "fixed", "reads", "assigned", "added", "tick", "not_before", "is_void")
+    __slots__ = ("place", "mutation", "fixed", "reads", "assigned", "looks", "added", "tick", "not_before", "is_void")
 
     def __init__(self, place: Place, mutation: Mutation, reads: list[Read]) -> None:
         self.place, self.mutation, self.reads = place, mutation, reads
         self.fixed = fixed_by(mutation.where)
         self.assigned: dict[str, Access] = {}  # where the task set the attributes that have these columns' names
+        self.looks: dict[str, list[Look]] = {}  # and where it read them
         self.added: Place | None = None
         self.not_before, self.tick = place.access.tick, 0  # it took effect between these two
         self.is_void = False

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 _REDIS = {f"{name}{part}.client": name.title() for name in ("redis", "valkey") for part in ("", ".asyncio")}
 _DRIVERS = ("asyncpg", "aiosqlite", "psycopg")
+_DJANGO = {
+    "django.db.backends.utils": "hook_cursor",
+    "django.db.backends.base.base": "hook_transactions",
+    "django.db.models.sql.compiler": "hook_results",
+}
 
 
 class Clients:
@@ -45,7 +50,7 @@ class Clients:
             self.hooks.is_wanted = is_wanted
         if is_wanted and not self._is_installed:
             self._is_installed = True
-            for name in (*_REDIS, *_DRIVERS, "sqlalchemy", "sqlalchemy.orm"):
+            for name in (*_REDIS, *_DRIVERS, *_DJANGO, "sqlalchemy", "sqlalchemy.orm"):
                 when_imported(name, partial(self._hook, name))
 
     def _opening(self, site: Site, path: object, frame: FrameType) -> None:
@@ -55,6 +60,8 @@ class Clients:
         try:
             if name in _REDIS:
                 import_module("awaitsan.stores.redis").hook(self.hooks, _REDIS[name], module)
+            elif name in _DJANGO:
+                getattr(import_module("awaitsan.stores.django"), _DJANGO[name])(self.hooks, module)
             elif name in _DRIVERS:
                 getattr(import_module("awaitsan.stores.drivers"), f"hook_{name}")(self.hooks, module)
             else:

@@ -12,7 +12,7 @@ from awaitsan.stores.sql import Connection
 _FETCHES = ("fetchone", "fetchmany", "fetchall")
 
 
-def _statement(
+def noting_statement(
     ours: Connection,
     place: Place | None,
     statement: object,
@@ -37,7 +37,7 @@ def _statement(
     return finish if type(statement) is str else None
 
 
-def _ending(ours: Connection, commits: bool) -> Finish:
+def noting_end(ours: Connection, commits: bool) -> Finish:
     return lambda result, error: ours.commit(is_known=True) if commits and error is None else ours.roll_back()
 
 
@@ -47,7 +47,7 @@ def hook_asyncpg(hooks: Hooks, asyncpg: Any) -> None:
     ) -> Finish | None:
         ours = hooks.connection(link, "postgres", lambda: (link._addr, link._params.database))
         sets = given[0] if name == "executemany" and given else [given]
-        return _statement(ours, place, query, sets, partial(_asyncpg_result, name), lambda: _is_open(link))
+        return noting_statement(ours, place, query, sets, partial(_asyncpg_result, name), lambda: _is_open(link))
 
     for name in ("execute", "executemany", "fetch", "fetchrow", "fetchval"):
         hooks.wrap(asyncpg.Connection, name, partial(begin, name))
@@ -74,13 +74,13 @@ def hook_aiosqlite(hooks: Hooks, aiosqlite: Any) -> None:
         name = getattr(function, "__name__", "")
         ours = hooks.connection(link, "sqlite", partial(_sqlite_file, link))
         if name in ("commit", "rollback"):
-            return _ending(ours, name == "commit")
+            return noting_end(ours, name == "commit")
         if name in _FETCHES:
             cursor = function.__self__
             return lambda rows, error: None if error else ours.fetched(place, cursor, _fetched(cursor, rows, name))
         if name in ("execute", "executemany", "_execute_fetchall", "_execute_insert") and given:
             sets = given[1] if name == "executemany" and len(given) > 1 else [given[1] if len(given) > 1 else ()]
-            return _statement(
+            return noting_statement(
                 ours, place, given[0], sets, _sqlite_result, lambda: link._connection and link.in_transaction
             )
         return None
@@ -136,7 +136,7 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
         is_many: bool, place: Place | None, /, cursor: Any, query: object = None, params: Any = (), **_: Any
     ) -> Finish | None:
         link = cursor.connection
-        return _statement(
+        return noting_statement(
             of(link),
             place,
             _composed(psycopg.sql, query),
@@ -168,7 +168,7 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
     hooks.wrap(psycopg.AsyncCursor, "executemany", partial(execute, True))
     for method in _FETCHES:
         hooks.wrap(psycopg.AsyncCursor, method, partial(fetch, method))
-    hooks.wrap(psycopg.AsyncConnection, "commit", lambda place, link: _ending(of(link), True))
-    hooks.wrap(psycopg.AsyncConnection, "rollback", lambda place, link: _ending(of(link), False))
+    hooks.wrap(psycopg.AsyncConnection, "commit", lambda place, link: noting_end(of(link), True))
+    hooks.wrap(psycopg.AsyncConnection, "rollback", lambda place, link: noting_end(of(link), False))
     hooks.wrap(psycopg.AsyncTransaction, "__aenter__", enter)
     hooks.wrap(psycopg.AsyncTransaction, "__aexit__", leave)

@@ -43,14 +43,14 @@ class Hooks:
     def known(self, owner: object) -> Connection | None:
         return self._connections.get(owner)
 
-    def wrap(self, owner: type, name: str, begin: Begin) -> None:
+    def wrap(self, owner: type, name: str, begin: Begin, needs_place: bool = True) -> None:
         """`begin` runs before the method, and what it returns runs after."""
         original = getattr(owner, name)
 
         def start(arguments: tuple[Any, ...], options: dict[str, Any]) -> tuple[Place | None, Finish | None]:
             try:
                 if not _is_below_sqlalchemy():
-                    place = self.ledger.places.here(sys._getframe(2))
+                    place = self.ledger.places.here(sys._getframe(2)) if needs_place else None
                     return place, begin(place, *arguments, **options)
             except Exception as error:
                 fault(error)

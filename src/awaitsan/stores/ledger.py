@@ -9,8 +9,10 @@ from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
 from awaitsan.stores.accesses import Interest, Read, Write
-from awaitsan.stores.judge import bears_on, find_race, state_of
+from awaitsan.stores.bearing import bears_on
+from awaitsan.stores.judge import find_race, state_of
 from awaitsan.stores.naming import named_after
+from awaitsan.stores.objects import follow_objects, looks_at
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
 from awaitsan.watching.contention import list_window
@@ -65,12 +67,14 @@ class Ledger:
         is_for_parent = is_for_parent and getattr(read.reached[-1][1].call, "actor", None) is parent
         for actor in (place.actor, parent) if parent is not None and is_for_parent else (place.actor,):
             account = self.account_of(actor)
-            if actor.assigned is None and selection.table.store is Store.SQL:
-                actor.assigned = {}
+            if selection.table.store is Store.SQL:
+                follow_objects(actor, selection)
             earlier = [item for item in account.reads.pop(selection.table, ()) if not read.repeats(item)]
             account.reads[selection.table] = self._thinned([*earlier, read])
             if len(account.reads) > account.most_tables:
                 self._weed(account)
+        if (job := self.watch.roster.running()).is_worker and job.parent is place.actor:
+            job.assigned, job.consulted = place.actor.assigned, place.actor.consulted
         for observer in self.watch.observers:
             observer.opened(place.as_first())
         return read
@@ -105,6 +109,7 @@ class Ledger:
         if reads:
             assigned = actor.assigned or {}
             write.assigned = {name: assigned[name] for name in mutation.values if name in assigned}
+            write.looks = looks_at(mutation, actor, self.watch.calls)
             write.added = accounts[-1].added.pop(mutation.table.name, None)
             self._note_windows(write)
         return write
@@ -146,7 +151,7 @@ class Ledger:
     def _enter(self, writes: list[Write], tick: int, is_known: bool) -> None:
         for write in writes:
             write.not_before, write.tick = (write.not_before, tick) if is_known else (tick, sys.maxsize)
-            write.reads, write.assigned, write.added = [], {}, None
+            write.reads, write.assigned, write.looks, write.added = [], {}, {}, None
             self._writes.setdefault(write.mutation.table, deque()).append(write)
             self._order.append(write.mutation.table)
             if self.on_write is not None:

@@ -53,9 +53,17 @@ class Place:
         if self._influences is None:
             point = self.source.point
             assert point is not None
-            has_arguments = bool(point.arguments or point.keywords)
-            self._influences = self._influences_of(point.given if has_arguments else point.receiver or 0)
+            self._influences = self._influences_of(point.given if self.has_arguments else point.receiver or 0)
         return self._influences
+
+    @property
+    def has_arguments(self) -> bool:
+        point = self.source.point
+        return point is not None and bool(point.arguments or point.keywords)
+
+    def influences_on(self, assignment: Access) -> Influences:
+        """For one that its task made, or a job that the task is still waiting for."""
+        return influences_on(assignment, self._outer if assignment.actor.is_current_job() else assignment.actor.waiter)
 
     def follow_result(self) -> None:
         """What is written is what this call, and each call that uses its result, is given: as with `open`."""
@@ -169,10 +177,6 @@ def _continued(job: Link | None, task: Link) -> Link:
             outer, task = task, Link(link.code, link.offset, link.frame, link.function)
             task.outer = outer
     return task
-
-
-def influences_of(assignment: Access) -> Influences:
-    return influences_on(assignment, assignment.actor.waiter)
 
 
 def words_in(function: Function, sources: Sources) -> set[str]:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from awaitsan.rules.case import UNKNOWN, Token
+from awaitsan.rules.stores import Change
 from awaitsan.stores.commands import Words, effects_of
 from awaitsan.stores.hooks import Finish, Hooks
 from awaitsan.stores.ledger import MOST_TABLES_HELD, Ledger
@@ -43,6 +44,8 @@ def _note(ledger: Ledger, place: Place, client: Any, replies: list[tuple[Words, 
                 continue
             if isinstance(effect, Selection):
                 reads.append(effect)
+                if writes and writes[-1].table == effect.table and writes[-1].change is Change.INSERT:
+                    writes[-1].is_counted_after = effect.is_only_a_test
             elif len(writes) < MOST_AT_ONCE or ledger.is_read(effect.table):  # a later read will see the new value
                 effect.is_conditional |= is_watching
                 effect.tells_who_was_first &= len(replies) == 1  # or another reply may be the one that is used

@@ -109,6 +109,7 @@ class Mutation:
     may_insert: bool = False  # an upsert
     refused_with: frozenset[str] = frozenset()  # the names of the error's classes
     tells_who_was_first: bool = False  # its reply says whether a member was new
+    is_counted_after: bool = False  # its pipeline goes on to ask how many members there are
     needs_it_there: bool = False  # it changes a member only if that is there
     unnamed: tuple[Token, ...] = ()  # the values of an INSERT that lists no columns
     is_partial: bool = False  # it also wrote rows or fields that are not noted

@@ -142,6 +142,8 @@ class Connection:
 
 
 def _is_unique_violation(error: BaseException) -> bool:
+    if type(error).__module__ == "django.db.utils" and error.__cause__ is not None:
+        error = error.__cause__
     code = (
         getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or getattr(error, "sqlite_errorname", None)
     )

@@ -82,7 +82,9 @@ def _tests(owner: exp.Expression, table: exp.Table, is_alone: bool) -> tuple[Tes
             if item.table == table.alias_or_name or (is_alone and not item.table)
         ]
         name = _TESTS.get(type(part), "")
-        if len(columns) == 1 and isinstance(part, exp.In) and part.this is columns[0] and part.expressions:
+        if len(columns) == 1 and (part.this if isinstance(part, exp.Not) else part) is columns[0]:  # a flag
+            found.append(Test(columns[0].name.lower(), "eq", part is columns[0]))
+        elif len(columns) == 1 and isinstance(part, exp.In) and part.this is columns[0] and part.expressions:
             found.append(Test(columns[0].name.lower(), "in", tuple(map(_term, part.expressions))))
         elif len(columns) == 1 and name == "eq" and part.this is columns[0] and isinstance(part.expression, exp.Any):
             found.append(Test(columns[0].name.lower(), "in", Choices(_term(part.expression.this))))

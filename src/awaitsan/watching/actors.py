@@ -174,6 +174,9 @@ class Roster:
     def _new_job(self, lane: Lane, parent: Actor, created: Link | None) -> Actor:
         job = self.new_outsider(False)
         self.adopt(job, parent, created)
+        job.begin_epoch(self.epoch)
+        if parent.epoch == self.epoch:  # it works on its task's rows
+            job.assigned, job.consulted = parent.assigned, parent.consulted
         self.retire(lane.actor if lane.actor.is_worker else lane.own)
         return job
 

@@ -102,6 +102,7 @@ class Actor:
     unprovoked: "list[Stamp] | None"  # opened since its last suspension, under `provoke`
     stores: object  # for `stores`
     assigned: "dict[object, Access] | None"  # once it has read a row: its latest write to each attribute name
+    consulted: "dict[str, dict[Site, Access]] | None"  # and its latest reads of those that are named like a column
 
     def __init__(self, number: int, name: str, thread: int) -> None:
         self.number, self.name, self.thread = number, name, thread
@@ -116,7 +117,7 @@ class Actor:
         self.epoch = epoch
         self.call = self.waiter = self.not_behind = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
-        self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = None
+        self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = self.consulted = None
         self.generators = self.waiter_step = self.most_carried = self.opaque_items = self.left_frame = 0
 
     def real_task(self) -> object:
@@ -278,6 +279,7 @@ class Access:
     key: object  # of an item; else None
     size: int  # of the container, beforehand
     owner: str  # the name of the class or module that has the attribute
+    address: int  # of that object, if it may stand for a row
     frame: int
     callers: Link | None
     call: Call | None
@@ -303,7 +305,7 @@ class Access:
         self.request = actor.request
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
         self.continues = None
-        self.size, self.start, self.frame, self.owner = -1, 0, 0, ""
+        self.size, self.start, self.address, self.frame, self.owner = -1, 0, 0, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = False
 

@@ -228,7 +228,7 @@ def note_write(
         watch.note_suspect(access)
     if actor.assigned is not None and not own.is_item:
         watch.calls.note_stack(access)
-        access.is_kept, actor.assigned[own.key] = True, access
+        access.is_kept, access.address, actor.assigned[own.key] = True, own.address, access
     if site.carries and actor.is_task:
         watch.holders.load(access, own)
     for observer in watch.observers:

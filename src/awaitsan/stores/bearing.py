@@ -1,0 +1,134 @@
+"""How a read of a store bears on one column of a later write."""
+
+from typing import NamedTuple
+
+from awaitsan.finding import Store
+from awaitsan.plan import TRUTH
+from awaitsan.rules.case import ABSENT, UNKNOWN, Op, agree, differ
+from awaitsan.stores.accesses import Read, Write
+from awaitsan.stores.conflicts import Conflict
+from awaitsan.stores.objects import Look
+from awaitsan.stores.places import Place, words_in
+from awaitsan.stores.rows import ALL, fixed_by, is_copy_of
+from awaitsan.watching.influence import Influences, influence_at
+from awaitsan.watching.records import Link
+
+
+class Bearing(NamedTuple):
+    derived: bool = False
+    governed: bool = False
+    holder: Link | None = None
+
+
+def bears_on(read: Read, write: Write) -> bool:
+    return any(any(bearing_of(read, write, column)[:2]) for column in ("", *write.mutation.values))
+
+
+def bearing_of(read: Read, write: Write, column: str) -> Bearing:
+    assignment, mutation = write.assigned.get(column), write.mutation
+    looks = [look for look in write.looks.get(column, ()) if look.access.tick > read.tick]
+    if assignment is not None and assignment.tick > read.tick:
+        return _through_the_object(read, write, column, looks)
+    if not column and write.added is not None:
+        if (found := _through(read, "", write.added.influences, None, [])).governed:
+            return found
+    found = _through(read, column, write.place.influences, write.place, looks)
+    if any(look.is_to_change_it() for look in looks):
+        return found._replace(derived=True)
+    if column in read.selection.columns and not write.place.has_arguments and _is_refreshed(read, write, column):
+        found = found._replace(derived=False)
+    rows = read.selection.rows or ()
+    value = mutation.values.get(column, UNKNOWN)
+    # As an ORM does that saves every column.
+    writes_back = len(mutation.values) > 2 and any(agree(value, row.get(column, UNKNOWN)) for row in rows)
+    if mutation.table.store is not Store.SQL:  # a document may travel through any number of objects
+        writes_back = any(is_copy_of(value, row.get(column, UNKNOWN)) for row in rows)
+    return found._replace(derived=found.derived or writes_back)
+
+
+def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]) -> Bearing:
+    """The one that was assigned to came from the store, by whatever way."""
+    assignment = write.assigned[column]
+    site, influences = assignment.site, write.place.influences_on(assignment)
+    found, data = _through(read, column, influences, None, looks), site.plan.data
+    for look in write.looks.get(column, ()):
+        is_of_another = look.access.address != assignment.address and not look.shows(read.selection, column)
+        if is_of_another and look.access.site.function is site.function:
+            data &= ~look.access.site.plan.bit  # as in `row.price = request.price`
+    is_from_itself = assignment.op is Op.UPDATE or column in words_in(site.function, data)
+    is_tested = any(look.access.address == assignment.address and look.governs(influences) for look in looks)
+    # A job's arguments cannot be told apart, so the object would pass for the value.
+    is_derived = found.derived and (not assignment.actor.is_worker or column in _words_used(influences))
+    return Bearing(is_derived or is_from_itself, found.governed or is_tested, found.holder)
+
+
+def _is_refreshed(read: Read, write: Write, column: str) -> bool:
+    """Whether a later query was made for nothing but its effect on the object that is saved."""
+    for later in write.reads:
+        source, link = later.reached[-1]
+        saving = influence_at(source, link.frame, write.place.influences)
+        if later.tick > read.tick and column in later.selection.columns and saving and source.point:
+            is_dropped = not (source.is_used or source.is_branched or source.is_returned)
+            if is_dropped and saving.data & (source.point.given | (source.point.receiver or 0)):
+                return True
+    return False
+
+
+def left_the_object_stale(read: Read, write: Write, conflict: Conflict) -> bool:
+    """An ORM gives an object that it has already, as it is. Even FOR UPDATE then leaves it with an earlier value."""
+    column, assignment = conflict.column, write.assigned.get(conflict.column)
+    earlier = [other.selection for other in write.reads if other.tick < read.tick]
+    return any(
+        look.access.address == assignment.address
+        and read.tick < look.access.tick < assignment.tick
+        and differ(look.access.before, conflict.seen)
+        and any(look.shows(selection, column) for selection in earlier)
+        for look in write.looks.get(column, ())
+        if assignment is not None
+    )
+
+
+def _through(read: Read, column: str, influences: Influences, place: Place | None, looks: list[Look]) -> Bearing:
+    derived = governed = False
+    holder = None
+    for source, link in read.reached + read.fetched:
+        influence = influence_at(source, link.frame, influences)
+        if influence is not None and (place is None or place.is_inside(link.call)):
+            derived |= bool(influence.data & source.bit)
+            governed |= bool(influence.guards & source.bit)
+            holder = holder or link
+    selection = read.selection
+    if selection.table.store is Store.FILE:
+        # With no contents, a cache that is filled twice would look like a race.
+        return Bearing(derived and not (governed and selection.is_only_a_test), False, holder)
+    if column and column == selection.peak and selection.is_only_a_test:
+        return Bearing(derived, False, holder)
+    if selection.is_all_members and selection.rows != [{ALL: ABSENT}]:
+        governed = governed and not _is_only_tested_for_truth(read, influences)
+    if selection.table.store is Store.SQL and column and selection.columns != (column,):
+        # A row is more than this column. Its id may only have named the row, and a test only asked if it is there.
+        columns = {*selection.columns, *(selection.rows[0] if selection.rows else ())}
+        used = _words_used(influences)
+        tested = {word for item in influences.values() for word in words_in(item.function, item.guards)}
+        derived &= column in used or (not used & columns and not columns.isdisjoint((column, ALL)))
+        tested |= {column for look in looks if look.governs(influences)}  # as in a method of the row's object
+        governed &= column in tested or column in fixed_by(selection.where)
+    is_empty_handed = selection.is_only_a_test and selection.table.store is Store.SQL
+    return Bearing(derived and not is_empty_handed, governed, holder)
+
+
+def _words_used(influences: Influences) -> set[str]:
+    return {word for item in influences.values() for word in words_in(item.function, item.data)}
+
+
+def _is_only_tested_for_truth(read: Read, influences: Influences) -> bool:
+    """As in `if session:`. To add to it, or to change a field, leaves that true."""
+    for source, link in read.reached:
+        planned, influence = source.function.plan, influence_at(source, link.frame, influences)
+        deciding = planned.branched | planned.returned if influence is None else influence.guards
+        for site in planned.sites:
+            deciding &= ~site.bit if site.flags & TRUTH else -1
+        uses = [point for point in planned.points if (point.given | (point.receiver or 0)) & source.bit]
+        if any(point.bit & deciding for point in uses) or (influence is not None and influence.passed & source.bit):
+            return False
+    return True

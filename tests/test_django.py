@@ -1,0 +1,84 @@
+"""Races through Django's ORM, which runs each query on a thread."""
+
+import pytest
+from servers import postgres_folder  # noqa: F401 - fixtures
+from storing import CHECK, LOST, TABLES, found
+
+SETUP = f"""
+import django
+from asgiref.sync import sync_to_async
+from django.conf import settings
+from django.db import IntegrityError, connection, models, transaction
+
+POSTGRES = dict(ENGINE="django.db.backends.postgresql", NAME="postgres", USER="test", HOST=os.environ["HOST"])
+SQLITE = dict(ENGINE="django.db.backends.sqlite3", NAME="test.db")
+settings.configure(DATABASES=dict(default=POSTGRES if os.environ["HOST"] else SQLITE))
+django.setup()
+
+class Item(models.Model):
+    stock, price, name = models.IntegerField(null=True), models.IntegerField(null=True), models.TextField(null=True)
+
+    class Meta:
+        app_label, db_table = "shop", "items"
+
+connect = contextlib.nullcontext
+
+@sync_to_async
+def prepare():
+    for statement in {TABLES}:
+        connection.cursor().execute(statement)
+
+@sync_to_async
+def sell(item, count, refreshes=False, fails=False):
+    with transaction.atomic():
+        if refreshes:
+            item.refresh_from_db()
+        item.stock -= count
+        item.save()
+        transaction.set_rollback(fails)
+
+@sync_to_async
+def set_stock(item, stock):
+    item.stock = stock
+    item.save()
+"""
+GET = "item = await Item.objects.aget(id=1); await both(); "
+ROW = "await Item.objects.filter(id=1{}).aupdate(stock={})"
+ADD = "if not await Item.objects.filter(id=3).aexists():;     await both();     "
+CASES = {
+    "read, change, save": (GET + "item.stock -= n; await item.asave()", (LOST, "items.stock")),
+    "computed by the database": (GET + ROW.format("", "models.F('stock') - n"), None),
+    "on the old value": (GET + ROW.format(", stock=item.stock", "item.stock - n"), None),
+    "all columns are saved": (
+        GET + "if n == 1:;     item.stock = 0; else:;     item.price = 0; await item.asave()",
+        LOST,
+    ),
+    "only its own is": (
+        GET + "name = ('stock', 'price')[n - 1]; setattr(item, name, 0); await item.asave(update_fields=[name])",
+        None,
+    ),
+    "on a thread": (GET + "await sell(item, n)", (LOST, "items.stock")),
+    "refreshed there": (GET + "await sell(item, n, refreshes=True)", None),
+    "rolled back there": (GET + "await sell(item, n, fails=True)", None),
+    "given an old value": (GET + "await set_stock(item, item.stock - n)", (LOST, "items.stock")),
+    "given a new one": (GET + "await set_stock(item, n)", None),
+    "a violation escapes": (ADD + "await Item.objects.acreate(id=3)", (CHECK, "items.id")),
+    "a violation is handled": (
+        ADD + "with contextlib.suppress(IntegrityError):;         await Item.objects.acreate(id=3)",
+        None,
+    ),
+    "get or create": ("await both(); await Item.objects.aget_or_create(id=3)", None),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "database"),
+    [(name, "sqlite") for name in CASES] + [(name, "postgres") for name in list(CASES)[:3] + list(CASES)[-3:]],
+)
+def test_its_orm(project, request, name, database):
+    body, expected = CASES[name]
+    findings = found(
+        project, SETUP, body, HOST=request.getfixturevalue("postgres_folder") if database == "postgres" else ""
+    )
+    # Either call may come second, and so decide which column is lost.
+    assert [finding[0] if expected == LOST else finding for finding in findings] == [expected] * bool(expected)

@@ -1,0 +1,52 @@
+"""A row's object is followed through its methods, its containers, copies of it and an ORM's identity map."""
+
+import pytest
+from storing import CHECK, LOST, ORM, found
+
+SETUP = (
+    ORM.replace("    name: Mapped[str | None]\n", "    name: Mapped[str | None]\n    MORE\n")
+    .replace(
+        "MORE", "tags = mapped_column(MutableDict.as_mutable(JSON))\n    def is_cheap(self): return self.price < 6"
+    )
+    .replace("name text)", "name text, tags text DEFAULT '{}')".replace("'", '"'))
+    .replace("INTO items VALUES", "INTO items (id, stock, price, name) VALUES")
+    .replace("class Base", "from sqlalchemy import JSON\nfrom sqlalchemy.ext.mutable import MutableDict\nclass Base")
+    + """
+from types import SimpleNamespace as Form
+
+async def load(db): return await db.get(Item, 1)
+
+# As a framework calls a dependency, and then a handler.
+exec("async def serve(db, dependency, handler): await handler(await dependency(db))")
+"""
+)
+GET = "item = await db.get(Item, 1); await both(); "
+AGAIN = "again = await db.scalar(select(Item).filter_by(id=1){}); again.stock -= n"
+COPY = "form = Form(stock=(await db.get(Item, 1)).stock - n); db.expunge_all(); await both(); "
+SERVED = "async def handler(item):;     if item.{} < 6:;         await both();         item.price = 6 + n; "
+CASES = {
+    "a method tests the column": (GET + "if item.is_cheap():;     item.price = 6 + n", (CHECK, "items.price")),
+    "a method tests another": (GET + "if item.is_cheap():;     item.stock = n", None),
+    "a method tests it again": (
+        GET + "if item.is_cheap():;     await db.refresh(item);     if item.is_cheap():;         item.price = 6 + n",
+        None,
+    ),
+    "another object is tested": (GET + "form = Form(price=5); if form.price < 6:;     item.price = 6 + n", None),
+    "a dependency gave it": (SERVED.format("price") + "await serve(db, load, handler)", (CHECK, "items.price")),
+    "and another column is tested": (SERVED.format("id") + "await serve(db, load, handler)", None),
+    "changed in place": (GET + "item.tags[str(n)] = 1", (LOST, "items.tags")),
+    "changed through a local": (GET + "tags = item.tags; tags.update({str(n): 1})", (LOST, "items.tags")),
+    "refreshed, and changed in place": (GET + "await db.refresh(item); item.tags[str(n)] = 1", None),
+    "looked into, and replaced": (GET + "item.tags.get('a'); item.tags = {'a': n}", None),
+    "set from a form": (GET + "form = Form(stock=n); item.stock = form.stock", None),
+    "set from an old copy": (COPY + "item = await db.get(Item, 1); item.stock = form.stock", (LOST, "items.stock")),
+    "queried again": (GET + AGAIN.format(""), (LOST, "items.stock")),
+    "queried afresh": (GET + AGAIN.format(".execution_options(populate_existing=True)"), None),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_with_sqlalchemy(project, name):
+    body, expected = CASES[name]
+    findings = found(project, SETUP, body + "; await db.commit()", URL="sqlite+aiosqlite:///test.db")
+    assert findings == [expected] * bool(expected)
