@@ -481,3 +481,13 @@ def test_a_callback_may_fail_on_what_a_property_gave_it(project, value, found):
         f"if self.items: self.items.pop(); asyncio.get_running_loop().call_soon(self.ping)\nelse: self.link = {value}"
     )
     assert kinds(project, True, handle, more) == found
+
+
+@pytest.mark.parametrize("failure", ["assert self.count", "{}['k']"])
+def test_the_error_of_a_shared_task_is_not_that_of_each_who_asks(project, failure):
+    more = f"async def compute(self): {failure}"
+    handle = "if self.items:\n    self.items.pop(); self.up = True; self.link = asyncio.create_task(self.compute())\n"
+    handle += "    await asyncio.sleep(0.05); self.link = asyncio.Future()\n"
+    handle += "elif self.up:\n    await asyncio.wait([self.link])\n"
+    handle += "    with contextlib.suppress(Exception): self.link.result()\n    self.link.result()"
+    assert kinds(project, True, handle, more) == []

@@ -160,6 +160,7 @@ ROOM = {
     "then_op": Op.APPEND,
     "other_op": Op.APPEND,
 }
+CHOSEN = {"first_is_truth_test": True, "first_seen": 0, "flow_derived": True}
 WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_of_then": True}
 COUNTED = {"first_extent": Extent.ITEM, "then_op": Op.SET, "then_is_cumulative": True, "other_adds": True}
 RESTARTED = {"flow_awaited": True, "then_op": Op.SET, "first_seen": OBJECT, "then_now": ANOTHER, "then_token": 3j}
@@ -283,6 +284,15 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"first_is_truth_test": True}, E.STILL_HOLDS),
         ({"first_is_test_for_zero": True}, E.STILL_HOLDS),
         ({"first_is_truth_test": True, "first_seen": 0}, None),
+        (CHOSEN, E.GIVES_BACK),
+        (CHOSEN | {"first_is_truth_test": False, "first_is_test_for_zero": True}, E.GIVES_BACK),
+        (CHOSEN | {"first_is_truth_test": False}, None),
+        (CHOSEN | {"first_extent": Extent.ITEM}, None),
+        (CHOSEN | {"then_op": Op.SET}, None),
+        ({"then_is_on_cancellation": True, "then_notes_a_failure": True}, E.GIVES_BACK),
+        ({"then_is_on_cancellation": True, "then_is_called_on_failure": True}, E.GIVES_BACK),
+        ({"then_is_on_cancellation": True}, None),
+        ({"then_notes_a_failure": True}, None),
         (FOR_A_KEY, E.OTHER_KEY),
         *((FOR_A_KEY | {fact: not value}, None) for fact, value in FOR_A_KEY.items()),
         ({"then_finds_the_same_size": True}, E.STILL_HOLDS),

@@ -250,3 +250,9 @@ def test_a_column_may_be_tested_as_a_flag(project, test, expected):
     body += f"if await (await db.execute('SELECT id FROM items WHERE {test} AND id = 1')).fetchone():;     "
     body += "await both();     await db.execute('UPDATE items SET price = 1 WHERE id = 1')"
     assert found(project, driver("aiosqlite"), body) == expected
+
+
+def test_a_connection_may_be_closed_before_its_answer_is_taken(project):
+    body = "async def stall():;     __import__('time').sleep(0.1); "
+    body += "await asyncio.gather(db.execute('SELECT 1'), db.close(), stall())"
+    assert found(project, driver("aiosqlite"), body) == []

@@ -168,6 +168,7 @@ class FunctionPlan(NamedTuple):
     threaded: Sources  # feed a write after a call, at which a thread can be interrupted
     returned: Sources
     only_choosing: Sources  # those of them that only decide which `return` runs
+    loosely_returned: Sources  # and those that a branch on the result is no branch on
     carried: Sources  # stored in an attribute or an item, for later
     branched: Sources
     polled: Sources  # in a loop's condition

@@ -51,6 +51,7 @@ class FunctionFacts:
     threaded: Sources = 0
     returned: Sources = 0
     only_choosing: Sources = 0
+    loosely_returned: Sources = 0
     carried: Sources = 0
     branched: Sources = 0
     polled: Sources = 0

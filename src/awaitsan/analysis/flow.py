@@ -21,7 +21,9 @@ def analyse(scope: Scope) -> FunctionFacts:
     for site in facts.sites.values() if flow.compared else ():
         site.flags |= plan.COMPARED if site.bit & flow.compared else 0
     facts.only_choosing = flow.whole_bits(flow.chosen) & ~flow.whole_bits(facts.returned)
-    facts.returned = flow.whole_bits(facts.returned | (flow.chosen if flow.returns_values else 0))
+    returned = facts.returned | (flow.chosen if flow.returns_values else 0)
+    facts.returned = flow.whole_bits(returned)
+    facts.loosely_returned = facts.returned & ~flow.whole_bits(flow.close(returned))
     if scope.can_suspend:
         flow.note_tested_counts()
         flow.note_gathered()

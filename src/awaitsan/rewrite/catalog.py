@@ -56,6 +56,7 @@ class Catalog:
             threaded=facts.threaded,
             returned=facts.returned,
             only_choosing=facts.only_choosing,
+            loosely_returned=facts.loosely_returned,
             carried=facts.carried,
             branched=facts.branched,
             polled=facts.polled,

@@ -130,6 +130,7 @@ class Then(NamedTuple):
     stores_shared_result: bool = False  # of a task or a future that others can await too
     notes_a_failure: bool = False  # it stands under an `except` that follows the check
     is_called_on_failure: bool = False  # or is called from there
+    is_on_cancellation: bool = False  # the error that is being handled is one
     saves_old_value: bool = False
     moves_old_value: bool = False  # into another container
     leaves_it_empty: bool = False
@@ -188,6 +189,7 @@ class Excuse(StrEnum):
     FRESH_READ = "the write also depends on a fresh read"
     OTHER_KEY = "the other write was to another key"
     LAST_WRITER_WINS = "the value owes nothing to the read"
+    GIVES_BACK = "it only gives back what it was given"
     CLAIMED = "it claimed the location"
     OWN_OBJECT = "it only checked the object that it had just stored"
     RESERVED = "it counted itself in before it waited"

@@ -36,6 +36,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.STILL_HOLDS
     if _has_counted_itself(case):
         return Excuse.RESERVED
+    if _gives_back(case):
+        return Excuse.GIVES_BACK
     if not flow.governed:
         if flow.queued and then.op is Op.SET and first.extent is Extent.ITEM and differ(first.seen, then.now):
             return None
@@ -91,6 +93,16 @@ def _has_counted_itself(case: Case) -> bool:
     if then.is_cumulative and (flow.reserved or has_drawn_a_number):
         return True
     return first.follows_own_update and then.counts_out
+
+
+def _gives_back(case: Case) -> bool:
+    """A permit that came as it was cancelled, or the item that a test for an empty pool chose for it."""
+    first, _, then, flow = case
+    if then.op not in CUMULATIVE:
+        return False
+    if then.is_on_cancellation and (then.notes_a_failure or then.is_called_on_failure):
+        return True
+    return flow.derived and first.extent is not Extent.ITEM and (first.is_truth_test or first.is_test_for_zero)
 
 
 def _takes_what_is_there(case: Case) -> bool:

@@ -1,5 +1,6 @@
 """asyncpg, aiosqlite and psycopg, where a program or another ORM uses them directly."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -80,12 +81,17 @@ def hook_aiosqlite(hooks: Hooks, aiosqlite: Any) -> None:
             return lambda rows, error: None if error else ours.fetched(place, cursor, _fetched(cursor, rows, name))
         if name in ("execute", "executemany", "_execute_fetchall", "_execute_insert") and given:
             sets = given[1] if name == "executemany" and len(given) > 1 else [given[1] if len(given) > 1 else ()]
-            return noting_statement(
-                ours, place, given[0], sets, _sqlite_result, lambda: link._connection and link.in_transaction
-            )
+            return noting_statement(ours, place, given[0], sets, _sqlite_result, partial(_may_be_in_transaction, link))
         return None
 
     hooks.wrap(aiosqlite.Connection, "_execute", begin)
+
+
+def _may_be_in_transaction(link: Any) -> bool:
+    try:
+        return bool(link._connection and link.in_transaction)
+    except sys.modules["sqlite3"].ProgrammingError:  # its thread has closed it since, perhaps after a commit
+        return True
 
 
 def _sqlite_file(link: Any) -> object:

@@ -1,5 +1,7 @@
 """Turns the records of three accesses into a case, which is all that the rules get to see."""
 
+import sys
+from types import NoneType
 from typing import NamedTuple
 
 from awaitsan import plan
@@ -132,6 +134,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         stores_shared_result=is_joined,
         notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
         is_called_on_failure=_is_called_on_failure(stamp, then),
+        is_on_cancellation=not issubclass(type(sys.exception()), (Exception, NoneType)),
         saves_old_value=bool(flags & plan.SAVED),
         moves_old_value=bool(flags & plan.MOVED),
         leaves_it_empty=then.op is Op.CLEAR or bool(flags & plan.EMPTIES),

@@ -179,7 +179,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             derived |= bool(influence.data & bit) and not stamp.is_dropped and not is_only_given
             if stamp.is_in_a_task:
                 continue
-            governed |= bool(influence.guards & bit)
+            governed |= bool(influence.guards & bit) and not stamp.is_distant
             is_idle |= bool(influence.guards & bit) and not influence.busy & bit
             if (planned.handed | planned.lent) & bit and not _went_only_to_be_changed(stamp, then, influence, bit):
                 handed |= bool(planned.handed & bit)

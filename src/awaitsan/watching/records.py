@@ -498,6 +498,7 @@ class Stamp:
     is_handed: bool  # after its store, the task gave the owner away
     is_bequeathed: bool  # its actor's heir has the same
     is_in_a_task: bool  # its holder has a task whose result it is, and may test that for other things
+    is_distant: bool  # its holder has only a reply that it went into
     was_joining: bool  # when another wrote, the task was waiting for what others can wait for too
     rechecked_at: int
     found_at: int  # when the task last tested that the key is still there
@@ -524,13 +525,14 @@ class Stamp:
         self.found_at = self.seen_at = 0
         self.is_open = self.is_stale = self.is_indexed = self.follows_own_update = self.is_in_a_task = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
-        self.was_joining = self.is_bequeathed = False
+        self.was_joining = self.is_bequeathed = self.is_distant = False
 
     def twin(self) -> "Stamp":
         """The same access, on no location yet."""
         twin = Stamp(self.site, self.actor, self.role, self.callers, self.tick)
         twin.source, twin.call, twin.frame, twin.hops = self.source, self.call, self.frame, self.hops
-        twin.step, twin.era, twin.is_in_a_task = self.step, self.era, self.is_in_a_task
+        twin.step, twin.era = self.step, self.era
+        twin.is_in_a_task, twin.is_distant = self.is_in_a_task, self.is_distant
         return twin
 
     def snapshot(self) -> "Stamp":

@@ -121,6 +121,7 @@ class Source:
     is_threaded: bool
     is_carried: bool
     is_returned: bool
+    is_loosely_returned: bool
     is_branched: bool
     is_polled: bool
     is_used: bool
@@ -138,6 +139,7 @@ class Source:
         self.is_threaded = bool(bit & planned.threaded)
         self.is_carried = bool(bit & planned.carried)
         self.is_returned = bool(bit & planned.returned)
+        self.is_loosely_returned = bool(bit & planned.loosely_returned)
         self.is_branched = bool(bit & planned.branched)
         self.is_polled = bool(bit & planned.polled)
         self.is_used = bool(bit & planned.used)

@@ -82,6 +82,14 @@ def _narrowed(place: Place, entry: TracebackType) -> Place:
     return place._replace(operands=point.bit | point.given | (point.receiver or 0), is_a_lookup=True)
 
 
+def _is_from_a_future(failure: Failure, place: Place, innermost: TracebackType) -> bool:
+    """A future raises its task's error for each that asks, and only the first gets the frames where it began."""
+    if failure is Failure.ASSERTION:
+        return innermost.tb_frame.f_code.co_code[innermost.tb_lasti] != _RAISE
+    asks = any(site.label == "result" and site.statement == place.statement for site in place.function.plan.sites)
+    return asks and failure is Failure.MISSING and not place.is_a_lookup
+
+
 def _holds(statement: Statement, position: tuple[int, int]) -> bool:
     first, last, start, end = statement
     return (first, start) <= position < (last, end or 0)
@@ -128,8 +136,11 @@ def describe_error(
     places = [place for entry in entries if (place := _place_of(entry))]
     if not places:
         return None
-    if type(error) in (KeyError, IndexError) and places[-1].frame is entries[-1].tb_frame:
-        places[-1] = _narrowed(places[-1], entries[-1])
+    if places[-1].frame is entries[-1].tb_frame:
+        if type(error) in (KeyError, IndexError):
+            places[-1] = _narrowed(places[-1], entries[-1])
+        if _is_from_a_future(failure, places[-1], entries[-1]):
+            return None
     # Unwatched code that the error has left may name it only in order to raise it.
     passed = [(entry.tb_frame, entry.tb_lineno) for entry in entries if function_in(entry.tb_frame.f_code)]
     frames = [*passed, *_frames_above(catcher, actor)]
