@@ -1,7 +1,6 @@
 """Probes on the items of dicts, lists, sets, deques, their subclasses, and other mappings."""
 
 from collections import defaultdict
-from types import BuiltinMethodType, MethodType
 from typing import Any
 
 from awaitsan.faults import fault
@@ -13,7 +12,16 @@ from awaitsan.watching.items import note_stamps_on
 from awaitsan.watching.keys import key_of, member_of
 from awaitsan.watching.native import class_with, is_unshared
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
-from awaitsan.watching.values import OPAQUE, base_of, is_immutable, peek_item, position, size_of, token_of
+from awaitsan.watching.values import (
+    OPAQUE,
+    base_of,
+    is_bound_method,
+    is_immutable,
+    peek_item,
+    position,
+    size_of,
+    token_of,
+)
 
 _READ, _USE, _SET, _UPDATE, _APPEND, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.APPEND, Op.REMOVE
 _factory_of = vars(defaultdict)["default_factory"].__get__
@@ -155,7 +163,7 @@ class ContainerProbe(Mutator):
     def call(self, method: Any, first: Any = MISSING, second: Any = MISSING) -> Any:
         """`container.method(first, second)`, just before the call."""
         try:
-            if self.is_on() and (type(method) is BuiltinMethodType or type(method) is MethodType):
+            if self.is_on() and is_bound_method(method):
                 self._call(method.__self__, first, second)
         except Exception as error:
             fault(error)

@@ -2,7 +2,7 @@
 
 import weakref
 from asyncio import Future, Task
-from types import BuiltinMethodType, MethodType
+from types import MethodType
 from typing import Any, final
 
 from awaitsan.backends.primitives import is_lock
@@ -18,7 +18,7 @@ from awaitsan.watching.layouts import namespace_of
 from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Call, Location, Stamp
 from awaitsan.watching.rounds import note_repetition, release_gathered
-from awaitsan.watching.values import takes_weak_references
+from awaitsan.watching.values import is_bound_method, takes_weak_references
 from awaitsan.watching.writes import note_write
 
 _ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
@@ -175,7 +175,7 @@ class StepProbe(Mutator):
 
     def settle_by(self, method: Any) -> Any:
         """Of a future, once its arguments are there."""
-        if type(method) is BuiltinMethodType or type(method) is MethodType:
+        if is_bound_method(method):
             self.settle(method.__self__)
         return method
 

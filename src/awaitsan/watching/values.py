@@ -1,7 +1,7 @@
 """Looks at the program's objects without running any of its code, and without keeping them alive."""
 
 from collections import deque
-from types import ModuleType
+from types import BuiltinMethodType, MethodType, ModuleType
 from typing import Any, Final
 
 from awaitsan.rules.case import ABSENT, UNKNOWN, Marker, Token
@@ -37,6 +37,12 @@ def token_again(value: object, earlier: Token) -> Token:
 def is_immutable(value: object) -> bool:
     """True for the commonest values that can be no container."""
     return is_plain_key(value) or type(value) is tuple
+
+
+def is_bound_method(candidate: object) -> bool:
+    """From 3.12, those of a future have a subclass of the usual built-in type."""
+    kind = type(candidate)
+    return kind is BuiltinMethodType or kind is MethodType or is_subclass(kind, BuiltinMethodType)
 
 
 def base_of(container: object) -> Any:
