@@ -382,7 +382,14 @@ def test_to_log_twice_repeats_no_work(project, owner, found):
     assert kinds(project, True, handle, more) == found
 
 
-@pytest.mark.parametrize(("other", "found"), [("mine", []), ("0", ["clobbered-write"])])
+@pytest.mark.parametrize(
+    ("other", "found"), [("mine", []), ("0", ["clobbered-write"]), ("self.items", ["clobbered-write"])]
+)
 def test_a_test_for_one_of_several_values_compares_with_each(project, other, found):
     handle = f"mine = self.link = object(); GAP\nif self.link in (None, {other}): pass"
     assert kinds(project, True, handle) == found
+
+
+def test_a_log_that_is_awaited_is_work(project):
+    more = "log = property(lambda self: self)\nasync def info(self): GAP"
+    assert kinds(project, True, "if not self.count: await self.log.info(); self.count = 1", more) == [CHECKED]

@@ -57,6 +57,8 @@ CASES = {
         GET + "name = ('stock', 'price')[n - 1]; setattr(item, name, 0); await item.asave(update_fields=[name])",
         None,
     ),
+    "only its key is used": (GET + "await Item.objects.aupdate_or_create(pk=item.pk, defaults={'stock': n})", None),
+    "set by unwatched code": (GET + "exec('item.stock = n'); await item.asave()", None),
     "on a thread": (GET + "await sell(item, n)", (LOST, "items.stock")),
     "refreshed there": (GET + "await sell(item, n, refreshes=True)", None),
     "rolled back there": (GET + "await sell(item, n, fails=True)", None),
@@ -67,7 +69,7 @@ CASES = {
         ADD + "with contextlib.suppress(IntegrityError):;         await Item.objects.acreate(id=3)",
         None,
     ),
-    "get or create": ("await both(); await Item.objects.aget_or_create(id=3)", None),
+    "get or create": (ADD + "await Item.objects.aget_or_create(id=3)", None),
 }
 
 
@@ -82,3 +84,42 @@ def test_its_orm(project, request, name, database):
     )
     # Either call may come second, and so decide which column is lost.
     assert [finding[0] if expected == LOST else finding for finding in findings] == [expected] * bool(expected)
+
+
+def test_a_violation_that_django_handles_is_no_finding(project):
+    # The mock stands for a first look that comes just before the other's insert.
+    body = "if not await Item.objects.filter(id=3).aexists():;     await both();     "
+    body += "with mock.patch.object(models.QuerySet, 'get', side_effect=[Item.DoesNotExist, None]):;         "
+    body += "await Item.objects.aget_or_create(id=3)"
+    assert found(project, SETUP + "from unittest import mock", body, HOST="") == []
+
+
+def test_its_warnings_and_a_tests_mocks_see_no_hook(project):
+    program = (
+        SETUP
+        + """
+import os, warnings
+from unittest import mock
+from django.db.backends.utils import CursorWrapper
+
+cursor, database = mock.MagicMock(), mock.MagicMock()
+CursorWrapper(cursor, database).execute("SELECT 1")
+CursorWrapper(cursor, connection).execute("SELECT 1")
+print(cursor.mock_calls, database.mock_calls)
+
+class Noisy(models.Value):
+    def as_sql(self, *arguments):
+        for depth in range(1, 12):
+            warnings.warn("old", stacklevel=depth)
+        return super().as_sql(*arguments)
+
+prepare.func()
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    Item.objects.annotate(noise=Noisy(1)).first()
+print([(os.path.basename(warning.filename), warning.lineno) for warning in caught][:8])
+"""
+    )
+    project.write("main.py", ("import contextlib, os" + program).encode())
+    plain, watched = project.python("main.py", HOST=""), project.awaitsan("run", "main.py", HOST="")
+    assert (watched.returncode, watched.stdout) == (0, plain.stdout) and "compiler.py" in plain.stdout, plain.stderr

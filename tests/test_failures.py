@@ -491,3 +491,9 @@ def test_the_error_of_a_shared_task_is_not_that_of_each_who_asks(project, failur
     handle += "elif self.up:\n    await asyncio.wait([self.link])\n"
     handle += "    with contextlib.suppress(Exception): self.link.result()\n    self.link.result()"
     assert kinds(project, True, handle, more) == []
+
+
+def test_a_result_may_be_the_key_that_is_gone(project):
+    handle = "if self.items: self.items.pop(); self.table.setdefault('k')\nelse: return self.table.pop('k')\n"
+    handle += "task = asyncio.create_task(asyncio.sleep(0, 'k')); await task; self.table.pop(task.result())"
+    assert kinds(project, True, handle) == [FAILED]

@@ -13,12 +13,14 @@ async def ask(self, link):
     await work()
     return []
 
-async def reply(self):
-    return await self.ask(self.count)
+def pick(self):
+    if self.count < 9: return Service()
 
-async def current(self):
-    await work()
-    return self.count
+async def reply(self):
+    return await self.ask(self.pick())
+
+async def verdict(self):
+    return await self.ask(self.count)
 """
 
 
@@ -34,6 +36,6 @@ def test_a_waiter_that_is_cancelled_gives_its_permit_back(project, error, found)
     assert kinds(project, True, handle) == found
 
 
-@pytest.mark.parametrize(("helper", "found"), [("reply", []), ("current", [CHECKED])])
-def test_a_test_of_a_reply_is_none_of_what_went_into_the_request(project, helper, found):
+@pytest.mark.parametrize(("helper", "found"), [("reply", []), ("verdict", [CHECKED])])
+def test_a_test_of_a_reply_is_none_of_what_chose_the_link(project, helper, found):
     assert kinds(project, True, f"if not await self.{helper}(): GAP; self.count += 1", MORE) == found

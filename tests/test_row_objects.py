@@ -24,6 +24,7 @@ GET = "item = await db.get(Item, 1); await both(); "
 AGAIN = "again = await db.scalar(select(Item).filter_by(id=1){}); again.stock -= n"
 COPY = "form = Form(stock=(await db.get(Item, 1)).stock - n); db.expunge_all(); await both(); "
 SERVED = "async def handler(item):;     if item.{} < 6:;         await both();         item.price = 6 + n; "
+STORE = "await db.execute(update(Item).filter_by(id=1).values(price={}))"
 CASES = {
     "a method tests the column": (GET + "if item.is_cheap():;     item.price = 6 + n", (CHECK, "items.price")),
     "a method tests another": (GET + "if item.is_cheap():;     item.stock = n", None),
@@ -38,6 +39,18 @@ CASES = {
     "changed through a local": (GET + "tags = item.tags; tags.update({str(n): 1})", (LOST, "items.tags")),
     "refreshed, and changed in place": (GET + "await db.refresh(item); item.tags[str(n)] = 1", None),
     "looked into, and replaced": (GET + "item.tags.get('a'); item.tags = {'a': n}", None),
+    "a form's list is stored": (
+        GET + "form = Form(tags={'a': n}); await db.execute(update(Item).filter_by(id=1).values(tags=form.tags))",
+        None,
+    ),
+    "a form's method tests its own field": (
+        GET + "form = Form(price=5); if item and Item.is_cheap(form):;     " + STORE.format("6 + n"),
+        None,
+    ),
+    "the column alone is read afresh": (
+        GET + "price = await db.scalar(select(Item.price).filter_by(id=1)); str(item.price); item.price = price + 1",
+        None,
+    ),
     "set from a form": (GET + "form = Form(stock=n); item.stock = form.stock", None),
     "set from an old copy": (COPY + "item = await db.get(Item, 1); item.stock = form.stock", (LOST, "items.stock")),
     "queried again": (GET + AGAIN.format(""), (LOST, "items.stock")),

@@ -5,6 +5,47 @@ from comparing import assert_same_output
 
 CASES = {}
 
+CASES["calls that span lines"] = """
+    import sys, traceback
+    from os import environ
+
+    def missing(table):
+        (environ
+            .pop("no such variable"))
+
+    def refused(table):
+        (table
+            .update(1, k=str()))
+
+    def long(table):
+        (table
+            .update(1, KEYWORDS))
+
+    def lines(table):
+        table.update(
+            a=str(),
+            b=str(),
+        )
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_name == "lines":
+            print(event, frame.f_lineno)
+            return trace
+
+    async def main():
+        for function in (missing, refused, long):
+            try:
+                function({})
+            except Exception as error:
+                place = traceback.extract_tb(error.__traceback__)[1]
+                print(place.lineno, place.colno)
+        sys.settrace(trace)
+        lines({})
+        sys.settrace(None)
+
+    asyncio.run(main())
+""".replace("KEYWORDS", ", ".join(f"k{n}=str()" for n in range(28)))
+
 CASES["traces"] = """
     import sys
 

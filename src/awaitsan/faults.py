@@ -9,6 +9,7 @@ from types import FrameType
 from typing import TextIO
 
 OWN_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
+DISGUISE = "<awaitsan, for importlib._bootstrap>"  # the file name of a wrapper that warnings must skip
 _MOST_TOLD = 20
 _status_of = partial(os.fstat)  # which a fake file system does not replace
 # The tests set this, so that a fault cannot pass as silence.

@@ -110,7 +110,7 @@ class CallFlow(PositionFlow):
             is_whole_statement = type(self.statement) is ast.Expr and self.statement.value is node
             self.note_reachable(self.facts.called, name, not (awaited or is_whole_statement))  # it may be a coroutine
         self._note_passed(node, given | self.guards)
-        self._note_work(node, owner, given)
+        self._note_work(node, owner, given, awaited)
         bit = self.source(node, "call")
         self.name_source(name, bit)
         if self.context & plan.IN_HANDLER:
@@ -150,12 +150,12 @@ class CallFlow(PositionFlow):
         is_dropped = type(self.statement) is ast.Expr and self.statement.value is registration
         return is_dropped and syntax.last_name(registration) in ("call_soon", "call_soon_threadsafe")
 
-    def _note_work(self, node: Call, owner: str, given: int) -> None:
+    def _note_work(self, node: Call, owner: str, given: int, awaited: bool) -> None:
         """The call may do anything with what it is given, and a thread can be interrupted in it."""
         name = syntax.last_name(node)
         if name in vocabulary.CONSUMERS and not owner:
             return
-        if name not in vocabulary.HARMLESS_TWICE and not _only_logs(node):
+        if name not in vocabulary.HARMLESS_TWICE and (awaited or not _only_logs(node)):
             # To add what a filter chose to the container that it looked in is the act itself, and no further work.
             looked_in = self.filters & self.facts.named.get(plan.state_name(owner), 0) if self.filters else 0
             self.facts.busy |= (self.guards | given & self.filters | self.pickers_of(node.args)) & ~looked_in

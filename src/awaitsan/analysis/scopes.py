@@ -26,6 +26,7 @@ _KEEPING_FIELDS: dict[type, str] = {
 @dataclass(slots=True)
 class ModuleNames:
     modules: set[str] = field(default_factory=set)  # bound by `import name`
+    imported: set[str] = field(default_factory=set)  # by any import at the top level
     functions: set[str] = field(default_factory=set)
     locators: set[str] = field(default_factory=set)  # those of them that may give a position or a next key
     assigned: set[str] = field(default_factory=set)  # attributes
@@ -120,6 +121,7 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
             _note_class_uses(parent, nodes)
         elif not class_name:
             _note_placeholders(names, nodes)
+            names.imported.update((item.asname or item.name).partition(".")[0] for item in nodes[ast.alias])
         names.assigned.update([node.attr for node in nodes[Attribute] if type(node.ctx) is not Load])
         for statement in nodes[ast.Import]:
             names.modules.update((item.asname or item.name).partition(".")[0] for item in statement.names)

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 from typing import Any
 
-from awaitsan.faults import OWN_FOLDER, fault, hide_own_frame
+from awaitsan.faults import DISGUISE, OWN_FOLDER, fault, hide_own_frame
 
 Patch = Callable[[Any], None]
 
@@ -56,8 +56,8 @@ class _ImportWatcher:
 
 
 def as_if_of_the_import_system(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A warning from a module's top level skips the import system's frames, and must skip this one too."""
-    function.__code__ = function.__code__.replace(co_filename="<awaitsan, for importlib._bootstrap>")
+    """A warning that names a caller skips the import system's frames, and must skip a wrapper's too."""
+    function.__code__ = function.__code__.replace(co_filename=DISGUISE)
     return function
 
 
@@ -97,7 +97,7 @@ def _apply(patch: Patch, module: ModuleType) -> None:
 def hide_own_origin(made: object) -> None:
     """In debug mode, a handle or a task notes the stack that made it, and shows the last entry."""
     if origin := getattr(made, "_source_traceback", None):
-        origin[:] = [entry for entry in origin if not entry.filename.startswith(OWN_FOLDER)]
+        origin[:] = [entry for entry in origin if not entry.filename.startswith((OWN_FOLDER, DISGUISE))]
 
 
 def without_own_origin(result: object) -> Any:

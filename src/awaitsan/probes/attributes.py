@@ -28,6 +28,7 @@ from awaitsan.watching.writes import note_doubtful, note_freed, note_write, over
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
 _IN_DICT, _PER_THREAD, _BEHIND_HOOKS = Layout.IN_DICT, Layout.PER_THREAD, Layout.BEHIND_HOOKS
+_BEHIND_DESCRIPTOR, _CACHED = Layout.BEHIND_DESCRIPTOR, Layout.CACHED
 
 
 @final
@@ -196,13 +197,14 @@ class AttributeProbe(Mutator):
         """The owner may stand for a row that the task has read, by whatever way it came here."""
         looks = None if actor.consulted is None or self.is_variable else actor.consulted.get(name)
         if looks is not None:
-            value = self._peek(owner, name)
-            if value is UNKNOWN:  # an ORM's descriptor keeps it there
+            value, layout = self._peek(owner, name), self._layout_of(owner, name)
+            if layout is _BEHIND_DESCRIPTOR:  # an ORM's keeps it there
                 value = dict.get(namespace_of(owner) or {}, name, UNKNOWN)
             look: Access = self.watch.access(self, actor, _READ, token_of(value), UNKNOWN)
-            look.address, look.size = address_of(owner), -1 if base_of(value) is None else 0
-            self.watch.calls.note_stack(look)
-            looks[self] = look
+            look.address = address_of(owner)
+            if self.may_precede_store:
+                self.watch.calls.note_stack(look)
+            looks[self] = look, layout is _BEHIND_DESCRIPTOR or layout is _CACHED, base_of(value) is not None
 
     def _read_on_classes(self, owner: object, name: str, actor: Actor) -> None:
         if self._peek(owner, name) is ABSENT:

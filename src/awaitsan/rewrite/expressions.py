@@ -20,6 +20,7 @@ from awaitsan.rewrite.catalog import Catalog, Slot
 from awaitsan.rewrite.nodes import READ, at, call, copied
 
 _LONGEST_PATH = 80  # as a report spells it
+_MOST_METHOD_ARGUMENTS = 29  # the compiler makes an ordinary call of one with more
 _NO_SITES: dict[Role, SiteFacts] = {}
 _LEAVES = frozenset({Name, Constant, ast.Lambda})  # a lambda is a function of its own
 _CLAUSES = frozenset({ast.keyword, ast.comprehension})
@@ -262,7 +263,7 @@ class ExpressionRewriter:
             return False
         slot = self.step(node)
         built.func = call(slot, "gather", node, built.func, at(node, ast.Tuple(_arguments_of(built), Load())))
-        taken = [call(slot, "operand", item) for item in given]
+        taken = [call(slot, "operand", node) for _ in given]
         count = len(node.args)
         built.args = [_in_place_of(item, new) for item, new in zip(node.args, taken[:count], strict=True)]
         built.keywords = [_with_value(item, new) for item, new in zip(node.keywords, taken[count:], strict=True)]
@@ -274,7 +275,9 @@ class ExpressionRewriter:
         callee = node.func
         if type(callee) is Attribute and callee.end_lineno not in (None, node.lineno):
             is_plain = all(item.arg for item in node.keywords) and ast.Starred not in map(type, node.args)
-            if is_plain and self.scope.calls_a_method(node):
+            is_imported = type(callee.value) is Name and callee.value.id in self.scope.module.imported
+            is_short = len(node.args) + len(node.keywords) + bool(node.keywords) <= _MOST_METHOD_ARGUMENTS
+            if is_plain and is_short and not is_imported:
                 built.lineno = callee.end_lineno or node.lineno
                 built.col_offset = max((callee.end_col_offset or 0) - len(callee.attr), 0)
 

@@ -12,7 +12,7 @@ from awaitsan import system
 from awaitsan.backends import tasks
 from awaitsan.backends.positions import line_at
 from awaitsan.backends.requests import Request
-from awaitsan.faults import OWN_FOLDER, tell
+from awaitsan.faults import DISGUISE, OWN_FOLDER, tell
 from awaitsan.finding import Evidence, Finding, Frame, Kind, Store, Suspension, Task
 from awaitsan.report.text import printable
 from awaitsan.rules.case import Extent, Op, Role, Token
@@ -143,7 +143,7 @@ class FindingBuilder:
             file = link.code.co_filename
             if link.code.co_qualname == "unrolled_run" or (file.startswith(OWN_FOLDER) and file.endswith("launch.py")):
                 break
-            if not file.startswith(OWN_FOLDER):
+            if not file.startswith((OWN_FOLDER, DISGUISE)):
                 name = link.code.co_qualname
                 if link.function is not None and is_comprehension(link.code):
                     name = link.function.plan.qualname

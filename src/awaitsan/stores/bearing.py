@@ -35,12 +35,11 @@ def bearing_of(read: Read, write: Write, column: str) -> Bearing:
     found = _through(read, column, write.place.influences, write.place, looks)
     if any(look.is_to_change_it() for look in looks):
         return found._replace(derived=True)
-    if column in read.selection.columns and not write.place.has_arguments and _is_refreshed(read, write, column):
-        found = found._replace(derived=False)
     rows = read.selection.rows or ()
     value = mutation.values.get(column, UNKNOWN)
     # As an ORM does that saves every column.
-    writes_back = len(mutation.values) > 2 and any(agree(value, row.get(column, UNKNOWN)) for row in rows)
+    is_whole_row = len(mutation.values) > (1 if read.selection.gives_objects else 2)
+    writes_back = is_whole_row and any(agree(value, row.get(column, UNKNOWN)) for row in rows)
     if mutation.table.store is not Store.SQL:  # a document may travel through any number of objects
         writes_back = any(is_copy_of(value, row.get(column, UNKNOWN)) for row in rows)
     return found._replace(derived=found.derived or writes_back)
@@ -62,18 +61,6 @@ def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]
     return Bearing(is_derived or is_from_itself, found.governed or is_tested, found.holder)
 
 
-def _is_refreshed(read: Read, write: Write, column: str) -> bool:
-    """Whether a later query was made for nothing but its effect on the object that is saved."""
-    for later in write.reads:
-        source, link = later.reached[-1]
-        saving = influence_at(source, link.frame, write.place.influences)
-        if later.tick > read.tick and column in later.selection.columns and saving and source.point:
-            is_dropped = not (source.is_used or source.is_branched or source.is_returned)
-            if is_dropped and saving.data & (source.point.given | (source.point.receiver or 0)):
-                return True
-    return False
-
-
 def left_the_object_stale(read: Read, write: Write, conflict: Conflict) -> bool:
     """An ORM gives an object that it has already, as it is. Even FOR UPDATE then leaves it with an earlier value."""
     column, assignment = conflict.column, write.assigned.get(conflict.column)
@@ -81,6 +68,7 @@ def left_the_object_stale(read: Read, write: Write, conflict: Conflict) -> bool:
     return any(
         look.access.address == assignment.address
         and read.tick < look.access.tick < assignment.tick
+        and look.is_behind(assignment, write.place.influences_on(assignment))
         and differ(look.access.before, conflict.seen)
         and any(look.shows(selection, column) for selection in earlier)
         for look in write.looks.get(column, ())
@@ -110,8 +98,11 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
         columns = {*selection.columns, *(selection.rows[0] if selection.rows else ())}
         used = _words_used(influences)
         tested = {word for item in influences.values() for word in words_in(item.function, item.guards)}
-        derived &= column in used or (not used & columns and not columns.isdisjoint((column, ALL)))
-        tested |= {column for look in looks if look.governs(influences)}  # as in a method of the row's object
+        may_go_unnamed = not used & columns and not selection.gives_objects
+        derived &= column in used or (may_go_unnamed and not columns.isdisjoint((column, ALL)))
+        tested |= {
+            column for look in looks if look.is_mapped and look.governs(influences)
+        }  # as in a method of the row's object
         governed &= column in tested or column in fixed_by(selection.where)
     is_empty_handed = selection.is_only_a_test and selection.table.store is Store.SQL
     return Bearing(derived and not is_empty_handed, governed, holder)

@@ -3,7 +3,9 @@
 Its public `execute_wrappers` would show in the program's own list of them, and sees neither rows nor commits.
 """
 
+import sys
 from functools import partial
+from traceback import walk_stack
 from typing import Any
 
 from awaitsan.stores.drivers import noting_end, noting_statement
@@ -15,43 +17,63 @@ from awaitsan.stores.sql import Connection
 _DIALECTS = {"postgresql": "postgres", "sqlite": "sqlite", "mysql": "mysql"}
 
 
-def _of(hooks: Hooks, database: Any) -> Connection:
-    settings = database.settings_dict
-    return hooks.connection(
-        database,
-        _DIALECTS.get(database.vendor, ""),
-        lambda: (settings["HOST"], settings["PORT"], str(settings["NAME"])),
-    )
+def _of(hooks: Hooks, database: Any) -> Connection | None:
+    """None for a test's mock."""
+    settings = getattr(database, "settings_dict", None)
+    if type(settings) is not dict:
+        return None
+    server = settings.get("HOST"), settings.get("PORT"), str(settings.get("NAME"))
+    ours = hooks.connection(database, _DIALECTS.get(database.vendor, ""), lambda: server)
+    ours.gives_objects = True
+    return ours
 
 
 def hook_cursor(hooks: Hooks, utils: Any) -> None:
     def begin(is_many: bool, place: Place | None, /, wrapper: Any, sql: object, given: Any, *_: Any) -> Finish | None:
         database, cursor = wrapper.db, wrapper.cursor
-        return noting_statement(
-            _of(hooks, database),
+        if (ours := _of(hooks, database)) is None:
+            return None
+        finish = noting_statement(
+            ours,
             place,
             sql,
             given if is_many else [given],
-            lambda _: Result(changed=-1 if cursor.description else cursor.rowcount, cursor=database),
+            lambda _: Result(changed=_count_of(cursor), cursor=database),
             lambda: database.in_atomic_block or not database.autocommit,
         )
+        return finish and (lambda result, error: None if error and _handles_a_violation() else finish(result, error))
 
     hooks.wrap(utils.CursorWrapper, "_execute", partial(begin, False))
     hooks.wrap(utils.CursorWrapper, "_executemany", partial(begin, True))
 
 
+def _count_of(cursor: object) -> int:
+    """SQLite counts the rows of a `RETURNING` only once they are fetched."""
+    count = getattr(cursor, "rowcount", None)
+    return count if type(count) is int and getattr(cursor, "description", None) is None else -1
+
+
+def _handles_a_violation() -> bool:
+    """Whether Django itself does, on this stack, as in `get_or_create`."""
+    return any(
+        "IntegrityError" in frame.f_code.co_names and frame.f_globals.get("__package__") == "django.db.models"
+        for frame, _ in walk_stack(sys._getframe())
+    )
+
+
 def hook_transactions(hooks: Hooks, base: Any) -> None:
-    def begin(commits: bool, place: Place | None, /, database: Any) -> Finish:
-        return noting_end(_of(hooks, database), commits)
+    def begin(commits: bool, place: Place | None, /, database: Any) -> Finish | None:
+        return None if (ours := _of(hooks, database)) is None else noting_end(ours, commits)
 
     for name in ("_commit", "_rollback", "_close"):
         hooks.wrap(base.BaseDatabaseWrapper, name, partial(begin, name == "_commit"), needs_place=False)
 
 
 def hook_results(hooks: Hooks, compilers: Any) -> None:
-    def begin(place: Place | None, /, compiler: Any, *_: Any, **__: Any) -> Finish:
+    def begin(place: Place | None, /, compiler: Any, *_: Any, **__: Any) -> Finish | None:
         database = compiler.connection
-        ours = _of(hooks, database)
+        if (ours := _of(hooks, database)) is None:
+            return None
         ours.fetched(None, database, Result())  # a query that can match nothing sends no statement
         return lambda result, error: ours.fetched(None, database, Result(None if error else _rows_in(result)))
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from inspect import iscoroutinefunction
 from typing import Any, Protocol
 
+from awaitsan.backends.patching import as_if_of_the_import_system
 from awaitsan.faults import fault, hide_own_frame
 from awaitsan.stores.identities import ByIdentity
 from awaitsan.stores.ledger import Ledger
@@ -88,7 +89,8 @@ class Hooks:
             end(finish, result, None)
             return result
 
-        setattr(owner, name, functools.wraps(original)(coroutine if iscoroutinefunction(original) else function))
+        wrapper = as_if_of_the_import_system(coroutine if iscoroutinefunction(original) else function)
+        setattr(owner, name, functools.wraps(original)(wrapper))
 
 
 def _is_below_sqlalchemy() -> bool:

@@ -85,7 +85,7 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
 
 
 def _is_put_to_use(source: Source) -> bool:
-    return source.is_used or (source.is_returned and not source.bit & source.function.plan.only_choosing)
+    return source.is_used or (source.is_returned and not source.only_chooses)
 
 
 def _race(kind: Kind, case: StoreCase, read: Read, write: Write, other: Write, conflict: Conflict) -> Race:

@@ -21,11 +21,18 @@ class Look(NamedTuple):
     """One such read."""
 
     access: Access
+    is_mapped: bool  # its class has a descriptor there, as a model has and a request's body has not
+    is_a_container: bool
     reached: dict[Source, int]  # by being returned, each with its frame
 
     def governs(self, influences: Influences) -> bool:
         found = ((source, influence_at(source, frame, influences)) for source, frame in self.reached.items())
         return any(influence is not None and influence.guards & source.bit for source, influence in found)
+
+    def is_behind(self, assignment: Access, influences: Influences) -> bool:
+        site, store = self.access.site, assignment.site
+        feeds_it = site is store or (site.function is store.function and site.plan.bit & store.plan.data != 0)
+        return feeds_it or self.governs(influences)
 
     def shows(self, selection: Selection, column: str) -> bool:
         """Whether it found a value that this query had given."""
@@ -34,9 +41,10 @@ class Look(NamedTuple):
     def is_to_change_it(self) -> bool:
         """Whether it got a container, as from a JSON column, that its function changes in place."""
         planned, bit = self.access.site.function.plan, self.access.site.plan.bit
-        changes = {site.statement for site in planned.sites if site.label in MUTATORS or not (site.label or site.bit)}
+        on_containers = (site for site in planned.sites if site.text and not site.bit)
+        changes = {site.statement for site in on_containers if site.label in MUTATORS or not site.label}
         on_it = {point.statement for point in planned.points if (point.receiver or 0) & bit}
-        return self.access.size >= 0 and not changes.isdisjoint(on_it)
+        return self.is_mapped and self.is_a_container and not changes.isdisjoint(on_it)
 
 
 def follow_objects(actor: Actor, selection: Selection) -> None:
@@ -50,7 +58,7 @@ def follow_objects(actor: Actor, selection: Selection) -> None:
 def looks_at(mutation: Mutation, actor: Actor, calls: Calls) -> dict[str, list[Look]]:
     consulted = actor.consulted or {}
     return {
-        column: [Look(access, calls.reached_by(access)) for access in list(consulted[column].values())]
+        column: [Look(*seen, calls.reached_by(seen[0])) for seen in list(consulted[column].values())]
         for column in mutation.values
         if consulted.get(column)
     }

@@ -53,13 +53,9 @@ class Place:
         if self._influences is None:
             point = self.source.point
             assert point is not None
-            self._influences = self._influences_of(point.given if self.has_arguments else point.receiver or 0)
+            has_arguments = bool(point.arguments or point.keywords)
+            self._influences = self._influences_of(point.given if has_arguments else point.receiver or 0)
         return self._influences
-
-    @property
-    def has_arguments(self) -> bool:
-        point = self.source.point
-        return point is not None and bool(point.arguments or point.keywords)
 
     def influences_on(self, assignment: Access) -> Influences:
         """For one that its task made, or a job that the task is still waiting for."""

@@ -28,6 +28,7 @@ class Connection:
         self._savepoints: list[int] = []
         self._answered = 0  # the tick of its latest answer
         self.users = Users(ledger)
+        self.gives_objects = False
         self._committing: tuple[list[Write], list[tuple[Race, Write]]] = [], []
         self._unfetched: ByIdentity[list[tuple[ReadShape, Read]]] = ByIdentity()  # by their cursor
 
@@ -56,6 +57,7 @@ class Connection:
             return
         for read in shape.reads:
             selection = read.filled(Table(Store.SQL, self._server, read.table), parameter_sets[0], result)
+            selection.gives_objects = self.gives_objects
             reads.append((read, self._ledger.read(place, selection)))
         if result.changed != 0:
             self._writes += self._writes_of(place, shape, parameter_sets, result.changed > 0)

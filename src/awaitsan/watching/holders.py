@@ -85,7 +85,7 @@ class Holders:
                 actor = actor.parent
             if receiver is None or receiver.source is None:
                 return False
-            stamp.is_distant = stamp.is_distant or source.is_loosely_returned
+            stamp.is_distant = stamp.is_distant or (source.is_loosely_returned and stamp.site.source.only_chooses)
             source, link, hops = receiver.source, receiver.outer, hops + 1
             if _keeps(source, actor):
                 break

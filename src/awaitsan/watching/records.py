@@ -102,7 +102,8 @@ class Actor:
     unprovoked: "list[Stamp] | None"  # opened since its last suspension, under `provoke`
     stores: object  # for `stores`
     assigned: "dict[object, Access] | None"  # once it has read a row: its latest write to each attribute name
-    consulted: "dict[str, dict[Site, Access]] | None"  # and its latest reads of those that are named like a column
+    # And its latest reads of those that are named like a column, as `stores.objects.Look` begins.
+    consulted: "dict[str, dict[Site, tuple[Access, bool, bool]]] | None"
 
     def __init__(self, number: int, name: str, thread: int) -> None:
         self.number, self.name, self.thread = number, name, thread
@@ -498,7 +499,7 @@ class Stamp:
     is_handed: bool  # after its store, the task gave the owner away
     is_bequeathed: bool  # its actor's heir has the same
     is_in_a_task: bool  # its holder has a task whose result it is, and may test that for other things
-    is_distant: bool  # its holder has only a reply that it went into
+    is_distant: bool  # it only chose an item, and its holder has only a reply that the item went into
     was_joining: bool  # when another wrote, the task was waiting for what others can wait for too
     rechecked_at: int
     found_at: int  # when the task last tested that the key is still there

@@ -122,6 +122,7 @@ class Source:
     is_carried: bool
     is_returned: bool
     is_loosely_returned: bool
+    only_chooses: bool
     is_branched: bool
     is_polled: bool
     is_used: bool
@@ -140,6 +141,7 @@ class Source:
         self.is_carried = bool(bit & planned.carried)
         self.is_returned = bool(bit & planned.returned)
         self.is_loosely_returned = bool(bit & planned.loosely_returned)
+        self.only_chooses = bool(bit & planned.only_choosing)
         self.is_branched = bool(bit & planned.branched)
         self.is_polled = bool(bit & planned.polled)
         self.is_used = bool(bit & planned.used)

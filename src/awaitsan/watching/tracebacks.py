@@ -87,7 +87,9 @@ def _is_from_a_future(failure: Failure, place: Place, innermost: TracebackType) 
     if failure is Failure.ASSERTION:
         return innermost.tb_frame.f_code.co_code[innermost.tb_lasti] != _RAISE
     asks = any(site.label == "result" and site.statement == place.statement for site in place.function.plan.sites)
-    return asks and failure is Failure.MISSING and not place.is_a_lookup
+    source = place.function.source_at(innermost.tb_frame.f_code, innermost.tb_lasti)
+    is_given_nothing = source is not None and source.point is not None and not source.point.arguments
+    return asks and is_given_nothing and failure is Failure.MISSING
 
 
 def _holds(statement: Statement, position: tuple[int, int]) -> bool:
