@@ -174,3 +174,17 @@ def test_a_parent_may_read_what_the_last_of_its_children_stored(project, is_racy
     handle = "await asyncio.gather(self.beat(object()), self.beat(object())); print(self.count)"
     handle = handle if is_racy else f"if self.items: self.items.pop(); {handle}"
     assert kinds(project, True, handle, more) == ["clobbered-write"] * is_racy
+
+
+def test_a_task_is_shown_where_it_waits_though_the_call_that_stored_has_ended(project):
+    more = """
+    class Timer(contextlib.AsyncContextDecorator):
+        async def __aenter__(self): self.start = object()
+        async def __aexit__(self, *error): str(self.start)
+
+    @Timer()
+    async def timed(self): await asyncio.sleep(0)
+    """
+    handle = "await asyncio.create_task(self.timed())"
+    assert kinds(project, True, handle, more) == [CLOBBERED]
+    assert "await" in project.findings()[0]["suspended"]["source"]

@@ -44,9 +44,8 @@ class ComparisonFlow(ExpressionFlow):
 
     def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:
         key = self.value(left)
-        if syntax.is_sequence(right) and any(
-            type(item) is Name and _may_be_kept(item) for item in right.elts
-        ):  # as `==` with each
+        choices = right.elts if syntax.is_sequence(right) else []
+        if any(type(item) is Name and _may_be_kept(item) for item in choices):  # as `==` with each
             self.compared |= self.close(key)
         container = self.searched = self.facts.searched[node] = self._searched_in(right)
         base = self.value(right, plan.DEREFERENCED)

@@ -100,10 +100,8 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
         tested = {word for item in influences.values() for word in words_in(item.function, item.guards)}
         may_go_unnamed = not used & columns and not selection.gives_objects
         derived &= column in used or (may_go_unnamed and not columns.isdisjoint((column, ALL)))
-        tested |= {
-            column for look in looks if look.is_mapped and look.governs(influences)
-        }  # as in a method of the row's object
-        governed &= column in tested or column in fixed_by(selection.where)
+        is_tested_by_its_object = any(look.is_mapped and look.governs(influences) for look in looks)
+        governed &= column in tested or is_tested_by_its_object or column in fixed_by(selection.where)
     is_empty_handed = selection.is_only_a_test and selection.table.store is Store.SQL
     return Bearing(derived and not is_empty_handed, governed, holder)
 

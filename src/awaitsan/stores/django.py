@@ -83,5 +83,5 @@ def hook_results(hooks: Hooks, compilers: Any) -> None:
 def _rows_in(result: object) -> list[Any] | None:
     """One row, none, or a list of chunks. Anything else is still to be fetched."""
     if type(result) is list:
-        return [row for chunk in result[:1] for row in chunk] if len(result) < 2 else None
+        return None if len(result) > 1 else result[0] if result else []
     return [result] if type(result) is tuple else [] if result is None else None
