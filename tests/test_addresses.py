@@ -216,3 +216,34 @@ asyncio.run(pair(add_too, [rows, rows]))
 def test_what_was_at_an_address_hides_no_prediction_about_its_successor(project, index, expected):
     project.watch(PREDICTED_TWICE.format(index=index), "--predict")
     assert [finding["then"]["function"] for finding in project.findings()] == expected
+
+
+PARSED = """
+import asyncio
+
+saved, free = {"a": 10, "b": 20}, [{}]
+# Unwatched, and as sure to give one address again as an allocator is likely to.
+exec("def parse(user): dict.update(free[0], n=saved[user]); return free.pop()")
+
+async def count(user, turns):
+    data = parse(user)
+    old = data["n"]
+    free.append(data)
+    del data
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    data = parse(user)
+    data["n"] = saved[user] = old + 1
+    free.append(data)
+
+async def main():
+    await asyncio.gather(count("a", 2), count(SECOND, 1))
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(("second", "is_racy"), [("b", False), ("a", True)])
+def test_documents_that_are_parsed_at_one_address_are_told_apart_by_their_values(project, second, is_racy):
+    project.watch(PARSED.replace("SECOND", repr(second)))
+    assert [finding["kind"] for finding in project.findings()] == ["lost-update"] * is_racy

@@ -525,6 +525,7 @@ TAKEN = {"mine": Change.DELETE, "handed": True, "other": Change.INSERT}
         (TAKEN | {"other": Change.COMPUTE}, Kind.LOST_UPDATE),
         (TAKEN | {"other": Change.SET}, E.LAST_WRITER_WINS),
         (TAKEN | {"handed": False}, E.LAST_WRITER_WINS),
+        ({"derived": True, "is_locked": True}, E.LOCKED),
         (ZEROED, Kind.LOST_UPDATE),
         (ZEROED | {"handed": False}, E.LAST_WRITER_WINS),
         (ZEROED | {"resets_a_count": False}, E.LAST_WRITER_WINS),

@@ -256,3 +256,21 @@ def test_a_connection_may_be_closed_before_its_answer_is_taken(project):
     body = "async def stall():;     __import__('time').sleep(0.1); "
     body += "await asyncio.gather(db.execute('SELECT 1'), db.close(), stall())"
     assert found(project, driver("aiosqlite"), body) == []
+
+
+LATE_COMMIT = """
+async def commit_late(db):
+    '''The answer to the commit is taken only after that to the write which was waiting for the lock.'''
+    db._transport.pause_reading()
+    asyncio.get_running_loop().call_later(0.3, db._transport.resume_reading)
+    await db.execute("COMMIT")
+"""
+
+
+@pytest.mark.parametrize(("lock", "expected"), [("FOR UPDATE", []), ("", [(LOST, "items.stock")])])
+def test_a_write_that_waited_for_a_row_lock_may_be_answered_first(project, postgres_folder, lock, expected):  # noqa: F811
+    body = "if n == 2:;     await together.wait();     return await db.execute('UPDATE items SET stock = stock + 1'); "
+    body += f"await db.execute('BEGIN'); v = await db.fetchval('SELECT stock FROM items WHERE id = 1 {lock}'); "
+    body += "await together.wait(); await asyncio.sleep(0.2); "
+    body += "await db.execute('UPDATE items SET stock = $1 WHERE id = 1', v - 1); await commit_late(db)"
+    assert found(project, driver("asyncpg") + LATE_COMMIT, body, HOST=postgres_folder) == expected

@@ -34,7 +34,7 @@ class Births:
             if self.roster.is_on and is_unshared(value):
                 known: Owner | None = self.locations.known_by_address(value)
                 if known is not None and known.returned_in != self.roster.running().step:
-                    self.locations.note_likely_birth(known)
+                    self.locations.note_likely_birth(known, self.roster.tick)
         except Exception as error:
             fault(error)
         return value

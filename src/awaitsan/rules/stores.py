@@ -24,6 +24,7 @@ class StoreCase(NamedTuple):
     handed: bool = False  # what was read went to awaited work
     resets_a_count: bool = False  # to zero, and the read was of nothing else
     is_conditional: bool = False  # the store would have refused it after such a change
+    is_locked: bool = False  # since the read. So the other write came later, though its answer was taken first
     is_unchanged: bool = False  # the other write left it as it was read
     was_missing: bool = False
     is_same_value: bool = False  # both wrote it
@@ -39,6 +40,8 @@ def verdict(case: StoreCase) -> Kind | Excuse:
         return Excuse.UNCHANGED
     if case.is_conditional:
         return Excuse.CONDITIONAL
+    if case.is_locked:
+        return Excuse.LOCKED
     if case.mine is Change.COMPUTE:
         return Excuse.SERVER_COMPUTES
     if case.mine is Change.DELETE:

@@ -98,6 +98,7 @@ class ReadShape(NamedTuple):
     positions: Mapping[str, int]  # of its columns in the result; none for a count and its like
     peak: str = ""
     highest_at: int | None = None  # where in the result the aggregate of that stands, unless something is added to it
+    locks: bool = False  # FOR UPDATE
 
     def filled(self, table: Table, given: Any, result: Result) -> Selection:
         selection = Selection(table, _conditions(self.tests, given), tuple(self.positions), peak=self.peak)

@@ -17,6 +17,7 @@ from awaitsan.watching.race import Race
 
 _OPENING = re.compile(r"\s*(?:(?:/\*.*?\*/|--[^\n]*\n|\()\s*)*(\w+)(?:\s+(TO)\b)?", re.DOTALL | re.IGNORECASE)
 _PARSED = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "WITH"})
+_MOST_LOCKS = 256
 _LONGEST_PARSED = 50_000
 _ERRORS_ABOVE = frozenset({"IntegrityError", "DBAPIError", "SQLAlchemyError"})
 
@@ -26,6 +27,7 @@ class Connection:
         self._ledger, self._server, self._dialect = ledger, (dialect, server), dialect
         self._writes: list[Write] = []
         self._savepoints: list[int] = []
+        self._locked: list[Selection] = []
         self._answered = 0  # the tick of its latest answer
         self.users = Users(ledger)
         self.gives_objects = False
@@ -58,6 +60,10 @@ class Connection:
         for read in shape.reads:
             selection = read.filled(Table(Store.SQL, self._server, read.table), parameter_sets[0], result)
             selection.gives_objects = self.gives_objects
+            if read.locks and selection.rows != []:
+                selection.is_locked = True
+                self._locked.append(selection)
+                self._unlock(len(self._locked) - _MOST_LOCKS)
             reads.append((read, self._ledger.read(place, selection)))
         if result.changed != 0:
             self._writes += self._writes_of(place, shape, parameter_sets, result.changed > 0)
@@ -118,16 +124,22 @@ class Connection:
         if self._savepoints and (count := self._savepoints.pop()) <= len(self._writes) and not is_kept:
             del self._writes[count:]
 
+    def _unlock(self, count: int) -> None:
+        """The earliest."""
+        for _ in range(count):
+            self._locked.pop(0).is_locked = False
+
     def roll_back(self) -> None:
+        self._unlock(len(self._locked))
         self._writes, self._savepoints = [], []
         self.users.clear()
 
     def commit(self, is_known: bool) -> None:
         """Unless it `is_known` to have worked, `committed` or `commit_failed` must follow."""
-        writes = self._writes
-        self.roll_back()
+        writes, self._writes = self._writes, []
         if writes:
             self._committing = writes, self._ledger.commit(writes, is_known)
+        self.roll_back()
         if is_known:
             self.committed()
 

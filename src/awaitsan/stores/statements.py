@@ -100,6 +100,7 @@ def _tests(owner: exp.Expression, table: exp.Table, is_alone: bool) -> tuple[Tes
 def _reads(select: exp.Select, gives_rows: bool) -> Iterator[ReadShape]:
     sources = [item.this for item in select.iter_expressions() if isinstance(item, exp.From | exp.Join)]
     peak = _peak_of(select, gives_rows)
+    locks = any(lock.args.get("update") for lock in select.args.get("locks") or ())
     for table in sources:
         if not isinstance(table, exp.Table):
             continue
@@ -109,7 +110,7 @@ def _reads(select: exp.Select, gives_rows: bool) -> Iterator[ReadShape]:
             if is_its_own and isinstance(item, exp.Column | exp.Star):
                 positions[ALL if item.is_star else item.name.lower()] = index
         tests = _tests(select, table, len(sources) == 1)
-        yield ReadShape(table.name.lower(), tests, positions if gives_rows else {}, *peak)
+        yield ReadShape(table.name.lower(), tests, positions if gives_rows else {}, *peak, locks and len(sources) == 1)
 
 
 def _peak_of(select: exp.Select, gives_rows: bool) -> tuple[str, int | None]:

@@ -101,12 +101,12 @@ class Locations:
         known: Owner | None = self._owners.get(address_of(owner))
         return known if known is not None and known.ref is None else None
 
-    def note_likely_birth(self, known: Owner) -> None:
+    def note_likely_birth(self, known: Owner, tick: int) -> None:
         """Unwatched code gave the only reference to it. It may come from a pool, so the stamps on it stay."""
         location: Location
         is_read: bool = False
         for location in known.entries():
-            is_read = _forget_writes(location) or is_read
+            is_read = _forget_writes(location, tick) or is_read
         if not is_read:
             self._drop(known)
 
@@ -277,20 +277,20 @@ def _size_of(location: Location) -> int:
     return 1 if box is None or box.items is None else 1 + len(box.items)
 
 
-def _forget_writes(location: Location) -> bool:
+def _forget_writes(location: Location, tick: int) -> bool:
     """Returns whether a stamp depends on it, or on a part of it."""
     item: Location
     box = _as_box(location)
     is_read: bool = False
     if box is not None:
-        is_read = box.shape is not None and _forget_writes(box.shape)
+        is_read = box.shape is not None and _forget_writes(box.shape, tick)
         for item in _items_of(box):
-            if _forget_writes(item):
+            if _forget_writes(item, tick):
                 is_read = True
             else:
                 drop_item(box, item)
         box.clearing = box.removals = box.deferred = None
-    location.last = location.trace = None
+    location.last, location.trace, location.reborn_at = None, None, tick
     return is_read or location.pending is not None or location.stale is not None or location.carried is not None
 
 

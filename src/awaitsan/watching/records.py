@@ -376,6 +376,7 @@ class Location:
     is_opaque: bool  # of a mapping whose items cannot be looked at
     token: Token  # what it should hold, if every write was seen
     last: Access | None  # its last write
+    reborn_at: int  # the tick at which its owner was last taken for a new object at that address
     read_in: int  # the step of its latest read
     pending: "Stamp | None"  # the first of a chain: the stamps that nobody else has written into
     stale: "dict[Stamp, None] | None"
@@ -390,7 +391,7 @@ class Location:
     def __init__(self, address: int, key: object, extent: Extent) -> None:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = self.trace = None
-        self.read_in = self.indexed = self.room = self.tried_by = 0
+        self.read_in = self.indexed = self.room = self.tried_by = self.reborn_at = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
         self.is_recent_carrier = False

@@ -282,6 +282,9 @@ def _check_continuity(watch: Watch, access: Access, location: Location) -> None:
         return
     location.last = None
     for stamp in location.stamps():
+        if stamp.tick <= location.reborn_at and differ(stamp.token, access.before):  # two signs of another object
+            stamp.close()
+            continue
         if stamp.actor is access.actor and stamp.role is _READ and stamp.step != access.step:
             if access.op is _SET and not location.writes and stamp.tick > watch.roster.epoch:
                 watch.describe(access)
