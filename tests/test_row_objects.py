@@ -3,12 +3,11 @@
 import pytest
 from storing import CHECK, LOST, ORM, found
 
+LAST_COLUMN = "    name: Mapped[str | None]\n"
+MORE = "    tags = mapped_column(MutableDict.as_mutable(JSON))\n    def is_cheap(self): return self.price < 6\n"
 SETUP = (
-    ORM.replace("    name: Mapped[str | None]\n", "    name: Mapped[str | None]\n    MORE\n")
-    .replace(
-        "MORE", "tags = mapped_column(MutableDict.as_mutable(JSON))\n    def is_cheap(self): return self.price < 6"
-    )
-    .replace("name text)", "name text, tags text DEFAULT '{}')".replace("'", '"'))
+    ORM.replace(LAST_COLUMN, LAST_COLUMN + MORE)
+    .replace("name text)", 'name text, tags text DEFAULT "{}")')
     .replace("INTO items VALUES", "INTO items (id, stock, price, name) VALUES")
     .replace("class Base", "from sqlalchemy import JSON\nfrom sqlalchemy.ext.mutable import MutableDict\nclass Base")
     + """

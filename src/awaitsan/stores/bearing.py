@@ -64,15 +64,16 @@ def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]
 def left_the_object_stale(read: Read, write: Write, conflict: Conflict) -> bool:
     """An ORM gives an object that it has already, as it is. Even FOR UPDATE then leaves it with an earlier value."""
     column, assignment = conflict.column, write.assigned.get(conflict.column)
+    if assignment is None or column not in write.looks:
+        return False
     earlier = [other.selection for other in write.reads if other.tick < read.tick]
     return any(
         look.access.address == assignment.address
         and read.tick < look.access.tick < assignment.tick
-        and look.is_behind(assignment, write.place.influences_on(assignment))
         and differ(look.access.before, conflict.seen)
         and any(look.shows(selection, column) for selection in earlier)
-        for look in write.looks.get(column, ())
-        if assignment is not None
+        and look.is_behind(assignment, write.place.influences_on(assignment))
+        for look in write.looks[column]
     )
 
 

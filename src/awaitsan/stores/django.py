@@ -22,9 +22,10 @@ def _of(hooks: Hooks, database: Any) -> Connection | None:
     settings = getattr(database, "settings_dict", None)
     if type(settings) is not dict:
         return None
-    server = settings.get("HOST"), settings.get("PORT"), str(settings.get("NAME"))
-    ours = hooks.connection(database, _DIALECTS.get(database.vendor, ""), lambda: server)
-    ours.gives_objects = True
+    if (ours := hooks.known(database)) is None:
+        server = settings.get("HOST"), settings.get("PORT"), str(settings.get("NAME"))
+        ours = hooks.connection(database, _DIALECTS.get(database.vendor, ""), lambda: server)
+        ours.gives_objects = True
     return ours
 
 

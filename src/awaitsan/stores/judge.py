@@ -69,7 +69,7 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
         derived=bearing.derived,
         governed=bearing.governed and not (finds_no_room and not mine.refused_with and len(selection.where) == 0),
         handed=_is_handed(read),
-        resets_a_count=value in (0, b"0") and selection.columns == (column,),
+        resets_a_count=value == (b"0" if type(value) is bytes else 0) and selection.columns == (column,),
         is_conditional=mine.is_conditional or (is_told and write.place.is_result_tested()),
         is_locked=selection.is_locked and mine.change is Change.SET,
         is_unchanged=agree(conflict.seen, conflict.theirs),

@@ -61,9 +61,7 @@ class Connection:
             selection = read.filled(Table(Store.SQL, self._server, read.table), parameter_sets[0], result)
             selection.gives_objects = self.gives_objects
             if read.locks and selection.rows != []:
-                selection.is_locked = True
-                self._locked.append(selection)
-                self._unlock(len(self._locked) - _MOST_LOCKS)
+                self._note_lock(selection)
             reads.append((read, self._ledger.read(place, selection)))
         if result.changed != 0:
             self._writes += self._writes_of(place, shape, parameter_sets, result.changed > 0)
@@ -71,6 +69,12 @@ class Connection:
         else:
             self._note_no_row(place, shape, parameter_sets[0])
         self._answered = self._ledger.watch.roster.next_tick()
+
+    def _note_lock(self, selection: Selection) -> None:
+        selection.is_locked = True
+        self._locked.append(selection)
+        if len(self._locked) > _MOST_LOCKS:
+            self._locked.pop(0).is_locked = False
 
     def _note_no_row(self, place: Place, shape: Shape, given: Any) -> None:
         """An UPDATE that changes nothing has found that there is no such row."""
@@ -124,14 +128,10 @@ class Connection:
         if self._savepoints and (count := self._savepoints.pop()) <= len(self._writes) and not is_kept:
             del self._writes[count:]
 
-    def _unlock(self, count: int) -> None:
-        """The earliest."""
-        for _ in range(count):
-            self._locked.pop(0).is_locked = False
-
     def roll_back(self) -> None:
-        self._unlock(len(self._locked))
-        self._writes, self._savepoints = [], []
+        for selection in self._locked:
+            selection.is_locked = False
+        self._writes, self._savepoints, self._locked = [], [], []
         self.users.clear()
 
     def commit(self, is_known: bool) -> None:

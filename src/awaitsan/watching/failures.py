@@ -105,8 +105,9 @@ class Failures:
         writers |= {function: frame.f_lineno or 0 for frame in frames if (function := function_in(frame.f_code))}
         its_own = {write.site.state_name, read.site.state_name}
         if write.leaves_nothing():
-            flags = (site for site in failing.function.plan.sites if site.bit & _guards_of(failing))
-            if (_still_written_by(writers) - its_own).intersection(state_name(site.text) for site in flags):
+            guards = _guards_of(failing)
+            flags = {state_name(site.text) for site in failing.function.plan.sites if site.bit & guards}
+            if flags & (_still_written_by(writers) - its_own):
                 return True  # the flag that says it is there has yet to go too
             writers = dict.fromkeys(writers, 0)
         to_write = _still_written_by(writers) - its_own

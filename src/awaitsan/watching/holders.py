@@ -53,8 +53,12 @@ class Holders:
             if function is None or function.can_suspend:
                 break
             source: Source | None = function.source_at(code_in(frame), offset_in(frame))
-            if source is None or _keeps(source, actor) or not source.is_returned:
-                return source is not None and _keeps(source, actor)
+            if source is None:
+                return False
+            if _keeps(source, actor):
+                return True
+            if not source.is_returned:
+                return False
             frame, depth = caller_of(frame), depth + 1
         return True
 
