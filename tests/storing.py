@@ -97,7 +97,10 @@ LOST, CHECK = "lost-update", "check-then-act"
 def found(project, setup, body, *options, **env):
     lines = textwrap.indent(body.replace("; ", "\n"), "    ")
     project.write("main.py", HARNESS.format(setup=setup, body=lines).encode())
-    run = project.awaitsan("run", "--exit-zero", "--report", "out.jsonl", *options, "main.py", **env)
+    # -bb: awaitsan compares the values of a store, which may be bytes, and must not warn of that.
+    run = project.python(
+        "-bb", "-m", "awaitsan", "run", "--exit-zero", "--report=out.jsonl", *options, "main.py", **env
+    )
     assert run.returncode == 0 and project.records("summary")[-1]["skipped"] == {}, run.stderr
     assert run.stdout in ("", "IntegrityError\n"), run.stdout
     return [(finding["kind"], finding["state"]) for finding in project.findings()]

@@ -62,3 +62,13 @@ def test_with_sqlalchemy(project, name):
     body, expected = CASES[name]
     findings = found(project, SETUP, body + "; await db.commit()", URL="sqlite+aiosqlite:///test.db")
     assert findings == [expected] * bool(expected)
+
+
+@pytest.mark.parametrize(("names", "is_found"), [(1000, True), (1100, False)])
+def test_a_column_that_is_no_longer_followed_is_counted(project, names, is_found):
+    query = "'SELECT ' + ', '.join(f'c{k}' for k in range(start, start + 100)) + ' FROM wide'"
+    table = f"'CREATE TEMP TABLE wide (' + ', '.join(f'c{{k}}' for k in range({names})) + ')'"
+    body = f"await db.execute(text({table})); for start in range(0, {names}, 100):;     await db.execute(text({query}))"
+    body += f"; {CASES['a method tests the column'][0]}; await db.commit()"
+    assert found(project, SETUP, body, URL="sqlite+aiosqlite:///test.db") == [(CHECK, "items.price")] * is_found
+    assert bool(project.records("summary")[-1]["forgotten"]) != is_found

@@ -172,7 +172,7 @@ class AttributeProbe(Mutator):
 
     def _read(self, owner: object, name: str) -> None:
         watch, actor = self.watch, self.roster.running()
-        if actor.consulted is not None:
+        if actor.columns is not None:
             self._consult(owner, name, actor)
         location: Location | None = self.locations.find(owner, name)
         if location is None and (self.opens or self.may_precede_store or actor.opaque_items or watch.is_traced(self)):
@@ -195,7 +195,7 @@ class AttributeProbe(Mutator):
 
     def _consult(self, owner: object, name: str, actor: Actor) -> None:
         """The owner may stand for a row that the task has read, by whatever way it came here."""
-        looks = None if actor.consulted is None or self.is_variable else actor.consulted.get(name)
+        looks = None if actor.columns is None or self.is_variable else actor.columns.consulted.get(name)
         if looks is not None:
             value, layout = self._peek(owner, name), self._layout_of(owner, name)
             if layout is _BEHIND_DESCRIPTOR:  # an ORM's keeps it there
@@ -260,7 +260,7 @@ class AttributeProbe(Mutator):
     def _update(self, owner: object, merged: object) -> None:
         holder = _holder_of(owner) if self.is_variable else owner
         value, actor = self._visible(holder, self.name), self.roster.running()
-        if actor.consulted is not None:
+        if actor.columns is not None:
             self._consult(holder, self.name, actor)
         base = base_of(value)
         if base is not None:

@@ -47,7 +47,10 @@ class Read:
 
 
 class Write:
-    __slots__ = ("place", "mutation", "fixed", "reads", "assigned", "looks", "added", "tick", "not_before", "is_void")
+    __slots__ = (
+        *("place", "mutation", "fixed", "reads", "assigned", "looks", "has_lost_looks", "added"),
+        *("tick", "not_before", "is_void"),
+    )
 
     def __init__(self, place: Place, mutation: Mutation, reads: list[Read]) -> None:
         self.place, self.mutation, self.reads = place, mutation, reads
@@ -56,4 +59,4 @@ class Write:
         self.looks: dict[str, list[Look]] = {}  # and where it read them
         self.added: Place | None = None
         self.not_before, self.tick = place.access.tick, 0  # it took effect between these two
-        self.is_void = False
+        self.is_void = self.has_lost_looks = False

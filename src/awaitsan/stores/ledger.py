@@ -12,12 +12,12 @@ from awaitsan.stores.accesses import Interest, Read, Write
 from awaitsan.stores.bearing import bears_on
 from awaitsan.stores.judge import find_race, state_of
 from awaitsan.stores.naming import named_after
-from awaitsan.stores.objects import follow_objects, looks_at
+from awaitsan.stores.objects import follow_objects, has_left_out, looks_at
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
 from awaitsan.watching.contention import list_window
 from awaitsan.watching.race import Race
-from awaitsan.watching.records import Access, Actor
+from awaitsan.watching.records import Access, Actor, Columns
 from awaitsan.watching.sites import CONTENDED, SUSPENDED, Source
 from awaitsan.watching.stamps import Watch
 
@@ -74,7 +74,7 @@ class Ledger:
             if len(account.reads) > account.most_tables:
                 self._weed(account)
         if (job := self.watch.roster.running()).is_worker and job.parent is place.actor:
-            job.assigned, job.consulted = place.actor.assigned, place.actor.consulted
+            job.columns = place.actor.columns
         for observer in self.watch.observers:
             observer.opened(place.as_first())
         return read
@@ -107,9 +107,10 @@ class Ledger:
             mutation = named_after(mutation, [read.selection for read in reads])
         write = Write(place, mutation, reads)
         if reads:
-            assigned = actor.assigned or {}
-            write.assigned = {name: assigned[name] for name in mutation.values if name in assigned}
-            write.looks = looks_at(mutation, actor, self.watch.calls)
+            columns = actor.columns or Columns()
+            write.assigned = {name: columns.assigned[name] for name in mutation.values if name in columns.assigned}
+            write.looks = looks_at(mutation, columns, self.watch.calls)
+            write.has_lost_looks = has_left_out(mutation, columns)
             write.added = accounts[-1].added.pop(mutation.table.name, None)
             self._note_windows(write)
         return write
@@ -180,7 +181,8 @@ class Ledger:
 
     def _race_of(self, write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
         found = find_race(write, reads, others) if others else None
-        is_partial = bool(others) and found is None and any(item.mutation.is_partial for item in (write, *others))
+        has_gaps = write.has_lost_looks or any(item.mutation.is_partial for item in (write, *others))
+        is_partial = has_gaps and bool(others) and found is None
         if any((is_partial or read.tick < self._horizon) and read.is_held() for read in reads):
             self.watch.locations.forgotten += 1
         for read in reads if others else ():

@@ -11,7 +11,7 @@ from awaitsan.rules.case import UNKNOWN, agree
 from awaitsan.stores.rows import Mutation, Selection
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.influence import Influences, influence_at
-from awaitsan.watching.records import Access, Actor
+from awaitsan.watching.records import Access, Actor, Columns
 from awaitsan.watching.sites import Source
 
 _MOST_COLUMNS = 1024  # as where a task makes its queries up
@@ -48,17 +48,19 @@ class Look(NamedTuple):
 
 
 def follow_objects(actor: Actor, selection: Selection) -> None:
-    if actor.assigned is None or actor.consulted is None:
-        actor.assigned, actor.consulted = {}, {}
+    columns = actor.columns = actor.columns or Columns()
     for column in selection.columns:
-        if column not in actor.consulted and len(actor.consulted) < _MOST_COLUMNS:
-            actor.consulted[column] = {}
+        if len(columns.consulted) < _MOST_COLUMNS:
+            columns.consulted.setdefault(column, {})
 
 
-def looks_at(mutation: Mutation, actor: Actor, calls: Calls) -> dict[str, list[Look]]:
-    consulted = actor.consulted or {}
+def has_left_out(mutation: Mutation, columns: Columns) -> bool:
+    return len(columns.consulted) >= _MOST_COLUMNS and not mutation.values.keys() <= columns.consulted.keys()
+
+
+def looks_at(mutation: Mutation, columns: Columns, calls: Calls) -> dict[str, list[Look]]:
     return {
-        column: [Look(*seen, calls.reached_by(seen[0])) for seen in list(consulted[column].values())]
+        column: [Look(*seen, calls.reached_by(seen[0])) for seen in list(columns.consulted[column].values())]
         for column in mutation.values
-        if consulted.get(column)
+        if columns.consulted.get(column)
     }

@@ -81,6 +81,13 @@ class Table(NamedTuple):
 
 
 @dataclass(slots=True)
+class Locks:
+    """Those of one transaction, on rows."""
+
+    are_held: bool = True
+
+
+@dataclass(slots=True)
 class Selection:
     """A read."""
 
@@ -92,7 +99,7 @@ class Selection:
     has_only_found_it: bool = False  # it asked whether a key or a field is there, and it is
     is_all_members: bool = False  # of a Redis hash or set
     gives_objects: bool = False  # and no tuples, so a value that comes from a column has named it
-    is_locked: bool = False  # its transaction holds those rows FOR UPDATE
+    locked_by: Locks | None = None  # if it was FOR UPDATE
     peak: str = ""  # the column of which it asks for the highest value
     highest: Token = UNKNOWN  # that value, if it came back as it is
     spelling: str = ""  # of a file's path

@@ -10,14 +10,13 @@ from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.identities import ByIdentity
 from awaitsan.stores.ledger import MOST_WRITES, Ledger
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import MOST_AT_ONCE, Selection, Table
+from awaitsan.stores.rows import MOST_AT_ONCE, Locks, Selection, Table
 from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import ReadShape, Result, Shape
 from awaitsan.watching.race import Race
 
 _OPENING = re.compile(r"\s*(?:(?:/\*.*?\*/|--[^\n]*\n|\()\s*)*(\w+)(?:\s+(TO)\b)?", re.DOTALL | re.IGNORECASE)
 _PARSED = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "WITH"})
-_MOST_LOCKS = 256
 _LONGEST_PARSED = 50_000
 _ERRORS_ABOVE = frozenset({"IntegrityError", "DBAPIError", "SQLAlchemyError"})
 
@@ -27,7 +26,7 @@ class Connection:
         self._ledger, self._server, self._dialect = ledger, (dialect, server), dialect
         self._writes: list[Write] = []
         self._savepoints: list[int] = []
-        self._locked: list[Selection] = []
+        self._locks = Locks()
         self._answered = 0  # the tick of its latest answer
         self.users = Users(ledger)
         self.gives_objects = False
@@ -61,7 +60,7 @@ class Connection:
             selection = read.filled(Table(Store.SQL, self._server, read.table), parameter_sets[0], result)
             selection.gives_objects = self.gives_objects
             if read.locks and selection.rows != []:
-                self._note_lock(selection)
+                selection.locked_by = self._locks
             reads.append((read, self._ledger.read(place, selection)))
         if result.changed != 0:
             self._writes += self._writes_of(place, shape, parameter_sets, result.changed > 0)
@@ -69,12 +68,6 @@ class Connection:
         else:
             self._note_no_row(place, shape, parameter_sets[0])
         self._answered = self._ledger.watch.roster.next_tick()
-
-    def _note_lock(self, selection: Selection) -> None:
-        selection.is_locked = True
-        self._locked.append(selection)
-        if len(self._locked) > _MOST_LOCKS:
-            self._locked.pop(0).is_locked = False
 
     def _note_no_row(self, place: Place, shape: Shape, given: Any) -> None:
         """An UPDATE that changes nothing has found that there is no such row."""
@@ -112,7 +105,7 @@ class Connection:
         return writes
 
     def failed(self, place: Place | None, statement: str, parameter_sets: Sequence[Any], error: BaseException) -> None:
-        if place is not None and _is_unique_violation(error):
+        if place is not None and (_is_unique_violation(error) or _is_unique_violation(error.__cause__)):
             # A library above the driver raises a class of its own, by the name that the DB-API gives.
             names = frozenset([kind.__name__ for kind in type(error).__mro__]) | _ERRORS_ABOVE
             writes = self._writes_of(place, self._shape(statement), parameter_sets, True)
@@ -129,9 +122,8 @@ class Connection:
             del self._writes[count:]
 
     def roll_back(self) -> None:
-        for selection in self._locked:
-            selection.is_locked = False
-        self._writes, self._savepoints, self._locked = [], [], []
+        self._locks.are_held = False
+        self._writes, self._savepoints, self._locks = [], [], Locks()
         self.users.clear()
 
     def commit(self, is_known: bool) -> None:
@@ -155,11 +147,9 @@ class Connection:
             write.is_void = True
 
 
-def _is_unique_violation(error: BaseException) -> bool:
-    if type(error).__module__ == "django.db.utils" and error.__cause__ is not None:
-        error = error.__cause__
+def _is_unique_violation(error: BaseException | None) -> bool:
     code = (
         getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or getattr(error, "sqlite_errorname", None)
     )
-    is_mysql_duplicate = error.args[:1] == (1062,)
+    is_mysql_duplicate = error is not None and error.args[:1] == (1062,)
     return code in ("23505", "SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY") or is_mysql_duplicate

@@ -176,7 +176,7 @@ class Roster:
         self.adopt(job, parent, created)
         job.begin_epoch(self.epoch)
         if parent.epoch == self.epoch:  # it works on its task's rows
-            job.assigned, job.consulted = parent.assigned, parent.consulted
+            job.columns = parent.columns
         self.retire(lane.actor if lane.actor.is_worker else lane.own)
         return job
 

@@ -56,6 +56,18 @@ def first_watched(link: Link | None) -> Link | None:
 
 
 @final
+class Columns:
+    """What a task and its jobs do with attributes, any of which may stand for a column of a row."""
+
+    assigned: "dict[object, Access]"  # the latest write to each name
+    # The latest reads of those that are named like a column, as `stores.objects.Look` begins.
+    consulted: "dict[str, dict[Site, tuple[Access, bool, bool]]]"
+
+    def __init__(self) -> None:
+        self.assigned, self.consulted = {}, {}
+
+
+@final
 class Actor:
     """A task, a thread or a job on one, or the callbacks of a loop."""
 
@@ -101,9 +113,7 @@ class Actor:
     clock: object  # for `ordering`
     unprovoked: "list[Stamp] | None"  # opened since its last suspension, under `provoke`
     stores: object  # for `stores`
-    assigned: "dict[object, Access] | None"  # once it has read a row: its latest write to each attribute name
-    # And its latest reads of those that are named like a column, as `stores.objects.Look` begins.
-    consulted: "dict[str, dict[Site, tuple[Access, bool, bool]]] | None"
+    columns: Columns | None  # once it has read a row
 
     def __init__(self, number: int, name: str, thread: int) -> None:
         self.number, self.name, self.thread = number, name, thread
@@ -117,8 +127,8 @@ class Actor:
     def begin_epoch(self, epoch: int) -> None:
         self.epoch = epoch
         self.call = self.waiter = self.not_behind = self.lock = self.lock_access = self.stores = None
-        self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.assigned = None
-        self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = self.consulted = None
+        self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.columns = None
+        self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = None
         self.generators = self.waiter_step = self.most_carried = self.opaque_items = self.left_frame = 0
 
     def real_task(self) -> object:

@@ -175,7 +175,7 @@ def overwrite_item(
 
 
 def _is_usual(watch: Watch, site: Site, actor: Actor, location: Location, token: Token) -> bool:
-    if watch.observers or actor.assigned is not None or not _is_quiet(location):
+    if watch.observers or actor.columns is not None or not _is_quiet(location):
         return False
     if token is None or token is ABSENT or site.carries or site.counts_in:
         return False
@@ -226,9 +226,9 @@ def note_write(
         _remember(watch, access, own)
     elif site.counts_in or access.leaves_nothing():
         watch.note_suspect(access)
-    if actor.assigned is not None and not own.is_item:
+    if actor.columns is not None and not own.is_item:
         watch.calls.note_stack(access)
-        access.is_kept, access.address, actor.assigned[own.key] = True, own.address, access
+        access.is_kept, access.address, actor.columns.assigned[own.key] = True, own.address, access
     if site.carries and actor.is_task:
         watch.holders.load(access, own)
     for observer in watch.observers:
