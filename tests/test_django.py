@@ -38,6 +38,11 @@ def sell(item, count, refreshes=False, fails=False):
         transaction.set_rollback(fails)
 
 @sync_to_async
+def unpack():
+    first, second = Item.objects.order_by("id")
+    return first
+
+@sync_to_async
 def set_stock(item, stock):
     item.stock = stock
     item.save()
@@ -64,6 +69,14 @@ CASES = {
     "rolled back there": (GET + "await sell(item, n, fails=True)", None),
     "given an old value": (GET + "await set_stock(item, item.stock - n)", (LOST, "items.stock")),
     "given a new one": (GET + "await set_stock(item, n)", None),
+    "in bulk": (GET + "item.stock -= n; await Item.objects.abulk_update([item], ['stock'])", (LOST, "items.stock")),
+    "in bulk, each its own": (
+        GET + "items = [item async for item in Item.objects.all()]; items[n - 1].stock -= n; "
+        "await Item.objects.abulk_update([items[n - 1]], ['stock'])",
+        None,
+    ),
+    "unpacked": ("item = await unpack(); await both(); await sell(item, n)", (LOST, "items.stock")),
+    "unpacked, and refreshed": ("item = await unpack(); await both(); await sell(item, n, refreshes=True)", None),
     "a violation escapes": (ADD + "await Item.objects.acreate(id=3)", (CHECK, "items.id")),
     "a violation is handled": (
         ADD + "with contextlib.suppress(IntegrityError):;         await Item.objects.acreate(id=3)",

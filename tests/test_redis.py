@@ -52,6 +52,15 @@ IN_REDIS = {
         None,
     ),
     "a hit only ends the call": ("if await db.get(key):;     return 409; await both(); await db.set(key, 'x')", CHECK),
+    "a mark that a helper fetches": (
+        "async def mark(): return await db.get(key); if await mark():;     return; await both(); await db.set(key, 1)",
+        CHECK,
+    ),
+    "a mark that chooses the answer": (
+        "async def send():;     if await db.get(key):;         return 409;     await both();     "
+        "await db.set(key, 'x');     return 200; return await send()",
+        CHECK,
+    ),
     "members are counted after": (
         ROOM + "_, count = await db.pipeline().sadd(key, n).scard(key).execute(); " + UNDO,
         None,

@@ -5,6 +5,7 @@ from storing import CHECK, LOST, ORM, found
 
 LAST_COLUMN = "    name: Mapped[str | None]\n"
 MORE = "    tags = mapped_column(MutableDict.as_mutable(JSON))\n    def is_cheap(self): return self.price < 6\n"
+MORE += "    def empty(self): self.stock = 0\n"
 SETUP = (
     ORM.replace(LAST_COLUMN, LAST_COLUMN + MORE)
     .replace("name text)", 'name text, tags text DEFAULT "{}")')
@@ -52,6 +53,23 @@ CASES = {
     ),
     "set from a form": (GET + "form = Form(stock=n); item.stock = form.stock", None),
     "set from an old copy": (COPY + "item = await db.get(Item, 1); item.stock = form.stock", (LOST, "items.stock")),
+    "set by unwatched code": (GET + "exec('item.stock = n'); db.add(item)", None),
+    "from its old value": (
+        GET + "v = item.stock - n; db.add(await db.merge(Item(id=1, stock=v)))",
+        (LOST, "items.stock"),
+    ),
+    "the old value is a default": (GET + "item.stock = dict(stock=n).get('stock', item.stock)", None),
+    "or an alternative": (GET + "item.stock = n or item.stock; item.price = n if n else item.price", None),
+    "which is worked on": (GET + "item.stock = dict().get('stock', item.stock) - n", (LOST, "items.stock")),
+    "a mark is set": (GET + "if item.stock:;     item.stock = 0;     await db.commit()", None),
+    "and work is done": (GET + "if item.stock:;     item.stock = 0;     await load(db)", (CHECK, "items.stock")),
+    "by the callee": (GET + "if item.stock:;     item.empty()", (CHECK, "items.stock")),
+    "a value that differs": (
+        GET + "form = Form(stock=n); if item.stock != form.stock:;     item.stock = form.stock",
+        None,
+    ),
+    "by its name": (GET + "if getattr(item, 'stock') != n:;     setattr(item, 'stock', n)", None),
+    "a value that is lower": (GET + "if item.stock > n:;     item.stock = n", (CHECK, "items.stock")),
     "queried again": (GET + AGAIN.format(""), (LOST, "items.stock")),
     "queried afresh": (GET + AGAIN.format(".execution_options(populate_existing=True)"), None),
 }
@@ -72,3 +90,9 @@ def test_a_column_that_is_no_longer_followed_is_counted(project, names, is_found
     body += f"; {CASES['a method tests the column'][0]}; await db.commit()"
     assert found(project, SETUP, body, URL="sqlite+aiosqlite:///test.db") == [(CHECK, "items.price")] * is_found
     assert bool(project.records("summary")[-1]["forgotten"]) != is_found
+
+
+def test_the_cure_for_a_stale_object_is_to_refresh_it(project):
+    body = CASES["queried again"][0] + "; await db.commit()"
+    assert found(project, SETUP, body, URL="sqlite+aiosqlite:///test.db") == [(LOST, "items.stock")]
+    assert "populate_existing" in project.awaitsan("report", "out.jsonl").stdout

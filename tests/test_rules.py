@@ -538,6 +538,12 @@ TAKEN = {"mine": Change.DELETE, "handed": True, "other": Change.INSERT}
         ({"governed": True, "is_still_there": True}, E.STILL_HOLDS),
         ({"mine": Change.INSERT, "takes_the_same_number": True}, E.LAST_WRITER_WINS),
         ({"mine": Change.INSERT, "takes_the_same_number": True, "derived": True}, Kind.CHECK_THEN_ACT),
+        ({"governed": True, "is_checked_again": True}, E.RECHECKED),
+        ({"derived": True, "is_checked_again": True}, Kind.LOST_UPDATE),
+        ({"governed": True, "is_idle": True}, Kind.CHECK_THEN_ACT),
+        ({"governed": True, "is_idle": True, "is_same_value": True}, E.SAME_CONSTANT),
+        ({"governed": True, "is_idle": True, "only_spares_it": True}, E.LAST_WRITER_WINS),
+        ({"governed": True, "only_spares_it": True}, Kind.CHECK_THEN_ACT),
         (CACHE, E.SAME_VALUE),
         *(
             (CACHE | {name: False}, Kind.CHECK_THEN_ACT)

@@ -274,3 +274,73 @@ def test_a_write_that_waited_for_a_row_lock_may_be_answered_first(project, postg
     body += "await together.wait(); await asyncio.sleep(0.2); "
     body += "await db.execute('UPDATE items SET stock = $1 WHERE id = 1', v - 1); await commit_late(db)"
     assert found(project, driver("asyncpg") + LATE_COMMIT, body, HOST=postgres_folder) == expected
+
+
+SEEN = "v = await db.fetchval('SELECT stock FROM items WHERE id = 1'); await both(); "
+SET = "await db.{}('UPDATE items SET stock = $1 WHERE id = 1{}', {})"
+EMPTY = SET.format("execute", "", 0)
+UPSERT = "await db.execute('INSERT INTO items {} VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET stock = {}', {})"
+BY_KEY = "await db.execute('UPDATE items SET stock = CASE {} END WHERE id IN (1, 2)', v - 1)"
+LOWER = SEEN + "value = (arrived[0] is asyncio.current_task()) + 1; if value < v:;     "
+IN_ASYNCPG = {
+    "an update that is fetched": (SEEN + SET.format("fetch", "", "v - 1"), LOST),
+    "and gives its row": (SEEN + SET.format("fetchrow", " RETURNING id", "v - 1"), LOST),
+    "and gives none": (SEEN + SET.format("fetch", " AND price = 0 RETURNING id", "v - 1"), None),
+    "a mark": (SEEN + f"if v:;     await asyncio.sleep(0);     {EMPTY}", None),
+    "a mark that is reported": (SEEN + f"if not v:;     return False; {EMPTY}; return True", CHECK),
+    "a mark that refuses": (SEEN + f"if not v:;     raise LookupError; {EMPTY}", CHECK),
+    "a mark for work": (SEEN + f"if v:;     await db.fetch('SELECT 1');     {EMPTY}", CHECK),
+    "a mark that awaits it": (SEEN + "if v:;     " + SET.format("execute", "", "await db.fetchval('SELECT 0')"), CHECK),
+    "a bound": (LOWER + SET.format("execute", "", "value"), CHECK),
+    "a bound in the statement": (LOWER + SET.format("execute", " AND stock > $1", "value"), None),
+    "a filter in the statement": (LOWER + SET.format("execute", " AND stock <> 99", "value"), CHECK),
+    "an upsert": (LOWER + UPSERT.format("(id, stock)", "excluded.stock", "value"), CHECK),
+    "an upsert with a bound": (LOWER + UPSERT.format("(id, stock)", "$1 WHERE items.stock > $1", "value"), None),
+    "an upsert with no columns": (SEEN + UPSERT.format("", "excluded.stock", "v - 1"), LOST),
+    "which the server computes": (LOWER + UPSERT.format("", "least(items.stock, excluded.stock)", "value"), None),
+    "a value for each key": (SEEN + BY_KEY.format("id WHEN 1 THEN $1::int WHEN 2 THEN 0"), LOST),
+    "for another key": (SEEN + BY_KEY.format("id WHEN 1 THEN stock - 1 WHEN 2 THEN $1::int"), None),
+    "by what is there": (SEEN + BY_KEY.format("WHEN stock = 10 THEN $1::int ELSE stock"), None),
+}
+
+
+@pytest.mark.parametrize("name", IN_ASYNCPG)
+def test_asyncpg(project, postgres_folder, name):  # noqa: F811
+    body, kind = IN_ASYNCPG[name]
+    assert found(project, driver("asyncpg"), body, HOST=postgres_folder) == [(kind, "items.stock")] * bool(kind)
+
+
+@pytest.mark.parametrize(("step", "expected"), [("1", [(CHECK, "items.id")]), ("n", [])])
+def test_a_next_number_in_an_insert_with_no_columns(project, postgres_folder, step, expected):  # noqa: F811
+    setup = driver("asyncpg").replace(" PRIMARY KEY", "")
+    body = "v = await db.fetchval('SELECT MAX(id) FROM items WHERE price = $1', 5); await both(); "
+    body += f"await db.execute('INSERT INTO items VALUES ($1, 0, $2)', v + {step}, 5)"
+    assert found(project, setup, body, HOST=postgres_folder) == expected
+
+
+MODEL = """
+class Column:
+    def __get__(self, row, kind): return row.__dict__["stock"]
+    def __set__(self, row, value): row.__dict__["stock"] = value
+
+class Item:
+    stock = Column()
+
+    @classmethod
+    async def load(cls, db):
+        item = cls()
+        _, item.stock = await (await db.execute("SELECT id, stock FROM items WHERE id = 1")).fetchone()
+        return item
+
+    async def save(self, db):
+        await db.execute("UPDATE items SET stock = ? WHERE id = 1", [self.stock])
+"""
+
+
+@pytest.mark.parametrize(("change", "expected"), [("-= n", [(LOST, "items.stock")]), ("= n", [])])
+def test_a_model_whose_columns_are_watched_descriptors(project, change, expected):
+    setup = driver("aiosqlite") + MODEL
+    assert (
+        found(project, setup, f"item = await Item.load(db); await both(); item.stock {change}; await item.save(db)")
+        == expected
+    )

@@ -37,7 +37,7 @@ IN_SQL = {
         + "await db.commit()",
         None,
     ),
-    "a tested column": (GET + "if item.price == 5:;     item.price = 6; await db.commit()", (CHECK, "items.price")),
+    "a tested column": (GET + "if item.price == 5:;     item.price = n; await db.commit()", (CHECK, "items.price")),
     "only tested to be there": (GET + "if item:;     item.price = n; await db.commit()", None),
     "one name twice": (
         ABSENT.format("'x'") + "db.add(Item(id=n + 5, name='x')); await db.commit()",

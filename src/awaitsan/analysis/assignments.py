@@ -8,7 +8,7 @@ from awaitsan import plan
 from awaitsan.analysis import syntax
 from awaitsan.analysis.births import is_empty_container, is_new_container
 from awaitsan.analysis.calls import CallFlow
-from awaitsan.analysis.expressions import field_of
+from awaitsan.analysis.expressions import field_of, union
 from awaitsan.analysis.facts import SiteFacts
 from awaitsan.analysis.state import picks_in
 
@@ -48,6 +48,10 @@ class AssignmentFlow(CallFlow):
             elif target.id in self.blanks:
                 self.blanks -= {target.id}
         elif syntax.is_sequence(target):
+            if value is not None:  # it calls `__iter__`, at which a lazy query runs
+                bit = self.source(target, "call")
+                self.point(target, bit, sources)
+                sources |= bit
             for item in target.elts:
                 self.assign(item, sources, None)
         elif type(target) is ast.Starred:
@@ -156,7 +160,7 @@ class AssignmentFlow(CallFlow):
             site.flags |= plan.DELETES if isinstance(getattr(target, "ctx", None), ast.Del) else 0
             site.flags |= plan.CONSTANT if is_constant else 0
             is_the_tested_flag = self.reads_of.get(text, 0) if is_constant else 0
-            self.facts.busy |= self.guards & ~is_the_tested_flag
+            self.note_effect(self.guards & ~is_the_tested_flag)
             self.overturned |= is_the_tested_flag & self.enclosing & self.aged
             self.act(sources)
             self._note_cut(site, target)
@@ -197,6 +201,8 @@ class AssignmentFlow(CallFlow):
             match value:
                 case (ast.BinOp() as change) | Call(func=Name(id="max"), args=[Constant(), ast.BinOp() as change]):
                     self._note_count(site, change.op, change.right)
+        if fresh and value is not None and self._reads_in(syntax.defaults_of(value)) == self.whole_bits(fresh):
+            site.flags |= plan.FALLS_BACK
         if type(target) is Subscript:
             reads |= self._whole_reads(target.value)
         was_read = reads & (site.data | (self.steps[-1] | site.guards) & ~self.uncertain)
@@ -209,9 +215,12 @@ class AssignmentFlow(CallFlow):
             site.flags |= plan.CARRIES
             self.facts.carried |= site.data
 
+    def _reads_in(self, nodes: list[ast.expr]) -> int:
+        return union([site.bit for node in nodes for site in self.single_reads(node)])
+
     def _note_guard_of(self, store: SiteFacts, value: ast.expr | None) -> None:
         """`if self.size != size: self.size = size` looks at what is there, and overwrites it whatever it is."""
-        test = self.equated.get((store.text, value.id)) if type(value) is Name else None
+        test = self.equated.get((store.text, syntax.spelling(value))) if self.equated and value is not None else None
         if test is not None and test.bit & store.guards & ~self.aged:
             is_put_back = any(kept.bit & store.data for kept in self.facts.kept.values())
             test.flags |= 0 if is_put_back else plan.SPARES_A_STORE
@@ -221,6 +230,7 @@ class AssignmentFlow(CallFlow):
         site.data = sources & ~self.validated
         site.flags |= plan.FRESH if self.reads_of.get(text, 0) & site.data & ~self.aged else plan.BLIND
         self.note_write(text, sources)
+        self._note_guard_of(site, call.args[2] if len(call.args) > 2 else None)
 
     def _note_kept(self, store: SiteFacts, value: ast.expr | None) -> None:
         """A value that the task stores, and keeps in a local too, is as good as read from there."""

@@ -158,7 +158,7 @@ class CallFlow(PositionFlow):
         if name not in vocabulary.HARMLESS_TWICE and (awaited or not _only_logs(node)):
             # To add what a filter chose to the container that it looked in is the act itself, and no further work.
             looked_in = self.filters & self.facts.named.get(plan.state_name(owner), 0) if self.filters else 0
-            self.facts.busy |= (self.guards | given & self.filters | self.pickers_of(node.args)) & ~looked_in
+            self.note_effect((self.guards | given & self.filters | self.pickers_of(node.args)) & ~looked_in)
         if owner and name != "get" and name not in vocabulary.WHOLE_METHODS:
             self.fill(owner, "", given if name == "update" else self.derived(given))
         if name not in vocabulary.BUILTIN_METHODS:

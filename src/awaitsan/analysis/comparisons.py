@@ -8,7 +8,7 @@ from awaitsan.analysis import syntax
 from awaitsan.analysis.expressions import ExpressionFlow, union
 from awaitsan.analysis.facts import Role, SiteFacts
 
-_SINGLE_READS: tuple[Role, ...] = "attribute", "item", "method", "variable"
+_SINGLE_READS: tuple[Role, ...] = "attribute", "item", "method", "variable", "reflect"
 _EQUALITIES = frozenset({ast.Eq, ast.NotEq, ast.Is, ast.IsNot})
 _TESTS_FOR_ZERO = frozenset({(ast.Gt, 0), (ast.Eq, 0), (ast.NotEq, 0), (ast.LtE, 0), (ast.GtE, 1), (ast.Lt, 1)})
 
@@ -26,20 +26,20 @@ class ComparisonFlow(ExpressionFlow):
             by_value = use and type(node.ops[0]) not in (ast.Is, ast.IsNot)
             sides.append(self.operand(side, other, use) if by_value else self.value(side, use))
             self.compared |= self.close(sides[-1]) if use else 0
-            if type(other) is Name and type(node.ops[0]) in _EQUALITIES:
-                for site in self._single_reads(side):
-                    self.equated[site.text, other.id] = site
+            if type(other) in (Name, Attribute) and type(node.ops[0]) in _EQUALITIES:
+                for site in self.single_reads(side):
+                    self.equated[site.text, syntax.spelling(other)] = site
         if self.aged:
             self._validate(left, sides[1])
             self._validate(right, sides[0])
         if syntax.is_none(right):
-            for site in self._single_reads(left):
+            for site in self.single_reads(left):
                 site.flags |= plan.FOR_NONE
         elif type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
             self.note_test_of_length(left)
         return sides[0] | sides[1]
 
-    def _single_reads(self, node: ast.expr) -> list[SiteFacts]:
+    def single_reads(self, node: ast.expr) -> list[SiteFacts]:
         return [site for role in _SINGLE_READS if (site := self.facts.sites.get((node, role)))]
 
     def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:

@@ -71,7 +71,7 @@ class ExpressionFlow(FlowState):
                 self.facts.returned |= (
                     self.iterable(node.value, True) if live and node.value else self.value(node.value)
                 )
-                self.facts.busy |= self.guards  # whoever resumes it does the work
+                self.note_effect(self.guards)  # whoever resumes it does the work
                 self.suspend(node)
                 return 0
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():

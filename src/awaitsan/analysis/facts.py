@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from awaitsan.analysis.syntax import Statements
-from awaitsan.plan import Point, Skip, Sources
+from awaitsan.plan import Point, Skip, Sources, Statement
 
 Role = Literal[
     "attribute",
@@ -66,6 +66,7 @@ class FunctionFacts:
     awaited_at_once: Sources = 0
     in_handler: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
+    work: dict[Statement, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     gates: dict[Sources, int] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)

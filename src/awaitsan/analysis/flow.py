@@ -80,6 +80,7 @@ class FunctionFlow(LoopFlow):
                 self.augment(node)
             case ast.Raise():
                 self.used(self.value(node.exc) | self.value(node.cause))
+                self.note_effect(self.guards, is_busy=False)
                 self.exited |= self.enclosing
                 return False
             case ast.Break() | ast.Continue():

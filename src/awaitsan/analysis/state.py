@@ -82,7 +82,7 @@ class FlowState:
         self.counters: dict[int, int] = {}  # those behind the count of each `enumerate`, by its source
         self.own_sizes = 0  # those that only take the length of a local
         self.batches: dict[tuple[str, str], int] = {}  # reads such as `items[:size]`, by the list and the size
-        self.equated: dict[tuple[str, str], SiteFacts] = {}  # reads, by their location and a local that they may equal
+        self.equated: dict[tuple[str, str], SiteFacts] = {}  # reads, by their location and what they may equal
         self.filled: set[str] = set()  # spellings of objects that may have `contents`
         self.aliases: dict[str, str] = {}  # locals that are given what an attribute or an item holds, with its spelling
         self._bits: dict[tuple[ast.AST | None, str], int] = {}
@@ -228,6 +228,12 @@ class FlowState:
         if self.aged and (stale := (data | self.guards | self.waits) & self.aged):
             self.facts.wanted |= stale
             self.acts.append(stale)
+
+    def note_effect(self, tests: int, is_busy: bool = True) -> None:
+        if tests:
+            statement = self.facts.statements[self.statement]
+            self.facts.work[statement] = self.facts.work.get(statement, 0) | tests
+            self.facts.busy |= tests if is_busy else 0
 
     def pass_gate(self, tests: int, loop: ast.expr | ast.stmt) -> None:
         """What follows the loop relies on the tests that ended it."""

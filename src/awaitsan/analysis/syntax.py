@@ -162,6 +162,16 @@ def operands_given_by(node: ast.AST) -> list[ast.expr]:
     return [node.value] if type(node) is ast.NamedExpr else []
 
 
+def defaults_of(node: ast.expr) -> list[ast.expr]:
+    """The operands that may be its value as they are, and have no other say in it."""
+    match node:
+        case Call(func=Attribute(attr="get" | "pop"), args=[_, default]):
+            return [default]
+        case Call(func=Name(id="getattr"), args=[_, _, default]) | ast.BoolOp(op=ast.Or(), values=[*_, default]):
+            return [default]
+    return [node.body, node.orelse] if type(node) is ast.IfExp else []
+
+
 def copied_from(node: ast.expr) -> ast.expr:
     """`x` for `list(x)`, `x.copy()` and `x` itself."""
     if type(node) is Call and last_name(node) in ("list", "dict", "set", "tuple", "copy", "deepcopy"):

@@ -105,6 +105,8 @@ CURES = {
     "sql-number": "Let the database give the number, from a sequence. Or add a unique constraint, and try again when "
     "it is violated.",
     "sql-reset": "Take off only what you read (SET {name} = {name} - ...), or lock the row from the read to the write.",
+    "sql-refresh": "The later query gave the object that the session had already, with its old {name}. Refresh that "
+    "under the lock: with `populate_existing`, or `refresh(..., with_for_update=True)`.",
     "sql-violation": "Catch the unique constraint's violation and use the row that won, or insert with ON CONFLICT.",
     "file-update": "Hold one lock from the read to the write: a lock on the file, if several processes use it.",
     "redis-update": "Let Redis compute it (INCR, HINCRBY or a script), or WATCH the key and retry.",

@@ -72,6 +72,7 @@ class Catalog:
             in_handler=facts.in_handler,
             replaced=union(facts.evaluated.values()) & ~union(facts.gathered.values()),
             captured=facts.captured,
+            work=facts.work,
             wait_lines=facts.wait_lines,
             gates=facts.gates,
             suspensions=tuple(sorted(facts.suspensions)),

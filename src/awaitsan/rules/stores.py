@@ -24,11 +24,14 @@ class StoreCase(NamedTuple):
     handed: bool = False  # what was read went to awaited work
     resets_a_count: bool = False  # to zero, and the read was of nothing else
     is_conditional: bool = False  # the store would have refused it after such a change
+    is_checked_again: bool = False  # by the statement itself
     is_locked: bool = False  # since the read. So the other write came later, though its answer was taken first
     is_unchanged: bool = False  # the other write left it as it was read
     was_missing: bool = False
     is_same_value: bool = False  # both wrote it
     is_used_as_cache: bool = False  # had there been a value, the task would have gone on with that
+    is_idle: bool = False  # the test decides nothing but this write
+    only_spares_it: bool = False  # and only compares what is there with what is to be written
     is_still_there: bool = False  # the task had only asked whether it was there, and it was
     takes_the_same_number: bool = False  # both insert it, in a column of which the task had read the highest
     is_refused: bool = False  # by a unique constraint
@@ -52,9 +55,13 @@ def verdict(case: StoreCase) -> Kind | Excuse:
     if not case.governed and not (case.takes_the_same_number and case.derived):
         reports_then_resets = case.handed and case.resets_a_count and case.other is Change.COMPUTE
         return Kind.LOST_UPDATE if reports_then_resets else Excuse.LAST_WRITER_WINS
+    if case.is_checked_again:
+        return Excuse.RECHECKED
     if case.is_refused:
         return Excuse.HANDLED if case.is_handled else Kind.CHECK_THEN_ACT
     if case.other is Change.DELETE or case.is_still_there:
         return Excuse.STILL_HOLDS
+    if case.is_idle and (case.is_same_value or case.only_spares_it):
+        return Excuse.SAME_CONSTANT if case.is_same_value else Excuse.LAST_WRITER_WINS
     fills_a_cache = case.was_missing and case.is_same_value and case.is_used_as_cache
     return Excuse.SAME_VALUE if fills_a_cache else Kind.CHECK_THEN_ACT

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from awaitsan.finding import Store
-from awaitsan.plan import TRUTH
+from awaitsan.plan import AUGMENTED, FALLS_BACK, TRUTH
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, agree, differ
 from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.conflicts import Conflict
 from awaitsan.stores.objects import Look
 from awaitsan.stores.places import Place, words_in
 from awaitsan.stores.rows import ALL, fixed_by, is_copy_of
-from awaitsan.watching.influence import Influences, influence_at
+from awaitsan.watching.influence import Influence, Influences, influence_at
 from awaitsan.watching.records import Link
 
 
@@ -39,10 +39,15 @@ def bearing_of(read: Read, write: Write, column: str) -> Bearing:
     value = mutation.values.get(column, UNKNOWN)
     # As an ORM does that saves every column.
     is_whole_row = len(mutation.values) > (1 if read.selection.gives_objects else 2)
-    writes_back = is_whole_row and any(agree(value, row.get(column, UNKNOWN)) for row in rows)
+    writes_back = is_whole_row and _writes_back(read, write, column)
     if mutation.table.store is not Store.SQL:  # a document may travel through any number of objects
         writes_back = any(is_copy_of(value, row.get(column, UNKNOWN)) for row in rows)
     return found._replace(derived=found.derived or writes_back)
+
+
+def _writes_back(read: Read, write: Write, column: str) -> bool:
+    value = write.mutation.values.get(column, UNKNOWN)
+    return any(agree(value, row.get(column, UNKNOWN)) for row in read.selection.rows or ())
 
 
 def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]) -> Bearing:
@@ -54,11 +59,20 @@ def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]
         is_of_another = look.access.address != assignment.address and not look.shows(read.selection, column)
         if is_of_another and look.access.site.function is site.function:
             data &= ~look.access.site.plan.bit  # as in `row.price = request.price`
-    is_from_itself = assignment.op is Op.UPDATE or column in words_in(site.function, data)
+    is_update = assignment.op is Op.UPDATE or any(_stands_at_an_update(call, column) for call in influences.values())
+    is_from_itself = is_update or column in words_in(site.function, data)
     is_tested = any(look.access.address == assignment.address and look.governs(influences) for look in looks)
+    if site.plan.flags & FALLS_BACK and not _writes_back(read, write, column):
+        return Bearing(False, found.governed or is_tested, found.holder)
     # A job's arguments cannot be told apart, so the object would pass for the value.
     is_derived = found.derived and (not assignment.actor.is_worker or column in _words_used(influences))
     return Bearing(is_derived or is_from_itself, found.governed or is_tested, found.holder)
+
+
+def _stands_at_an_update(call: Influence, column: str) -> bool:
+    """As at `row.stock -= 1`, where a watched descriptor makes the store."""
+    here = (site for site in call.function.plan.sites if site.statement == call.statement)
+    return any(site.flags & AUGMENTED and site.label == column for site in here)
 
 
 def left_the_object_stale(read: Read, write: Write, conflict: Conflict) -> bool:
@@ -99,7 +113,8 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
         columns = {*selection.columns, *(selection.rows[0] if selection.rows else ())}
         used = _words_used(influences)
         tested = {word for item in influences.values() for word in words_in(item.function, item.guards)}
-        may_go_unnamed = not used & columns and not selection.gives_objects
+        saves_an_object = place is not None and not place.has_arguments and not looks  # as `commit()` does
+        may_go_unnamed = not used & columns and not selection.gives_objects and not saves_an_object
         derived &= column in used or (may_go_unnamed and not columns.isdisjoint((column, ALL)))
         is_tested_by_its_object = any(look.is_mapped and look.governs(influences) for look in looks)
         governed &= column in tested or is_tested_by_its_object or column in fixed_by(selection.where)

@@ -67,7 +67,7 @@ def _asyncpg_result(method: str, result: Any) -> Result:
     rows: Any = (
         result if method == "fetch" else [] if result is None else [result if method == "fetchrow" else (result,)]
     )
-    return Result(rows, names_in(rows), len(rows))
+    return Result(rows, names_in(rows))
 
 
 def hook_aiosqlite(hooks: Hooks, aiosqlite: Any) -> None:

@@ -10,6 +10,7 @@ from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.advice import cure_for
 from awaitsan.stores.bearing import Bearing, bearing_of, left_the_object_stale
 from awaitsan.stores.conflicts import Conflict, are_apart, conflicts_of, was_not_seen
+from awaitsan.stores.idleness import Idleness, idleness_of
 from awaitsan.stores.places import changes_a_parameter
 from awaitsan.watching.race import Race
 from awaitsan.watching.sites import Source
@@ -23,6 +24,7 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
         if (other.not_before <= earliest and other is not others[0]) or are_apart(write, other):
             continue  # there may be thousands, if as many tasks run at once
         settled: set[str] = set()  # columns on which a later read bears
+        was_not_refreshed = False
         for read in reversed(reads):
             if _shares_what_was_read(read, write, other):
                 continue
@@ -31,6 +33,7 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                 if conflict.column in settled or not (bearing.derived or bearing.governed or _is_handed(read)):
                     continue
                 if left_the_object_stale(read, write, conflict):
+                    was_not_refreshed = True
                     continue
                 if not (read.selection.is_only_a_test and read.selection.table.store is Store.FILE):
                     settled.add(conflict.column)
@@ -40,7 +43,8 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                     case = _case(read, write, conflict, bearing)
                     if isinstance(kind := verdict(case), Kind):
                         read.is_spent = True
-                        return _race(kind, case, read, write, other, conflict), other
+                        cure = "sql-refresh" if was_not_refreshed else cure_for(kind, case, write.mutation, conflict)
+                        return _race(kind, cure, read, write, other, conflict), other
     return None
 
 
@@ -62,6 +66,7 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
     # Having found the rows that it looked for, as it does a parent, the task was not asking for room.
     finds_no_room = not column and bool(selection.rows) and not selection.is_only_a_test
     is_told = mine.is_counted_after or (mine.tells_who_was_first and column in mine.values)
+    idleness = idleness_of(read, write, column) if bearing.governed and mine.change is Change.SET else Idleness()
     takes_a_number = mine.change is Change.INSERT and bool(column) and column == selection.peak
     return StoreCase(
         mine.change_of(column),
@@ -71,11 +76,14 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
         handed=_is_handed(read),
         resets_a_count=value == (b"0" if type(value) is bytes else 0) and selection.columns == (column,),
         is_conditional=mine.is_conditional or (is_told and write.place.is_result_tested()),
+        is_checked_again=column in mine.tested,
         is_locked=selection.locked_by is not None and selection.locked_by.are_held and mine.change is Change.SET,
         is_unchanged=agree(conflict.seen, conflict.theirs),
         was_missing=conflict.seen is ABSENT,
         is_same_value=agree(value, conflict.theirs),
-        is_used_as_cache=not selection.is_only_a_test and any(map(_is_put_to_use, read.rows_reach())),
+        is_used_as_cache=not selection.is_only_a_test and _is_put_to_use(read.rows_reach()),
+        is_idle=idleness.is_idle,
+        only_spares_it=idleness.only_spares_it,
         is_still_there=selection.has_only_found_it or mine.needs_it_there,
         takes_the_same_number=takes_a_number,
         is_refused=bool(mine.refused_with),
@@ -85,15 +93,19 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
     )
 
 
-def _is_put_to_use(source: Source) -> bool:
-    return source.is_used or (source.is_returned and not source.only_chooses)
+def _is_put_to_use(reached: list[Source]) -> bool:
+    """Whether the value is used, or returned by a call that tests it. A mark such as "already sent" is only tested."""
+    for source in reached:
+        is_passed_up = source.is_returned and not source.only_chooses
+        if source.is_used or not is_passed_up or source.is_branched:
+            return source.is_used or is_passed_up
+    return True
 
 
-def _race(kind: Kind, case: StoreCase, read: Read, write: Write, other: Write, conflict: Conflict) -> Race:
+def _race(kind: Kind, cure: str, read: Read, write: Write, other: Write, conflict: Conflict) -> Race:
     mine, table = write.mutation, write.mutation.table
     first = read.place.as_first()
     first.source = read.reached[-1][0]
-    cure = cure_for(kind, case, mine, conflict)
     harm = Harm.ERROR if mine.refused_with else Harm.LOST if kind is Kind.LOST_UPDATE else Harm.REPEATED
     theirs, then = other.place.as_access(_OPS[conflict.other]), write.place.as_access(_OPS[mine.change])
     error = "a unique violation" if mine.refused_with else ""

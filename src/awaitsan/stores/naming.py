@@ -26,11 +26,13 @@ def named_after(insert: Mutation, reads: list[Selection]) -> Mutation:
     """A value that the latest such read looked for is taken to be in the column where it looked."""
     for read in reversed(reads):
         keys, rest = fixed_by(read.where), list(insert.unnamed)
+        if type(read.highest) is int and read.highest + 1 in rest:  # the next number
+            keys = {**keys, read.peak: read.highest + 1}
         if keys and all(_take(value, rest) for value in keys.values()):
             if not insert.may_insert:
                 return replace(insert, values=keys)
             token = rest[0] if len(rest) == 1 else _OneOf(rest)
-            columns = {*read.columns, *(read.rows[0] if read.rows else ())} - {ALL}
+            columns = insert.values or {*read.columns, *(read.rows[0] if read.rows else ())} - {ALL}
             where = tuple([Condition(column, "eq", value) for column, value in keys.items()])
             return replace(insert, values=dict.fromkeys(sorted(columns), token) | dict(keys), where=where)
     return insert

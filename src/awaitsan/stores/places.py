@@ -49,12 +49,16 @@ class Place:
         return any(source.is_branched for source, _ in self.reached())
 
     @property
+    def has_arguments(self) -> bool:
+        point = self.source.point
+        return point is not None and bool(point.arguments or point.keywords)
+
+    @property
     def influences(self) -> Influences:
         if self._influences is None:
             point = self.source.point
             assert point is not None
-            has_arguments = bool(point.arguments or point.keywords)
-            self._influences = self._influences_of(point.given if has_arguments else point.receiver or 0)
+            self._influences = self._influences_of(point.given if self.has_arguments else point.receiver or 0)
         return self._influences
 
     def influences_on(self, assignment: Access) -> Influences:

@@ -114,6 +114,7 @@ class Mutation:
     values: Row  # UNKNOWN where the server computes it
     where: tuple[Condition, ...] = ()
     computed: frozenset[str] = frozenset()
+    tested: frozenset[str] = frozenset()  # the columns that it tests by a bound or a formula, as in `score < 7`
     is_conditional: bool = False
     may_insert: bool = False  # an upsert
     refused_with: frozenset[str] = frozenset()  # the names of the error's classes

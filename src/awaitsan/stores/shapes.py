@@ -137,6 +137,7 @@ class WriteShape(NamedTuple):
     may_insert: bool = False
     is_conditional: bool = False
     unnamed: tuple[Term, ...] = ()
+    conditions: frozenset[str] = frozenset()  # the columns in the WHERE of an upsert
 
     def filled(self, table: Table, given: Any, is_counted: bool) -> Mutation:
         """With no count of the rows that it changed, a WHERE on a column that it sets has to stand for a refusal."""
@@ -150,6 +151,7 @@ class WriteShape(NamedTuple):
             values,
             where,
             computed,
+            self.conditions | {test.column for test in self.tests if test.test not in ("eq", "ne", "in")},
             (self.is_conditional and not is_counted) or may_be_refused,
             self.may_insert,
             unnamed=tuple([_value(term, given) for term in self.unnamed]),
@@ -160,3 +162,7 @@ class WriteShape(NamedTuple):
 class Shape(NamedTuple):
     reads: tuple[ReadShape, ...] = ()
     writes: tuple[WriteShape, ...] = ()
+    returns_rows: bool = False  # one for each that it writes
+
+    def changed_by(self, result: Result) -> int:
+        return len(result.rows) if self.returns_rows and result.rows is not None else result.changed

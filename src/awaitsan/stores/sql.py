@@ -62,8 +62,8 @@ class Connection:
             if read.locks and selection.rows != []:
                 selection.locked_by = self._locks
             reads.append((read, self._ledger.read(place, selection)))
-        if result.changed != 0:
-            self._writes += self._writes_of(place, shape, parameter_sets, result.changed > 0)
+        if changed := shape.changed_by(result):
+            self._writes += self._writes_of(place, shape, parameter_sets, changed > 0)
             self._drop_oldest()
         else:
             self._note_no_row(place, shape, parameter_sets[0])

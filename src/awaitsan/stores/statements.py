@@ -39,7 +39,7 @@ def shape_of(statement: str, dialect: str) -> Shape:
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError):
         return Shape()
     if isinstance(tree, exp.Insert | exp.Update | exp.Delete):
-        return Shape(writes=tuple(_writes(tree)))
+        return Shape(writes=tuple(_writes(tree)), returns_rows=bool(tree.args.get("returning")))
     return Shape(reads=tuple(read for select in tree.find_all(exp.Select) for read in _reads(select, select is tree)))
 
 
@@ -57,9 +57,14 @@ def _parse_quietly(statement: str, dialect: str) -> Any:
         logger.removeFilter(is_the_programs)
 
 
-def _term(node: exp.Expression | None) -> Term:
+def _bare(node: exp.Expression | None) -> exp.Expression | None:
     while isinstance(node, exp.Cast | exp.Paren):
         node = node.this
+    return node
+
+
+def _term(node: exp.Expression | None) -> Term:
+    node = _bare(node)
     if isinstance(node, exp.Placeholder) and node.name[:3] in ("at_", "by_"):
         return Parameter(int(node.name[3:]) if node.name.startswith("at_") else node.name[3:])
     if isinstance(node, exp.Literal | exp.Boolean | exp.Null):
@@ -133,36 +138,49 @@ def _writes(tree: exp.Insert | exp.Update | exp.Delete) -> Iterator[WriteShape]:
     if not isinstance(table, exp.Table):
         return
     name = table.name.lower()
-    if not isinstance(tree, exp.Insert):
-        values = {column: _term(value) for column, value in _assignments(tree.expressions).items()}
-        yield WriteShape(
-            name, Change.SET if isinstance(tree, exp.Update) else Change.DELETE, values, _tests(tree, table, True)
-        )
+    if isinstance(tree, exp.Insert):
+        for row in tree.expression.expressions if isinstance(tree.expression, exp.Values) else ():
+            yield _insert(tree, name, tuple(map(_term, row.expressions)))
         return
+    assignments, tests = _assignments(tree.expressions), _tests(tree, table, True)
+    whole = {(): {column: _term(value) for column, value in assignments.items()}}
+    for keys, values in (_row_by_row(assignments) or whole).items():
+        yield WriteShape(name, Change.SET if isinstance(tree, exp.Update) else Change.DELETE, values, (*tests, *keys))
+
+
+def _row_by_row(assignments: dict[str, exp.Expression]) -> dict[tuple[Test, ...], dict[str, Term]]:
+    """A bulk update picks each value by the row's key: `SET stock = CASE WHEN id = 1 THEN 5 WHEN id = 2 ...`."""
+    rows: dict[tuple[Test, ...], dict[str, Term]] = {}
+    for column, value in assignments.items():
+        if not isinstance(choice := _bare(value), exp.Case):
+            return {}
+        for branch in choice.args["ifs"]:
+            test = exp.EQ(this=choice.this.copy(), expression=branch.this.copy()) if choice.this else _bare(branch.this)
+            if not isinstance(test, exp.EQ) or not isinstance(test.this, exp.Column):
+                return {}
+            if (key := test.this.name.lower()) in assignments:
+                return {}  # the server chooses by what it replaces
+            rows.setdefault((Test(key, "eq", _term(test.expression)),), {})[column] = _term(branch.args["true"])
+    return rows
+
+
+def _insert(tree: exp.Insert, table: str, terms: tuple[Term, ...]) -> WriteShape:
     columns, conflict = [item.name.lower() for item in tree.this.expressions], tree.args.get("conflict")
+    values, unnamed = dict(zip(columns, terms, strict=False)), () if columns else terms
     alternative = str(tree.args.get("alternative") or "").upper()
-    for row in tree.expression.expressions if isinstance(tree.expression, exp.Values) else ():
-        values = dict(zip(columns, map(_term, row.expressions), strict=False))
-        if not columns:
-            replaces, terms = alternative == "REPLACE", tuple(map(_term, row.expressions))
-            change, is_conditional = Change.SET if replaces else Change.INSERT, bool(conflict or alternative)
-            yield WriteShape(name, change, {}, (), replaces, is_conditional and not replaces, terms)
-        elif conflict is not None and conflict.expressions:
-            keys = [
-                key.name.lower()
-                for item in conflict.args.get("conflict_keys") or ()
-                for key in item.find_all(exp.Column)
-            ]
-            updates = {column: _upserted(value, values) for column, value in _assignments(conflict.expressions).items()}
-            where = tuple(Test(key, "eq", values.get(key, UNKNOWN)) for key in keys) or (Test("", "", UNKNOWN),)
-            yield WriteShape(
-                name, Change.SET, updates, where, may_insert=True, is_conditional=bool(conflict.args.get("where"))
-            )
-        elif alternative == "REPLACE":
-            # The statement does not name the key. It comes first, in nearly every table.
-            yield WriteShape(name, Change.SET, values, (Test(columns[0], "eq", values[columns[0]]),), may_insert=True)
-        else:
-            yield WriteShape(name, Change.INSERT, values, (), is_conditional=bool(conflict or alternative))
+    if conflict is not None and conflict.expressions:
+        targets = conflict.args.get("conflict_keys") or ()
+        keys = [key.name.lower() for item in targets for key in item.find_all(exp.Column)]
+        updates = {column: _upserted(value, values) for column, value in _assignments(conflict.expressions).items()}
+        where = tuple(Test(key, "eq", values.get(key, UNKNOWN)) for key in keys) or (Test("", "", UNKNOWN),)
+        condition = conflict.args.get("where")
+        tested = frozenset(column.name.lower() for column in (condition.find_all(exp.Column) if condition else ()))
+        return WriteShape(table, Change.SET, updates, where, True, bool(condition), unnamed, tested)
+    if alternative == "REPLACE":
+        # The statement does not name the key. It comes first, in nearly every table.
+        where = tuple(Test(key, "eq", values[key]) for key in columns[:1])
+        return WriteShape(table, Change.SET, values, where, may_insert=True, unnamed=unnamed)
+    return WriteShape(table, Change.INSERT, values, (), is_conditional=bool(conflict or alternative), unnamed=unnamed)
 
 
 def _upserted(value: exp.Expression, inserted: dict[str, Term]) -> Term:

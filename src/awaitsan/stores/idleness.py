@@ -1,0 +1,49 @@
+"""Whether the test of a column or a key decides anything besides one write there, as `if not note.seen` may not."""
+
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from awaitsan.finding import Store
+from awaitsan.plan import SPARES_A_STORE, Sources
+from awaitsan.stores.accesses import Read, Write
+from awaitsan.stores.places import words_in
+from awaitsan.watching.influence import Influence, Influences, influence_at
+
+
+class Idleness(NamedTuple):
+    is_idle: bool = False
+    only_spares_it: bool = False  # the test compares the value with the one that is then written
+
+
+def idleness_of(read: Read, write: Write, column: str) -> Idleness:
+    assignment = write.assigned.get(column)
+    if assignment is None or assignment.tick < read.tick:
+        influences, own = write.place.influences, set()
+    else:
+        influences, own = write.place.influences_on(assignment), {assignment.site.plan.statement}
+    inner, *callers = influences.values()
+    tests = _tests_in(inner, read, write, column, influences)
+    # A caller's test also governs whatever else the calls below it do.
+    if not tests or any(_tests_in(caller, read, write, column, influences) for caller in callers):
+        return Idleness()
+    planned, sender = inner.function.plan, write.place.source
+    if sender.function is inner.function and sender.point is not None:
+        own.add(sender.point.statement)
+    governed = {statement for statement, guards in planned.work.items() if guards & tests}
+    others_awaited = planned.awaited_at_once & ~sender.bit  # as for the value that is written
+    has_more = any(point.statement in governed and point.bit & others_awaited for point in planned.points)
+    if has_more or tests & planned.returned or not governed <= own:
+        return Idleness()
+    new_values = {site.text for site in planned.sites if site.bit & inner.data}
+    looks = [site for site in planned.sites if site.bit & tests and site.label and site.text not in new_values]
+    return Idleness(True, bool(looks) and all(site.flags & SPARES_A_STORE for site in looks))
+
+
+def _tests_in(call: Influence, read: Read, write: Write, column: str, influences: Influences) -> Sources:
+    reached = [item for look in write.looks.get(column, ()) for item in look.reached.items()]
+    if read.selection.table.store is not Store.SQL or read.selection.columns == (column,):
+        reached += [(source, link.frame) for source, link in read.reached + read.fetched]
+    bits = [source.bit for source, frame in reached if influence_at(source, frame, influences) is call]
+    bits += [site.bit for site in call.function.plan.sites if column in words_in(call.function, site.bit & call.guards)]
+    return reduce(or_, bits, 0) & call.guards
