@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from awaitsan.integrations.twice.campaign import Campaign, Subject
+from awaitsan.integrations.twice.outcomes import difference
 
 RACY = """
 import asyncio
@@ -25,6 +26,9 @@ class Client:
         return self.token
 
     __aenter__ = authorise
+
+    async def stream(self):
+        yield await self.authorise()
 
     async def __aexit__(self, *_):
         pass
@@ -55,6 +59,16 @@ SUITES = {
     "await": ASYNC + "assert await client.authorise() is not None",
     "AsyncMock": ASYNC + "mocked = tokens.Client(AsyncMock(side_effect=object))\n    await mocked.authorise()",
     "async with": ASYNC + "async with client as token:\n        assert token",
+    "one answer": ASYNC + "mocked = tokens.Client(AsyncMock(side_effect=['token']))\n    await mocked.authorise()",
+    "a fake that sleeps": "async def slow():\n    await asyncio.sleep(0)\n    return 'token'\nclient.fetch = slow\n"
+    + ASYNC
+    + "await client.authorise()",
+    "a transport": "http = httpx.AsyncClient(transport=httpx.MockTransport(lambda request: httpx.Response(200)))\n"
+    "client.fetch = lambda: http.get('http://127.0.0.1/')\n" + ASYNC + "await client.authorise()",
+    "async for": ASYNC + "async for token in client.stream():\n        assert token",
+    "a comprehension": ASYNC + "assert all([token async for token in client.stream()])",
+    "beside one": ASYNC + "await idle([1 async for _ in none()])\n"
+    "    await client.authorise()\nasync def idle(_): pass\nasync def none():\n    yield",
     "anyio": "@pytest.mark.anyio\n@pytest.mark.parametrize('anyio_backend', ['asyncio'])\n"
     "async def test_it(anyio_backend):\n    await client.authorise()",
     "trio": "@pytest.mark.trio\nasync def test_it():\n    await client.authorise()",
@@ -85,13 +99,12 @@ def run_suite(project, product, tests, *options):
 def test_one_call_confirms_a_race(project, name):
     run = run_suite(project, RACY, SUITES[name], "--awaitsan-twice")
     assert (run.returncode, [finding["state"] for finding in project.findings()]) == (1, ["Client.token"]), run.stdout
-    assert all(
-        part in run.stdout for part in ("Doubled:", "At once:", "In turn:", "Made to suspend:", "mark.awaitsan_twice")
-    )
+    assert all(part in run.stdout for part in ("Doubled:", "At once:", "In turn:", "mark.awaitsan_twice"))
+    assert ("Made to suspend:" in run.stdout) == (name != "a fake that sleeps")
     assert "1 failed" in run.stdout and "passed" not in run.stdout
 
 
-@pytest.mark.parametrize("name", ["await", "async with", "trio", "TestClient"])
+@pytest.mark.parametrize("name", ["await", "async with", "async for", "one answer", "trio", "TestClient"])
 def test_its_safe_twin_is_contended_and_silent(project, name):
     run = run_suite(project, SAFE, SUITES[name], "--awaitsan-twice")
     assert (run.returncode, project.findings()) == (0, []), run.stdout
@@ -244,7 +257,7 @@ def test_a_bug_that_two_benches_show_at_once_is_kept_once(project):
 
         def ask(self, order):
             if order["at_once"]:
-                return {"results": "they return different values", "findings": [record], "fakes": {}, "errors": 0}
+                return {"results": "they return different values", "findings": [record], "suspended": [], "errors": 0}
             both_have_seen_it.wait()
             return {"results": "both return the same object", "fakes": {}, "errors": 0}
 
@@ -284,7 +297,7 @@ def test_a_call_that_is_refused_in_turn_gets_past_its_guard(project, lock, error
 @pytest.mark.parametrize("has_a_plain_test", [True, False])
 def test_calls_that_fail_in_turn_leave_room_for_other_tests(project, has_a_plain_test):
     tests = f"@pytest.mark.parametrize('n', range({3 + has_a_plain_test}))\n" + ASYNC.replace("()", "(n)")
-    tests += "await asyncio.sleep(0.3 * (n == 3))\n    last = AsyncMock(side_effect=[1] * (1 + n // 3))\n"
+    tests += "await asyncio.sleep(0.3 * (n == 3))\n    last = AsyncMock(side_effect=[1, 1 if n == 3 else OSError])\n"
     tests += "    own = tokens.Client(fetch)\n    await tokens.use(own, last)"
     product = RACY + "async def use(client, last):\n    await client.authorise()\n    await last()\n"
     run = run_suite(project, product, tests, "--awaitsan-twice")
@@ -345,3 +358,68 @@ def test_no_process_that_a_hook_starts_is_left(project):
     run_suite(project, SAFE, SUITES["await"], "--awaitsan-twice")
     commands = [Path("/proc", pid, "cmdline") for pid in (project.root / "pids").read_text().split()]
     assert [command.exists() and bool(command.read_bytes()) for command in commands] == [False, False]
+
+
+SIGN_UP = """
+lock = asyncio.Lock()
+
+async def register(users, name):
+    {}:
+        if await users.find(name):
+            raise ValueError("taken")
+        await users.add(name)
+
+async def count(users):
+    await users.count()
+
+async def note(path, fetch):
+    {}:
+        old = path.read_text()
+        await fetch()
+        path.write_text({})
+"""
+USERS = """
+class Users:
+    def __init__(self): self.names, self.calls = [], 0
+    async def find(self, name): return name in self.names
+    async def add(self, name): self.names.append(name)
+
+    async def count(self):
+        calls = self.calls
+        await asyncio.sleep(0)
+        self.calls = calls + 1
+"""
+LOCKED, UNLOCKED = "async with lock", "if True"
+
+
+@pytest.mark.parametrize(
+    ("call", "guard", "states"),
+    [
+        ("register(users, 'a')", UNLOCKED, ["Users.names[name]"]),
+        ("register(users, 'a')", LOCKED, []),
+        ("count(users)", UNLOCKED, []),
+    ],
+)
+def test_a_window_on_a_fakes_state_counts_if_the_product_holds_it(project, call, guard, states):
+    test = f"{USERS}{ASYNC}users = Users()\n    await tokens.{call}"
+    run = run_suite(project, RACY + SIGN_UP.format(guard, guard, "old"), test, "--awaitsan-twice")
+    assert [finding["state"] for finding in project.findings()] == states and "watched" in run.stdout, run.stdout
+
+
+@pytest.mark.parametrize(
+    ("guard", "text", "count"), [(UNLOCKED, "old + 'b'", 1), (UNLOCKED, "old.upper()", 0), (LOCKED, "old + 'b'", 0)]
+)
+def test_what_a_file_ends_up_with_is_an_outcome(project, guard, text, count):
+    test = (
+        ASYNC.replace("()", "(tmp_path)")
+        + "(path := tmp_path / 'notes').write_text('a')\n    await tokens.note(path, fetch)"
+    )
+    run = run_suite(project, RACY + SIGN_UP.format(guard, guard, text), test, "--awaitsan-twice")
+    assert len(project.findings()) == count and "1 call doubled" in run.stdout, run.stdout
+
+
+def test_the_fake_that_is_named_is_the_one_whose_work_is_done_twice():
+    at_once, in_turn = (
+        {"results": "", "fakes": {"close": closed, "open": opened}} for closed, opened in [(1, 2), (2, 1)]
+    )
+    assert difference(at_once, in_turn, "") == ("; open is called 2 times", "; it is called 1 time")

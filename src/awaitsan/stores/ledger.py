@@ -18,7 +18,7 @@ from awaitsan.stores.rows import Mutation, Selection, Table
 from awaitsan.watching.contention import list_window
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Columns
-from awaitsan.watching.sites import CONTENDED, SUSPENDED, Source
+from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Source
 from awaitsan.watching.stamps import Watch
 
 MOST_WRITES = 4096
@@ -120,16 +120,18 @@ class Ledger:
             pair, source = (read.place.source, write.place.source), read.reached[-1][0]
             if not self.watch.observers and (source.window is not None or pair in self._unrelated):
                 continue
-            if read.place.access.step == write.place.access.step and read.selection.table.store is Store.FILE:
+            first, then = read.place.access, write.place.access
+            is_in_one_step = first.step == then.step and read.selection.table.store is Store.FILE
+            if is_in_one_step and first.era == then.era:
                 continue
             if not bears_on(read, write):
                 self._unrelated.add(pair)
                 continue
             stamp = read.place.as_first()
             stamp.source = source
-            list_window(stamp, state_of(read, "")).reach(SUSPENDED)
+            list_window(stamp, state_of(read, "")).reach(RAN if is_in_one_step else SUSPENDED)
             for observer in self.watch.observers:
-                observer.crossed(stamp.site, write.place.access)
+                observer.crossed(stamp.site, then)
 
     def commit(self, writes: list[Write], is_known: bool = False) -> list[tuple[Race, Write]]:
         """Returns each race with the other write, which a failed commit may yet make void.

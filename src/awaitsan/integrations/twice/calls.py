@@ -1,20 +1,16 @@
 """What marked test code calls. In the real run of a test, it only notes which call is under way."""
 
 import asyncio
-import dis
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Generator
 from contextlib import AbstractAsyncContextManager, nullcontext
-from types import CodeType, FrameType
+from contextvars import ContextVar
+from types import FrameType
 from typing import Any, Protocol
 
-from awaitsan.backends.patching import after, around, when_imported
-from awaitsan.faults import hide_own_frame
+from awaitsan.backends.patching import around, when_imported
 from awaitsan.integrations.twice.outcomes import Ending
-from awaitsan.watching.sites import function_in
-
-_IS_INSTANT = "_awaitsan_is_instant"
 
 Make = Callable[[], Awaitable[object]]
 
@@ -25,6 +21,7 @@ class Director(Protocol):
 
     def is_chosen(self, call: str) -> bool: ...
     def should_suspend(self, fake: str, caller: FrameType | None) -> bool: ...
+    def note_call(self, fake: str, caller: FrameType | None) -> None: ...
     def blocking_call(self) -> str | None: ...
     def twins_for(self, make: Make) -> list[Make]: ...
     def may_start(self, twin: int) -> bool: ...
@@ -33,6 +30,7 @@ class Director(Protocol):
 
 
 director: Director | None = None
+twin_number: ContextVar[int | None] = ContextVar("awaitsan.twin", default=None)
 
 
 def is_chosen(call: str) -> bool:
@@ -56,6 +54,16 @@ def as_if_real(fake: str) -> Awaitable[None]:
     return _Suspension(director is not None and director.should_suspend(fake, sys._getframe(1).f_back))
 
 
+def called(fake: str) -> None:
+    """One that suspends by itself."""
+    if director is not None:
+        director.note_call(fake, sys._getframe(1).f_back)
+
+
+def _rounds(of: Director) -> list[tuple[int, ...]]:
+    return [(0, 1)] if of.is_at_once else [(0,), (1,)]
+
+
 async def double(make: Make) -> Any:
     assert director is not None
     twins, may_start = director.twins_for(make), director.may_start
@@ -64,6 +72,7 @@ async def double(make: Make) -> Any:
     endings: dict[int, Ending] = {}
 
     async def twin(number: int) -> None:
+        twin_number.set(number)
         while not endings and not may_start(number):
             await _Suspension(True)
         try:
@@ -72,7 +81,7 @@ async def double(make: Make) -> Any:
             endings[number] = Ending(None, error)
 
     director.begin()
-    for numbers in [(0, 1)] if director.is_at_once else [(0,), (1,)]:
+    for numbers in _rounds(director):
         if asyncio._get_running_loop() is not None:
             await asyncio.gather(*(asyncio.create_task(twin(n), name=f"twin {n + 1}") for n in numbers))
         else:
@@ -91,6 +100,14 @@ async def double_with(make: Callable[[], AbstractAsyncContextManager[object]]) -
     await double(enter)
 
 
+async def double_for(make: Callable[[], AsyncIterable[object]]) -> AsyncIterator[object]:
+    async def drain() -> list[object]:
+        return [item async for item in make()]
+
+    for item in await double(drain):
+        yield item
+
+
 def hook_blocking_clients() -> None:
     when_imported("starlette.testclient", _hook_test_client)
 
@@ -103,7 +120,8 @@ def _hook_test_client(module: Any) -> None:
             return original(transport, request)
         endings: list[Ending] = []
 
-        def twin() -> None:
+        def twin(number: int) -> None:
+            twin_number.set(number)
             try:
                 endings.append(Ending(response := original(transport, request)))
                 response.read()
@@ -114,53 +132,10 @@ def _hook_test_client(module: Any) -> None:
         with (factory := transport.portal_factory)() as portal:  # both requests have to run on one loop
             transport.portal_factory = lambda: nullcontext(portal)
             director.begin()
-            for count in (2,) if director.is_at_once else (1, 1):
-                threads = [threading.Thread(target=twin, daemon=True) for _ in range(count)]
+            for numbers in _rounds(director):
+                threads = [threading.Thread(target=twin, args=[number], daemon=True) for number in numbers]
                 for step in (threading.Thread.start, threading.Thread.join):
                     for thread in threads:
                         step(thread)
             transport.portal_factory = factory
         return director.end(endings)
-
-
-def hook_fakes() -> None:
-    """Those of libraries. The real thing would suspend there."""
-    for name in ("unittest.mock", "mock.mock"):
-        when_imported(name, _hook_mocks)
-    when_imported(
-        "httpx", lambda httpx: _suspend_in(httpx.MockTransport, "handle_async_request", lambda _: "MockTransport")
-    )
-
-
-def _hook_mocks(library: Any) -> None:
-    _suspend_in(library.AsyncMockMixin, "_execute_mock_call", _name_of_mock)
-    after(library._patch, "__enter__", _patched)
-
-
-def _patched(mock: Any, patch: Any) -> None:
-    """A mock of working code that never suspends must not either: that would make up a race."""
-    code = getattr(getattr(patch.temp_original, "__func__", patch.temp_original), "__code__", None)
-    if isinstance(code, CodeType) and hasattr(type(mock), "_execute_mock_call"):
-        operations = {instruction.opname for instruction in dis.get_instructions(code)}
-        function = function_in(code)
-        does_work = function is not None and bool(function.plan.points) and "NotImplementedError" not in code.co_names
-        vars(mock)[_IS_INSTANT] = does_work and operations.isdisjoint({"GET_AWAITABLE", "GET_ANEXT"})
-
-
-def _name_of_mock(mock: Any) -> str:
-    return f"AsyncMock {mock._extract_mock_name()}".removesuffix(" mock")
-
-
-def _suspend_in(owner: type, name: str, describe: Callable[[Any], str]) -> None:
-    original = getattr(owner, name)
-
-    async def method(fake: object, /, *arguments: Any, **options: Any) -> Any:
-        if not vars(fake).get(_IS_INSTANT):
-            await as_if_real(describe(fake))
-        try:
-            return await original(fake, *arguments, **options)
-        except BaseException as error:
-            hide_own_frame(error)
-            raise
-
-    setattr(owner, name, method)

@@ -121,7 +121,7 @@ class Campaign:
                 causes.add(_cause_of(finding))
                 described = "  beside  ".join(map(self._describe, call.split(PAIR)))
                 proof = {"call": described, "at_once": outcomes[0], "in_turn": outcomes[1]}
-                proof_of_test = {**proof, "suspended": sorted(at_once["fakes"]), "test": subject.test}
+                proof_of_test = {**proof, "suspended": at_once["suspended"], "test": subject.test}
                 self._keep(replace(finding, _proof=proof_of_test), subject, windows)
 
     def _leave_undecided(self, findings: list[Finding], subject: Subject, windows: list[str]) -> None:
@@ -141,7 +141,8 @@ class Campaign:
 
     def _is_news(self, finding: Finding, subject: Subject) -> bool:
         """A marked test fails for its race, whichever other test has shown that too."""
-        is_in_product = not all(is_test_code(access.path) for access in (finding.first, finding.then) if access)
+        places = finding.first, finding.suspended, finding.then
+        is_in_product = not all(is_test_code(place.path) for place in places if place)
         is_echo = finding.fingerprint in self._echoes and not subject.is_marked
         is_shown = (
             is_echo

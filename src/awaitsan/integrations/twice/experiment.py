@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from types import FrameType
 from typing import Any
+from zlib import crc32
 
 from awaitsan.backends.scheduling import IsOver
-from awaitsan.finding import Finding, Record
+from awaitsan.finding import Finding, Record, Store
 from awaitsan.integrations.twice.calls import Make
 from awaitsan.integrations.twice.noting import PAIR, Notes
 from awaitsan.integrations.twice.outcomes import Ending, errors_of, raised_on_purpose_in, results_of
@@ -18,8 +19,8 @@ from awaitsan.rules.case import READS, UNKNOWN, Op, Token
 from awaitsan.rules.stores import Change
 from awaitsan.runtime.process import Process
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import Mutation
-from awaitsan.system import monotonic
+from awaitsan.stores.rows import Mutation, Text
+from awaitsan.system import monotonic, read_file
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.sites import SUSPENDED, Site, function_in
 
@@ -45,8 +46,10 @@ class Experiment(Notes):
         self._entered: dict[str, dict[Actor, Stamp]] = {}  # by the start of a window
         self._released: set[str] = set()
         self._fakes: Counter[str] = Counter()
+        self._were_instant: set[str] = set()
         self._suspended_in: set[FrameType] = set()
         self._written: dict[str, list[tuple[Op, Token]]] = {}
+        self._files: dict[str, object] = {}  # the path that each site wrote last
         self._findings: list[Finding] = []
 
     def install(self) -> None:
@@ -69,11 +72,20 @@ class Experiment(Notes):
         """The second of a pair waits until the first is inside its window."""
         return not (twin and self.is_pair) or bool(self._entered) or monotonic() > self._began + _LONGEST_HOLD
 
+    def note_call(self, fake: str, caller: FrameType | None) -> None:
+        """Any other caller than the product may be a test's own helper, whose rounds are no outcome."""
+        if caller is not None and function_in(caller.f_code) is not None and not self._is_of_a_test(caller):
+            self._fakes[fake] += self.is_running
+
+    def _is_of_a_test(self, frame: FrameType) -> bool:
+        return is_test_code(self.relative_path(frame.f_code.co_filename))
+
     def should_suspend(self, fake: str, caller: FrameType | None) -> bool:
         """Only once for a fake that is made of others, or its steps would no longer be one operation."""
         self._fakes[fake] += self.is_running
+        self._were_instant.add(fake)
         whole = None
-        while caller is not None and is_test_code(self.relative_path(caller.f_code.co_filename)):
+        while caller is not None and self._is_of_a_test(caller):
             whole, caller = caller, caller.f_back
         if whole is None or caller is None or function_in(caller.f_code) is None:  # the product did not call it
             return self.is_running
@@ -89,9 +101,12 @@ class Experiment(Notes):
 
     def outcome(self, results: str) -> Record:
         states = {site: _history_of(writes) for site, writes in self._written.items()}
+        files = {site: _checksum_of(path) for site, path in self._files.items()}
         findings = [finding.to_record() for finding in self._findings]
         coverage = self._process.coverage.table(least=SUSPENDED)
-        return {"results": results, "fakes": +self._fakes, "states": states, "findings": findings, "coverage": coverage}
+        fakes = {"fakes": +self._fakes, "suspended": sorted(self._were_instant.intersection(+self._fakes))}
+        effects = {"results": results, **fakes, "states": states, "files": files}
+        return effects | {"findings": findings, "coverage": coverage}
 
     def end(self, endings: list[Ending]) -> Any:
         self.is_running = False
@@ -111,7 +126,9 @@ class Experiment(Notes):
             self._written.setdefault(self.name_of(access.site), []).append((access.op, access.token))
 
     def _wrote_to_store(self, access: Access, mutation: Mutation) -> None:
-        if self.is_running:
+        if self.is_running and mutation.table.store is Store.FILE:
+            self._files[self.name_of(access.site)] = mutation.table.name
+        elif self.is_running:
             self._written.setdefault(self.name_of(access.site), []).append(
                 (Op.APPEND if mutation.change is Change.INSERT else Op.SET, repr(mutation.values))
             )
@@ -173,3 +190,10 @@ def _history_of(writes: list[tuple[Op, Token]]) -> str:
         return f"the state is changed {plural(len(writes), 'time')}"
     count = len({token for _, token in writes})
     return "the state takes one value" if count == 1 else f"the state takes {count} values"
+
+
+def _checksum_of(path: object) -> int | None:
+    try:
+        return crc32(read_file(str(path.opening if type(path) is Text else path)))
+    except OSError:
+        return None

@@ -16,7 +16,7 @@ from _pytest.runner import runtestprotocol
 
 from awaitsan import system
 from awaitsan.finding import Record
-from awaitsan.integrations.twice import calls
+from awaitsan.integrations.twice import calls, fakes
 from awaitsan.integrations.twice.experiment import Experiment
 from awaitsan.integrations.twice.noting import Notes
 from awaitsan.runtime.process import Process
@@ -32,7 +32,7 @@ class Laboratory:
         self._process, self._files, self._folder = process, set(given["files"]), Path(given["folder"])
         self._experiment: Experiment | None = None
         self._child = 0
-        calls.hook_fakes()
+        fakes.install()
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         is_other_test = collection_path.is_file() and str(collection_path) not in self._files

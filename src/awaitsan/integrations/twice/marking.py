@@ -1,4 +1,4 @@
-"""Marks, in test code, each call that can be doubled and each fake that never suspends.
+"""Marks, in test code, each call that can be doubled and each fake.
 
 A marked call stays as it was, beside a branch that only an experiment takes.
 """
@@ -26,11 +26,12 @@ def mark(tree: ast.Module, path: str) -> None:
         if is_caller:
             marker = _Calls(path, isinstance(function, ast.FunctionDef))
             function.body = [built for node in function.body for built in marker.statements(node)]
-        elif isinstance(function, ast.AsyncFunctionDef) and not _can_suspend(function):
+        elif isinstance(function, ast.AsyncFunctionDef):
             start = ast.get_docstring(function, clean=False) is not None
             place = function.body[min(start, len(function.body) - 1)]
             name = ast.Constant(f"{function.name} ({path}:{function.lineno})")
-            function.body.insert(start, _placed(ast.Expr(ast.Await(_call("as_if_real", name))), place))
+            first = _call("called", name) if _can_suspend(function) else ast.Await(_call("as_if_real", name))
+            function.body.insert(start, _placed(ast.Expr(first), place))
     opening = len(list(takewhile(_must_come_first, tree.body)))
     if opening < len(tree.body):
         importing = ast.ImportFrom("awaitsan.integrations.twice", [ast.alias("calls", CALLS)], 0)
@@ -77,7 +78,8 @@ def _placed(node: Node, place: ast.AST) -> Node:
 
 def _can_be_repeated(node: ast.expr) -> bool:
     is_bound = any(
-        isinstance(part, _BOUND_TO_ITS_FRAME) or getattr(part, "id", "") == "super" for part in ast.walk(node)
+        isinstance(part, _BOUND_TO_ITS_FRAME) or getattr(part, "id", "") == "super" or getattr(part, "is_async", 0)
+        for part in ast.walk(node)
     )
     return not is_bound and syntax.last_name(node) not in _NOT_WORK
 
@@ -100,14 +102,27 @@ class _Calls(ast.NodeTransformer):
         nothing = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
         return _call(name, ast.Lambda(nothing, copy.deepcopy(node)))
 
-    def _either(self, node: ast.expr) -> ast.expr:
+    def _either(self, node: ast.expr, double: str = "double") -> ast.expr:
         if not isinstance(node, ast.Call) or not _can_be_repeated(node):
             return node
-        return _placed(ast.IfExp(self._is_chosen(node), self._doubled("double", node), node), node)
+        return _placed(ast.IfExp(self._is_chosen(node), self._doubled(double, node), node), node)
 
     def visit_Await(self, node: ast.Await) -> ast.expr:
         self.generic_visit(node)
         node.value = self._either(node.value)
+        return node
+
+    def visit_AsyncFor(self, node: ast.AsyncFor) -> ast.stmt:
+        """Each twin takes all the items, and a loop that can be left may have no last one."""
+        self.generic_visit(node)
+        if not any(isinstance(part, ast.Break | ast.Return) for part in syntax.own_nodes(node.body)):
+            node.iter = self._either(node.iter, "double_for")
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.expr:
+        self.generic_visit(node)
+        if (first := node.generators[0]).is_async:
+            first.iter = self._either(first.iter, "double_for")
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:

@@ -83,9 +83,9 @@ def difference(at_once: Mapping[str, object], in_turn: Mapping[str, object], sit
     """How the two runs read, if the race at this site made a difference."""
     pairs = [(str(at_once["results"]), str(in_turn["results"]))]
     fakes = [_table(outcome, "fakes") for outcome in (at_once, in_turn)]
-    if name := next(
-        (name for name in sorted({*fakes[0], *fakes[1]}) if fakes[0].get(name) != fakes[1].get(name)), None
-    ):
+    extra = {name: fakes[0].get(name, 0) - fakes[1].get(name, 0) for name in sorted({*fakes[0], *fakes[1]})}
+    # Work that is done twice says more than the clean-up that it leaves out.
+    if name := max(filter(extra.get, extra), key=extra.__getitem__, default=None):
         pairs.append(
             (
                 f"{name} is called {plural(fakes[0].get(name, 0), 'time')}",
@@ -94,6 +94,8 @@ def difference(at_once: Mapping[str, object], in_turn: Mapping[str, object], sit
         )
     states = [str(_table(outcome, "states").get(site, "the state is not written")) for outcome in (at_once, in_turn)]
     pairs += [(states[0], states[1])] * (states[0] != states[1])
+    if _table(at_once, "files").get(site) != _table(in_turn, "files").get(site):
+        pairs.append(("the file ends up one way", "it ends up another way"))
     if all(mine == theirs for mine, theirs in pairs):
         return None
     return "; ".join(pair[0] for pair in pairs), "; ".join(pair[1] for pair in pairs)
