@@ -130,7 +130,7 @@ def value_in(variable: ContextVar[Entry | None]) -> Entry | None:
 
 
 def has_only_plain_keys(table: dict[object, object]) -> bool:
-    return all(type(key) is str or type(key) is int for key in list(table))
+    return all(type(key) is str or type(key) is int for key in list(dict.keys(table)))
 
 
 referents: Callable[[object], list[object]] = gc.get_referents

@@ -72,7 +72,7 @@ def _has_other_keys(container: Any, base: Any) -> bool:
     """
     if size_of(container, base) > _MOST_KEYS_SEARCHED or not is_tracked(container):
         return False
-    if type(container) is dict and has_only_plain_keys(container):
+    if base is dict and has_only_plain_keys(container):
         return False
     for key in list(container if type(container) is base else base.__iter__(container)):
         if not can_look_up(key):
