@@ -486,3 +486,11 @@ def test_a_waiter_is_told_to_wait_in_a_loop(project, is_racy):
     handle += "    self.count -= 1"
     assert kinds(project, True, handle, more) == [CHECKED] * is_racy
     assert ("in a `while` loop" in project.awaitsan("report", "out.jsonl").stdout) == is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("start", ["asyncio.get_running_loop().create_task", "asyncio.Task"])
+def test_a_value_goes_to_a_child_that_is_started_with_no_frame_between(project, start, is_racy):
+    more = "async def put_last(self, first, count):\n    self.count = count"
+    handle = f"count = self.count; GAP\nawait {start}(self.put_last(0, {'count + 1' if is_racy else '1'}))"
+    assert kinds(project, True, handle, more) == [LOST] * is_racy

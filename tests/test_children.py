@@ -44,7 +44,8 @@ def test_multiprocessing(project, method):
         (project.root / "bank.py").read_text()
         + f"""
 def work():
-    asyncio.run(race())
+    for _ in range(3):
+        asyncio.run(race())
 
 if __name__ == "__main__":
     import multiprocessing
@@ -54,10 +55,10 @@ if __name__ == "__main__":
     print(child.exitcode)
 """,
     )
-    run = project.awaitsan("run", "parent.py")
+    run = project.awaitsan("run", "--report=out.jsonl", "parent.py")
     assert (run.returncode, run.stdout) == (66, "0\n"), run.stderr
     assert run.stderr.count("lost update of Account.balance") == 1
-    assert "proves little" not in run.stderr
+    assert "1 contended" in run.stderr and "Seen 3 times" in project.awaitsan("report", "out.jsonl").stdout
 
 
 def test_a_fork_inherits_neither_counts_nor_the_failing_status(project):

@@ -332,3 +332,74 @@ def test_the_depth_of_plain_calls_changes_no_verdict(project, depth, window, exp
     def connect(self): self.link = object()
     """
     assert kinds(project, True, window.replace("DEPTH", str(depth)), more) == expected
+
+
+@pytest.mark.parametrize("is_warm", [True, False])
+@pytest.mark.parametrize(
+    ("stand_in", "states"),
+    [
+        ("lambda self: mine.get(), lambda self, count: mine.set(count)", []),
+        ("lambda self: self.kept, lambda self, count: setattr(self, 'kept', count)", ["Client.kept"]),
+    ],
+)
+def test_a_property_that_a_class_is_given_later_is_no_location(project, stand_in, states, is_warm):
+    project.watch(f"""
+        import asyncio, contextvars
+
+        class Client:
+            count = kept = 0
+
+        async def bump(client):
+            count = client.count
+            await asyncio.sleep(0)
+            client.count = count + 1
+
+        async def main(client):
+            if {is_warm}:
+                await bump(client)
+            Client.count = property({stand_in})
+            await asyncio.gather(bump(client), bump(client))
+
+        mine = contextvars.ContextVar("mine", default=0)
+        asyncio.run(main(Client()))
+    """)
+    assert [finding["state"] for finding in project.findings()] == states
+
+
+@pytest.mark.parametrize(
+    ("key", "rivals", "other_keys", "findings", "forgotten"),
+    [
+        ("len(users)", 1, 9, 1, 0),
+        ("len(users)", 1, 9000, 1, 0),
+        ("len(users)", 5, 9, 1, 0),
+        ("len(users)", 5, 9000, 0, 1),
+        ("len(users) * 0 + id(name)", 5, 9000, 0, 0),
+    ],
+)
+def test_a_next_key_that_another_task_took_is_found_or_counted(project, key, rivals, other_keys, findings, forgotten):
+    project.watch(f"""
+        import asyncio
+        users, cache = {{}}, {{}}
+
+        async def register(name, gate):
+            number = {key}
+            await gate.wait()
+            users[number] = name
+
+        async def fill():
+            for key in range({other_keys}):
+                cache[key] = cache.get(key, 0) + 1
+
+        async def main():
+            slow, quick = asyncio.Event(), asyncio.Event()
+            waiting = asyncio.create_task(register(object(), slow))
+            quick.set()
+            for name in range({rivals}):
+                await asyncio.create_task(register(name, quick))
+            await asyncio.create_task(fill())
+            slow.set()
+            await waiting
+
+        asyncio.run(main())
+    """)
+    assert (len(project.findings()), project.records("summary")[-1]["forgotten"]) == (findings, forgotten)

@@ -286,6 +286,20 @@ IN_ASYNCPG = {
     "an update that is fetched": (SEEN + SET.format("fetch", "", "v - 1"), LOST),
     "and gives its row": (SEEN + SET.format("fetchrow", " RETURNING id", "v - 1"), LOST),
     "and gives none": (SEEN + SET.format("fetch", " AND price = 0 RETURNING id", "v - 1"), None),
+    "in a child": (
+        SEEN
+        + "async def put(link, stock):;     "
+        + SET.format("execute", "", "stock")
+        + "; await asyncio.gather(put(db, v - 1))",
+        LOST,
+    ),
+    "in a child, unrelated": (
+        SEEN
+        + "async def put(link, stock):;     "
+        + SET.format("execute", "", "stock")
+        + "; await asyncio.gather(put(db, n))",
+        None,
+    ),
     "a mark": (SEEN + f"if v:;     await asyncio.sleep(0);     {EMPTY}", None),
     "a mark that is reported": (SEEN + f"if not v:;     return False; {EMPTY}; return True", CHECK),
     "a mark that refuses": (SEEN + f"if not v:;     raise LookupError; {EMPTY}", CHECK),

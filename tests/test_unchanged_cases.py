@@ -5,6 +5,26 @@ from comparing import assert_same_output
 
 CASES = {}
 
+CASES["the attributes that the compiler lists for a class"] = """
+    class Point:
+        async def move(self, other):
+            self.one = 1
+            self.two, self.__three = self.chained = 2, 3
+            self.one += 1
+            self.never_set += 1
+            other.theirs, self.mine = 1, 2
+            for self.looped in ():
+                pass
+
+        def rebinds(self):
+            def inner():
+                nonlocal self
+                self = None
+            self.held = inner()
+
+    print(sorted(getattr(Point, "__static_attributes__", ())))
+"""
+
 CASES["calls that span lines"] = """
     import sys, traceback
     from os import environ

@@ -13,6 +13,11 @@ from awaitsan.analysis.facts import Role
 from awaitsan.analysis.state import FlowState
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+# In an f-string and, from 3.14, a t-string.
+_FORMATTED: tuple[type[ast.FormattedValue], ...] = (
+    ast.FormattedValue,
+    vars(ast).get("Interpolation", ast.FormattedValue),
+)
 _MAY_GIVE_CONTAINERS = frozenset({*syntax.DISPLAYS, Name, Attribute, Subscript, Call, ast.Await})
 
 
@@ -57,7 +62,7 @@ class ExpressionFlow(FlowState):
             case ast.Dict():
                 pairs = zip(node.keys, node.values, strict=True)
                 return union([self.value(key) | self.value(item) if key else self.whole(item) for key, item in pairs])
-            case ast.FormattedValue():
+            case _ if isinstance(node, _FORMATTED):
                 return self.used(self.whole(node.value)) | self.value(node.format_spec)
             case ast.BinOp(left=Constant(value=str()), op=ast.Mod()):
                 parts = node.right.elts if isinstance(node.right, ast.Tuple) else [node.right]
@@ -300,7 +305,7 @@ class ExpressionFlow(FlowState):
         outer = self.context, self.shadowed
         hidden: dict[str, int] = {}
         sources = 0
-        results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        results = list(filter(None, [node.key, node.value])) if isinstance(node, ast.DictComp) else [node.elt]
         for index, clause in enumerate(node.generators):
             each_round = [*clause.ifs, *node.generators[index + 1 :], *results]
             suspends = is_consumed_slowly or self.suspends(each_round)
@@ -319,7 +324,13 @@ class ExpressionFlow(FlowState):
             tests = union([self.test(condition) for condition in clause.ifs])
             self.filters |= tests & self.membership_tests & ~earlier
             sources |= items | self.whole_bits(tests)
-        sources |= union([self.value(item) for item in results])
+        match node:
+            case ast.DictComp(value=None):  # `{**part for ...}`
+                sources |= self.whole(node.key)
+            case ast.GeneratorExp(elt=ast.Starred(value=part)):
+                sources |= self.iterable(part, is_consumed_slowly)
+            case _:
+                sources |= union([self.value(item) for item in results])
         self.locals.update(hidden)
         self.context, self.shadowed = outer
         return sources

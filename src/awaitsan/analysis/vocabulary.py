@@ -5,7 +5,7 @@ import re
 from awaitsan.plan import KEYS, SHAPE, TRUTH
 
 ADDERS = frozenset({"append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"})
-TAKERS = frozenset({"pop", "popleft", "popitem"})
+TAKERS = frozenset({"pop", "popleft", "popitem", "take_bytes"})
 REMOVERS = frozenset({"remove", "discard", "clear", "difference_update", "intersection_update"})
 REORDERERS = frozenset({"sort", "reverse", "rotate", "move_to_end"})
 RESIZERS = ADDERS | TAKERS | REMOVERS
@@ -48,15 +48,10 @@ CONSTRUCTORS = frozenset({"list", "dict", "set", "deque", "defaultdict", "Ordere
 
 # Functions that change their first argument, and the method that each stands for.
 MUTATING_FUNCTIONS = {
-    "heappush": "insert",
-    "insort": "insert",
-    "insort_left": "insert",
-    "insort_right": "insert",
-    "heappop": "popleft",
-    "heapify": "sort",
-    "heapreplace": "sort",
-    "heappushpop": "sort",
-    "shuffle": "sort",
+    **dict.fromkeys(("heappush", "heappush_max", "insort", "insort_left", "insort_right"), "insert"),
+    **dict.fromkeys(("heappop", "heappop_max"), "popleft"),
+    **dict.fromkeys(("heapify", "heapify_max", "heapreplace", "heapreplace_max"), "sort"),
+    **dict.fromkeys(("heappushpop", "heappushpop_max", "shuffle"), "sort"),
 }
 
 # A call through one of these names is taken for a method of a built-in type, unless the module assigns that name.

@@ -14,6 +14,7 @@ from awaitsan.watching.layouts import (
     classes_of,
     has_place,
     inherited,
+    is_covered,
     is_kept,
     is_outdated,
     is_watched,
@@ -155,7 +156,12 @@ class AttributeProbe(Mutator):
     def _peek(self, owner: Any, name: str) -> object:
         if self.is_variable and type(owner) is not ModuleType:
             return _variable_in(owner, name)
-        return peek_attribute(owner, name, self._layout_of(owner, name))
+        layout = self._layout_of(owner, name)
+        value = peek_attribute(owner, name, layout)
+        if value is ABSENT and not self.is_variable and is_covered(layout, type(owner), name):
+            self.met = None
+            return peek_attribute(owner, name, self._layout_of(owner, name))
+        return value
 
     def _visible(self, owner: object, name: str) -> object:
         value = self._peek(owner, name)

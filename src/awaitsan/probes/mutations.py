@@ -1,5 +1,6 @@
 """Turns each way of changing a container into a write on the right locations."""
 
+import builtins
 import weakref
 from collections import Counter
 from typing import Any, Final
@@ -41,6 +42,7 @@ _READ, _SET, _UPDATE, _INSERT, _APPEND = Op.READ, Op.SET, Op.UPDATE, Op.INSERT, 
 _REMOVE, _CLEAR, _REORDER, _USE = Op.REMOVE, Op.CLEAR, Op.REORDER, Op.USE
 _SLICES = {"clear": Op.CLEAR, "replace": Op.SET, "cut": Op.REMOVE, "splice": Op.APPEND}
 _REORDERERS = frozenset({"sort", "reverse", "rotate", "move_to_end"})
+_FROZEN_DICT = getattr(builtins, "frozendict", dict)  # from 3.15
 _MANY_KEYS: Final = 256
 
 # What else there is to say of a change.
@@ -211,7 +213,7 @@ class Mutator(Probe):
 
         A wide one names only keys that have a location. New ones would push all else out of the table.
         """
-        kind = type(more)
+        kind = dict if type(more) is _FROZEN_DICT else type(more)
         if kind is not dict and kind is not list and kind is not set and kind is not tuple and kind is not frozenset:
             return False
         is_wide: bool = len(more) > _MANY_KEYS
@@ -249,6 +251,8 @@ class Mutator(Probe):
                 how: int = _SHIFTS | (_AT_END if type(index) is int and index == -1 else 0)
                 old = old if self.plan.position else UNKNOWN  # only then does a rule ask which item it takes
                 self._apply(container, base, _REMOVE, key, old, ABSENT, how, _start_of(container, base, index))
+        elif name == "take_bytes":  # as `del buffer[:count]`
+            self._apply(container, base, _REMOVE, None, UNKNOWN, UNKNOWN, _SHIFTS)
         elif name == "remove":
             old = UNKNOWN if size_of(container, base) else ABSENT
             key = member_of(first)
@@ -313,8 +317,8 @@ class Mutator(Probe):
                 access.before = item.last.token
             if box.stale and item.last.has_stack:
                 access.meet(item.last)
-            if op is _SET and box.shape is not None and box.shape.stale is not None:
-                judge_second_insert(watch, access, item, box.shape)
+        if item is not None and op is _SET and box.shape is not None and box.shape.stale is not None:
+            judge_second_insert(watch, access, item, box, box.shape)
         is_displacing = op is _SET or (op is _REMOVE and not self.name and not self._was_found_empty(old, actor))
         own = item if has_own and item is not None else box
         note_write(watch, access, own, touched, self.displaced(access, old) if is_displacing else None)

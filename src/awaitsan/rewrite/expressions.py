@@ -7,6 +7,7 @@ No node is changed: one with a probe below it is copied. So the original can sta
 """
 
 import ast
+import sys
 from ast import Attribute, Call, Constant, Load, Name, Subscript
 from typing import Any, TypeGuard
 
@@ -21,6 +22,7 @@ from awaitsan.rewrite.nodes import READ, at, call, copied
 
 _LONGEST_PATH = 80  # as a report spells it
 _MOST_METHOD_ARGUMENTS = 29  # the compiler makes an ordinary call of one with more
+_LISTS_ATTRIBUTES = sys.version_info >= (3, 13)  # in a class's `__static_attributes__`
 _NO_SITES: dict[Role, SiteFacts] = {}
 _LEAVES = frozenset({Name, Constant, ast.Lambda})  # a lambda is a function of its own
 _CLAUSES = frozenset({ast.keyword, ast.comprehension})
@@ -31,6 +33,7 @@ class ExpressionRewriter:
         self.scope, self.facts, self.catalog = scope, facts, catalog
         self.statement: ast.AST = scope.node
         self.known_values: dict[ast.AST, ast.expr] = {}  # for targets, what will be stored in them
+        self.hidden_stores: list[str] = []  # to attributes of `self`, which a probe now stands in for
         self._sites: dict[ast.AST, dict[Role, SiteFacts]] = {}
         for (node, role), site in facts.sites.items():
             self._sites.setdefault(node, {})[role] = site
@@ -139,9 +142,16 @@ class ExpressionRewriter:
             owner = call(self.step(node), "expose", node.value, owner)
         if owner is node.value:
             return node
+        if type(node.ctx) is ast.Store:
+            self.note_hidden_store(node)
         built = copied(node)
         built.value = owner
         return built
+
+    def note_hidden_store(self, target: Attribute) -> None:
+        if _LISTS_ATTRIBUTES and type(target.value) is Name and target.value.id == "self":
+            if type(self.statement) is not ast.AugAssign:
+                self.hidden_stores.append(target.attr)
 
     def _probe_for(self, node: Attribute | Subscript, site: SiteFacts, read: str) -> tuple[str, list[ast.expr]]:
         if type(node.ctx) is Load:

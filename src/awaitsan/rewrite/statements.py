@@ -36,7 +36,7 @@ class FunctionRewriter(ExpressionRewriter):
         if needs_record and (first := next(filterfalse(_is_declaration, node.body[start:]), None)):
             self.statement = first
             body = self._recorded(node, body, first)
-        node.body = [*node.body[:start], *body]
+        node.body = [*node.body[:start], *([_listed(self.hidden_stores)] if self.hidden_stores else ()), *body]
 
     def _recorded(self, function: ast.stmt, body: list[ast.stmt], first: ast.stmt) -> list[ast.stmt]:
         """It begins on the line that runs first anyway, and ends on none, so that a tracer sees no other."""
@@ -218,6 +218,8 @@ class FunctionRewriter(ExpressionRewriter):
         slot = self.catalog.site(kind, site, self.keeps(*operands))
         rewritten = copied(target)
         rewritten.value = self.again(slot, target.value)
+        if type(target) is Attribute and rewritten.value is not target.value:
+            self.note_hidden_store(target)
         if type(rewritten) is Subscript:
             rewritten.slice = self.again(slot, rewritten.slice)
         return rewritten, call(slot, "store", value, value, *map(self.expression, operands))
@@ -248,6 +250,15 @@ class FunctionRewriter(ExpressionRewriter):
 def unseen(slot: Slot, probe: str) -> ast.stmt:
     """A probe on no line, which no tracer stops at."""
     return at(None, ast.Expr(call(slot, probe, None)))
+
+
+def _listed(attributes: list[str]) -> ast.stmt:
+    """`if False: self.name = None`, which the compiler drops once it has listed the name for the class."""
+    targets: list[ast.expr] = [
+        at(None, Attribute(at(None, Name("self", Load())), name, ast.Store())) for name in attributes
+    ]
+    store = at(None, ast.Assign(targets, at(None, ast.Constant(None))))
+    return at(None, ast.If(at(None, ast.Constant(False)), [store], []))
 
 
 def _returning(body: list[ast.stmt]) -> list[ast.stmt]:

@@ -44,7 +44,8 @@ class Session:
         self._error_stream, self._error_target = sys.stderr, error_target()
         self._unseen: list[Finding] = []  # printed while the program had standard error captured
         self._has_watched = not settings.only_in_debug
-        self._is_closed = False
+        self._is_closed = self._has_hooked_exit = False
+        self._log: EventLog | None = None
         Session.active = self
 
     def _complain(self, message: str) -> None:
@@ -89,9 +90,9 @@ class Session:
         if caller is not None:
             process.sweep_again_later(caller)
         if rate is not None:
-            log = EventLog(settings.root)
-            self.collector.logs.append(log)
-            after(threading, "_shutdown", lambda _: self._before_exit_handlers(log))
+            self._log = EventLog(settings.root)
+            self.collector.logs.append(self._log)
+            self._summarise_before_exit()
             Sampler(process, rate, settings.summary_interval).start()
             return
         if self._prints:
@@ -100,17 +101,23 @@ class Session:
         process.spawns.on_next_task.append(self.collector.write_summary)
         process.switch(self, True)
 
-    def _before_exit_handlers(self, log: EventLog) -> None:
-        """One of those may close the application's log."""
-        if not log.is_exiting and not self._is_closed:
+    def _summarise_before_exit(self) -> None:
+        """An exit handler may close the application's log, and a fork of `multiprocessing` runs none."""
+        if not self._has_hooked_exit:
+            self._has_hooked_exit = True
+            after(threading, "_shutdown", self._before_exit_handlers)
+
+    def _before_exit_handlers(self, _: object) -> None:
+        if not self._is_closed and not (self._log and self._log.is_exiting):
             self.collector.write_summary()
-        log.is_exiting = True
+        if self._log is not None:
+            self._log.is_exiting = True
 
     def end_with(self, last_words: Callable[[], object]) -> None:
         """Also when SIGTERM kills the process, which runs no exit handler."""
         spawns, arm = self.process.spawns, Termination(last_words).arm
         spawns.soon(arm)
-        system.at_fork(after_in_child=lambda: spawns.on_next_task.append(arm))
+        system.at_fork(after_in_child=lambda: spawns.on_next_task.extend([arm, self._summarise_before_exit]))
 
     def _first_debug_loop(self, caller: dict[str, Any] | None) -> None:
         self._has_watched = True

@@ -9,7 +9,7 @@ from awaitsan.backends.positions import line_at
 from awaitsan.plan import SitePlan, Sources
 from awaitsan.rules.case import UNKNOWN, Op, Role, Token
 from awaitsan.watching.comprehensions import whole_of
-from awaitsan.watching.influence import Influence, Influences, influences_above, influences_on
+from awaitsan.watching.influence import SPAWN, Influence, Influences, influences_above, influences_on
 from awaitsan.watching.race import links
 from awaitsan.watching.records import Access, Actor, Call, Link, Stamp
 from awaitsan.watching.sites import Function, Site, Source, function_in
@@ -79,7 +79,7 @@ class Place:
     def _influences_of(self, data: Sources) -> Influences:
         assert self.source.point is not None
         inner = Influence(self.source.function, data, self.source.point.guards, 0, 0)
-        return influences_above(self._stack.frame, inner, self.stack[1:])
+        return influences_above(self._stack.frame, inner, [*links(self._stack.outer), SPAWN, *links(self._outer)])
 
     def as_first(self) -> Stamp:
         access = self.access

@@ -35,6 +35,8 @@ class Influence(NamedTuple):
 
 
 Influences = dict[int, Influence]  # by the address of the frame
+# Stands between a task and the call that started it, which was given a coroutine and not that one's arguments.
+SPAWN = Link(compile("", "", "exec"), 0, 0, None)
 
 
 def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> Influences:
@@ -45,7 +47,8 @@ def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> 
     callers = links(access.callers)
     found = influences_above(access.frame, inner, [*callers, *links(waiter)])
     if waiter is not None:  # the parent may have given the child its arguments elsewhere than where it waits
-        for frame, start in influences_above(access.frame, inner, [*callers, *links(access.actor.created)]).items():
+        created = links(access.actor.created)
+        for frame, start in influences_above(access.frame, inner, [*callers, SPAWN, *created]).items():
             if (now := found.get(frame)) is not None and now.function is start.function:
                 found[frame] = now._replace(data=now.data | start.data, guards=now.guards | start.guards)
     return found

@@ -70,7 +70,7 @@ class Layouts:
             self._references[id(kind)] = weakref.ref(kind, partial(self.forget, id(kind)))
             self._known.put(address_of(kind), known)
         layout = known.get(name)
-        if layout is None or is_outdated(layout, kind, name):
+        if layout is None or is_outdated(layout, kind, name) or is_covered(layout, kind, name):
             if len(known) >= _MOST_NAMES:  # as where `setattr` makes them up
                 known.clear()
             layout = known[name] = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
@@ -94,6 +94,11 @@ class Layouts:
 def is_outdated(layout: Layout, kind: type, name: str) -> bool:
     """A test may have patched the class for a while."""
     return layout is _COMPUTED and not is_descriptor(class_value(kind, name, None))
+
+
+def is_covered(layout: Layout, kind: type, name: str) -> bool:
+    """By a descriptor that the class has been given since."""
+    return layout is _IN_DICT and is_descriptor(class_value(kind, name, None))
 
 
 def is_kept(layout: Layout) -> bool:

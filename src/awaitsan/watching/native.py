@@ -118,7 +118,9 @@ def has_one_holder(value: object) -> bool:
 
 
 def own_value(owner: object, name: str, default: object) -> object:
-    """What the instance itself keeps under this name. No descriptor runs, not even one added to the class later."""
+    """What the instance itself keeps under this name, unless a descriptor has been added to its class."""
+    if is_descriptor(class_value(type(owner), name, None)):
+        return default
     return dict.get(_get(owner, "__dict__"), name, default)
 
 

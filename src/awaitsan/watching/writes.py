@@ -125,20 +125,35 @@ def note_freed(writer: Actor, location: Location | None) -> None:
         last.token = freed(last.tick)
 
 
-def judge_second_insert(watch: Watch, access: Access, item: Location, shape: Location) -> None:
+def judge_second_insert(watch: Watch, access: Access, item: Location, box: Box, shape: Location) -> None:
     """The store leaves the shape alone, but only because another actor has added that key since the task looked."""
     stamp: Stamp
-    insert, actor = item.last, access.actor
-    has_looked = item.read_in == actor.step or actor.may_revisit(item)  # at that key, which is then judged by itself
-    if insert is not None and insert.op is _INSERT and insert.actor is not actor and not has_looked:
-        stamps = []
-        for stamp in watch.revisits(actor, shape, None) or ():
-            if stamp.role is _READ and stamp.tick < insert.tick:
-                stamps.append(stamp)
-        if stamps:
-            if insert.has_stack:  # the shape's own log may hold only later ones
-                access.meet(insert)
-            watch.settle(access, stamps, None)
+    actor = access.actor
+    if item.read_in == actor.step or actor.may_revisit(item):
+        return  # it has looked at that key, which is then judged by itself
+    insert: Access | None = _logged_for(item.key, shape) if item.last is None else item.last
+    if insert is not None and (insert.op is not _INSERT or insert.actor is actor):
+        return
+    stamps = []
+    for stamp in watch.revisits(actor, shape, None) or ():
+        if stamp.role is _READ and stamp.tick < (box.write_lost_at if insert is None else insert.tick):
+            stamps.append(stamp)
+    if insert is None:
+        watch.locations.forgotten += bool(stamps) and bool(access.site.plan.position or access.site.plan.guards)
+    elif stamps:
+        if insert.has_stack:  # the shape's own log may hold only later ones
+            access.meet(insert)
+        watch.settle(access, stamps, None)
+
+
+def _logged_for(key: object, shape: Location) -> Access | None:
+    """The key's own location may have been forgotten."""
+    write: Access
+    for writes in list((shape.writes or {}).values()):
+        for write in writes:
+            if write.op is _INSERT and write.key == key:
+                return write
+    return None
 
 
 def overwrite(watch: Watch, site: Site, actor: Actor, location: Location, op: Op, before: Token, token: Token) -> bool:
