@@ -1,11 +1,15 @@
 """Memory stays flat. The compiled records are hidden from the collector, so a cycle among them would stay for good."""
 
 import sys
+from itertools import cycle
 
 import pytest
+from test_corpus import programs, source_of
+
+from awaitsan.watching.native import IS_COMPILED
 
 PROGRAM = """
-import asyncio, contextlib, gc, sys
+import asyncio, contextlib, gc, sys, threading, time
 
 class Thing:
     def __init__(self):
@@ -49,6 +53,29 @@ async def gathers(number):
     await asyncio.sleep(0)
     thing.count = total
 
+def job(thing):
+    count = thing.count
+    time.sleep(0)
+    thing.count = count + 1
+
+async def jobs(number):
+    await asyncio.to_thread(job, Thing())
+
+async def threads(number):
+    thread = threading.Thread(target=job, args=[Thing()])
+    thread.start()
+    thread.join()
+
+def look(thing):
+    assert thing.count
+
+async def callbacks(number):
+    thing = Thing()
+    thing.count = 1
+    asyncio.get_running_loop().call_soon(look, thing)
+    await asyncio.sleep(0)
+    thing.count = 2
+
 async def main():
     for _ in range(3):
         for number in range({rounds}):
@@ -62,7 +89,7 @@ ROUNDS = 600
 
 
 @pytest.mark.parametrize("options", ["", "--predict --strict", "--provoke"])
-@pytest.mark.parametrize("work", ["windows", "cancelled", "generators", "gathers"])
+@pytest.mark.parametrize("work", ["windows", "cancelled", "generators", "gathers", "jobs", "threads", "callbacks"])
 def test_a_task_that_has_ended_leaves_nothing_behind(project, work, options):
     _, before, after = map(int, project.watch(PROGRAM.format(work=work, rounds=ROUNDS), *options.split()).split())
     assert after - before < ROUNDS
@@ -127,3 +154,35 @@ def test_stores_in_calls_that_overlap_make_no_chain(project):
         asyncio.run(main(types.SimpleNamespace()))
     """)
     assert int(printed) < 5000
+
+
+FIND_CYCLES = """
+import gc, os, runpy, sys
+
+gc.set_debug(gc.DEBUG_SAVEALL)
+try:
+    runpy.run_module("awaitsan", run_name="__main__")
+finally:
+    gc.collect()
+    garbage = {id(item) for item in gc.garbage}
+    for record in gc.garbage:
+        if type(record).__module__ == "awaitsan.watching.records" and type(record).__name__ not in ("Actor", "Columns"):
+            reached, seen = [record], set()
+            for item in reached:
+                for part in gc.get_referents(item):
+                    if id(part) in garbage and id(part) not in seen:
+                        seen.add(id(part))
+                        reached.append(part)
+            if id(record) in seen:
+                print("a cycle through", type(record).__name__)
+    print("searched", flush=True)
+    os._exit(0)
+"""
+
+
+@pytest.mark.skipif(IS_COMPILED, reason="the collector sees the records only where they are not compiled")
+@pytest.mark.parametrize(("name", "options"), list(zip(programs("racy"), cycle([(), ("--predict", "--strict")]))))
+def test_no_record_is_left_to_the_collector(project, name, options):
+    project.write(name, source_of(name))
+    run = project.python("-c", FIND_CYCLES, "run", *options, name)
+    assert run.stdout.endswith("searched\n") and "a cycle" not in run.stdout and "watched" in run.stderr, run.stdout

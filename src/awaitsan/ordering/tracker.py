@@ -130,8 +130,6 @@ class Tracker:
         if actor is None and not in_loop and (origin is None or origin.sender.thread == get_ident()):
             return self._base_actor(state)
         if actor is None:
-            if not self.roster.lane().actor.is_task:
-                self.roster.retire(self.roster.lane().actor)
             actor = self._new_outsider(in_loop, origin)
         posted: Channel | None = self._channels.get(address_of(_get_running_loop()))
         if posted is not None:
@@ -298,7 +296,7 @@ class Tracker:
         fork: Origin | None = given
         if fork is not None and fork.job is not None:
             clock_of(self._base_actor(self._threads.__dict__)).absorb(clock_of(fork.job))
-            self.roster.retire(fork.job)
+            fork.job.retire()
 
     def job_joined(self, given: Any) -> None:
         fork: Origin | None = given

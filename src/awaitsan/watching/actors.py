@@ -16,7 +16,7 @@ from awaitsan.backends import tasks
 from awaitsan.backends.requests import Request, serving
 from awaitsan.backends.tasks import TASK_OF_LOOP
 from awaitsan.watching.native import Table, address_of, step_version, thread_version, value_in
-from awaitsan.watching.records import Access, Actor, Link, Stamp
+from awaitsan.watching.records import Access, Actor, Link
 
 _MOST_ANCESTORS: Final = 16
 _MOST_EXPECTED: Final = 1024
@@ -36,13 +36,28 @@ class Lane:
     own: Actor
     job: Actor | None  # its latest, if an executor was given that by a task that awaits it
     callbacks: Actor  # they never suspend, so one record serves them all
+    guest: Actor | None  # the latest other actor that is no task
     operands: list[object]  # that a probe has seen, on their way back to the expression
 
     def __init__(self, own: Actor, callbacks: Actor) -> None:
         self.actor = self.own = own
-        self.callbacks, self.job = callbacks, None
+        self.callbacks, self.job, self.guest = callbacks, None, None
         self.version = 0
         self.operands = [None] * 9  # a list that stays over half full is never reallocated
+
+    def __del__(self) -> None:
+        """Its thread has ended."""
+        actor: Actor | None
+        for actor in (self.own, self.job, self.callbacks, self.guest):
+            if actor is not None:
+                actor.retire()
+
+    def receive(self, actor: Actor) -> None:
+        """Nothing else says when a job or a callback has ended."""
+        if actor is not self.guest and actor is not self.own and actor is not self.callbacks:
+            if self.guest is not None:
+                self.guest.retire()
+            self.guest = actor
 
 
 @final
@@ -138,14 +153,11 @@ class Roster:
             if task is not None and self.outsider is None and tasks.is_running(task) is False:
                 task = None
         actor: Actor = lane.actor
-        if task is None:
-            actor = (
-                self._outside_tasks(lane, loop is not None)
-                if self.outsider is None
-                else self.outsider(loop is not None)
-            )
-        elif actor.task_address != address_of(task):
-            actor = self._in_context(task)
+        if task is not None:
+            return actor if actor.task_address == address_of(task) else self._in_context(task)
+        in_loop: bool = loop is not None
+        actor = self._outside_tasks(lane, in_loop) if self.outsider is None else self.outsider(in_loop)
+        lane.receive(actor)
         return actor
 
     def _in_context(self, task: object) -> Actor:
@@ -177,14 +189,14 @@ class Roster:
         job.begin_epoch(self.epoch)
         if parent.epoch == self.epoch:  # it works on its task's rows
             job.columns = parent.columns
-        self.retire(lane.actor if lane.actor.is_worker else lane.own)
+        lane.own.retire()
         return job
 
     def begin_job(self, submission: Any) -> None:
         """`run_in_executor` copies no context, so its job is told who submitted it, in which step and where."""
         lane: Lane = self.lane()
         if lane.job is not None:
-            self.retire(lane.job)
+            lane.job.retire()
         lane.job = None
         if submission is not None and self.outsider is None and lane.own.is_worker:
             parent, step, created = submission
@@ -250,15 +262,4 @@ class Roster:
         actor: Actor | None = self._tasks.get(reference.address)
         if actor is not None and self._tasks.remove(reference.address, actor):
             actor.task_address, actor.parent = 0, None
-            self.retire(actor)
-
-    def retire(self, actor: Actor) -> None:
-        stamp: Stamp
-        if actor.revisits or actor.carried or actor.loose or actor.plain_calls:
-            held = [*(actor.revisits or {}).values(), actor.cargo(), actor.loose or ()]
-            for call in actor.plain_calls or ():
-                held.append(call.stamps or ())
-            for stamps in held:
-                for stamp in list(stamps):
-                    stamp.close()
-        actor.begin_epoch(actor.epoch)
+            actor.retire()

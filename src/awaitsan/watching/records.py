@@ -121,15 +121,30 @@ class Actor:
         self.is_task = self.is_worker = self.is_woken = self.has_stored = False
         self.lineage = ()
         self.task_address = self.born_in = self.era = 0
-        self.step = number
+        self.step, self.plain_calls = number, None
         self.begin_epoch(0)
 
     def begin_epoch(self, epoch: int) -> None:
+        call: Call
+        for call in self.plain_calls or ():
+            call.stamps = None  # each leads back to it
         self.epoch = epoch
         self.call = self.waiter = self.not_behind = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.columns = None
         self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = None
         self.generators = self.waiter_step = self.most_carried = self.opaque_items = self.left_frame = 0
+
+    def retire(self) -> None:
+        stamp: Stamp
+        call: Call
+        if self.revisits or self.carried or self.loose or self.plain_calls:
+            held = [*(self.revisits or {}).values(), self.cargo(), self.loose or ()]
+            for call in self.plain_calls or ():
+                held.append(call.stamps or ())
+            for stamps in held:
+                for stamp in list(stamps):
+                    stamp.close()
+        self.begin_epoch(self.epoch)
 
     def real_task(self) -> object:
         return None if self.task is None else self.task()
