@@ -84,3 +84,11 @@ def test_a_childs_own_sitecustomize_still_runs(project):
     project.write("parent.py", "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'])\n")
     run = project.awaitsan("run", "parent.py", PYTHONPATH=str(project.root / "site"))
     assert (run.returncode, run.stdout) == (66, "1\nTrue\n"), run.stderr
+
+
+def test_the_windows_of_a_child_with_no_finding_count(project):
+    program = (project.root / "bank.py").read_text().replace("before + amount", "self.balance + 0 * before")
+    project.write("child.py", program + "\nasyncio.run(race())\n")
+    project.write("parent.py", "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'])\n")
+    run = project.awaitsan("run", "parent.py")
+    assert run.returncode == 0 and run.stderr.endswith("1 suspended and 1 contended\n"), run.stderr

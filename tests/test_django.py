@@ -136,3 +136,21 @@ print([(os.path.basename(warning.filename), warning.lineno) for warning in caugh
     project.write("main.py", ("import contextlib, os" + program).encode())
     plain, watched = project.python("main.py", HOST=""), project.awaitsan("run", "main.py", HOST="")
     assert (watched.returncode, watched.stdout) == (0, plain.stdout) and "compiler.py" in plain.stdout, plain.stderr
+
+
+NUMBERED = """
+import threading
+turns = threading.Barrier(2)
+
+def add_numbered(item, step):
+    highest = Item.objects.aggregate(models.Max("price"))
+    item.price = highest["price__max"] + step
+    turns.wait()
+    item.save()
+"""
+
+
+@pytest.mark.parametrize(("step", "expected"), [("1", [(CHECK, "items.price")]), ("n", [])])
+def test_a_next_number(project, postgres_folder, step, expected):  # noqa: F811
+    body = f"await asyncio.to_thread(add_numbered, Item(id=n + 5), {step})"
+    assert found(project, SETUP + NUMBERED, body, HOST=postgres_folder) == expected

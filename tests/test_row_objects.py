@@ -16,6 +16,10 @@ from types import SimpleNamespace as Form
 
 async def load(db): return await db.get(Item, 1)
 
+async def copy(db):
+    item = await db.get(Item, 1)
+    return Form(id=item.id, price=item.price)
+
 # As a framework calls a dependency, and then a handler.
 exec("async def serve(db, dependency, handler): await handler(await dependency(db))")
 """
@@ -25,6 +29,7 @@ AGAIN = "again = await db.scalar(select(Item).filter_by(id=1){}); again.stock -=
 COPY = "form = Form(stock=(await db.get(Item, 1)).stock - n); db.expunge_all(); await both(); "
 SERVED = "async def handler(item):;     if item.{} < 6:;         await both();         item.price = 6 + n; "
 STORE = "await db.execute(update(Item).filter_by(id=1).values(price={}))"
+COPIED = "form = await copy(db); await both(); if form.{} < 6:;     "
 CASES = {
     "a method tests the column": (GET + "if item.is_cheap():;     item.price = 6 + n", (CHECK, "items.price")),
     "a method tests another": (GET + "if item.is_cheap():;     item.stock = n", None),
@@ -33,6 +38,8 @@ CASES = {
         None,
     ),
     "another object is tested": (GET + "form = Form(price=5); if form.price < 6:;     item.price = 6 + n", None),
+    "a copy has another column tested": (COPIED.format("id") + STORE.format("6 + n"), None),
+    "a copy has it tested": (COPIED.format("price") + STORE.format("6 + n"), (CHECK, "items.price")),
     "a dependency gave it": (SERVED.format("price") + "await serve(db, load, handler)", (CHECK, "items.price")),
     "and another column is tested": (SERVED.format("id") + "await serve(db, load, handler)", None),
     "changed in place": (GET + "item.tags[str(n)] = 1", (LOST, "items.tags")),

@@ -358,3 +358,30 @@ def test_a_model_whose_columns_are_watched_descriptors(project, change, expected
         found(project, setup, f"item = await Item.load(db); await both(); item.stock {change}; await item.save(db)")
         == expected
     )
+
+
+@pytest.mark.parametrize("constraint", ["", " UNIQUE"])
+@pytest.mark.parametrize(
+    ("name", "row", "handled", "is_racy"),
+    [
+        ("'x'", "n", "", True),
+        ("str(n)", "n", "", False),
+        ("'x'", "1", "", False),
+        ("'x'", "n", "aiosqlite.IntegrityError", None),
+    ],
+)
+def test_a_value_that_was_free_is_taken_by_an_update(project, constraint, name, row, handled, is_racy):
+    body = f"name = {name}; {CURSORS['of the statement']}; await both(); if not row:;     "
+    body += f"with contextlib.suppress({handled}):;         "
+    body += f"await db.execute('UPDATE items SET name = ? WHERE id = ?', (name, {row}))"
+    setup = driver("aiosqlite").replace("name text", f"name text{constraint}")
+    assert found(project, setup, body) == [(CHECK, "items.name")] * (not constraint if is_racy is None else is_racy)
+
+
+@pytest.mark.parametrize(("row", "expected"), [("1", [(CHECK, "items.name")]), ("n", [])])
+def test_a_null_shows_that_a_write_on_its_way_came_later(project, postgres_folder, row, expected):  # noqa: F811
+    read = f"(await db.fetchrow('SELECT name FROM items WHERE id = $1', {row}))[0]"
+    body = f"{read}; await together.wait(); asyncio.get_running_loop().call_soon(__import__('time').sleep, 0.2); "
+    body += f"if {read} is None:;     await db.execute('UPDATE items SET name = $1 WHERE id = $2', str(n), {row})"
+    setup = driver("asyncpg").replace("'hush'", "NULL").replace("'b'", "NULL")
+    assert found(project, setup, body, HOST=postgres_folder) == expected

@@ -3,7 +3,7 @@
 import pytest
 import sqlglot
 from servers import postgres_folder  # noqa: F401 - fixtures
-from storing import CHECK, LOST, ORM, driver, found
+from storing import CHECK, LOST, ORM, TABLES, driver, found
 
 from awaitsan.stores.shapes import Shape
 from awaitsan.stores.statements import shape_of
@@ -305,3 +305,44 @@ def test_parameters_are_read_past_the_methods_of_their_class():
 
     (write,) = shape_of("UPDATE items SET stock = %(stock)s", "postgres").writes
     assert write.filled(None, Lazy(stock=3), True).values == {"stock": 3}
+
+
+JOBS = """
+import asyncio, threading, time
+from sqlalchemy import create_engine, text
+
+engine, both_have_read = create_engine("sqlite:///test.db", isolation_level="AUTOCOMMIT"), threading.Barrier(2)
+
+def run(statement, **given):
+    with engine.connect() as db:
+        result = db.execute(text(statement), given)
+        return result.scalar() if result.returns_rows else None
+
+def save(row, stock):
+    run("UPDATE items SET stock = :stock WHERE id = :row", row=row, stock=stock)
+
+def sell(row, pause):
+    stock = run("SELECT stock FROM items WHERE id = :row", row=row)
+    both_have_read.wait()
+    time.sleep(pause)
+    save(row, stock - 1)
+
+async def sell_from_the_task(row, pause):
+    stock = run("SELECT stock FROM items WHERE id = :row", row=row)
+    await asyncio.sleep(pause)
+    await asyncio.gather(asyncio.to_thread(save, row, stock - 1))
+
+async def main():
+    for statement in {tables}:
+        run(statement)
+    await asyncio.gather({call}1, 0), {call}{row}, 0.2))
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("row", [1, 2])
+@pytest.mark.parametrize("call", ["asyncio.to_thread(sell, ", "sell_from_the_task("])
+def test_a_job_that_is_all_of_its_task(project, call, row):
+    project.watch(JOBS.format(tables=TABLES, call=call, row=row))
+    assert [finding["state"] for finding in project.findings()] == ["items.stock"] * (row == 1)

@@ -60,10 +60,9 @@ class Spool:
         for record in findings:  # a child that was killed has no summary with its latest findings
             if summary := summaries.get(record["origin"]["process"]):
                 summary["counts"].setdefault(record["fingerprint"], record["count"])
-        for record in records:  # a summary repeats the coverage only when that has changed
-            if "coverage" in record:
-                summaries[record["origin"]["process"]]["coverage"] = record["coverage"]
-        return list(summaries.values())
+        # A summary repeats the coverage only when that has changed.
+        tables = {record["origin"]["process"]: record["coverage"] for record in records if "coverage" in record}
+        return [{"coverage": tables.get(process, {})} | summary for process, summary in summaries.items()]
 
 
 def _write_to_spool(session: Session, path: str | None) -> None:

@@ -65,7 +65,8 @@ def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]
     if site.plan.flags & FALLS_BACK and not _writes_back(read, write, column):
         return Bearing(False, found.governed or is_tested, found.holder)
     # A job's arguments cannot be told apart, so the object would pass for the value.
-    is_derived = found.derived and (not assignment.actor.is_worker or column in _words_used(influences))
+    is_in_doubt = assignment.actor.is_worker and not read.selection.is_only_a_test
+    is_derived = found.derived and (not is_in_doubt or column in _words_used(influences))
     return Bearing(is_derived or is_from_itself, found.governed or is_tested, found.holder)
 
 
@@ -116,6 +117,8 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
         saves_an_object = place is not None and not place.has_arguments and not looks  # as `commit()` does
         may_go_unnamed = not used & columns and not selection.gives_objects and not saves_an_object
         derived &= column in used or (may_go_unnamed and not columns.isdisjoint((column, ALL)))
+        if tested & columns:  # then what was looked at on the way out of the query only went into a copy of the row
+            looks = [look for look in looks if not any(source in look.reached for source, _ in read.reached)]
         is_tested_by_its_object = any(look.is_mapped and look.governs(influences) for look in looks)
         governed &= column in tested or is_tested_by_its_object or column in fixed_by(selection.where)
     is_empty_handed = selection.is_only_a_test and selection.table.store is Store.SQL

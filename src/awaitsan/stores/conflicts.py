@@ -20,7 +20,9 @@ class Conflict(NamedTuple):
 def was_not_seen(conflict: Conflict) -> bool:
     if conflict.seen is ABSENT:
         return conflict.other is Change.INSERT or differ(ABSENT, conflict.theirs)
-    return type(conflict.seen) is type(conflict.theirs) and differ(conflict.seen, conflict.theirs)
+    # Values of two types may be one value to the server, unless one is NULL.
+    is_comparable = type(conflict.seen) is type(conflict.theirs) or conflict.seen is None or conflict.theirs is None
+    return is_comparable and differ(conflict.seen, conflict.theirs)
 
 
 def conflicts_of(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[Conflict]:
@@ -33,7 +35,10 @@ def conflicts_of(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[
             number = mine.values.get(read.peak)
             if type(number) is int and number == theirs.values.get(read.peak) and number != read.highest:
                 yield Conflict(read.peak, UNKNOWN, number, Change.INSERT)
-    if mine.change is Change.SET and theirs.change is Change.SET:
+    elif read.rows == [] or read.is_only_a_test:
+        if _moves_into(read, mine) and _moves_into(read, theirs) and fixed_by(mine.where) != fixed_by(theirs.where):
+            yield Conflict("", ABSENT if read.rows == [] else UNKNOWN, UNKNOWN, Change.INSERT)
+    if mine.change is Change.SET and theirs.change is Change.SET and not mine.refused_with:
         rows = [fixed_by(mine.where)] if read.rows is None else read.rows
         asked = {*read.columns, *fixed_by(read.where)}
         for row in [{**fixed_by(read.where), **row} for row in rows]:
@@ -76,6 +81,17 @@ def _adds_to_selection(read: Selection, mine: Mutation, theirs: Mutation) -> boo
     unsure = [condition.column for condition in read.where if condition.holds_for(others) is None]
     is_alike = all(agree(ours.get(column, ABSENT), others.get(column, ABSENT)) for column in unsure)
     return bool(outcome) or (is_alike and any(condition.column in others for condition in read.where))
+
+
+def _moves_into(read: Selection, write: Mutation) -> bool:
+    """Whether it gives its row a value that the read had looked for, as a new address that was found to be free."""
+    has_the_value = not write.values.keys().isdisjoint(fixed_by(read.where)) and not write.may_insert
+    return has_the_value and bool(satisfies({**fixed_by(write.where), **write.values}, read.where))
+
+
+def may_claim_a_value(read: Selection, mine: Mutation) -> bool:
+    """Then it concerns the writes of other rows too."""
+    return mine.change is Change.SET and _moves_into(read, mine)
 
 
 def _is_same_row(seen: Row, inserted: Row) -> bool:

@@ -9,7 +9,7 @@ from awaitsan.rules.stores import Change, StoreCase, verdict
 from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.advice import cure_for
 from awaitsan.stores.bearing import Bearing, bearing_of, left_the_object_stale
-from awaitsan.stores.conflicts import Conflict, are_apart, conflicts_of, was_not_seen
+from awaitsan.stores.conflicts import Conflict, are_apart, conflicts_of, may_claim_a_value, was_not_seen
 from awaitsan.stores.idleness import Idleness, idleness_of
 from awaitsan.stores.places import changes_a_parameter
 from awaitsan.watching.race import Race
@@ -20,8 +20,9 @@ _OPS = {Change.SET: Op.SET, Change.COMPUTE: Op.UPDATE, Change.INSERT: Op.APPEND,
 
 def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
     earliest, bearing_on = min(read.tick for read in reads), cache(lambda read, column: bearing_of(read, write, column))
+    claims = any(may_claim_a_value(read.selection, write.mutation) for read in reads)
     for other in others:
-        if (other.not_before <= earliest and other is not others[0]) or are_apart(write, other):
+        if (other.not_before <= earliest and other is not others[0]) or (not claims and are_apart(write, other)):
             continue  # there may be thousands, if as many tasks run at once
         settled: set[str] = set()  # columns on which a later read bears
         was_not_refreshed = False
@@ -69,7 +70,7 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
     idleness = idleness_of(read, write, column) if bearing.governed and mine.change is Change.SET else Idleness()
     takes_a_number = mine.change is Change.INSERT and bool(column) and column == selection.peak
     return StoreCase(
-        mine.change_of(column),
+        mine.change_of(column) if column or mine.table.store is not Store.SQL else Change.INSERT,
         conflict.other,
         derived=bearing.derived,
         governed=bearing.governed and not (finds_no_room and not mine.refused_with and len(selection.where) == 0),
@@ -107,7 +108,8 @@ def _race(kind: Kind, cure: str, read: Read, write: Write, other: Write, conflic
     first = read.place.as_first()
     first.source = read.reached[-1][0]
     harm = Harm.ERROR if mine.refused_with else Harm.LOST if kind is Kind.LOST_UPDATE else Harm.REPEATED
-    theirs, then = other.place.as_access(_OPS[conflict.other]), write.place.as_access(_OPS[mine.change])
+    change = conflict.other if conflict.column or other.mutation.may_insert else other.mutation.change
+    theirs, then = other.place.as_access(_OPS[change]), write.place.as_access(_OPS[mine.change])
     error = "a unique violation" if mine.refused_with else ""
     return Race(kind, first, theirs, then, harm, error, False, table.store, state_of(read, conflict.column), cure)
 

@@ -73,7 +73,7 @@ class Ledger:
             account.reads[selection.table] = self._thinned([*earlier, read])
             if len(account.reads) > account.most_tables:
                 self._weed(account)
-        if (job := self.watch.roster.running()).is_worker and job.parent is place.actor:
+        if (job := self.watch.roster.running()).is_worker and place.actor in (job.parent, job.submitter):
             job.columns = place.actor.columns
         for observer in self.watch.observers:
             observer.opened(place.as_first())

@@ -11,7 +11,7 @@ from awaitsan.rules.case import UNKNOWN, Op, Role, Token
 from awaitsan.watching.comprehensions import whole_of
 from awaitsan.watching.influence import SPAWN, Influence, Influences, influences_above, influences_on
 from awaitsan.watching.race import links
-from awaitsan.watching.records import Access, Actor, Call, Link, Stamp
+from awaitsan.watching.records import Access, Actor, Call, Link, Stamp, first_watched
 from awaitsan.watching.sites import Function, Site, Source, function_in
 from awaitsan.watching.stamps import Watch
 
@@ -129,14 +129,16 @@ class Places:
         stack, outer, is_in_job = self._watched_from(frame, actor), None, actor.is_worker
         if stack is None and (greenlets := sys.modules.get("greenlet")) and (parent := greenlets.getcurrent().parent):
             stack = self._watched_from(parent.gr_frame, actor)
-        if actor.parent is not None:
+        if (served := (stack and actor.submitter) or actor.parent) is not None:
             if actor.is_task and stack is not None:
                 outer = calls.waiter_of(actor)
-            elif actor.parent.is_task:  # a job, or a library's helper task
-                actor = actor.parent
+            elif served.is_task:  # a job, or a library's helper task
+                actor = served
                 outer = calls.suspended_stack(actor)
                 if outer is None and (call := actor.call) is not None:  # a job can begin before its task is suspended
                     outer = calls.stack_from(call.frame, True, actor)
+                if stack is not None and first_watched(outer) is None:  # as in `gather(to_thread(...))`
+                    outer = calls.waiter_of(actor) or outer
                 stack, outer = (outer, None) if stack is None else (stack, outer)
         if stack is None or stack.source is None:
             return None

@@ -49,6 +49,8 @@ def token_of(value: Any) -> Token:
     kind = type(value)
     if kind in _PLAIN:
         return value
+    if issubclass(kind, int):  # Django gives psycopg a subclass for each width
+        return int.__int__(value)
     if kind is str or kind is bytes:
         return value if len(value) <= _LONGEST_KEPT else Text(len(value), hash(value), value[:_LONGEST_COMPARED])
     return str(value) if kind.__name__ == "UUID" else value if kind.__module__ == "decimal" else UNKNOWN

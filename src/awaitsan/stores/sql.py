@@ -109,10 +109,9 @@ class Connection:
             # A library above the driver raises a class of its own, by the name that the DB-API gives.
             names = frozenset([kind.__name__ for kind in type(error).__mro__]) | _ERRORS_ABOVE
             writes = self._writes_of(place, self._shape(statement), parameter_sets, True)
-            inserts = [write for write in writes if write.mutation.change is Change.INSERT]
-            for write in inserts:
+            for write in writes:
                 write.mutation.refused_with = names
-            self._ledger.report(self._ledger.races_of_refused(inserts)[:1])
+            self._ledger.report(self._ledger.races_of_refused(writes)[:1])
 
     def save(self) -> None:
         self._savepoints.append(len(self._writes))

@@ -35,13 +35,15 @@ class Lane:
     version: int
     own: Actor
     job: Actor | None  # its latest, if an executor was given that by a task that awaits it
+    submitter: Actor | None  # the task that gave an executor its latest job
     callbacks: Actor  # they never suspend, so one record serves them all
     guest: Actor | None  # the latest other actor that is no task
     operands: list[object]  # that a probe has seen, on their way back to the expression
 
     def __init__(self, own: Actor, callbacks: Actor) -> None:
         self.actor = self.own = own
-        self.callbacks, self.job, self.guest = callbacks, None, None
+        self.callbacks = callbacks
+        self.job = self.guest = self.submitter = None
         self.version = 0
         self.operands = [None] * 9  # a list that stays over half full is never reallocated
 
@@ -186,6 +188,7 @@ class Roster:
     def _new_job(self, lane: Lane, parent: Actor, created: Link | None) -> Actor:
         job = self.new_outsider(False)
         self.adopt(job, parent, created)
+        job.submitter = lane.submitter
         job.begin_epoch(self.epoch)
         if parent.epoch == self.epoch:  # it works on its task's rows
             job.columns = parent.columns
@@ -197,11 +200,12 @@ class Roster:
         lane: Lane = self.lane()
         if lane.job is not None:
             lane.job.retire()
-        lane.job = None
+        lane.job = lane.submitter = None
         if submission is not None and self.outsider is None and lane.own.is_worker:
-            parent, step, created = submission
-            job: Actor = self._new_job(lane, parent, created)
-            lane.job, job.born_in = job, step
+            lane.submitter, step, created = submission
+            if created is not None:
+                job: Actor = self._new_job(lane, submission[0], created)
+                lane.job, job.born_in = job, step
         self.look_again()
 
     def new_outsider(self, in_loop: bool) -> Actor:

@@ -106,10 +106,10 @@ class Calls:
             child.parent.step = child.born_in  # an eager child has run, but its parent was not suspended
 
     def submitting(self, frame: FrameType) -> object:
-        """Returns what `Roster.begin_job` needs, if a task is going to await this job. Any other is its rival."""
+        """Returns what `Roster.begin_job` needs. Only a job that a task is going to await gets that one's stack."""
         parent = self.roster.running()
         created: Link | None = self.stack_from(frame, False, parent) if parent.is_task else None
-        return None if _awaited_call_in(created) is None else (parent, parent.step, created)
+        return (parent, parent.step, created if _awaited_call_in(created) else None) if parent.is_task else None
 
     def job_begins(self, submission: object) -> None:
         self.roster.begin_job(submission)

@@ -79,6 +79,7 @@ class Actor:
     is_task: bool
     is_worker: bool  # it runs on a thread of its own, with no loop
     parent: "Actor | None"  # who started it, or whom a job works for
+    submitter: "Actor | None"  # of an executor's job. One that ran no probe first left its own parent in the context
     heir: "Actor | None"  # the parent that was waiting for it when it ended
     lineage: tuple[tuple[int, int], ...]  # each ancestor's number, and the tick at which it started the next
     created: Link | None
@@ -117,6 +118,7 @@ class Actor:
 
     def __init__(self, number: int, name: str, thread: int) -> None:
         self.number, self.name, self.thread = number, name, thread
+        self.submitter = None
         self.task = self.parent = self.heir = self.created = self.request = self.clock = self.stores = None
         self.is_task = self.is_worker = self.is_woken = self.has_stored = False
         self.lineage = ()
