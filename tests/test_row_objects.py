@@ -18,7 +18,7 @@ async def load(db): return await db.get(Item, 1)
 
 async def copy(db):
     item = await db.get(Item, 1)
-    return Form(id=item.id, price=item.price)
+    return Form(id=item.id, price=item.price, cost=item.price + 0)
 
 # As a framework calls a dependency, and then a handler.
 exec("async def serve(db, dependency, handler): await handler(await dependency(db))")
@@ -39,6 +39,10 @@ CASES = {
     ),
     "another object is tested": (GET + "form = Form(price=5); if form.price < 6:;     item.price = 6 + n", None),
     "a copy has another column tested": (COPIED.format("id") + STORE.format("6 + n"), None),
+    "a copy has what came of it tested": (
+        COPIED.format("id and form.cost") + STORE.format("6 + n"),
+        (CHECK, "items.price"),
+    ),
     "a copy has it tested": (COPIED.format("price") + STORE.format("6 + n"), (CHECK, "items.price")),
     "a dependency gave it": (SERVED.format("price") + "await serve(db, load, handler)", (CHECK, "items.price")),
     "and another column is tested": (SERVED.format("id") + "await serve(db, load, handler)", None),
@@ -67,6 +71,7 @@ CASES = {
     ),
     "the old value is a default": (GET + "item.stock = dict(stock=n).get('stock', item.stock)", None),
     "or an alternative": (GET + "item.stock = n or item.stock; item.price = n if n else item.price", None),
+    "to one made of it": (GET + "left = item.stock - n; item.stock = left or item.stock", (LOST, "items.stock")),
     "which is worked on": (GET + "item.stock = dict().get('stock', item.stock) - n", (LOST, "items.stock")),
     "a mark is set": (GET + "if item.stock:;     item.stock = 0;     await db.commit()", None),
     "and work is done": (GET + "if item.stock:;     item.stock = 0;     await load(db)", (CHECK, "items.stock")),

@@ -305,15 +305,28 @@ IN_ASYNCPG = {
     "a mark that refuses": (SEEN + f"if not v:;     raise LookupError; {EMPTY}", CHECK),
     "a mark for work": (SEEN + f"if v:;     await db.fetch('SELECT 1');     {EMPTY}", CHECK),
     "a mark that awaits it": (SEEN + "if v:;     " + SET.format("execute", "", "await db.fetchval('SELECT 0')"), CHECK),
+    "a mark that calls for it": (SEEN + "if v:;     " + SET.format("execute", "", "len([print(end='')]) - 1"), CHECK),
+    "a mark that is noted": (SEEN + f"won = {{}}; if v:;     {EMPTY};     won['it'] = True; return won", CHECK),
+    "a mark with a bonus": (SEEN + "if v:;     " + EMPTY.replace("$1", "$1, price = price + 1"), CHECK),
     "a bound": (LOWER + SET.format("execute", "", "value"), CHECK),
     "a bound in the statement": (LOWER + SET.format("execute", " AND stock > $1", "value"), None),
     "a filter in the statement": (LOWER + SET.format("execute", " AND stock <> 99", "value"), CHECK),
+    "another bound": (LOWER + SET.format("execute", " AND stock > 0", "value"), CHECK),
+    "an upsert with a filter": (LOWER + UPSERT.format("(id, stock)", "$1 WHERE items.stock <> $1", "value"), CHECK),
     "an upsert": (LOWER + UPSERT.format("(id, stock)", "excluded.stock", "value"), CHECK),
     "an upsert with a bound": (LOWER + UPSERT.format("(id, stock)", "$1 WHERE items.stock > $1", "value"), None),
     "an upsert with no columns": (SEEN + UPSERT.format("", "excluded.stock", "v - 1"), LOST),
     "which the server computes": (LOWER + UPSERT.format("", "least(items.stock, excluded.stock)", "value"), None),
     "a value for each key": (SEEN + BY_KEY.format("id WHEN 1 THEN $1::int WHEN 2 THEN 0"), LOST),
     "for another key": (SEEN + BY_KEY.format("id WHEN 1 THEN stock - 1 WHEN 2 THEN $1::int"), None),
+    "under a rival's ELSE": (
+        SEEN
+        + "if arrived[0] is asyncio.current_task():;     "
+        + BY_KEY.format("WHEN id = 2 THEN $1::int ELSE stock + 5")
+        + "; else:;     "
+        + SET.format("execute", "", "v - 1"),
+        LOST,
+    ),
     "by what is there": (SEEN + BY_KEY.format("WHEN stock = 10 THEN $1::int ELSE stock"), None),
 }
 
@@ -385,3 +398,10 @@ def test_a_null_shows_that_a_write_on_its_way_came_later(project, postgres_folde
     body += f"if {read} is None:;     await db.execute('UPDATE items SET name = $1 WHERE id = $2', str(n), {row})"
     setup = driver("asyncpg").replace("'hush'", "NULL").replace("'b'", "NULL")
     assert found(project, setup, body, HOST=postgres_folder) == expected
+
+
+@pytest.mark.parametrize(("name", "test", "is_racy"), [("x", "not count", True), ("hush", "count", False)])
+def test_a_count_tells_whether_the_value_was_free(project, name, test, is_racy):
+    body = f"(count,) = await (await db.execute('SELECT count(*) FROM items WHERE name = ?', ['{name}'])).fetchone(); "
+    body += f"await both(); if {test}:;     await db.execute('UPDATE items SET name = ? WHERE id = ?', ('{name}', n))"
+    assert found(project, driver("aiosqlite"), body) == [(CHECK, "items.name")] * is_racy

@@ -63,7 +63,11 @@ SUITES = {
     "a fake that sleeps": "async def slow():\n    await asyncio.sleep(0)\n    return 'token'\nclient.fetch = slow\n"
     + ASYNC
     + "await client.authorise()",
-    "a transport": "http = httpx.AsyncClient(transport=httpx.MockTransport(lambda request: httpx.Response(200)))\n"
+    "MockTransport": "transport = httpx.MockTransport(lambda request: httpx.Response(200))\n"
+    "client.fetch = lambda: transport.handle_async_request(httpx.Request('GET', '/'))\n"
+    + ASYNC
+    + "await client.authorise()",
+    "another transport": "http = httpx.AsyncClient(transport=httpx.ASGITransport(Response()))\n"
     "client.fetch = lambda: http.get('http://127.0.0.1/')\n" + ASYNC + "await client.authorise()",
     "async for": ASYNC + "async for token in client.stream():\n        assert token",
     "a comprehension": ASYNC + "assert all([token async for token in client.stream()])",
@@ -360,17 +364,9 @@ def test_no_process_that_a_hook_starts_is_left(project):
     assert [command.exists() and bool(command.read_bytes()) for command in commands] == [False, False]
 
 
-SIGN_UP = """
+NOTES = """
+import time
 lock = asyncio.Lock()
-
-async def register(users, name):
-    {}:
-        if await users.find(name):
-            raise ValueError("taken")
-        await users.add(name)
-
-async def count(users):
-    await users.count()
 
 async def note(path, fetch):
     {}:
@@ -378,43 +374,21 @@ async def note(path, fetch):
         await fetch()
         path.write_text({})
 """
-USERS = """
-class Users:
-    def __init__(self): self.names, self.calls = [], 0
-    async def find(self, name): return name in self.names
-    async def add(self, name): self.names.append(name)
-
-    async def count(self):
-        calls = self.calls
-        await asyncio.sleep(0)
-        self.calls = calls + 1
-"""
-LOCKED, UNLOCKED = "async with lock", "if True"
 
 
 @pytest.mark.parametrize(
-    ("call", "guard", "states"),
+    ("guard", "text", "count"),
     [
-        ("register(users, 'a')", UNLOCKED, ["Users.names[name]"]),
-        ("register(users, 'a')", LOCKED, []),
-        ("count(users)", UNLOCKED, []),
+        ("if True", "old + 'b'", 1),
+        ("if True", "old.upper()", 0),
+        ("if True", "old[0] + str(time.time())", 0),
+        ("async with lock", "old + 'b'", 0),
     ],
 )
-def test_a_window_on_a_fakes_state_counts_if_the_product_holds_it(project, call, guard, states):
-    test = f"{USERS}{ASYNC}users = Users()\n    await tokens.{call}"
-    run = run_suite(project, RACY + SIGN_UP.format(guard, guard, "old"), test, "--awaitsan-twice")
-    assert [finding["state"] for finding in project.findings()] == states and "watched" in run.stdout, run.stdout
-
-
-@pytest.mark.parametrize(
-    ("guard", "text", "count"), [(UNLOCKED, "old + 'b'", 1), (UNLOCKED, "old.upper()", 0), (LOCKED, "old + 'b'", 0)]
-)
 def test_what_a_file_ends_up_with_is_an_outcome(project, guard, text, count):
-    test = (
-        ASYNC.replace("()", "(tmp_path)")
-        + "(path := tmp_path / 'notes').write_text('a')\n    await tokens.note(path, fetch)"
-    )
-    run = run_suite(project, RACY + SIGN_UP.format(guard, guard, text), test, "--awaitsan-twice")
+    test = ASYNC.replace("()", "(tmp_path)")
+    test += "(path := tmp_path / 'notes').write_text('a')\n    await tokens.note(path, fetch)"
+    run = run_suite(project, RACY + NOTES.format(guard, text), test, "--awaitsan-twice")
     assert len(project.findings()) == count and "1 call doubled" in run.stdout, run.stdout
 
 

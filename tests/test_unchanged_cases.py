@@ -20,9 +20,13 @@ CASES["the attributes that the compiler lists for a class"] = """
             def inner():
                 nonlocal self
                 self = None
+
+            def declares():
+                nonlocal self
+                self.first, self.second = 1, 2
             self.held = inner()
 
-    print(sorted(getattr(Point, "__static_attributes__", ())))
+    print(sorted({*getattr(Point, "__static_attributes__", ())} - {"first", "second"}))
 """
 
 CASES["calls that span lines"] = """

@@ -57,7 +57,6 @@ TAKES_OFF_READ = 1 << 34  # a `-=` of an amount that comes from an earlier read 
 ADDS = 1 << 35  # a `+=`, however it is spelt
 SEARCH = 1 << 36  # for a free place in a list, as by `index(None)`
 SPARES_A_STORE = 1 << 37  # read only in order to compare it with the value that is then stored there
-FALLS_BACK = 1 << 38  # a store of a new value or else the old one as it is, as in `x = form.get("x", x)`
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 
@@ -185,7 +184,8 @@ class FunctionPlan(NamedTuple):
     in_handler: Sources  # calls under an `except`
     replaced: Sources  # by their own next run, in a loop
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
-    work: Mapping[Statement, Sources]  # the tests that govern each statement which makes them `busy`, or raises
+    work: Mapping[Statement, Sources]  # the tests that govern each statement which makes them `busy`, assigns or raises
+    alternatives: Mapping[Statement, Sources]  # to the old value, in a store such as `x = form.get("x", x)`
     wait_lines: Mapping[Sources, tuple[int, int]]
     gates: Mapping[Sources, int]  # tests that end a loop and govern what follows, each with the loop's last line
     suspensions: tuple[int, ...]  # their lines, in order

@@ -201,8 +201,8 @@ class AssignmentFlow(CallFlow):
             match value:
                 case (ast.BinOp() as change) | Call(func=Name(id="max"), args=[Constant(), ast.BinOp() as change]):
                     self._note_count(site, change.op, change.right)
-        if fresh and value is not None and self._reads_in(syntax.defaults_of(value)) == self.whole_bits(fresh):
-            site.flags |= plan.FALLS_BACK
+        if fresh and value is not None and type(target) is Attribute:
+            self._note_default(site, value)
         if type(target) is Subscript:
             reads |= self._whole_reads(target.value)
         was_read = reads & (site.data | (self.steps[-1] | site.guards) & ~self.uncertain)
@@ -215,8 +215,13 @@ class AssignmentFlow(CallFlow):
             site.flags |= plan.CARRIES
             self.facts.carried |= site.data
 
-    def _reads_in(self, nodes: list[ast.expr]) -> int:
-        return union([site.bit for node in nodes for site in self.single_reads(node)])
+    def _note_default(self, store: SiteFacts, value: ast.expr) -> None:
+        for default in syntax.defaults_of(value):
+            if type(default) is Attribute and syntax.spelling(default) == store.text:
+                rest = set(ast.walk(value)).difference(ast.walk(default))
+                held = [self.locals.get(part.id, 0) | self.contents(part.id) for part in rest if type(part) is Name]
+                made = [self.facts.points[part].bit for part in rest if part in self.facts.points]
+                self.facts.alternatives[self.facts.statements[self.statement]] = union(held + made)
 
     def _note_guard_of(self, store: SiteFacts, value: ast.expr | None) -> None:
         """`if self.size != size: self.size = size` looks at what is there, and overwrites it whatever it is."""

@@ -27,19 +27,19 @@ class ComparisonFlow(ExpressionFlow):
             sides.append(self.operand(side, other, use) if by_value else self.value(side, use))
             self.compared |= self.close(sides[-1]) if use else 0
             if type(other) in (Name, Attribute) and type(node.ops[0]) in _EQUALITIES:
-                for site in self.single_reads(side):
+                for site in self._single_reads(side):
                     self.equated[site.text, syntax.spelling(other)] = site
         if self.aged:
             self._validate(left, sides[1])
             self._validate(right, sides[0])
         if syntax.is_none(right):
-            for site in self.single_reads(left):
+            for site in self._single_reads(left):
                 site.flags |= plan.FOR_NONE
         elif type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
             self.note_test_of_length(left)
         return sides[0] | sides[1]
 
-    def single_reads(self, node: ast.expr) -> list[SiteFacts]:
+    def _single_reads(self, node: ast.expr) -> list[SiteFacts]:
         return [site for role in _SINGLE_READS if (site := self.facts.sites.get((node, role)))]
 
     def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:

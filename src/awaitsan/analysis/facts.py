@@ -67,6 +67,7 @@ class FunctionFacts:
     in_handler: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
     work: dict[Statement, Sources] = field(default_factory=dict)
+    alternatives: dict[Statement, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     gates: dict[Sources, int] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)

@@ -13,6 +13,8 @@ from awaitsan.analysis.loops import LoopFlow, given_constants
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.state import Path
 
+_EFFECTS = frozenset({ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Raise})  # even where they make no test busy
+
 
 def analyse(scope: Scope) -> FunctionFacts:
     flow = FunctionFlow(scope)
@@ -57,6 +59,8 @@ class FunctionFlow(LoopFlow):
         return falls_through
 
     def _statement(self, node: ast.stmt) -> bool:
+        if (self.enclosing or self.exited) and type(node) in _EFFECTS:
+            self.note_effect(self.guards, is_busy=False)
         if type(node) is ast.Assign:
             self.assign_all(node.targets, node.value)
             return True
@@ -80,7 +84,6 @@ class FunctionFlow(LoopFlow):
                 self.augment(node)
             case ast.Raise():
                 self.used(self.value(node.exc) | self.value(node.cause))
-                self.note_effect(self.guards, is_busy=False)
                 self.exited |= self.enclosing
                 return False
             case ast.Break() | ast.Continue():

@@ -73,6 +73,7 @@ class Catalog:
             replaced=union(facts.evaluated.values()) & ~union(facts.gathered.values()),
             captured=facts.captured,
             work=facts.work,
+            alternatives=facts.alternatives,
             wait_lines=facts.wait_lines,
             gates=facts.gates,
             suspensions=tuple(sorted(facts.suspensions)),

@@ -36,7 +36,9 @@ class FunctionRewriter(ExpressionRewriter):
         if needs_record and (first := next(filterfalse(_is_declaration, node.body[start:]), None)):
             self.statement = first
             body = self._recorded(node, body, first)
-        node.body = [*node.body[:start], *([_listed(self.hidden_stores)] if self.hidden_stores else ()), *body]
+        if self.hidden_stores and not any("self" in getattr(part, "names", ()) for part in syntax.own_nodes(node.body)):
+            body = [_listed(self.hidden_stores), *body]  # which may not stand before a `nonlocal self`
+        node.body = [*node.body[:start], *body]
 
     def _recorded(self, function: ast.stmt, body: list[ast.stmt], first: ast.stmt) -> list[ast.stmt]:
         """It begins on the line that runs first anyway, and ends on none, so that a tracer sees no other."""

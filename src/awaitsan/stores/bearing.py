@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from awaitsan.finding import Store
-from awaitsan.plan import AUGMENTED, FALLS_BACK, TRUTH
+from awaitsan.plan import AUGMENTED, TRUTH
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, agree, differ
 from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.conflicts import Conflict
@@ -53,8 +53,11 @@ def _writes_back(read: Read, write: Write, column: str) -> bool:
 def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]) -> Bearing:
     """The one that was assigned to came from the store, by whatever way."""
     assignment = write.assigned[column]
-    site, influences = assignment.site, write.place.influences_on(assignment)
-    found, data = _through(read, column, influences, None, looks), site.plan.data
+    site, data = assignment.site, assignment.site.plan.data
+    if not _writes_back(read, write, column):  # so the old value, if that was a default, went unused
+        data &= site.function.plan.alternatives.get(site.plan.statement, data)
+    influences = write.place.influences_on(assignment, ignored=site.plan.data & ~data)
+    found = _through(read, column, influences, None, looks)
     for look in write.looks.get(column, ()):
         is_of_another = look.access.address != assignment.address and not look.shows(read.selection, column)
         if is_of_another and look.access.site.function is site.function:
@@ -62,8 +65,6 @@ def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]
     is_update = assignment.op is Op.UPDATE or any(_stands_at_an_update(call, column) for call in influences.values())
     is_from_itself = is_update or column in words_in(site.function, data)
     is_tested = any(look.access.address == assignment.address and look.governs(influences) for look in looks)
-    if site.plan.flags & FALLS_BACK and not _writes_back(read, write, column):
-        return Bearing(False, found.governed or is_tested, found.holder)
     # A job's arguments cannot be told apart, so the object would pass for the value.
     is_in_doubt = assignment.actor.is_worker and not read.selection.is_only_a_test
     is_derived = found.derived and (not is_in_doubt or column in _words_used(influences))
@@ -117,7 +118,9 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
         saves_an_object = place is not None and not place.has_arguments and not looks  # as `commit()` does
         may_go_unnamed = not used & columns and not selection.gives_objects and not saves_an_object
         derived &= column in used or (may_go_unnamed and not columns.isdisjoint((column, ALL)))
-        if tested & columns:  # then what was looked at on the way out of the query only went into a copy of the row
+        if (
+            tested and tested <= columns
+        ):  # then what was looked at on the way out of the query only went into a copy of the row
             looks = [look for look in looks if not any(source in look.reached for source, _ in read.reached)]
         is_tested_by_its_object = any(look.is_mapped and look.governs(influences) for look in looks)
         governed &= column in tested or is_tested_by_its_object or column in fixed_by(selection.where)

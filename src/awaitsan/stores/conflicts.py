@@ -35,9 +35,8 @@ def conflicts_of(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[
             number = mine.values.get(read.peak)
             if type(number) is int and number == theirs.values.get(read.peak) and number != read.highest:
                 yield Conflict(read.peak, UNKNOWN, number, Change.INSERT)
-    elif read.rows == [] or read.is_only_a_test:
-        if _moves_into(read, mine) and _moves_into(read, theirs) and fixed_by(mine.where) != fixed_by(theirs.where):
-            yield Conflict("", ABSENT if read.rows == [] else UNKNOWN, UNKNOWN, Change.INSERT)
+    elif _moves_into(read, mine) and _moves_into(read, theirs) and fixed_by(mine.where) != fixed_by(theirs.where):
+        yield Conflict("", ABSENT, UNKNOWN, Change.INSERT)
     if mine.change is Change.SET and theirs.change is Change.SET and not mine.refused_with:
         rows = [fixed_by(mine.where)] if read.rows is None else read.rows
         asked = {*read.columns, *fixed_by(read.where)}
@@ -85,8 +84,9 @@ def _adds_to_selection(read: Selection, mine: Mutation, theirs: Mutation) -> boo
 
 def _moves_into(read: Selection, write: Mutation) -> bool:
     """Whether it gives its row a value that the read had looked for, as a new address that was found to be free."""
-    has_the_value = not write.values.keys().isdisjoint(fixed_by(read.where)) and not write.may_insert
-    return has_the_value and bool(satisfies({**fixed_by(write.where), **write.values}, read.where))
+    if not read.found_none or write.may_insert or write.values.keys().isdisjoint(fixed_by(read.where)):
+        return False
+    return bool(satisfies({**fixed_by(write.where), **write.values}, read.where))
 
 
 def may_claim_a_value(read: Selection, mine: Mutation) -> bool:

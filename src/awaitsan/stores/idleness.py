@@ -17,6 +17,8 @@ class Idleness(NamedTuple):
 
 
 def idleness_of(read: Read, write: Write, column: str) -> Idleness:
+    if len(write.mutation.values) > 1:
+        return Idleness()
     assignment = write.assigned.get(column)
     if assignment is None or assignment.tick < read.tick:
         influences, own = write.place.influences, set()
@@ -31,9 +33,10 @@ def idleness_of(read: Read, write: Write, column: str) -> Idleness:
     if sender.function is inner.function and sender.point is not None:
         own.add(sender.point.statement)
     governed = {statement for statement, guards in planned.work.items() if guards & tests}
-    others_awaited = planned.awaited_at_once & ~sender.bit  # as for the value that is written
-    has_more = any(point.statement in governed and point.bit & others_awaited for point in planned.points)
-    if has_more or tests & planned.returned or not governed <= own:
+    no_calls = reduce(or_, [site.bit for site in planned.sites], sender.bit)
+    calls = {point.bit for point in planned.points if point.statement in governed and point.bit & ~no_calls}
+    is_by_a_call = assignment is not None and assignment.site.name == "setattr"
+    if len(calls) > is_by_a_call or tests & planned.returned or not governed <= own:
         return Idleness()
     new_values = {site.text for site in planned.sites if site.bit & inner.data}
     looks = [site for site in planned.sites if site.bit & tests and site.label and site.text not in new_values]

@@ -77,7 +77,7 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
         handed=_is_handed(read),
         resets_a_count=value == (b"0" if type(value) is bytes else 0) and selection.columns == (column,),
         is_conditional=mine.is_conditional or (is_told and write.place.is_result_tested()),
-        is_checked_again=column in mine.tested,
+        is_checked_again=column in mine.bounded,
         is_locked=selection.locked_by is not None and selection.locked_by.are_held and mine.change is Change.SET,
         is_unchanged=agree(conflict.seen, conflict.theirs),
         was_missing=conflict.seen is ABSENT,

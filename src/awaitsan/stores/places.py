@@ -61,9 +61,10 @@ class Place:
             self._influences = self._influences_of(point.given if self.has_arguments else point.receiver or 0)
         return self._influences
 
-    def influences_on(self, assignment: Access) -> Influences:
+    def influences_on(self, assignment: Access, ignored: Sources = 0) -> Influences:
         """For one that its task made, or a job that the task is still waiting for."""
-        return influences_on(assignment, self._outer if assignment.actor.is_current_job() else assignment.actor.waiter)
+        waiter = self._outer if assignment.actor.is_current_job() else assignment.actor.waiter
+        return influences_on(assignment, waiter, ignored)
 
     def follow_result(self) -> None:
         """What is written is what this call, and each call that uses its result, is given: as with `open`."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from awaitsan.finding import Store
-from awaitsan.rules.case import UNKNOWN, Token
+from awaitsan.rules.case import UNKNOWN, Token, agree
 from awaitsan.rules.stores import Change
 
 ALL = "*"  # stands for every column
@@ -61,6 +61,9 @@ class Condition(NamedTuple):
     test: str  # a key of `_TESTS`, or empty for one that is not understood
     value: Token
 
+    def bounds(self, value: Token) -> bool:
+        return self.test in ("lt", "le", "gt", "ge") and agree(self.value, value)
+
     def holds_for(self, row: Row) -> bool | None:
         """None where that cannot be told."""
         value = row.get(self.column, UNKNOWN)
@@ -98,6 +101,7 @@ class Selection:
     columns: tuple[str, ...] = (ALL,)
     rows: list[Row] | None = None  # None if they could not all be seen
     is_only_a_test: bool = False  # of whether something is there, or how many
+    found_none: bool = False  # no row came back, or a count of zero
     has_only_found_it: bool = False  # it asked whether a key or a field is there, and it is
     is_all_members: bool = False  # of a Redis hash or set
     gives_objects: bool = False  # and no tuples, so a value that comes from a column has named it
@@ -116,7 +120,7 @@ class Mutation:
     values: Row  # UNKNOWN where the server computes it
     where: tuple[Condition, ...] = ()
     computed: frozenset[str] = frozenset()
-    tested: frozenset[str] = frozenset()  # the columns that it tests by a bound or a formula, as in `score < 7`
+    bounded: frozenset[str] = frozenset()  # columns that it moves only one way: `SET best = 7 WHERE best < 7`
     is_conditional: bool = False
     may_insert: bool = False  # an upsert
     refused_with: frozenset[str] = frozenset()  # the names of the error's classes

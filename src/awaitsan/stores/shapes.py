@@ -108,11 +108,20 @@ class ReadShape(NamedTuple):
 
     def note_result(self, selection: Selection, result: Result) -> None:
         selection.rows = self._rows_of(result) if self.positions else None
+        selection.found_none = result.rows is not None and (not result.rows or self._is_a_zero(result.rows))
         if self.highest_at is not None and result.rows:
             with suppress(LookupError, TypeError):
                 selection.highest = token_of(_item_of(result.rows[0], self.highest_at))
         elif selection.rows:
             selection.highest = selection.rows[0].get(self.peak, UNKNOWN)
+
+    def _is_a_zero(self, rows: Sequence[object]) -> bool:
+        return (
+            not self.positions
+            and not self.peak
+            and type(count := _value(Parameter(0), rows[0])) in (int, bool)
+            and not count
+        )
 
     def _rows_of(self, result: Result) -> list[Row] | None:
         if result.rows is None or len(result.rows) > MOST_ROWS:
@@ -137,7 +146,7 @@ class WriteShape(NamedTuple):
     may_insert: bool = False
     is_conditional: bool = False
     unnamed: tuple[Term, ...] = ()
-    conditions: frozenset[str] = frozenset()  # the columns in the WHERE of an upsert
+    bounded: frozenset[str] = frozenset()  # by the WHERE of an upsert
 
     def filled(self, table: Table, given: Any, is_counted: bool) -> Mutation:
         """With no count of the rows that it changed, a WHERE on a column that it sets has to stand for a refusal."""
@@ -151,7 +160,7 @@ class WriteShape(NamedTuple):
             values,
             where,
             computed,
-            self.conditions | {test.column for test in self.tests if test.test not in ("eq", "ne", "in")},
+            self.bounded | {test.column for test in where if test.bounds(values.get(test.column, UNKNOWN))},
             (self.is_conditional and not is_counted) or may_be_refused,
             self.may_insert,
             unnamed=tuple([_value(term, given) for term in self.unnamed]),

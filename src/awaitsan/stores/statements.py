@@ -152,7 +152,10 @@ def _row_by_row(assignments: dict[str, exp.Expression]) -> dict[tuple[Test, ...]
     """A bulk update picks each value by the row's key: `SET stock = CASE WHEN id = 1 THEN 5 WHEN id = 2 ...`."""
     rows: dict[tuple[Test, ...], dict[str, Term]] = {}
     for column, value in assignments.items():
-        if not isinstance(choice := _bare(value), exp.Case):
+        if (
+            not isinstance(choice := _bare(value), exp.Case)
+            or _term(choice.args.get("default") or exp.Null()) is not None
+        ):
             return {}
         for branch in choice.args["ifs"]:
             test = exp.EQ(this=choice.this.copy(), expression=branch.this.copy()) if choice.this else _bare(branch.this)
@@ -174,8 +177,8 @@ def _insert(tree: exp.Insert, table: str, terms: tuple[Term, ...]) -> WriteShape
         updates = {column: _upserted(value, values) for column, value in _assignments(conflict.expressions).items()}
         where = tuple(Test(key, "eq", values.get(key, UNKNOWN)) for key in keys) or (Test("", "", UNKNOWN),)
         condition = conflict.args.get("where")
-        tested = frozenset(column.name.lower() for column in (condition.find_all(exp.Column) if condition else ()))
-        return WriteShape(table, Change.SET, updates, where, True, bool(condition), unnamed, tested)
+        bounded = frozenset(_bounded_by(condition, updates, values) if condition else ())
+        return WriteShape(table, Change.SET, updates, where, True, bool(condition), unnamed, bounded)
     if alternative == "REPLACE":
         # The statement does not name the key. It comes first, in nearly every table.
         where = tuple(Test(key, "eq", values[key]) for key in columns[:1])
@@ -183,6 +186,13 @@ def _insert(tree: exp.Insert, table: str, terms: tuple[Term, ...]) -> WriteShape
     return WriteShape(table, Change.INSERT, values, (), is_conditional=bool(conflict or alternative), unnamed=unnamed)
 
 
-def _upserted(value: exp.Expression, inserted: dict[str, Term]) -> Term:
+def _bounded_by(condition: exp.Expression, updates: dict[str, Term], inserted: dict[str, Term]) -> Iterator[str]:
+    for test in condition.find_all(exp.LT, exp.LTE, exp.GT, exp.GTE):
+        for old, new in ((test.left, test.right), (test.right, test.left)):
+            if isinstance(old, exp.Column) and updates.get(old.name.lower()) == _upserted(new, inserted):
+                yield old.name.lower()
+
+
+def _upserted(value: Any, inserted: dict[str, Term]) -> Term:
     is_the_new_one = isinstance(value, exp.Column) and value.table.lower() == "excluded"
     return inserted.get(value.name.lower(), UNKNOWN) if is_the_new_one else _term(value)

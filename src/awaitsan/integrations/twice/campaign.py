@@ -110,6 +110,9 @@ class Campaign:
             for finding in findings:
                 self._decided.add(finding.fingerprint)
                 self.tally.undecided.pop(finding.fingerprint, None)
+        if at_once.get("files"):  # one with the time in it differs in every run
+            again = bench.ask(order | {"at_once": False}).get("files", {})
+            in_turn[0]["files"] = dict(again.items() & in_turn[0].get("files", {}).items())
         anyway = {record["fingerprint"] for outcome in in_turn for record in outcome.get("findings", ())}
         causes: set[str] = set()
         for finding in findings:
@@ -141,8 +144,7 @@ class Campaign:
 
     def _is_news(self, finding: Finding, subject: Subject) -> bool:
         """A marked test fails for its race, whichever other test has shown that too."""
-        places = finding.first, finding.suspended, finding.then
-        is_in_product = not all(is_test_code(place.path) for place in places if place)
+        is_in_product = not all(is_test_code(access.path) for access in (finding.first, finding.then) if access)
         is_echo = finding.fingerprint in self._echoes and not subject.is_marked
         is_shown = (
             is_echo

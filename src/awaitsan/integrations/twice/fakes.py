@@ -26,11 +26,12 @@ def _hook_mocks(library: Any) -> None:
 
 def _hook_httpx(httpx: Any) -> None:
     """A real request would suspend, whichever library stands in for the network. One `send` may make several."""
-    _replace(httpx.AsyncClient, "_send_single_request", _name_of_transport, lambda _, sending: sending)
 
+    def name_of_transport(client: Any) -> str:
+        return "" if isinstance(client._transport, httpx.MockTransport) else type(client._transport).__name__
 
-def _name_of_transport(client: Any) -> str:
-    return type(client._transport).__name__
+    _replace(httpx.MockTransport, "handle_async_request", lambda _: "MockTransport")
+    _replace(httpx.AsyncClient, "_send_single_request", name_of_transport)
 
 
 def _patched(mock: Any, patch: Any) -> None:
@@ -44,7 +45,7 @@ def _patched(mock: Any, patch: Any) -> None:
 
 
 def _name_of_mock(mock: Any) -> str:
-    return f"AsyncMock {mock._extract_mock_name()}".removesuffix(" mock")
+    return "" if vars(mock).get(_IS_INSTANT) else f"AsyncMock {mock._extract_mock_name()}".removesuffix(" mock")
 
 
 async def _answer(mock: object, call: Awaitable[object]) -> object:
@@ -64,13 +65,14 @@ async def _answer(mock: object, call: Awaitable[object]) -> object:
 
 
 def _replace(
-    owner: type, name: str, describe: Callable[[Any], str], finish: Callable[[object, Any], Awaitable[object]]
+    owner: type, name: str, describe: Callable[[Any], str], finish: Callable[[object, Any], Any] = lambda _, call: call
 ) -> None:
+    """The method suspends first, unless `describe` gives it no name."""
     original = getattr(owner, name)
 
     async def method(fake: object, /, *arguments: Any, **options: Any) -> Any:
-        if not vars(fake).get(_IS_INSTANT):
-            await calls.as_if_real(describe(fake))
+        if described := describe(fake):
+            await calls.as_if_real(described)
         try:
             return await finish(fake, original(fake, *arguments, **options))
         except BaseException as error:

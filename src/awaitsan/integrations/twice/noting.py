@@ -30,7 +30,6 @@ class Notes(Observer):
         # By the name of some state, and then by site: the first call that relied on it, and that took it away.
         self._relied: dict[str, dict[str, str]] = {}
         self._removed: dict[str, dict[str, str]] = {}
-        self._read_for_product: set[Site] = set()  # as by a fake repository, whose answer the product acts on
         self.current = ""
         self._runs: Counter[str] = Counter()
         self._names: dict[Site, str] = {}
@@ -46,12 +45,10 @@ class Notes(Observer):
 
     def crossed(self, first: Site, then: Access) -> None:
         start, end = self.start_of(first), self.name_of(then.site)
-        if self.current and (first in self._read_for_product or not is_test_code(start.rpartition(":")[0])):
+        if self.current and not is_test_code(start.rpartition(":")[0]):
             self._crossings.setdefault(f"{start} {end}", self.current)
 
     def opened(self, stamp: Stamp) -> None:
-        if stamp.hops and not is_test_code(self.relative_path(stamp.source.function.module.path)):
-            self._read_for_product.add(stamp.site)
         is_there = stamp.seen is not None and stamp.seen is not ABSENT
         if stamp.role is not Role.STORE and is_there and stamp.source.is_wanted and self._is_in_product(stamp.site):
             self._relied.setdefault(stamp.site.state_name, {}).setdefault(self.start_of(stamp.site), self.current)

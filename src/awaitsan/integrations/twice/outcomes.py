@@ -94,7 +94,7 @@ def difference(at_once: Mapping[str, object], in_turn: Mapping[str, object], sit
         )
     states = [str(_table(outcome, "states").get(site, "the state is not written")) for outcome in (at_once, in_turn)]
     pairs += [(states[0], states[1])] * (states[0] != states[1])
-    if _table(at_once, "files").get(site) != _table(in_turn, "files").get(site):
+    if site in (files := _table(in_turn, "files")) and files[site] != _table(at_once, "files").get(site):
         pairs.append(("the file ends up one way", "it ends up another way"))
     if all(mine == theirs for mine, theirs in pairs):
         return None
