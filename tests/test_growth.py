@@ -1,6 +1,7 @@
 """Memory stays flat. The compiled records are hidden from the collector, so a cycle among them would stay for good."""
 
 import sys
+import textwrap
 from itertools import cycle
 
 import pytest
@@ -76,6 +77,20 @@ async def callbacks(number):
     await asyncio.sleep(0)
     thing.count = 2
 
+@contextlib.contextmanager
+def counted():
+    count = SHARED.count
+    yield count
+    SHARED.count = count + 1
+
+async def left_open(number):
+    manager = counted()
+    count = manager.__enter__()
+    await asyncio.sleep(0)
+    SHARED.count = count + 1
+
+SHARED = Thing()
+
 async def main():
     for _ in range(3):
         for number in range({rounds}):
@@ -89,10 +104,57 @@ ROUNDS = 600
 
 
 @pytest.mark.parametrize("options", ["", "--predict --strict", "--provoke"])
-@pytest.mark.parametrize("work", ["windows", "cancelled", "generators", "gathers", "jobs", "threads", "callbacks"])
+@pytest.mark.parametrize(
+    "work", ["windows", "cancelled", "generators", "gathers", "jobs", "threads", "callbacks", "left_open"]
+)
 def test_a_task_that_has_ended_leaves_nothing_behind(project, work, options):
     _, before, after = map(int, project.watch(PROGRAM.format(work=work, rounds=ROUNDS), *options.split()).split())
     assert after - before < ROUNDS
+
+
+CHAINS = {
+    "generators that are left": """
+        async def rows():
+            count = SHARED.count
+            await asyncio.sleep(0)
+            yield count
+            yield count
+
+        async def first():
+            async for _ in rows():
+                break
+
+        async def many(rounds):
+            for _ in range(rounds):
+                await first()
+            measure()
+    """,
+    "jobs that each start the next": """
+        pool, done = concurrent.futures.ThreadPoolExecutor(1), threading.Semaphore(0)
+
+        def job(left):
+            pool.submit(job, left - 1) if left else (measure(), done.release())
+
+        async def many(rounds):
+            pool.submit(job, rounds)
+            await asyncio.to_thread(done.acquire)
+    """,
+}
+
+
+@pytest.mark.parametrize("options", [(), ("--predict",)])
+@pytest.mark.parametrize("name", CHAINS)
+def test_one_long_call_leaves_nothing_behind(project, name, options):
+    printed = project.watch(
+        "import asyncio, concurrent.futures, gc, sys, threading, types\nSHARED = types.SimpleNamespace(count=0)\n"
+        "def measure():\n    gc.collect()\n    print(sys.getallocatedblocks())\n"
+        + textwrap.dedent(CHAINS[name])
+        + f"async def main():\n    for times in (1, 1, 3):\n        await many(times * {ROUNDS})\n"
+        + "asyncio.run(main())",
+        *options,
+    )
+    _, shorter, longer = map(int, printed.split())
+    assert longer - shorter < ROUNDS
 
 
 @pytest.mark.skipif(sys.version_info[:2] == (3, 12), reason="there, the interpreter itself keeps each name")

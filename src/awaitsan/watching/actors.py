@@ -247,6 +247,8 @@ class Roster:
         child.parent, child.born_in, child.created, child.request = parent, parent.step, created, parent.request
         if parent.is_task or parent.is_worker:
             child.lineage = ((parent.number, self.next_tick()), *parent.lineage[:_MOST_ANCESTORS])
+        if parent.is_worker and len(child.lineage) > _MOST_ANCESTORS:
+            parent.parent = None  # jobs that each start the next would all be kept. A task lets go when it dies
 
     def routed(self, request: Request) -> None:
         """A framework may run the handler in a task of its own, below the task that runs the middleware."""

@@ -95,8 +95,10 @@ class Holders:
                 break
             if not source.is_returned:
                 return False
+        if receiver.call is not None and receiver.call.frame is None:
+            return False  # it has ended, as it may have before a generator that it had left is closed
         if actor is not stamp.actor:
-            if receiver.call is None or receiver.call.frame is None:
+            if receiver.call is None:
                 return False
             is_indexed = stamp.is_indexed
             stamp.carrier = None

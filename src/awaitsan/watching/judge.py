@@ -24,16 +24,16 @@ from awaitsan.watching.influence import (
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Box, Stamp
-from awaitsan.watching.sites import Function, Site
+from awaitsan.watching.sites import Site
 
 
 class Judge:
     def __init__(self, locations: Locations, report: Callable[[Race], None]) -> None:
         self._locations, self.report = locations, report
-        self._blamed: set[tuple[Function, plan.Statement]] = set()
+        self._blamed: set[tuple[str, plan.Statement]] = set()  # by file, or each reload would add to it
 
     def has_finding(self, site: Site) -> bool:
-        return (site.function, site.plan.statement) in self._blamed
+        return (site.function.module.path, site.plan.statement) in self._blamed
 
     def reset(self) -> None:
         self._blamed = set()
@@ -101,7 +101,7 @@ class Judge:
         return 3 << 2 * planned.parameters.index(owner)
 
     def _found(self, race: Race) -> None:
-        self._blamed.add((race.then.site.function, race.then.site.plan.statement))
+        self._blamed.add((race.then.site.function.module.path, race.then.site.plan.statement))
         self.report(race)
 
 

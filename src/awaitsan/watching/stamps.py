@@ -113,6 +113,7 @@ class Watch:
                 self.calls.leave(frame)
             if call.stamps is not None or call.outer is None:
                 self.holders.leave(call, actor)
+            call.outer = None  # that may be an abandoned generator, whose own caller would lead to the one before
 
     def fail(self, actor: Actor, catcher: FrameType | None, error: BaseException | None) -> None:
         if error is not None and (actor.heard is not None or self._may_have_lost_its_cause(actor)):
