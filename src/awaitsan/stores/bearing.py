@@ -118,9 +118,8 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
         saves_an_object = place is not None and not place.has_arguments and not looks  # as `commit()` does
         may_go_unnamed = not used & columns and not selection.gives_objects and not saves_an_object
         derived &= column in used or (may_go_unnamed and not columns.isdisjoint((column, ALL)))
-        if (
-            tested and tested <= columns
-        ):  # then what was looked at on the way out of the query only went into a copy of the row
+        if tested and tested <= columns:
+            # What was looked at on the way out of the query only went into a copy of the row.
             looks = [look for look in looks if not any(source in look.reached for source, _ in read.reached)]
         is_tested_by_its_object = any(look.is_mapped and look.governs(influences) for look in looks)
         governed &= column in tested or is_tested_by_its_object or column in fixed_by(selection.where)

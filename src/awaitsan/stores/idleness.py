@@ -48,5 +48,6 @@ def _tests_in(call: Influence, read: Read, write: Write, column: str, influences
     if read.selection.table.store is not Store.SQL or read.selection.columns == (column,):
         reached += [(source, link.frame) for source, link in read.reached + read.fetched]
     bits = [source.bit for source, frame in reached if influence_at(source, frame, influences) is call]
-    bits += [site.bit for site in call.function.plan.sites if column in words_in(call.function, site.bit & call.guards)]
+    tests = [site.bit for site in call.function.plan.sites if site.bit & call.guards]
+    bits += [bit for bit in tests if column in words_in(call.function, bit)]
     return reduce(or_, bits, 0) & call.guards

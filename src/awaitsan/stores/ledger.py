@@ -183,8 +183,7 @@ class Ledger:
 
     def _race_of(self, write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
         found = find_race(write, reads, others) if others else None
-        has_gaps = write.has_lost_looks or any(item.mutation.is_partial for item in (write, *others))
-        is_partial = has_gaps and bool(others) and found is None
+        is_partial = bool(others) and found is None and _has_gaps(write, others)
         if any((is_partial or read.tick < self._horizon) and read.is_held() for read in reads):
             self.watch.locations.forgotten += 1
         for read in reads if others else ():
@@ -206,6 +205,10 @@ def _lasting(reads: list[Read]) -> set[Read]:
     """Those that a call still holds, less those that a later run of their statement has replaced."""
     last_runs = {read.reached[-1][0]: read.place for read in reads}
     return {read for read in reads if read.is_held() and (read.lasts() or read.place is last_runs[read.reached[-1][0]])}
+
+
+def _has_gaps(write: Write, others: list[Write]) -> bool:
+    return write.has_lost_looks or any(item.mutation.is_partial for item in (write, *others))
 
 
 def _is_a_rival(write: Write, actor: Actor, since: int) -> bool:

@@ -116,12 +116,10 @@ class ReadShape(NamedTuple):
             selection.highest = selection.rows[0].get(self.peak, UNKNOWN)
 
     def _is_a_zero(self, rows: Sequence[object]) -> bool:
-        return (
-            not self.positions
-            and not self.peak
-            and type(count := _value(Parameter(0), rows[0])) in (int, bool)
-            and not count
-        )
+        if self.positions or self.peak:
+            return False
+        count = _value(Parameter(0), rows[0])
+        return type(count) in (int, bool) and not count
 
     def _rows_of(self, result: Result) -> list[Row] | None:
         if result.rows is None or len(result.rows) > MOST_ROWS:

@@ -152,11 +152,10 @@ def _row_by_row(assignments: dict[str, exp.Expression]) -> dict[tuple[Test, ...]
     """A bulk update picks each value by the row's key: `SET stock = CASE WHEN id = 1 THEN 5 WHEN id = 2 ...`."""
     rows: dict[tuple[Test, ...], dict[str, Term]] = {}
     for column, value in assignments.items():
-        if (
-            not isinstance(choice := _bare(value), exp.Case)
-            or _term(choice.args.get("default") or exp.Null()) is not None
-        ):
+        if not isinstance(choice := _bare(value), exp.Case):
             return {}
+        if (otherwise := choice.args.get("default")) and _term(otherwise) is not None:
+            return {}  # it writes rows that it does not name
         for branch in choice.args["ifs"]:
             test = exp.EQ(this=choice.this.copy(), expression=branch.this.copy()) if choice.this else _bare(branch.this)
             if not isinstance(test, exp.EQ) or not isinstance(test.this, exp.Column):

@@ -13,7 +13,7 @@ from awaitsan.backends.positions import line_at
 from awaitsan.plan import FunctionPlan, Point, Sources, Statement
 from awaitsan.rules.case import Extent, Flow, Op, agree
 from awaitsan.watching.race import links
-from awaitsan.watching.records import Access, Link, Stamp
+from awaitsan.watching.records import NO_CODE, Access, Link, Stamp
 from awaitsan.watching.sites import Function, Site, Source
 
 
@@ -36,7 +36,7 @@ class Influence(NamedTuple):
 
 Influences = dict[int, Influence]  # by the address of the frame
 # Stands between a task and the call that started it, which was given a coroutine and not that one's arguments.
-SPAWN = Link(compile("", "", "exec"), 0, 0, None)
+SPAWN = Link(NO_CODE, 0, 0, None)
 
 
 def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> Influences:

@@ -97,7 +97,7 @@ def is_outdated(layout: Layout, kind: type, name: str) -> bool:
 
 
 def is_covered(layout: Layout, kind: type, name: str) -> bool:
-    """By a descriptor that the class has been given since."""
+    """By a descriptor that the class has been given since. Apart from `is_outdated`, which every access asks."""
     return layout is _IN_DICT and is_descriptor(class_value(kind, name, None))
 
 

@@ -20,7 +20,7 @@ _REMOVE, _CLEAR, _STORE = Op.REMOVE, Op.CLEAR, Role.STORE
 _STORES: Final = 1  # added to an address, which is even
 _LEAST_CARRIED: Final = 32
 _MOST_CARRIERS: Final = 4
-_NO_CODE = compile("", "", "exec")
+NO_CODE = compile("", "", "exec")
 
 
 @final
@@ -44,7 +44,7 @@ class Link:
 
 def link_at(function: Function, line: int) -> Link:
     """For a place that is only shown."""
-    link = Link(_NO_CODE, 0, 0, None)
+    link = Link(NO_CODE, 0, 0, None)
     link.function, link.line = function, line
     return link
 
