@@ -196,6 +196,36 @@ def test_an_attribute_that_was_read_through_vars_goes_with_its_location(project)
     assert printed == "None\n"
 
 
+def test_an_object_that_outlives_a_task_keeps_none_of_its_reads(project):
+    printed = project.watch("""
+        import asyncio, sys
+
+        class Thing:
+            def note(self):
+                self.kept = 0
+
+            def copy(self):
+                self.kept = SHARED.kept
+
+        async def use(method):
+            method()
+            await asyncio.sleep(0)
+
+        async def main():
+            SHARED.note()
+            things = [Thing() for _ in range(600)]
+            for name in ("note", "copy"):
+                for thing in things:
+                    await asyncio.create_task(use(getattr(thing, name)))
+                print(sys.getallocatedblocks())
+
+        SHARED = Thing()
+        asyncio.run(main())
+    """)
+    before, after = map(int, printed.split())
+    assert after - before < 600
+
+
 def test_stores_in_calls_that_overlap_make_no_chain(project):
     printed = project.watch("""
         import asyncio, sys, types

@@ -101,7 +101,7 @@ class Holders:
             if receiver.call is None:
                 return False
             is_indexed = stamp.is_indexed
-            stamp.carrier = None
+            stamp.leave_carrier()
             stamp.unindex()
             stamp.actor, stamp.step, stamp.era = actor, actor.step, -1
             if is_indexed:
@@ -292,11 +292,7 @@ class Holders:
                 source = stamp.source
                 is_stored = source.function is store.site.function and source.bit & store.site.plan.data != 0
             if is_stored:
-                if carrier.carried is None:
-                    carrier.carried = []
-                carrier.carried.append(stamp)
-                stamp.carrier = carrier
-                stamp.actor.carry(stamp)
+                stamp.move_to(carrier)
                 if not stamp.source.is_wanted:
                     stamp.release()
                 note_arrival(self.calls, stamp.location)
@@ -328,9 +324,8 @@ class Holders:
 
     def drop_carried(self, carrier: Location) -> None:
         stamp: Stamp
-        cargo, carrier.carried = carrier.cargo(), None
-        for stamp in cargo:
-            stamp.carrier = None
+        for stamp in carrier.cargo():
+            stamp.leave_carrier()
             if not stamp.frame:
                 stamp.release()
 

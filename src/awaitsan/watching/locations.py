@@ -296,7 +296,7 @@ def _forget_writes(location: Location, tick: int) -> bool:
 
 def _may_go(location: Location) -> bool:
     """A read that a call or an object holds is never dropped."""
-    if location.is_recent_carrier and location.cargo():
+    if location.is_recent_carrier and location.carried is not None:
         return False
     stamp: Stamp | None = location.pending
     while stamp is not None:
@@ -331,7 +331,7 @@ def _group_of(location: Location) -> int:
 def _could_have_mattered(location: Location) -> bool:
     """A store may be read back for as long as its task lives, and its owner or else its call."""
     store = None if location.last is None else location.last.blind_store()
-    if location.stale or (location.carried is not None and location.ref is not None and location.cargo()):
+    if location.stale or (location.carried is not None and location.ref is not None):
         return True
     box = _as_box(location)
     if box is not None and box.deferred is not None:
@@ -350,7 +350,7 @@ def _latest(location: Location) -> int:
     if location.last is not None:
         return max(location.last.tick, location.read_in)
     stamp: Stamp
-    for stamp in () if location.carried is None else location.cargo():
+    for stamp in location.cargo():
         return max(stamp.tick, location.read_in)
     return location.read_in
 

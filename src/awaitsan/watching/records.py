@@ -18,7 +18,6 @@ from awaitsan.watching.sites import Function, Site, Source, Window
 
 _REMOVE, _CLEAR, _STORE = Op.REMOVE, Op.CLEAR, Role.STORE
 _STORES: Final = 1  # added to an address, which is even
-_LEAST_CARRIED: Final = 32
 _MOST_CARRIERS: Final = 4
 NO_CODE = compile("", "", "exec")
 
@@ -102,8 +101,7 @@ class Actor:
     revisited_items: "Table[dict[Stamp, None]] | None"  # those on items, by their `group`
     opaque_items: int  # how many of those are of mappings that cannot be looked into
     loose: "list[Stamp] | None"  # read by a plain function, which is about to store the value
-    carried: "list[Stamp] | None"  # some may have left their carrier
-    most_carried: int  # before those are weeded out
+    carried: "dict[Stamp, None] | None"  # its stamps whose value is kept in an attribute or an item
     carriers: (
         "dict[Site, list[Location]] | None"  # the latest that each store has filled, of those with no weak reference
     )
@@ -134,13 +132,13 @@ class Actor:
         self.call = self.waiter = self.not_behind = self.lock = self.lock_access = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.columns = None
         self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = None
-        self.generators = self.waiter_step = self.most_carried = self.opaque_items = self.left_frame = 0
+        self.generators = self.waiter_step = self.opaque_items = self.left_frame = 0
 
     def retire(self) -> None:
         stamp: Stamp
         call: Call
         if self.revisits or self.carried or self.loose or self.plain_calls:
-            held = [*(self.revisits or {}).values(), self.cargo(), self.loose or ()]
+            held = [*(self.revisits or {}).values(), self.carried or (), self.loose or ()]
             for call in self.plain_calls or ():
                 held.append(call.stamps or ())
             for stamps in held:
@@ -214,23 +212,6 @@ class Actor:
                 self.opaque_items -= location.is_opaque
                 if not beside:
                     containers.remove(stamp.group(), beside)
-
-    def cargo(self) -> "list[Stamp]":
-        """Its stamps whose value is kept in an attribute or an item."""
-        stamp: Stamp
-        cargo: dict[Stamp, None] = {}
-        for stamp in self.carried or ():
-            if (stamp.carrier is not None or stamp.followers) and stamp.actor is self:
-                cargo[stamp] = None
-        return list(cargo)
-
-    def carry(self, stamp: "Stamp") -> None:
-        if self.carried is None:
-            self.carried = []
-        elif len(self.carried) > self.most_carried + _LEAST_CARRIED:
-            self.carried = self.cargo()
-            self.most_carried = 2 * len(self.carried)
-        self.carried.append(stamp)
 
     def note_carrier(self, site: Site, carrier: "Location") -> None:
         """Nothing shows whether its owner lives. The latest few may, as a context manager does in its block."""
@@ -410,7 +391,7 @@ class Location:
     writes: "dict[tuple[object, ...], list[Access]] | None"  # while there are stale stamps: the latest of each sort
     room: int  # counts down to the next thinning of its stamps
     indexed: int  # how many stamps here are among their actors' `revisits`
-    carried: "list[Stamp] | None"  # stamps on other locations, whose value was put here. Some may have left
+    carried: "dict[Stamp, None] | None"  # stamps on other locations, whose value was put here
     has_untried: bool  # a stamp here is of a window that has never been contended
     tried_by: int  # the number of the latest task that was no rival to any of those
     trace: object  # for `ordering`
@@ -435,14 +416,8 @@ class Location:
         self.has_untried, self.tried_by = True, 0
 
     def cargo(self) -> "list[Stamp]":
-        """The stamps that it still carries."""
-        stamp: Stamp
-        cargo = []
-        for stamp in self.carried or ():
-            if stamp.carrier is self:
-                cargo.append(stamp)
-        self.carried = cargo or None
-        return cargo
+        carried = self.carried
+        return [] if carried is None else list(carried)
 
     def forget(self) -> None:
         """Its owner has died, or it is too long since anything happened here."""
@@ -456,11 +431,10 @@ class Location:
             for stamp in list(self.stale):
                 stamp.close()
         if self.carried is not None:
-            for stamp in self.carried:
-                if stamp.carrier is self:
-                    stamp.carrier = None
-                    if not stamp.followers:
-                        stamp.close()
+            for stamp in self.cargo():
+                stamp.leave_carrier()
+                if not stamp.followers:
+                    stamp.close()
         self.last = self.trace = self.carried = None
         self.token, self.read_in = UNKNOWN, 0
 
@@ -674,6 +648,27 @@ class Stamp:
         leader.followers -= 1
         leader.release()
 
+    def move_to(self, carrier: Location) -> None:
+        self.leave_carrier()
+        here, with_actor = carrier.carried, self.actor.carried
+        if here is None:
+            here = carrier.carried = {}
+        if with_actor is None:
+            with_actor = self.actor.carried = {}
+        self.carrier, here[self], with_actor[self] = carrier, None, None
+
+    def leave_carrier(self) -> None:
+        """At once, since either of the two that list it may live long, and it keeps a whole stack."""
+        carrier, self.carrier = self.carrier, None
+        if carrier is not None:
+            here, with_actor = carrier.carried, self.actor.carried
+            if with_actor is not None:
+                with_actor.pop(self, None)
+            if here is not None:
+                here.pop(self, None)
+                if not here:
+                    carrier.carried = None
+
     def release(self) -> None:
         """The call that held it has no more use for it."""
         if self.carrier is None and not self.followers:
@@ -691,4 +686,5 @@ class Stamp:
                 self._leave_leader(self.leader)
             if self.is_indexed:
                 self.unindex()
-            self.carrier = None
+            if self.carrier is not None:
+                self.leave_carrier()
