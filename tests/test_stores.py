@@ -346,3 +346,29 @@ asyncio.run(main())
 def test_a_job_that_is_all_of_its_task(project, call, row):
     project.watch(JOBS.format(tables=TABLES, call=call, row=row))
     assert [finding["state"] for finding in project.findings()] == ["items.stock"] * (row == 1)
+
+
+@pytest.mark.parametrize("second", ["bump()", "asyncio.sleep(0)"])
+def test_to_wait_for_the_lock_around_a_window_in_a_store_contends_for_it(project, second):
+    project.write(
+        "main.py",
+        f"""
+        import asyncio, pathlib
+
+        lock, path = asyncio.Lock(), pathlib.Path("count")
+
+        async def bump():
+            async with lock:
+                count = int(path.read_text())
+                await asyncio.sleep(0)
+                path.write_text(str(count + 1))
+
+        async def main():
+            path.write_text("0")
+            await asyncio.gather(bump(), {second})
+
+        asyncio.run(main())
+        """,
+    )
+    run = project.awaitsan("run", "main.py")
+    assert run.returncode == 0 and f"1 suspended and {int(second == 'bump()')} contended" in run.stderr

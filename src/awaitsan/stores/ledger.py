@@ -15,7 +15,7 @@ from awaitsan.stores.naming import named_after
 from awaitsan.stores.objects import follow_objects, has_left_out, looks_at
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
-from awaitsan.watching.contention import list_window
+from awaitsan.watching.contention import list_window, was_waited_for
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Columns
 from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Source
@@ -113,6 +113,7 @@ class Ledger:
             write.has_lost_looks = has_left_out(mutation, columns)
             write.added = accounts[-1].added.pop(mutation.table.name, None)
             self._note_windows(write)
+            _note_waiters(write)
         return write
 
     def _note_windows(self, write: Write) -> None:
@@ -199,6 +200,14 @@ class Ledger:
         for race, other in races:
             if not other.is_void:
                 self.watch.judge.report(race)
+
+
+def _note_waiters(write: Write) -> None:
+    """A rival that a lock keeps out of a window writes nothing there, and has still contended for it."""
+    for read in write.reads:
+        window = read.reached[-1][0].window
+        if window is not None and window.reached == SUSPENDED and was_waited_for(read.place.actor, read.tick):
+            window.reach(CONTENDED)
 
 
 def _lasting(reads: list[Read]) -> set[Read]:

@@ -34,6 +34,15 @@ def _stays_untried(window: Window | None, holder: Actor, comer: Actor) -> bool:
     return False
 
 
+def was_waited_for(actor: Actor, since: int) -> bool:
+    """Whether a rival has asked for a lock that the task has held since then."""
+    lock, mine = actor.lock, actor.lock_access
+    latest = None if lock is None else lock.last
+    if mine is None or latest is None or mine.tick > since or latest.actor.is_kin_of(actor):
+        return False
+    return mine.is_block_running()
+
+
 def list_window(stamp: Stamp, text: str) -> Window:
     """A window that the source of no one module shows: it spans several, or is in a store."""
     source = stamp.source

@@ -5,6 +5,7 @@ from typing import Final, final
 
 from awaitsan.rules.case import Extent, Marker, Op, Role, Token, differ
 from awaitsan.watching.calls import Calls
+from awaitsan.watching.contention import was_waited_for
 from awaitsan.watching.crowds import bring_back, note_arrival
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.native import address_of, caller_of, code_in, offset_in
@@ -235,15 +236,7 @@ class Holders:
     def note_progress(self, stamp: Stamp) -> None:
         window, actor = stamp.window, stamp.actor
         if window is not None and window.reached < CONTENDED and stamp.step != actor.step:
-            window.reach(CONTENDED if self._was_waited_for(stamp) else SUSPENDED)
-
-    def _was_waited_for(self, stamp: Stamp) -> bool:
-        """Whether a rival has asked for a lock that the task holds around this window."""
-        lock, mine = stamp.actor.lock, stamp.actor.lock_access
-        latest = None if lock is None else lock.last
-        if mine is None or latest is None or mine.tick > stamp.tick or latest.actor.is_kin_of(stamp.actor):
-            return False
-        return mine.is_block_running()
+            window.reach(CONTENDED if was_waited_for(actor, stamp.tick) else SUSPENDED)
 
     # Stores that the task may read back.
 
