@@ -27,6 +27,23 @@ async def stop(self):
 async def flush(self):
     if self.link: await work(); self.link = False
 
+async def spend(self):
+    count = self.count
+    self.count = count - 1
+    try: await work(); raise OSError
+    except OSError: self.count = count
+
+async def raise_count(self):
+    count = self.count; await work(); self.count = count + 1
+
+async def take(self, ready):
+    async with ready:
+        if not self.others: await ready.wait()
+        return self.others.pop()
+
+async def give(self, ready):
+    async with ready: self.others.append(1); ready.notify_all()
+
 @contextlib.asynccontextmanager
 async def connect(self):
     yield await work()
@@ -68,8 +85,33 @@ async def connect(self):
             "else: [self.table[key] for key in self.members]",
             "with no await between them",
         ),
+        ("async with asyncio.Lock(): await self.raise_count()", "one and the same lock"),
+        ("if self.is_first(): await self.spend()\nelse: self.count += 5", "Undo only your own change"),
+        ("if self.is_first(): self.table[0] = 1; GAP; self.table[0]\nelse: del self.table[0]", "make it anew"),
+        (
+            "if self.is_first(): self.others += [1, 2]; size = len(self.others); GAP; del self.others[:size]\n"
+            "else: self.others.insert(0, 3)",
+            "cuts off the wrong ones. Take the batch out",
+        ),
+        (
+            "if self.is_first(): count = self.count; GAP; self.count = count + 1\n"
+            "else: job = threading.Thread(target=self.close); job.start(); job.join()",
+            "under one threading.Lock",
+        ),
+        (
+            "ready = asyncio.Condition()\n"
+            "if self.is_first(): await asyncio.gather(self.take(ready), self.take(ready), self.give(ready))",
+            "in a `while` loop",
+        ),
     ],
 )
 def test_the_advice_fits_the_shape(project, handle, advice):
     assert kinds(project, True, handle, MORE)
     assert advice in " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
+
+
+@pytest.mark.parametrize(("rival", "is_elsewhere"), [("self.close()", True), ("await self.raise_count()", False)])
+def test_the_advice_names_a_writer_that_needs_the_lock_too(project, rival, is_elsewhere):
+    assert kinds(project, True, f"if self.is_first(): await self.raise_count()\nelse: {rival}", MORE)
+    report = " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
+    assert ("lock too" in report) == ("The write in Service.set_count needs that lock too" in report) == is_elsewhere

@@ -29,7 +29,8 @@ RULES = {
         "{state} mutated during iteration",
         "A task goes on through a container that another actor changed during an await.",
         "{other} changes the container under {task}'s loop, which may then skip items, meet new ones or raise.",
-        "Loop over a copy, such as list(...).",
+        "Loop over a copy, such as list(items) or list(table.items()). If you empty it afterwards, take the items out "
+        "before the loop.",
     ),
     Kind.CLOBBERED_WRITE: Rule(
         "clobbered write to {state}",
@@ -63,12 +64,13 @@ _TEST_DONE = "A future takes one outcome. Test `done()` first, with no await in 
 CURES = {
     "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is done.",
     "half-undone": "Make the changes that belong together with no await between them, or hold one lock at both places.",
-    "no-lock": "A callback cannot wait for a lock. Read the value again after the await, and act on that.",
+    "no-lock": "A callback cannot wait for a lock. Read or check it again after the await, and act on what is there.",
     "changed-before": "Check it where it is used, or let the writer wait for the calls that are under way.",
     "member": "Test that it is still there just before you remove it, or catch the ValueError.",
     "assertion": "Allow for the change with a test in place of the assertion, or hold one lock at both places.",
     "once": _ONE_TASK,
     "late-lock": "The lock is taken too late. Read it, or check it again, once you hold the lock.",
+    "other-lock": "A lock is held here, but it lets the other write in. Both must take one and the same lock.",
     "replaced": "Another object is there by now, so the same check would pass again. Take the old one out before the "
     "await, or clear it only if it `is` still the one that you read.",
     "set-again": "The flag was set anew, so the same check would pass again. Clear it before the await, and set it "
@@ -77,13 +79,17 @@ CURES = {
     "with an old value.",
     "restore": "Tasks that save, change and restore one value undo each other. Keep it in a ContextVar, or hold one "
     "lock from the save to the restore.",
+    "undo": "To put the old value back also undoes what others did. Undo only your own change, as with += or -=.",
+    "cut": "Take the batch out before the await, and put it back if the work fails.",
+    "deleted": "Keep the value in a local, or look it up after the await and make it anew if it has gone.",
     "reset": "Take the value out and reset it before the await, then work on what you took.",
     "both": "Hold one lock from the check to the act. A second check would still let both do the awaited work.",
-    "position": "Items have moved, so that index may name another one. Find the item again after the await, or take "
-    "it out before.",
+    "position": "Items have moved, so that index may name another one. Take the item out before the await, or find "
+    "it again afterwards.",
     "same-place": "Both chose the same place. Choose it after the await, or store something there before.",
     "wait-again": "Check again after the wait, in a `while` loop. Another task can get there first.",
     "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",
+    "by-thread": "A thread can write at any moment. Read and write under one threading.Lock, with no await in between.",
     "callback": "Cancel or remove the callback when you change this, or let the callback check that it still applies.",
     "future": _TEST_DONE,
     "future-before": _TEST_DONE,
@@ -92,7 +98,7 @@ CURES = {
         f"{family}-{race}": f"{cure}, or add a version column. {lock}"
         for family, lock in (
             ("sql", "Or lock the row: read it FOR UPDATE."),
-            ("sqlite", "SQLite has no FOR UPDATE: to lock, start with BEGIN IMMEDIATE."),
+            ("sqlite", "SQLite has no FOR UPDATE: to lock, start with BEGIN IMMEDIATE, on a connection of its own."),
         )
         for race, cure in (
             ("update", "Let the database compute it (SET {name} = {name} + ...)"),
@@ -116,6 +122,12 @@ CURES = {
     "script), or WATCH the key and retry.",
 }
 
+_HARMS = {
+    "half-done": "{task} trusts what {other} wrote, while {other} is still in the middle of setting up.",
+    "half-undone": "{other} has removed it, and has yet to change the rest of what {task} relies on.",
+    "changed-before": "{other} changes it before {task} gets here, and {task} does not allow for that.",
+    "cut": "{other} has moved the items, so {task} cuts off the wrong ones.",
+}
 _OTHER_CAME_FIRST = ("half-done", "half-undone", "changed-before", "future-before", "future-soon")
 _VERBS = {
     "read": "reads",
@@ -187,13 +199,7 @@ def hint(finding: Finding) -> str:
 def advice(finding: Finding) -> tuple[str, str]:
     task, other = actor_names(finding)
     rule = RULES[finding.kind]
-    harm = rule.harm.format(task=task, other=other)
-    if finding._cure == "half-done":
-        harm = f"{task} trusts what {other} wrote, while {other} is still in the middle of setting up."
-    elif finding._cure == "half-undone":
-        harm = f"{other} has removed it, and has yet to change the rest of what {task} relies on."
-    elif finding._cure == "changed-before":
-        harm = f"{other} changes it before {task} gets here, and {task} does not allow for that."
+    harm = _HARMS.get(finding._cure, rule.harm).format(task=task, other=other)
     if finding.error:
         harm += f" {task} fails with {finding.error}."
     elif finding.harm is Harm.ERROR:
@@ -202,7 +208,21 @@ def advice(finding: Finding) -> tuple[str, str]:
         harm += " Both do the work" + ("." if finding.store else ", and one result replaces the other.")
     fix = _ONE_TASK if finding.harm is Harm.REPEATED else rule.fix
     fix = CURES[finding._cure].format(name=finding.state.rpartition(".")[2]) if finding._cure in CURES else fix
+    if ("one lock from" in fix or finding._cure == "by-thread") and (writer := _writer_elsewhere(finding)):
+        fix += f" The write in {writer} needs that lock too."
     return PREDICTION if finding.evidence is Evidence.PREDICTED else harm, fix
+
+
+def _writer_elsewhere(finding: Finding) -> str | None:
+    """The function of the other write, if a lock around the window would not also be around that."""
+    if finding.other is None or finding.first is None:
+        return None
+    holders = [function for function in _functions_of(finding.first) if function in _functions_of(finding.then)]
+    return finding.other.function if holders and holders[0] not in _functions_of(finding.other) else None
+
+
+def _functions_of(access: Access) -> list[tuple[str, str]]:
+    return [(frame.file, frame.function) for frame in (access, *access.stack)]
 
 
 def proof(finding: Finding) -> list[str]:

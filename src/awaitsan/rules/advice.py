@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from awaitsan.finding import Harm, Kind
-from awaitsan.rules.case import ABSENT, Case, Op, agree
+from awaitsan.rules.case import ABSENT, REMOVALS, Case, Op, agree
 
 
 class Scene(NamedTuple):
@@ -11,6 +11,7 @@ class Scene(NamedTuple):
 
     has_only_queued: bool = False  # the task was entering an `async with` when the other wrote
     is_under_a_later_lock: bool = False  # it acts under a lock that it took after its read
+    is_under_a_lock: bool = False  # or under one that it has held since before that
     is_by_a_callback: bool = False
     is_by_the_same_code: bool = False  # the other write came through the function that holds the window
 
@@ -38,11 +39,13 @@ def cure_for(kind: Kind, case: Case, scene: Scene) -> str:
     elif kind is Kind.CHECK_THEN_ACT:
         cure = "" if scene.has_only_queued and not case.flow.locates else _cure_for_a_check(case, scene)
     else:
-        return ""
+        return "deleted" if kind is Kind.CLOBBERED_WRITE and case.other.op in REMOVALS else ""
     if cure not in ("", "used", "once", "both"):  # the rest mention no lock
         return cure
     if scene.is_by_a_callback:
         return "no-lock" if cure in ("", "used") else cure
+    if scene.is_under_a_lock and not case.flow.waited:  # a condition lets go of its lock for the wait
+        return "other-lock"
     return "late-lock" if scene.has_only_queued and scene.is_under_a_later_lock else cure
 
 
@@ -70,10 +73,16 @@ def _would_pass_again(case: Case) -> bool:
 
 
 def _cure_for_a_loss(case: Case) -> str:
-    if not case.flow.derived:
-        return "" if case.flow.cuts else "reset"
-    if case.first.is_claimed and case.other.is_twin and agree(case.first.seen, case.then.token):
-        return "restore"
-    if case.flow.governed and _is_set_up_twice(case):
+    first, other, then, flow = case
+    if flow.cuts and other.moves_items:
+        return "cut"
+    if not flow.derived:
+        return "" if flow.cuts else "reset"
+    if first.is_claimed and agree(first.seen, then.token):
+        if then.notes_a_failure and other.is_cumulative:
+            return "undo"
+        if other.is_twin:
+            return "restore"
+    if flow.governed and _is_set_up_twice(case):
         return "once"
-    return "used" if case.flow.handed else ""
+    return "used" if flow.handed else "by-thread" if other.is_on_thread else ""

@@ -98,8 +98,8 @@ class FindingBuilder:
         )
 
     def _suspension(self, first: Stamp, race: Race) -> Suspension | None:
-        link = first.suspended
-        is_in_memory = first.actor.is_task and race.kind is not Kind.FAILED_USE and first.site.plan.text
+        link, has_a_window = first.suspended, race.kind is not Kind.FAILED_USE or race.cure == "wait-again"
+        is_in_memory = first.actor.is_task and has_a_window and first.site.plan.text
         if link is not None and link.function is not None:
             function, line = link.function, _line_of(link)
         elif is_in_memory or (race.store is Store.FILE and first.source.function.plan.suspensions):
@@ -113,7 +113,7 @@ class FindingBuilder:
         location = getattr(stamp, "location", None)
         is_whole = location is not None and location.extent is not Extent.ITEM
         is_of_a_later_write = stamp.role is Role.STORE and stamp.is_claimed
-        value = "" if is_whole or is_of_a_later_write else _shown(stamp.seen)
+        value = "" if is_whole or is_of_a_later_write or stamp.site.is_membership_test else _shown(stamp.seen)
         task = self._task(stamp.actor, stamp.request, stamp.callers, then.context)
         return self._at_site(stamp.site, _ROLES[stamp.role], stamp.callers, task, value)
 

@@ -177,9 +177,17 @@ def _cure(case: FailedUse, read: Access, is_before: bool, error: str) -> str:
         return "future-before" if is_changed_before else "future"
     if is_changed_before:
         return "changed-before"
+    if _has_waited_once(read.site):
+        return "wait-again"
     if case.failure is Failure.ASSERTION and not is_registered:
         return "assertion"
     return "callback" if is_registered else "member" if error == "ValueError" else ""
+
+
+def _has_waited_once(use: Site) -> bool:
+    """For the state that it now fails on, as in `if not items: await ready.wait()`."""
+    tests = (site for site in use.function.plan.sites if site.bit & use.plan.waits & ~use.function.plan.polled)
+    return any(state_name(test.text) == use.state_name for test in tests)
 
 
 def _site_at(place: Place, text: str) -> Site:

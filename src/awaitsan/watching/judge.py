@@ -121,9 +121,11 @@ def _others(stamp: Stamp, then: Access) -> list[Access]:
 
 def _scene(first: Stamp, other: Access, then: Access) -> Scene:
     lock, holder = then.actor.lock_access, first.source.function
+    locked_at = lock.tick if lock is not None and lock.is_block_running() else None
     return Scene(
         has_only_queued=was_at_a_block(first, first.source),
-        is_under_a_later_lock=lock is not None and lock.tick > first.tick and lock.is_block_running(),
+        is_under_a_later_lock=locked_at is not None and locked_at > first.tick,
+        is_under_a_lock=locked_at is not None and locked_at <= first.tick,
         is_by_a_callback=other.actor.name == tasks.CALLBACK,
         is_by_the_same_code=holder in (other.site.function, *(link.function for link in links(other.callers))),
     )
