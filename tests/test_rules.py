@@ -181,6 +181,9 @@ GROWN = {
     "other_adds": True,
 }
 FOUND = ROOM | {"first_extent": Extent.WHOLE, "then_op": Op.SET}
+IN_ITS_ROUND = {"flow_is_per_item": True, "then_is_keyed": True}
+AT_ANOTHER_KEY = IN_ITS_ROUND | {"other_op": Op.INSERT, "other_is_keyed": True}
+FOUND_ANEW = IN_ITS_ROUND | {"other_moves_items": True, "then_is_at_a_fresh_index": True}
 AT_AN_INDEX = {"flow_locates": True, "other_op": Op.SET, "other_is_keyed": True}
 SAME_KEY = {"other_moves_items": False, "other_has_key_of_then": True, "other_op": Op.INSERT}
 QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
@@ -315,6 +318,13 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         (AT_AN_INDEX | {"other_op": Op.INSERT}, None),
         (AT_AN_INDEX | {"other_is_keyed": False}, None),
         (AT_AN_INDEX | {"other_has_key_of_then": True}, None),
+        (IN_ITS_ROUND, E.OTHER_KEY),
+        *((IN_ITS_ROUND | {fact: False}, None) for fact in IN_ITS_ROUND),
+        (AT_ANOTHER_KEY, E.OTHER_KEY),
+        (AT_ANOTHER_KEY | {"other_has_key_of_then": True}, None),
+        (IN_ITS_ROUND | {"other_moves_items": True}, None),
+        (FOUND_ANEW, E.OTHER_KEY),
+        (FOUND_ANEW | {"flow_is_per_item": False}, None),
     )
     + table(
         WAITER,
@@ -345,6 +355,23 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
 )
 def test_check_then_act(facts, expected):
     assert check_then_act.excuse(case(**facts)) is expected
+
+
+IN_A_LATER_ROUND = {"flow_opens_its_round": True, "then_is_keyed": True, "other_has_key_of_then": True}
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        FOUND | IN_A_LATER_ROUND | {"first_is_claimed": True},
+        *(({fact: False}, E.OTHER_SHAPE) for fact in IN_A_LATER_ROUND),
+        *(({"then_op": op}, None) for op in (Op.UPDATE, Op.INSERT)),
+        ({"then_op": Op.REMOVE}, E.OTHER_SHAPE),
+        ({"flow_governed": False}, E.NOT_GOVERNED),
+    ),
+)
+def test_check_then_act_in_a_later_round(facts, expected):
+    assert check_then_act.excuse_for_a_later_round(case(**facts)) is expected
 
 
 @pytest.mark.parametrize(
@@ -387,7 +414,9 @@ def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
     for _ in range(20_000):
         parts = Case()._asdict().items()
         facts = {f"{name}_{field}": any_like(value) for name, part in parts for field, value in part._asdict().items()}
-        first, _, then, _ = made = case(**facts | {"flow_cuts": False, "flow_locates": False})
+        first, _, then, _ = made = case(
+            **facts | dict.fromkeys(["flow_cuts", "flow_locates", "flow_opens_its_round"], False)
+        )
         if not has_a_shape(first.role, first.extent, first.is_claimed, then.op, then.is_tolerant, then.now):
             kept_from_it += 1
             assert verdict(made) is None, facts

@@ -68,3 +68,45 @@ def test_a_write_whose_key_is_not_remembered_is_counted_if_it_could_have_mattere
     task = f"old = dict(table); await work(); print(len(old)); table[1] = {value}"
     assert kinds(project, task, rival, 9000) == []
     assert json.loads((project.root / "out.jsonl").read_text().splitlines()[-1])["forgotten"] == forgotten
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    ("act", "racy", "safe"),
+    [
+        ("if key in table: table[key] = 5", "table[1] += 10", "del table[1]"),
+        ("if key in table: table[key] = 5", "table[1] += 10", "table[7] = 1"),
+        ("if not count: table[key] = 5", "del table[1]", "table[7] = 1"),
+        ("if not count: table[key] += 1", "table[1] += 10", "table[7] = 1"),
+    ],
+)
+def test_a_check_in_one_round_is_about_the_item_of_that_round(project, act, racy, safe, is_racy):
+    task = f"for key, count in list(table.items()):\n        await work()\n        {act}"
+    assert kinds(project, task, racy if is_racy else safe) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_a_check_before_the_loop_is_about_every_item(project, is_racy):
+    walk = "for key in old: await work(); table[key] = 5"
+    task = f"old = dict(table)\n    if len(old) < 3 and all(old) is False:\n        {walk}"
+    assert kinds(project, task, "table[7] = 1" if is_racy else "pass") == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("rival", ["items.remove(1)", "items.insert(0, 4)"])
+def test_a_loop_over_a_copy_may_find_its_item_again(project, rival, is_racy):
+    task = (
+        "items.extend([1, 2, 3])\n    for index, item in enumerate(list(items)):\n        await work()\n"
+        f"        if item == 2 and item in items: items[{'index' if is_racy else 'items.index(item)'}] = 9"
+    )
+    assert kinds(project, task, rival) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+def test_a_round_claims_its_own_item_and_no_other(project, is_racy):
+    task = (
+        "for key, state in list(table.items()):\n"
+        "        if not state:\n            table[key] = 1; await work(); table[key] = 2"
+    )
+    rival = "table[1] = 1" if is_racy else "await work(); table[1] = 3"  # before its claim, or after it
+    assert kinds(project, task, rival) == [CHECKED] * is_racy

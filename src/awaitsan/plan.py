@@ -57,6 +57,7 @@ TAKES_OFF_READ = 1 << 34  # a `-=` of an amount that comes from an earlier read 
 ADDS = 1 << 35  # a `+=`, however it is spelt
 SEARCH = 1 << 36  # for a free place in a list, as by `index(None)`
 SPARES_A_STORE = 1 << 37  # read only in order to compare it with the value that is then stored there
+AT_A_FRESH_INDEX = 1 << 38  # a write at a position that was looked up since the last await
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 
@@ -188,6 +189,7 @@ class FunctionPlan(NamedTuple):
     alternatives: Mapping[Statement, Sources]  # to the old value, in a store such as `x = form.get("x", x)`
     wait_lines: Mapping[Sources, tuple[int, int]]
     gates: Mapping[Sources, int]  # tests that end a loop and govern what follows, each with the loop's last line
+    walks: tuple[tuple[Sources, int, int], ...]  # what each `for` that suspends takes its items from, with its lines
     suspensions: tuple[int, ...]  # their lines, in order
     skips: tuple[Skip, ...]
     operands: tuple[tuple[Statement, Sources], ...]  # what each statement works on

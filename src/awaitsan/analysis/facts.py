@@ -70,6 +70,7 @@ class FunctionFacts:
     alternatives: dict[Statement, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     gates: dict[Sources, int] = field(default_factory=dict)
+    walks: dict[ast.AST, tuple[Sources, int, int]] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)
     skips: set[Skip] = field(default_factory=set)
     handlers: dict[ast.AST, tuple[int, int, tuple[str, ...]]] = field(default_factory=dict)

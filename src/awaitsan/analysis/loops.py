@@ -107,6 +107,8 @@ class LoopFlow(AssignmentFlow):
         else:
             test = chosen
             items |= self.header(node, items)
+            if self.suspends(node.body):  # a test that comes before the loop is about all of the items
+                self.facts.walks[node] = items & ~self.whole_bits(self.guards), node.lineno, node.end_lineno or 0
         self._loop_exits.append((self.enclosing, 0, 0))
         self._jumps.append([])
         outer, before = (self.loop, self.before_loop), self.seen

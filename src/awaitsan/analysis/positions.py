@@ -33,7 +33,9 @@ class PositionFlow(ComparisonFlow):
 
     def note_index(self, write: SiteFacts, container: str, index: ast.expr, sources: int) -> None:
         """Of `items[index] = ...`, `del items[index]`, `pop` or `insert`."""
-        if not self.aged or sources & self.seen & ~self.aged:
+        fresh = sources & self.seen & ~self.aged
+        write.flags |= plan.AT_A_FRESH_INDEX if fresh & self.locators else 0
+        if not self.aged or fresh:
             return
         found = sources & self.locators
         for counter, items in self.counters.items():

@@ -76,6 +76,7 @@ class Catalog:
             alternatives=facts.alternatives,
             wait_lines=facts.wait_lines,
             gates=facts.gates,
+            walks=tuple(facts.walks.values()),
             suspensions=tuple(sorted(facts.suspensions)),
             skips=tuple(facts.skips),
             operands=tuple([(facts.statements[item], sources) for item, sources in facts.operands.items()]),

@@ -15,6 +15,7 @@ RULES: list[tuple[Kind, Callable[[Case], Excuse | None]]] = [
     (Kind.LOST_UPDATE, lost_update.excuse_for_a_loan),
     (Kind.LOST_UPDATE, lost_update.excuse_for_a_skipped_read),
     (Kind.CHECK_THEN_ACT, check_then_act.excuse_for_a_position),
+    (Kind.CHECK_THEN_ACT, check_then_act.excuse_for_a_later_round),
 ]
 
 

@@ -119,6 +119,7 @@ class Then(NamedTuple):
     token: Token = UNKNOWN  # what it writes
     now: Token = UNKNOWN  # what the location holds
     is_keyed: bool = False
+    is_at_a_fresh_index: bool = False
     is_cumulative: bool = False
     is_tolerant: bool = False  # it works whatever another task did, as `pop` with a default does
     is_handled: bool = False  # a missing key is allowed for on the spot
@@ -154,6 +155,8 @@ class Flow(NamedTuple):
     reserved: bool = False  # the same test read another location, which the task claimed at once
     cuts: bool = False  # the read gave a position, at which the task now slices
     locates: bool = False  # the read gave the index at which the task now writes
+    is_per_item: bool = False  # a loop walks what was read, and the task acts in one of its rounds
+    opens_its_round: bool = False  # and no earlier write of that round has claimed the item
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
     is_restored: bool = False  # the location passes its check again, after a wait for a lock or a child's start

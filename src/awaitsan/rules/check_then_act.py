@@ -15,6 +15,8 @@ from awaitsan.rules.case import (
     is_scalar,
 )
 
+_STORES = Op.SET, Op.UPDATE, Op.INSERT
+
 
 def excuse(case: Case) -> Excuse | None:
     first, other, then, flow = case
@@ -87,6 +89,14 @@ def excuse_for_a_position(case: Case) -> Excuse | None:
     return None if other.moves_items and not other.is_further_on and not is_the_same_item else Excuse.STILL_HOLDS
 
 
+def excuse_for_a_later_round(case: Case) -> Excuse | None:
+    """What a loop over a copy wrote in its earlier rounds is no claim on the item that it has now come to."""
+    first, other, then, flow = case
+    if not (flow.opens_its_round and then.is_keyed and other.has_key_of_then) or then.op not in _STORES:
+        return Excuse.OTHER_SHAPE
+    return excuse(case._replace(first=first._replace(is_claimed=False)))
+
+
 def _has_counted_itself(case: Case) -> bool:
     first, _, then, flow = case
     has_drawn_a_number = first.follows_own_update and not first.is_tested_at_once  # such as the id of a request
@@ -112,10 +122,14 @@ def _takes_what_is_there(case: Case) -> bool:
 
 
 def _leaves_the_place_alone(case: Case) -> bool:
-    """It replaces the item that it had searched for, and the other wrote at the end or at another index."""
+    """It writes the item that it had searched for, or that its loop has come to, and the other wrote elsewhere."""
     _, other, then, flow = case
-    is_elsewhere = other.op is Op.APPEND or (other.op is Op.SET and other.is_keyed and not other.has_key_of_then)
-    return flow.locates and then.op is Op.SET and is_elsewhere and not other.moves_items
+    is_of_its_round = flow.is_per_item and then.is_keyed
+    if other.moves_items:
+        return is_of_its_round and then.is_at_a_fresh_index
+    is_elsewhere = other.op is Op.APPEND or (other.is_keyed and not other.has_key_of_then)
+    replaces_what_it_found = flow.locates and then.op is Op.SET and other.op in (Op.SET, Op.APPEND)
+    return is_elsewhere and (is_of_its_round or replaces_what_it_found)
 
 
 def _is_still_there(case: Case) -> bool:

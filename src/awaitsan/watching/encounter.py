@@ -123,6 +123,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         UNKNOWN if replaces else then.token,
         then.before,
         is_keyed=then.key is not None and not replaces,
+        is_at_a_fresh_index=bool(flags & plan.AT_A_FRESH_INDEX),
         is_cumulative=then.is_cumulative,
         is_tolerant=then.is_tolerant,
         is_handled=bool(flags & plan.CAUGHT) or (site.name == "get" and stamp.location.is_item),

@@ -368,11 +368,13 @@ def _has_branch(reached: dict[Source, int]) -> bool:
 def _may_be_blamed(stamp: Stamp, then: Access) -> bool:
     if stamp.role is _READ and (stamp.source.is_measured or then.site.plan.position):
         return True
+    if stamp.is_claimed and stamp.location.extent is _WHOLE and then.key is not None and then.site.function.plan.walks:
+        return True
     return has_a_shape(stamp.role, stamp.location.extent, stamp.is_claimed, then.op, then.is_tolerant, then.before)
 
 
 def has_a_shape(role: Role, extent: Extent, is_claimed: bool, op: Op, is_tolerant: bool, now: Token) -> bool:
-    """False for the commonest cases that every rule excuses, positions aside. A test holds this to the rules."""
+    """False for the commonest cases that each rule excuses, but for positions and rounds. A test holds it to that."""
     if role is _STORE:
         return op not in OVERWRITES and not is_tolerant
     if role is _READ and is_claimed and op in _ADDITIONS:
