@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from handlers import kinds
 
 RACE = "import asyncio, bank\nasyncio.run(bank.race())\n"
 RECIPES = re.findall(
@@ -292,6 +293,35 @@ def test_a_watch_that_saw_nothing_says_so(project):
     assert "saw no watched code run" in project.python("-c", cell).stderr
     project.write("main.py", cell)
     assert project.python("main.py").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("handle", "states"),
+    [
+        ("total = self.total; await work(); self.total = total + 1", ["self.total"]),
+        ("count, link = self.both(); await work(); self.count = count + 1; self.link = [link]", ["count", "link"]),
+    ],
+)
+@pytest.mark.parametrize("lock", ["self.lock", "asyncio.Lock()"])
+def test_coverage_lists_each_window_behind_a_helper_once_and_sees_it_tried(project, handle, states, lock):
+    more = """
+        lock = asyncio.Lock()
+
+        @property
+        def total(self):
+            return self.count
+
+        @total.setter
+        def total(self, count):
+            self.count = count
+
+        def both(self):
+            return self.count, self.link
+    """
+    assert bool(kinds(project, True, f"async with {lock}: {handle}", more)) == (lock != "self.lock")
+    rows = json.loads(project.awaitsan("report", "out.jsonl", "--format=coverage-json").stdout)
+    found = sorted((row["state"], row["reached"]) for row in rows if row["function"] == "Service.handle")
+    assert found == [(state, "contended") for state in states]
 
 
 def test_explain_lists_windows_and_runs_nothing(project):

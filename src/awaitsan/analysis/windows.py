@@ -86,12 +86,22 @@ class ModuleReach:
             if sources := stale & readers.get(name, 0):
                 earlier = pairs.get(name, _Pair(0, line))
                 pairs[name] = _Pair(earlier.sources | sources, max(earlier.last_line, line))
+        # A property and the attribute behind it are one window, which is shown as this function spells it.
+        fronts = {
+            inner: name
+            for name, pair in pairs.items()
+            for inner in sorted(self._returned.of(name))
+            if inner != name and inner not in facts.named and pairs.get(inner) == pair
+        }
         for name, (sources, last_line) in pairs.items():
+            if name in fronts.values():
+                continue
             sites = (*facts.sites.values(), *facts.kept.values())
             places = [(site.node.lineno, site.text) for site in sites if site.bit & sources]
             places = places or [(point.span[0], name) for point in facts.points.values() if point.bit & sources]
             line, text = min(places, key=lambda place: (place[0], -len(place[1])))
-            yield WindowPlan(scope.qualname, line, last_line, text if state_name(text) == name else name, name, sources)
+            text = text if state_name(text) == fronts.get(name, name) else name
+            yield WindowPlan(scope.qualname, line, last_line, text, name, sources)
 
 
 def _stores_read_back(scope: Scope, facts: FunctionFacts) -> Iterator[WindowPlan]:

@@ -141,11 +141,9 @@ class Holders:
     def _hold(self, stamp: Stamp) -> None:
         source, actor, call = stamp.source, stamp.actor, stamp.call
         window = source.window
-        if (
-            window is not None
-            and window.reached < CONTENDED
-            and (stamp.hops == 0 or window.name == stamp.site.state_name)
-        ):
+        if window is not None and stamp.hops:
+            window = source.window_on(stamp.site.state_name)
+        if window is not None and window.reached < CONTENDED:
             stamp.window = window
             stamp.location.note_untried()
             window.reach(RAN)

@@ -130,6 +130,7 @@ class Source:
     is_joined: bool
     is_awaited_at_once: bool
     window: Window | None
+    _windows: list[Window] | None  # if there are several, as for a call that returns two attributes
 
     def __init__(self, function: Function, bit: Sources, point: Point | None) -> None:
         planned = function.plan
@@ -148,10 +149,18 @@ class Source:
         self.is_measured = bool(bit & planned.measured)
         self.is_joined = bool(bit & planned.joined)
         self.is_awaited_at_once = bool(bit & planned.awaited_at_once)
-        self.window = None
-        for window in function.windows:
-            if bit & window.plan.sources:
-                self.window = window
+        windows = [window for window in function.windows if bit & window.plan.sources]
+        self.window, self._windows = windows[-1] if windows else None, windows if len(windows) > 1 else None
+
+    def window_on(self, name: str) -> Window | None:
+        """Of the state with that name, which a call has read and returned here."""
+        window: Window
+        if self._windows is None:
+            return self.window if self.window is not None and self.window.name == name else None
+        for window in self._windows:
+            if window.name == name:
+                return window
+        return None
 
     def overlaps(self, other: "Source") -> bool:
         if self.lowest > other.highest or other.lowest > self.highest:

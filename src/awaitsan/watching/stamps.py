@@ -75,7 +75,7 @@ class Watch:
         """A race shows a contended window, whether or not the source did."""
         first: Stamp | None = race.first
         if first is not None:
-            window = first.source.window or first.site.window
+            window = first.source.window_on(first.site.state_name) or first.source.window or first.site.window
             if window is None:
                 window = list_window(first, race.state or first.site.plan.text or race.then.site.plan.text)
             window.reach(CONTENDED)
