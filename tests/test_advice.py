@@ -57,16 +57,16 @@ async def connect(self):
         ("if self.count < 1: self.count = 1\nif self.count >= 1: GAP\nself.count += 1", "in a `while` loop"),
         ("old = self.count\nasync with self.lock: GAP; self.count = old + 1", "once you hold the lock"),
         ("if self.link is None:\n    async with self.connect(): self.link = []", "in one task or future"),
-        ("if self.count == 0: GAP; self.set_count(1); await work()", "both do the awaited work"),
+        ("if self.count == 0: GAP; self.set_count(1); await work()", "both may do the awaited work"),
         ("if self.is_first(): await self.open()\nelse: self.close()", "Check again after the await"),
         ("if self.is_first(): await self.stop()\nelse: self.members = {2}", "if it `is` still the one"),
         ("if self.is_first(): self.touch(); await self.flush()\nelse: self.touch()", "set anew"),
         ("if self.is_first(): GAP; assert self.count == 0\nelse: self.close()", "in place of the assertion"),
         ("old = list(self.items); GAP; self.items[:] = old", "Read the value after the await"),
-        ("count = self.count; await work(count); self.count = count + 1", "leave the awaited work with an old value"),
+        ("count = self.count; await work(count); self.count = count + 1", "can do with an old value"),
         ("link = self.link\nif not link: GAP; self.link = [link]", "one task or future that every caller awaits"),
         ("self.items.append(2); await work(list(self.items)); self.items.clear()", "reset it before the await"),
-        ("if self.count < 1: await work(); self.count += 1", "would still let both do the awaited work"),
+        ("if self.count < 1: await work(); self.count += 1", "only if both may do the awaited work"),
         ("if self.link is None: await work(); self.link = [1]; self.link = [2]", "one task or future"),
         (
             "self.link = self.link or asyncio.Lock()\nif self.count < 1:\n"
@@ -84,6 +84,11 @@ async def connect(self):
             "if self.items: self.table[self.items.pop()] = 1; del self.table[1]; await work(); self.members.clear()\n"
             "else: [self.table[key] for key in self.members]",
             "with no await between them",
+        ),
+        (
+            "self.table[0] = self.table.get(0, 0) + 1\n"
+            "for key, count in list(self.table.items()): await work(count); self.table[key] = 0",
+            "Swap the whole container",
         ),
         ("async with asyncio.Lock(): await self.raise_count()", "one and the same lock"),
         ("if self.is_first(): await self.spend()\nelse: self.count += 5", "Undo only your own change"),

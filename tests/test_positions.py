@@ -29,6 +29,8 @@ AT_AN_INDEX = [
     "await work(self.rows[0]); self.rows.pop(0)",
     "await work(self.rows[0]); heapq.heappop(self.rows)",
     "head = self.rows[0]; await work(head); del self.rows[0]",
+    "await work(self.rows[0])\nif self.rows: self.rows.pop(0)",
+    "i = self.rows.index(1); await work()\nif i < len(self.rows): self.rows[i] = 9",
 ]
 
 

@@ -165,6 +165,7 @@ WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_
 COUNTED = {"first_extent": Extent.ITEM, "then_op": Op.SET, "then_is_cumulative": True, "other_adds": True}
 RESTARTED = {"flow_awaited": True, "then_op": Op.SET, "first_seen": OBJECT, "then_now": ANOTHER, "then_token": 3j}
 UNPACKED = {"then_stores_shared_result": True, "then_token": UNKNOWN, "other_is_at_site_of_then": True}
+TAKEN_OUT = {"then_saves_old_value": True, "first_seen": 3j, "then_now": 4j, "then_token": None}
 TAKEN_LATE = {"then_leaves_it_empty": True, "flow_is_seen_again": True}
 FOR_A_KEY = {
     "first_is_before_a_key": True,
@@ -181,7 +182,10 @@ GROWN = {
     "other_adds": True,
 }
 FOUND = ROOM | {"first_extent": Extent.WHOLE, "then_op": Op.SET}
-IN_ITS_ROUND = {"flow_is_per_item": True, "then_is_keyed": True}
+IN_ITS_ROUND = {"flow_is_per_item": True}
+AT_ITS_KEY = IN_ITS_ROUND | {"other_op": Op.SET, "other_has_key_of_then": True}
+PICKED = {"flow_has_tested_its_item": True, "flow_opens_its_round": True, "other_has_key_of_then": True}
+RENEWED = PICKED | {"then_op": Op.REMOVE, "other_op": Op.SET}
 AT_ANOTHER_KEY = IN_ITS_ROUND | {"other_op": Op.INSERT, "other_is_keyed": True}
 FOUND_ANEW = IN_ITS_ROUND | {"other_moves_items": True, "then_is_at_a_fresh_index": True}
 AT_AN_INDEX = {"flow_locates": True, "other_op": Op.SET, "other_is_keyed": True}
@@ -206,6 +210,12 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_saves_old_value": True}, None),
         ({"then_leaves_it_empty": True}, None),
         ({"then_saves_old_value": True, "then_leaves_it_empty": True}, E.TOLERANT),
+        (TAKEN_OUT, E.TOLERANT),
+        (TAKEN_OUT | {"first_seen": ABSENT}, None),
+        (TAKEN_OUT | {"then_now": None}, None),
+        (TAKEN_OUT | {"then_token": OBJECT}, None),
+        (TAKEN_OUT | {"then_saves_old_value": False}, None),
+        (TAKEN_OUT | {"flow_awaited": True}, None),
         ({"flow_is_found_again": True}, E.RECHECKED),
         ({"first_follows_own_update": True}, None),
         ({"first_follows_own_update": True, "then_is_cumulative": True}, E.RESERVED),
@@ -323,6 +333,15 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         (AT_ANOTHER_KEY, E.OTHER_KEY),
         (AT_ANOTHER_KEY | {"other_has_key_of_then": True}, None),
         (IN_ITS_ROUND | {"other_moves_items": True}, None),
+        (AT_ITS_KEY, E.STILL_HOLDS),
+        (AT_ITS_KEY | {"flow_is_per_item": False}, None),
+        (AT_ITS_KEY | {"flow_has_tested_its_item": True}, None),
+        ({"flow_has_tested_its_item_anew": True}, E.RECHECKED),
+        (RENEWED, None),
+        *((RENEWED | {fact: False}, E.STILL_HOLDS) for fact in PICKED),
+        (RENEWED | {"other_op": Op.APPEND}, E.STILL_HOLDS),
+        (RENEWED | {"then_op": Op.USE}, E.STILL_HOLDS),
+        (RENEWED | {"first_extent": Extent.SHAPE}, E.STILL_HOLDS),
         (FOUND_ANEW, E.OTHER_KEY),
         (FOUND_ANEW | {"flow_is_per_item": False}, None),
     )
@@ -357,7 +376,7 @@ def test_check_then_act(facts, expected):
     assert check_then_act.excuse(case(**facts)) is expected
 
 
-IN_A_LATER_ROUND = {"flow_opens_its_round": True, "then_is_keyed": True, "other_has_key_of_then": True}
+IN_A_LATER_ROUND = {"flow_opens_its_round": True, "other_has_key_of_then": True}
 
 
 @pytest.mark.parametrize(
@@ -366,7 +385,8 @@ IN_A_LATER_ROUND = {"flow_opens_its_round": True, "then_is_keyed": True, "other_
         FOUND | IN_A_LATER_ROUND | {"first_is_claimed": True},
         *(({fact: False}, E.OTHER_SHAPE) for fact in IN_A_LATER_ROUND),
         *(({"then_op": op}, None) for op in (Op.UPDATE, Op.INSERT)),
-        ({"then_op": Op.REMOVE}, E.OTHER_SHAPE),
+        (RENEWED, None),
+        (RENEWED | {"other_op": Op.REMOVE, "then_now": ABSENT}, E.OTHER_SHAPE),
         ({"flow_governed": False}, E.NOT_GOVERNED),
     ),
 )
@@ -377,12 +397,30 @@ def test_check_then_act_in_a_later_round(facts, expected):
 @pytest.mark.parametrize(
     ("facts", "expected"),
     table(
+        FOUND | {"first_seen": 0, "then_op": Op.REPLACE},
+        *(({"first_seen": seen}, E.OTHER_SHAPE) for seen in (1, False, None)),
+        ({"other_op": Op.INSERT}, None),
+        ({"other_op": Op.UPDATE}, E.OTHER_SHAPE),
+        ({"other_op": Op.UPDATE, "other_adds": True}, None),
+        ({"flow_expects_more": True}, E.AWAITED_CHANGE),
+        ({"then_is_tolerant": True}, None),
+        ({"flow_is_rechecked": True}, E.RECHECKED),
+    ),
+)
+def test_the_deletion_of_an_object_that_was_unused(facts, expected):
+    assert check_then_act.excuse_for_an_owner(case(**facts)) is expected
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
         {"flow_locates": True, "other_moves_items": True},
         ({"first_role": Role.ITERATION}, E.OTHER_SHAPE),
         ({"flow_locates": False}, E.OTHER_SHAPE),
         ({"then_now": ABSENT}, E.OTHER_SHAPE),
         ({"flow_is_rechecked": True}, E.RECHECKED),
-        ({"flow_is_found_again": True}, E.RECHECKED),
+        ({"flow_is_found_again": True}, None),
+        (SAME_KEY | {"flow_is_found_again": True}, E.RECHECKED),
         ({"flow_has_suspended": False}, E.NO_SUSPENSION),
         ({"first_is_claimed": True}, E.CLAIMED),
         ({"first_is_claimed": True, "first_extent": Extent.WHOLE}, None),
@@ -518,6 +556,8 @@ def test_failed_use(facts, expected):
         ({"role": Role.STORE}, Effect.NONE),
         ({"role": Role.STORE, "is_branched": True}, Effect.RECHECKS),
         ({"role": Role.STORE, "is_tolerant": True}, Effect.RECHECKS),
+        ({"gave_index": True, "is_branched": True}, Effect.RECHECKS),
+        ({"gave_index": True, "is_branched": True, "second": Extent.SHAPE}, Effect.FINDS),
         ({"gave_position": True}, Effect.NONE),
         ({"gave_position": True, "is_branched": True}, Effect.RECHECKS),
         ({"gave_position": True, "is_branched": True, "second": Extent.SHAPE}, Effect.NONE),

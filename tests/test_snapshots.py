@@ -74,8 +74,9 @@ def test_a_write_whose_key_is_not_remembered_is_counted_if_it_could_have_mattere
 @pytest.mark.parametrize(
     ("act", "racy", "safe"),
     [
-        ("if key in table: table[key] = 5", "table[1] += 10", "del table[1]"),
-        ("if key in table: table[key] = 5", "table[1] += 10", "table[7] = 1"),
+        ("if not count and key in table: table[key] = 5", "table[1] += 10", "del table[1]"),
+        ("if not count and key in table: del table[key]", "table[1] = 10", "del table[1]"),
+        ("if not count: del table[key]", "table[1] = 10", "table[7] = 1"),
         ("if not count: table[key] = 5", "del table[1]", "table[7] = 1"),
         ("if not count: table[key] += 1", "table[1] += 10", "table[7] = 1"),
     ],
@@ -83,6 +84,16 @@ def test_a_write_whose_key_is_not_remembered_is_counted_if_it_could_have_mattere
 def test_a_check_in_one_round_is_about_the_item_of_that_round(project, act, racy, safe, is_racy):
     task = f"for key, count in list(table.items()):\n        await work()\n        {act}"
     assert kinds(project, task, racy if is_racy else safe) == [CHECKED] * is_racy
+
+
+@pytest.mark.parametrize("act", ["table[key] = 5", "table[key] += 1", "del table[key]"])
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [("count < 5", [CHECKED]), ("key < 5", []), ("key in table", []), ("count < 5 and table[key] < 5", [])],
+)
+def test_only_a_test_of_the_copied_value_goes_out_of_date_with_it(project, test, expected, act):
+    task = f"for key, count in list(table.items()):\n        await work()\n        if {test}: {act}"
+    assert kinds(project, task, "table[1] = 2") == expected
 
 
 @is_racy_or_not

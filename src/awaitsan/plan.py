@@ -16,6 +16,8 @@ Sources = int
 Statement = tuple[int, int, int, int | None]  # its first and last line, and the bytes of those where it starts and ends
 Span = tuple[int, int, int, int]
 Skip = tuple[int, int, int]  # the first and last line of a branch, and the last line that control then passes over
+# A `for` that suspends: what its items come from, a source for their values apart from their keys, and its lines.
+Walk = tuple[Sources, Sources, int, int]
 Keywords = tuple[tuple[str, Sources], ...]  # the last under "**" stands for each parameter that is given nothing else
 
 # What can be said of one site. Plain integers, because an IntFlag would double the time to analyse a module.
@@ -58,6 +60,7 @@ ADDS = 1 << 35  # a `+=`, however it is spelt
 SEARCH = 1 << 36  # for a free place in a list, as by `index(None)`
 SPARES_A_STORE = 1 << 37  # read only in order to compare it with the value that is then stored there
 AT_A_FRESH_INDEX = 1 << 38  # a write at a position that was looked up since the last await
+DISCARDS = 1 << 39  # a `pop` that is all of its statement
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 
@@ -177,6 +180,7 @@ class FunctionPlan(NamedTuple):
     handed: Sources  # given to awaited work
     lent: Sources  # given to something that is awaited later, entered or iterated
     measured: Sources  # give the bounds of a slice, after an await
+    indexes: Sources  # or the position of a write
     acquired: Sources  # waits for a lock
     awaited: Sources  # tested, and then awaited or asked to do something that is
     busy: Sources  # tests whose branch does more than wait and store a constant
@@ -189,7 +193,7 @@ class FunctionPlan(NamedTuple):
     alternatives: Mapping[Statement, Sources]  # to the old value, in a store such as `x = form.get("x", x)`
     wait_lines: Mapping[Sources, tuple[int, int]]
     gates: Mapping[Sources, int]  # tests that end a loop and govern what follows, each with the loop's last line
-    walks: tuple[tuple[Sources, int, int], ...]  # what each `for` that suspends takes its items from, with its lines
+    walks: tuple[Walk, ...]
     suspensions: tuple[int, ...]  # their lines, in order
     skips: tuple[Skip, ...]
     operands: tuple[tuple[Statement, Sources], ...]  # what each statement works on

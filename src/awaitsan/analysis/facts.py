@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from awaitsan.analysis.syntax import Statements
-from awaitsan.plan import Point, Skip, Sources, Statement
+from awaitsan.plan import Point, Skip, Sources, Statement, Walk
 
 Role = Literal[
     "attribute",
@@ -59,6 +59,7 @@ class FunctionFacts:
     handed: Sources = 0
     lent: Sources = 0
     measured: Sources = 0
+    indexes: Sources = 0
     acquired: Sources = 0
     awaited: Sources = 0
     busy: Sources = 0
@@ -70,7 +71,7 @@ class FunctionFacts:
     alternatives: dict[Statement, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     gates: dict[Sources, int] = field(default_factory=dict)
-    walks: dict[ast.AST, tuple[Sources, int, int]] = field(default_factory=dict)
+    walks: dict[ast.AST, Walk] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)
     skips: set[Skip] = field(default_factory=set)
     handlers: dict[ast.AST, tuple[int, int, tuple[str, ...]]] = field(default_factory=dict)

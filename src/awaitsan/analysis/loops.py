@@ -108,7 +108,8 @@ class LoopFlow(AssignmentFlow):
             test = chosen
             items |= self.header(node, items)
             if self.suspends(node.body):  # a test that comes before the loop is about all of the items
-                self.facts.walks[node] = items & ~self.whole_bits(self.guards), node.lineno, node.end_lineno or 0
+                walked, values = items & ~self.whole_bits(self.guards), self.source(node, "values")
+                self.facts.walks[node] = walked, values, node.lineno, node.end_lineno or 0
         self._loop_exits.append((self.enclosing, 0, 0))
         self._jumps.append([])
         outer, before = (self.loop, self.before_loop), self.seen
@@ -135,10 +136,13 @@ class LoopFlow(AssignmentFlow):
         # A filter counts as an `if` at the start of each round. So it governs only what follows an await.
         self.validated |= just_chosen
         if not isinstance(node, ast.While):
-            self.assign(node.target, items, None)
+            values = self.facts.walks[node][1] if node in self.facts.walks else 0
+            self.assign(node.target, items | values, None)
             match node.target:
                 case ast.Tuple(elts=[Name(id=counter), _]) if syntax.last_name(node.iter) == "enumerate":
                     self.bind(counter, self.counter_of(node, items))
+                case ast.Tuple(elts=[Name(id=key), _]) if not self.sharing(key):
+                    self.bind(key, items)
         return self.block(node.body)
 
     def header(self, node: ast.stmt, sources: int) -> int:

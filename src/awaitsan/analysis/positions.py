@@ -16,6 +16,7 @@ class PositionFlow(ComparisonFlow):
         """`sources` are those of the call's result. A helper's own stands for the reads that it returns."""
         if name in vocabulary.LOCATORS:
             self.locators |= sources & self.wholes
+            self.lengths |= self.facts.points[call].bit if name == "len" else 0
             if name == "len" and call.args and type(local := call.args[0]) is Name and local.id not in self.aliases:
                 self.own_sizes |= sources & ~self.whole_bits(self.locals.get(local.id, 0))
             match call:
@@ -45,10 +46,13 @@ class PositionFlow(ComparisonFlow):
         stale = self.whole_bits(found & self.aged & ~self.validated)
         if stale and not self._has_looked_again(container):
             write.position = stale
+            self.facts.indexes |= stale
             self.act(stale)
             self.note_write(container, stale, takes_away=True)
 
     def note_index_of_method(self, write: SiteFacts, call: Call) -> None:
+        if write.label == "pop" and type(self.statement) is ast.Expr and self.statement.value is call:
+            write.flags |= plan.DISCARDS
         if write.label == "popleft":
             self.note_index(write, write.text, _HEAD, 0)
         elif syntax.last_name(call) in ("pop", "insert") and call.args and (given := self.facts.points[call].arguments):
@@ -79,7 +83,7 @@ class PositionFlow(ComparisonFlow):
 
     def _has_looked_again(self, container: str) -> bool:
         """By a test since the last await, of that list or through a helper."""
-        looks = self.calls_on.get("self", 0) | self.calls_on.get("", 0)
+        looks = self.calls_on.get("self", 0) | self.calls_on.get("", 0) & ~self.lengths
         for text, reads in self.reads_of.items():
             looks |= reads if text.startswith(f"{container}[") else 0
         return bool(self.guards & looks & ~self.aged)

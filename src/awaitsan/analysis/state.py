@@ -51,7 +51,7 @@ class FlowState:
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
-        *("locators", "counters", "own_sizes", "batches"),
+        *("locators", "counters", "own_sizes", "lengths", "batches"),
         *_OF_THE_PLACE,
     )
 
@@ -81,6 +81,7 @@ class FlowState:
         self.locators = 0  # sources that may give a position in a list
         self.counters: dict[int, int] = {}  # those behind the count of each `enumerate`, by its source
         self.own_sizes = 0  # those that only take the length of a local
+        self.lengths = 0  # the calls of `len`
         self.batches: dict[tuple[str, str], int] = {}  # reads such as `items[:size]`, by the list and the size
         self.equated: dict[tuple[str, str], SiteFacts] = {}  # reads, by their location and what they may equal
         self.filled: set[str] = set()  # spellings of objects that may have `contents`

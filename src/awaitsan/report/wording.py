@@ -75,15 +75,17 @@ CURES = {
     "await, or clear it only if it `is` still the one that you read.",
     "set-again": "The flag was set anew, so the same check would pass again. Clear it before the await, and set it "
     "again if the work fails.",
-    "used": "Hold one lock from the read to the write. To read again after the await would leave the awaited work "
-    "with an old value.",
+    "used": "Hold one lock from the read to the write. To read again after the await is enough only if the awaited "
+    "work can do with an old value.",
     "restore": "Tasks that save, change and restore one value undo each other. Keep it in a ContextVar, or hold one "
     "lock from the save to the restore.",
     "undo": "To put the old value back also undoes what others did. Undo only your own change, as with += or -=.",
     "cut": "Take the batch out before the await, and put it back if the work fails.",
     "deleted": "Keep the value in a local, or look it up after the await and make it anew if it has gone.",
     "reset": "Take the value out and reset it before the await, then work on what you took.",
-    "both": "Hold one lock from the check to the act. A second check would still let both do the awaited work.",
+    "reset-each": "Swap the whole container for an empty one before the loop, or take off only what you read.",
+    "in-use": "Delete it before the await, or check again afterwards that nobody has begun to use it.",
+    "both": "Hold one lock from the check to the act. A second check is enough only if both may do the awaited work.",
     "position": "Items have moved, so that index may name another one. Take the item out before the await, or find "
     "it again afterwards.",
     "same-place": "Both chose the same place. Choose it after the await, or store something there before.",
@@ -126,6 +128,7 @@ _HARMS = {
     "half-done": "{task} trusts what {other} wrote, while {other} is still in the middle of setting up.",
     "half-undone": "{other} has removed it, and has yet to change the rest of what {task} relies on.",
     "changed-before": "{other} changes it before {task} gets here, and {task} does not allow for that.",
+    "in-use": "{task} deletes an object that it had found unused, and that {other} has begun to use.",
     "cut": "{other} has moved the items, so {task} cuts off the wrong ones.",
 }
 _OTHER_CAME_FIRST = ("half-done", "half-undone", "changed-before", "future-before", "future-soon")

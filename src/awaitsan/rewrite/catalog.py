@@ -64,6 +64,7 @@ class Catalog:
             handed=facts.handed,
             lent=facts.lent,
             measured=facts.measured,
+            indexes=facts.indexes,
             acquired=facts.acquired,
             awaited=facts.awaited,
             busy=facts.busy,

@@ -77,7 +77,7 @@ def _cure_for_a_loss(case: Case) -> str:
     if flow.cuts and other.moves_items:
         return "cut"
     if not flow.derived:
-        return "" if flow.cuts else "reset"
+        return "" if flow.cuts else "reset-each" if flow.is_per_item else "reset"
     if first.is_claimed and agree(first.seen, then.token):
         if then.notes_a_failure and other.is_cumulative:
             return "undo"

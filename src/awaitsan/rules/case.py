@@ -155,8 +155,11 @@ class Flow(NamedTuple):
     reserved: bool = False  # the same test read another location, which the task claimed at once
     cuts: bool = False  # the read gave a position, at which the task now slices
     locates: bool = False  # the read gave the index at which the task now writes
-    is_per_item: bool = False  # a loop walks what was read, and the task acts in one of its rounds
-    opens_its_round: bool = False  # and no earlier write of that round has claimed the item
+    is_per_item: bool = False  # a loop walks what was read, and the task acts on one key in one of its rounds
+    has_tested_its_item: bool = False  # the value that the loop gave it governs the act, and not only the key
+    has_tested_its_item_anew: bool = False  # or one that it has read since the other write
+    opens_its_round: bool = False  # no earlier write of that round has claimed the item
+    expects_more: bool = False  # it waits for a signal, or goes on to read that state, as of a mailbox
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
     is_restored: bool = False  # the location passes its check again, after a wait for a lock or a child's start
@@ -201,7 +204,7 @@ class Excuse(StrEnum):
     STILL_HOLDS = "what it checked is still so"
     SAME_CONSTANT = "both store one constant"
     SAME_RESULT = "both store the result of one piece of work"
-    AWAITED_CHANGE = "it puts back what it saw, so it was waiting for the change"
+    AWAITED_CHANGE = "it was waiting for the change"
     SAME_OBJECT = "it puts back the object that is still there"
     SAME_VALUE = "it finds the value that it stored"
     MESSAGE = "the other write was a message to it"

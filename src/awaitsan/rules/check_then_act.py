@@ -22,7 +22,7 @@ def excuse(case: Case) -> Excuse | None:
     first, other, then, flow = case
     if first.role is not Role.READ or first.is_only_passed_on or then.op in (Op.READ, Op.ADVANCE):
         return Excuse.OTHER_SHAPE
-    if flow.is_rechecked or flow.is_found_again:
+    if flow.is_rechecked or flow.is_found_again or flow.has_tested_its_item_anew:
         return Excuse.RECHECKED
     if not flow.has_suspended:
         return Excuse.NO_SUSPENSION
@@ -55,7 +55,7 @@ def excuse(case: Case) -> Excuse | None:
     if _leaves_the_place_alone(case):
         return Excuse.OTHER_KEY
     if first.extent is not Extent.ITEM:
-        return None if _changes_checked_container(case) else Excuse.STILL_HOLDS
+        return None if _changes_checked_container(case) and not _is_still_there(case) else Excuse.STILL_HOLDS
     if _is_still_there(case) or _has_only_grown(case):
         return Excuse.STILL_HOLDS
     is_unpacked_alike = then.token is UNKNOWN and other.is_at_site_of_then
@@ -76,7 +76,7 @@ def excuse_for_a_position(case: Case) -> Excuse | None:
     first, other, then, flow = case
     if first.role is not Role.READ or not flow.locates or then.now is ABSENT:  # that is a failed use
         return Excuse.OTHER_SHAPE
-    if flow.is_rechecked or flow.is_found_again:
+    if flow.is_rechecked or (flow.is_found_again and not other.moves_items):  # that an item is there, but not which
         return Excuse.RECHECKED
     if not flow.has_suspended:
         return Excuse.NO_SUSPENSION
@@ -92,9 +92,22 @@ def excuse_for_a_position(case: Case) -> Excuse | None:
 def excuse_for_a_later_round(case: Case) -> Excuse | None:
     """What a loop over a copy wrote in its earlier rounds is no claim on the item that it has now come to."""
     first, other, then, flow = case
-    if not (flow.opens_its_round and then.is_keyed and other.has_key_of_then) or then.op not in _STORES:
+    if not (flow.opens_its_round and other.has_key_of_then):
+        return Excuse.OTHER_SHAPE
+    if then.op not in _STORES and other.op not in _STORES:  # that is a failed use
         return Excuse.OTHER_SHAPE
     return excuse(case._replace(first=first._replace(is_claimed=False)))
+
+
+def excuse_for_an_owner(case: Case) -> Excuse | None:
+    """It deletes an object in which it found no members, or a count of zero. The other write is the latest there."""
+    first, other, then, flow = case
+    was_unused = type(first.seen) is int and first.seen == 0
+    if not was_unused or not (other.adds or other.op in (Op.APPEND, Op.INSERT)):
+        return Excuse.OTHER_SHAPE
+    if flow.expects_more:
+        return Excuse.AWAITED_CHANGE
+    return excuse(case._replace(then=then._replace(is_tolerant=False)))  # a default allows only for a missing key
 
 
 def _has_counted_itself(case: Case) -> bool:
@@ -118,24 +131,26 @@ def _gives_back(case: Case) -> bool:
 def _takes_what_is_there(case: Case) -> bool:
     first, _, then, flow = case
     was_set_up = first.seen is not None and first.seen is not ABSENT
+    if then.saves_old_value and then.token is None and then.now is not None:
+        return was_set_up and not flow.awaited  # or it has worked on the old one, and now drops its successor
     return then.leaves_it_empty and (then.saves_old_value or (flow.is_seen_again and was_set_up))
 
 
 def _leaves_the_place_alone(case: Case) -> bool:
     """It writes the item that it had searched for, or that its loop has come to, and the other wrote elsewhere."""
     _, other, then, flow = case
-    is_of_its_round = flow.is_per_item and then.is_keyed
     if other.moves_items:
-        return is_of_its_round and then.is_at_a_fresh_index
+        return flow.is_per_item and then.is_at_a_fresh_index
     is_elsewhere = other.op is Op.APPEND or (other.is_keyed and not other.has_key_of_then)
     replaces_what_it_found = flow.locates and then.op is Op.SET and other.op in (Op.SET, Op.APPEND)
-    return is_elsewhere and (is_of_its_round or replaces_what_it_found)
+    return is_elsewhere and (flow.is_per_item or replaces_what_it_found)
 
 
 def _is_still_there(case: Case) -> bool:
-    """It only asked whether the key was there, and the other write changed only its value."""
-    first, other, _, _ = case
+    """It only asked about the key, and the other write changed only its value."""
+    first, other, _, flow = case
     was_there = first.is_membership_test and first.seen is not ABSENT and first.seen is not UNKNOWN
+    was_there = was_there if first.extent is Extent.ITEM else flow.is_per_item and not flow.has_tested_its_item
     return was_there and other.op in (Op.SET, Op.UPDATE)
 
 
@@ -148,7 +163,10 @@ def _has_only_grown(case: Case) -> bool:
 
 
 def _is_undone(case: Case) -> bool:
-    first, other, then, _ = case
+    first, other, then, flow = case
+    is_picked = first.extent is Extent.WHOLE and flow.has_tested_its_item and flow.opens_its_round
+    if is_picked and then.op is Op.REMOVE and other.op in _STORES:
+        return other.has_key_of_then  # the copy has the old value
     if first.extent is not Extent.ITEM:
         return bool(first.seen) and other.op in REMOVALS and then.now is ABSENT
     if first.seen is ABSENT or first.seen is None:

@@ -13,6 +13,7 @@ class Reread(NamedTuple):
     is_branched: bool = False  # the second read feeds a branch
     is_tolerant: bool = False  # it is a membership test, `setdefault`, or `pop` with a default
     gave_position: bool = False  # the first read gave the bounds of a slice, in the call that reads again
+    gave_index: bool = False  # or the index of a write there
     was_passed_on: bool = False  # the first access only handed the container to a call
     ignores_the_value: bool = False  # it only finds that there still is one, or that it is not the one to be stored
 
@@ -20,7 +21,7 @@ class Reread(NamedTuple):
 class Effect(Enum):
     NONE = auto()
     RECHECKS = auto()  # what others wrote before now is allowed for
-    FINDS = auto()  # the same, but for a write that is computed from the old value
+    FINDS = auto()  # the same, but for a write that is computed from the old value, or goes to the old index
     FEEDS = auto()  # it excuses only a write that is computed from it
 
 
@@ -36,7 +37,7 @@ def effect(read: Reread) -> Effect:
         return Effect.NONE
     if read.first is Extent.ITEM and read.second is Extent.SHAPE and not read.is_branched:
         return Effect.NONE  # a length can show that an index is still good, but has no item's value in it
-    if read.ignores_the_value and read.is_branched:
+    if read.is_branched and (read.ignores_the_value or (read.gave_index and read.second is Extent.SHAPE)):
         return Effect.FINDS
     # One item says nothing about the rest of a container that was read whole.
     is_partial = read.second is Extent.ITEM and read.first is Extent.WHOLE

@@ -25,13 +25,14 @@ from awaitsan.watching.influence import (
 from awaitsan.watching.race import links
 from awaitsan.watching.records import Access, Actor, Call, Stamp
 from awaitsan.watching.sites import Function, Site
+from awaitsan.watching.walks import with_its_round
 
 
 class Encounter:
     """One stamp and the access that comes back to it. It makes a case with any other write."""
 
     def __init__(self, stamp: Stamp, then: Access, influences: Influences, replaces: bool = False) -> None:
-        self.stamp, self.access = stamp, then
+        self.stamp, self.access, self._influences = stamp, then, influences
         self.first, self.then = _first(stamp), _then(stamp, then, influences, replaces)
         self.flow, self._reread_at = flow_between(stamp, then, influences)
         self._is_fresh = then.site.is_fresh and stamp.actor.is_task
@@ -54,6 +55,8 @@ class Encounter:
             is_found_again=stamp.found_at > written_at,
             is_seen_again=stamp.seen_at > written_at,
         )
+        if then.is_keyed:
+            flow = with_its_round(flow, stamp, self.access, self._influences, written_at)
         return Case(self.first, _other(stamp, other, self.access), then, flow)
 
 

@@ -171,7 +171,7 @@ def influence_at(source: Source, frame: int, influences: Influences) -> Influenc
 
 def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Flow, int]:
     """Also the tick of the latest other read that feeds the write."""
-    derived = governed = waited = awaited = handed = lent = is_idle = queued = follows = is_per_item = opens = False
+    derived = governed = waited = awaited = handed = lent = is_idle = queued = follows = False
     polled = stamp.site.source.is_polled
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
         influence = influence_at(source, frame, influences)
@@ -192,9 +192,6 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             follows |= _follows_from_its_loop(influence, bit, influences)
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
             awaited |= bool(planned.awaited & bit)
-            for items, first, last in planned.walks:
-                if items & bit and first <= influence.line <= last:
-                    is_per_item, opens = True, opens or _is_the_first_write(then.site, source.function, first)
     reread_at = 0
     for source, (frame, tick) in (stamp.rereads or {}).items():
         if (influence := influence_at(source, frame, influences)) is not None and influence.data & source.bit:
@@ -210,14 +207,10 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
     is_restored = is_restored or (_has_just_started(stamp, then) and agree(stamp.seen, then.before))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
-    flow = flow._replace(is_per_item=is_per_item, opens_its_round=opens, is_idle=is_idle, queued=queued, lent=lent)
-    return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again), reread_at
-
-
-def _is_the_first_write(write: Site, holder: Function, since: int) -> bool:
-    """Of that item, from this line on. What a helper has written before cannot be told."""
-    earlier = (site for site in holder.plan.sites if since <= site.line and site.statement < write.plan.statement)
-    return write.function is holder and not any(site.text == write.plan.text and not site.bit for site in earlier)
+    flow = flow._replace(
+        is_idle=is_idle, queued=queued, lent=lent, is_restored=is_restored, is_measured_again=is_measured_again
+    )
+    return flow, reread_at
 
 
 def _has_just_started(stamp: Stamp, then: Access) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from awaitsan import plan
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
-from awaitsan.rules import RULES, verdict
+from awaitsan.rules import RULES, check_then_act, verdict
 from awaitsan.rules.advice import Scene, cure_for, harm_of
 from awaitsan.rules.case import (
     Case,
@@ -65,6 +65,17 @@ class Judge:
         if then.heard is None and any(_may_have_lost_the_key(first, case) for first, _, case in cases):
             self._locations.forgotten += 1
         return False
+
+    def settle_inside(self, then: Access, stamps: list[Stamp], epoch: int) -> None:
+        """These are on the state of an object that the task now deletes from its table."""
+        for stamp in sorted(stamps, key=lambda stamp: -stamp.tick):
+            if stamp.is_stale and stamp.tick > epoch and (others := _others(stamp, then)):
+                case = Encounter(stamp, then, influences_on(then, then.actor.waiter), True).case(others[0])
+                flow = case.flow._replace(expects_more=stamp.was_joining or _is_read_later(stamp))
+                if check_then_act.excuse_for_an_owner(case._replace(flow=flow)) is None:
+                    self._found(Race(Kind.CHECK_THEN_ACT, stamp, others[0], then, cure="in-use"))
+                    stamp.close()
+                    return
 
     def settle_unseen(self, then: Access, stamp: Stamp) -> bool:
         """The location does not hold what the task read, and no watched code has written it."""
@@ -136,6 +147,12 @@ def _may_have_lost_the_key(first: Stamp, case: Case) -> bool:
     if not isinstance(first.location, Box) or first.location.write_lost_at < first.tick or not case.then.is_keyed:
         return False
     return verdict(case._replace(other=case.other._replace(has_key_of_then=True))) is not None
+
+
+def _is_read_later(stamp: Stamp) -> bool:
+    test, name = (stamp.source.point or stamp.site.plan).statement, stamp.site.plan.text.rpartition(".")[2]
+    later = (site for site in stamp.source.function.plan.sites if site.bit and site.statement > test)
+    return any(site.text.rpartition(".")[2].partition("[")[0] == name for site in later)
 
 
 def _names_its_state(stamp: Stamp) -> bool:

@@ -8,7 +8,7 @@ import sys
 import weakref
 from typing import Final, final
 
-from awaitsan.rules.case import Extent, Role
+from awaitsan.rules.case import Extent, Role, Token
 from awaitsan.watching.items import add_item, drop_item, item_in
 from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to, weak_reference
 from awaitsan.watching.records import Box, Location, Stamp
@@ -116,6 +116,21 @@ class Locations:
     def at(self, address: int, key: object) -> Location | None:
         known: Owner | None = self._owners.get(address)
         return None if known is None else known.get(address_of(key))
+
+    def inside(self, token: Token) -> list[Location]:
+        """What is known of an object: its attributes, and the containers that those were last seen to hold."""
+        location: Location
+        found: list[Location] = []
+        for location in self._entries_of(token):
+            found.append(location)
+            for box in self._entries_of(location.token):
+                if isinstance(box, Box):
+                    found += [box] if box.shape is None else [box, box.shape]
+        return found
+
+    def _entries_of(self, token: Token) -> list[Location]:
+        known: Owner | None = self._owners.get(int(token.imag)) if type(token) is complex and token.imag > 0 else None
+        return [] if known is None else known.entries()
 
     def attribute(self, owner: object, name: str) -> Location:
         location = self.find(owner, name)

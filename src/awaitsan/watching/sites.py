@@ -127,6 +127,7 @@ class Source:
     is_polled: bool
     is_used: bool
     is_measured: bool
+    is_an_index: bool
     is_joined: bool
     is_awaited_at_once: bool
     window: Window | None
@@ -147,6 +148,7 @@ class Source:
         self.is_polled = bool(bit & planned.polled)
         self.is_used = bool(bit & planned.used)
         self.is_measured = bool(bit & planned.measured)
+        self.is_an_index = bool(bit & planned.indexes)
         self.is_joined = bool(bit & planned.joined)
         self.is_awaited_at_once = bool(bit & planned.awaited_at_once)
         windows = [window for window in function.windows if bit & window.plan.sources]

@@ -260,9 +260,10 @@ class Watch:
         is_branched = _has_branch(reached)
         has_only_checked = False not in [_is_only_a_check(stamp) for stamp in stamps]
         for stamp in stamps:
-            gave_position = stamp.source.is_measured and stamp.frame == access.frame
+            is_here = stamp.frame == access.frame
+            places = is_here and stamp.source.is_measured, is_here and stamp.source.is_an_index
             facts = stamp.role, stamp.location.extent, location.extent, is_branched, access.is_tolerant
-            effect = self._effect((*facts, gave_position, stamp.site.is_passed_on, _ignores_the_value(access, stamp)))
+            effect = self._effect((*facts, *places, stamp.site.is_passed_on, _ignores_the_value(access, stamp)))
             if effect is _RECHECKS:
                 self.recheck(stamp, access.before if stamp.location is location else UNKNOWN)
             elif effect is _FINDS:
@@ -294,19 +295,20 @@ class Watch:
         for observer in self.observers:
             observer.opened(stamp)
 
-    def settle(self, access: Access, stamps: list[Stamp], replaced: list[Stamp] | None) -> None:
-        """The task acts on locations that it has these stamps on."""
+    def settle(self, access: Access, stamps: list[Stamp], replaced: list[Stamp] | None) -> bool:
+        """The task acts on locations that it has these stamps on. Returns whether that is a race."""
         stamp: Stamp
         observer: Observer
         self.describe(access)
         for stamp in stamps + (replaced or []):
             if stamp.is_stale and self._may_bear_on(stamp, access) and (replaced or _may_be_blamed(stamp, access)):
                 if self.judge.settle(access, stamps, replaced or [], self.roster.epoch):
-                    return
+                    return True
                 break
         if self.exposes:
             for observer in self.observers:
                 observer.exposed(stamps, access)
+        return False
 
     def _may_bear_on(self, stamp: Stamp, then: Access) -> bool:
         """No rule finds fault with a read whose value is not even on this stack."""

@@ -3,6 +3,7 @@
 from typing import Final
 
 from awaitsan.backends import tasks
+from awaitsan.plan import DELETES, DISCARDS
 from awaitsan.rules.case import (
     ABSENT,
     CUMULATIVE,
@@ -27,7 +28,7 @@ from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import base_of, peek_item, token_of
 
 _READ, _STORE, _ITERATION = Role.READ, Role.STORE, Role.ITERATION
-_SET, _UPDATE, _CLEAR, _INSERT = Op.SET, Op.UPDATE, Op.CLEAR, Op.INSERT
+_SET, _UPDATE, _CLEAR, _INSERT, _REMOVE = Op.SET, Op.UPDATE, Op.CLEAR, Op.INSERT, Op.REMOVE
 _ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
 _ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
 
@@ -329,9 +330,9 @@ def _judge_write(watch: Watch, access: Access, own: Location, touched: list[Loca
             inherited = watch.revisits(actor.parent, location, inherited)
         if inherited is not None and watch.calls.is_waited_for(actor):
             stamps = inherited if stamps is None else stamps + inherited
-    if stamps is None and replaced is None:
-        return False
-    watch.settle(access, stamps or [], replaced)
+    is_a_race = (stamps is not None or replaced is not None) and watch.settle(access, stamps or [], replaced)
+    if access.op is _REMOVE and not is_a_race and access.site.plan.flags & (DELETES | DISCARDS):
+        _judge_deletion(watch, access)
     had_read = False
     for stamp in stamps or ():
         had_read = had_read or _has_looked(stamp, access)
@@ -343,6 +344,16 @@ def _judge_write(watch: Watch, access: Access, own: Location, touched: list[Loca
             watch.renew(stamp, access.token)
         stamp.is_claimed = True
     return had_read
+
+
+def _judge_deletion(watch: Watch, access: Access) -> None:
+    location: Location
+    stamps: list[Stamp] | None = None
+    for location in watch.locations.inside(access.before):
+        stamps = watch.revisits(access.actor, location, stamps)
+    if stamps is not None:
+        watch.describe(access)
+        watch.judge.settle_inside(access, stamps, watch.roster.epoch)
 
 
 def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
