@@ -166,6 +166,11 @@ COUNTED = {"first_extent": Extent.ITEM, "then_op": Op.SET, "then_is_cumulative":
 RESTARTED = {"flow_awaited": True, "then_op": Op.SET, "first_seen": OBJECT, "then_now": ANOTHER, "then_token": 3j}
 UNPACKED = {"then_stores_shared_result": True, "then_token": UNKNOWN, "other_is_at_site_of_then": True}
 TAKEN_OUT = {"then_saves_old_value": True, "first_seen": 3j, "then_now": 4j, "then_token": None}
+ADDED_TO = {"first_seen": 1, "then_now": 2, "then_token": 0, "other_adds": True}
+COLLECTED = {"then_is_constant": True, "flow_is_seen_again": True, "other_adds": True}
+DEBOUNCED = {"first_is_flag_test": True, "flow_has_only_waited": True, "other_adds": True}
+WORKED_OUT_ANEW = {"first_is_flag_test": True, "flow_is_reread": True, "other_adds": True}
+KEPT_IN_PART = {"flow_is_reread": True, "first_is_truth_test": True}
 TAKEN_LATE = {"then_leaves_it_empty": True, "flow_is_seen_again": True}
 FOR_A_KEY = {
     "first_is_before_a_key": True,
@@ -185,7 +190,7 @@ FOUND = ROOM | {"first_extent": Extent.WHOLE, "then_op": Op.SET}
 IN_ITS_ROUND = {"flow_is_per_item": True}
 AT_ITS_KEY = IN_ITS_ROUND | {"other_op": Op.SET, "other_has_key_of_then": True}
 PICKED = {"flow_has_tested_its_item": True, "flow_opens_its_round": True, "other_has_key_of_then": True}
-RENEWED = PICKED | {"then_op": Op.REMOVE, "other_op": Op.SET}
+RENEWED = PICKED | {"then_op": Op.REMOVE, "then_drops_the_item": True, "other_op": Op.SET}
 AT_ANOTHER_KEY = IN_ITS_ROUND | {"other_op": Op.INSERT, "other_is_keyed": True}
 FOUND_ANEW = IN_ITS_ROUND | {"other_moves_items": True, "then_is_at_a_fresh_index": True}
 AT_AN_INDEX = {"flow_locates": True, "other_op": Op.SET, "other_is_keyed": True}
@@ -210,6 +215,14 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_saves_old_value": True}, None),
         ({"then_leaves_it_empty": True}, None),
         ({"then_saves_old_value": True, "then_leaves_it_empty": True}, E.TOLERANT),
+        *((ADDED_TO | way, E.STILL_HOLDS) for way in (COLLECTED, DEBOUNCED, WORKED_OUT_ANEW)),
+        *((ADDED_TO | way | {fact: False}, None) for way in (COLLECTED, DEBOUNCED, WORKED_OUT_ANEW) for fact in way),
+        *((ADDED_TO | COLLECTED | {"then_now": now}, None) for now in (0, ABSENT, UNKNOWN)),
+        (ADDED_TO | COLLECTED | {"first_seen": None}, None),
+        (ADDED_TO | COLLECTED | {"then_op": Op.UPDATE}, None),
+        (ADDED_TO | COLLECTED | {"flow_is_seen_again": False, "then_saves_old_value": True}, E.STILL_HOLDS),
+        (ADDED_TO | DEBOUNCED | {"other_adds": False, "other_token": True}, E.STILL_HOLDS),
+        (ADDED_TO | DEBOUNCED | {"first_seen": OBJECT}, None),
         (TAKEN_OUT, E.TOLERANT),
         (TAKEN_OUT | {"first_seen": ABSENT}, None),
         (TAKEN_OUT | {"then_now": None}, None),
@@ -312,6 +325,9 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_finds_the_same_size": True, "then_op": Op.CLEAR}, None),
         ({"other_op": Op.REMOVE}, E.STILL_HOLDS),
         ({"then_op": Op.REPLACE}, None),
+        (KEPT_IN_PART | {"then_op": Op.REPLACE}, E.STILL_HOLDS),
+        *((KEPT_IN_PART | {"then_op": Op.REPLACE, fact: False}, None) for fact in KEPT_IN_PART),
+        (KEPT_IN_PART | {"then_op": Op.REPLACE, "other_moves_items": True}, None),
         ({"other_op": Op.REMOVE, "then_op": Op.REPLACE}, E.STILL_HOLDS),
         ({"other_op": Op.REMOVE, "then_op": Op.REPLACE, "flow_is_reread": True}, None),
         ({"other_op": Op.REMOVE, "first_extent": Extent.WHOLE}, None),
@@ -340,7 +356,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         (RENEWED, None),
         *((RENEWED | {fact: False}, E.STILL_HOLDS) for fact in PICKED),
         (RENEWED | {"other_op": Op.APPEND}, E.STILL_HOLDS),
-        (RENEWED | {"then_op": Op.USE}, E.STILL_HOLDS),
+        (RENEWED | {"then_drops_the_item": False}, E.STILL_HOLDS),
         (RENEWED | {"first_extent": Extent.SHAPE}, E.STILL_HOLDS),
         (FOUND_ANEW, E.OTHER_KEY),
         (FOUND_ANEW | {"flow_is_per_item": False}, None),

@@ -86,14 +86,28 @@ def test_a_check_in_one_round_is_about_the_item_of_that_round(project, act, racy
     assert kinds(project, task, racy if is_racy else safe) == [CHECKED] * is_racy
 
 
+@pytest.mark.parametrize("key", [0, 1])
 @pytest.mark.parametrize("act", ["table[key] = 5", "table[key] += 1", "del table[key]"])
 @pytest.mark.parametrize(
     ("test", "expected"),
     [("count < 5", [CHECKED]), ("key < 5", []), ("key in table", []), ("count < 5 and table[key] < 5", [])],
 )
-def test_only_a_test_of_the_copied_value_goes_out_of_date_with_it(project, test, expected, act):
+def test_only_a_test_of_the_copied_value_goes_out_of_date_with_it(project, test, expected, act, key):
     task = f"for key, count in list(table.items()):\n        await work()\n        if {test}: {act}"
-    assert kinds(project, task, "table[1] = 2") == expected
+    assert kinds(project, task, f"table[{key}] = 2") == expected
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    ("racy", "safe"),
+    [
+        ("table[key] = 0", "items.append(table[key]); table[key] = 0"),
+        ("table.pop(key)", "items.append(table.pop(key))"),
+    ],
+)
+def test_a_round_may_take_what_its_item_holds_by_now(project, racy, safe, is_racy):
+    task = "table.update({0: 1, 1: 1})\n    for key, count in list(table.items()):\n        if count: await work(); "
+    assert kinds(project, task + (racy if is_racy else safe), "table[1] += 2") == [CHECKED] * is_racy
 
 
 @is_racy_or_not

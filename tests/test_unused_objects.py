@@ -63,21 +63,3 @@ def test_it_may_have_slots(project, is_racy):
 )
 def test_these_lose_nothing(project, rival, handle):
     assert against(project, rival, handle) == []
-
-
-@is_racy_or_not
-def test_a_task_may_take_whatever_value_is_there_by_now(project, is_racy):
-    wait = "self.link.close()" if is_racy else "work()"
-    handle = "if self.items: self.items.pop(); await self.stop()\nelse: self.link = self.Link()"
-    more = f"""
-        class Link:
-            close = work
-
-        link = Link()
-
-        async def stop(self):
-            if self.link is not None:
-                await {wait}
-                link, self.link = self.link, None
-    """
-    assert kinds(project, True, handle, more) == [CHECKED] * is_racy

@@ -61,6 +61,7 @@ SEARCH = 1 << 36  # for a free place in a list, as by `index(None)`
 SPARES_A_STORE = 1 << 37  # read only in order to compare it with the value that is then stored there
 AT_A_FRESH_INDEX = 1 << 38  # a write at a position that was looked up since the last await
 DISCARDS = 1 << 39  # a `pop` that is all of its statement
+AS_A_FLAG = 1 << 40  # read only in order to test its truth
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 

@@ -19,6 +19,7 @@ _FORMATTED: tuple[type[ast.FormattedValue], ...] = (
     vars(ast).get("Interpolation", ast.FormattedValue),
 )
 _MAY_GIVE_CONTAINERS = frozenset({*syntax.DISPLAYS, Name, Attribute, Subscript, Call, ast.Await})
+_ROLES_OF_READS: dict[type, Role] = {Name: "variable", Attribute: "attribute"}
 
 
 class ExpressionFlow(FlowState):
@@ -129,6 +130,8 @@ class ExpressionFlow(FlowState):
         if type(node) is ast.IfExp:
             return self._choice(node, self.truth)
         sources = self.whole(node, plan.SHAPE | plan.TRUTH)
+        if read := self.facts.sites.get((node, _ROLES_OF_READS.get(type(node), "item"))):
+            read.flags |= plan.AS_A_FLAG
         self.note_test_of_length(node)
         return sources
 

@@ -86,6 +86,7 @@ class First(NamedTuple):
     follows_own_update: bool = False  # in that step, as `active += 1` comes before `if active > limit`
     is_tested_at_once: bool = False  # by the function that read it, and not only by a caller
     is_truth_test: bool = False
+    is_flag_test: bool = False  # of the value's own truth, and not of a container's
     is_test_for_zero: bool = False  # of its length
     is_before_a_key: bool = False  # as `cache` is in `if cache and key in cache`
     is_membership_test: bool = False
@@ -124,6 +125,7 @@ class Then(NamedTuple):
     is_tolerant: bool = False  # it works whatever another task did, as `pop` with a default does
     is_handled: bool = False  # a missing key is allowed for on the spot
     is_del: bool = False
+    drops_the_item: bool = False  # by `del`, or a `pop` whose result goes nowhere
     is_dereferenced: bool = False
     is_constant: bool = False
     counts_out: bool = False  # it takes away what its function adds
@@ -160,6 +162,7 @@ class Flow(NamedTuple):
     has_tested_its_item_anew: bool = False  # or one that it has read since the other write
     opens_its_round: bool = False  # no earlier write of that round has claimed the item
     expects_more: bool = False  # it waits for a signal, or goes on to read that state, as of a mailbox
+    has_only_waited: bool = False  # between the check and the act, and all the work of that branch comes after it
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
     is_restored: bool = False  # the location passes its check again, after a wait for a lock or a child's start

@@ -10,6 +10,7 @@ from awaitsan.rules.case import (
     Extent,
     Op,
     Role,
+    Token,
     agree,
     differ,
     is_scalar,
@@ -54,6 +55,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.OTHER_KEY
     if _leaves_the_place_alone(case):
         return Excuse.OTHER_KEY
+    if _is_still_set(case):
+        return Excuse.STILL_HOLDS
     if first.extent is not Extent.ITEM:
         return None if _changes_checked_container(case) and not _is_still_there(case) else Excuse.STILL_HOLDS
     if _is_still_there(case) or _has_only_grown(case):
@@ -154,6 +157,22 @@ def _is_still_there(case: Case) -> bool:
     return was_there and other.op in (Op.SET, Op.UPDATE)
 
 
+def _is_still_set(case: Case) -> bool:
+    """Others only added to what it had found there, or raised its flag again, and it drops none of that unseen."""
+    first, other, then, flow = case
+    if then.op is not Op.SET or not _is_set(first.seen) or not _is_set(then.now):
+        return False
+    if other.adds and then.is_constant and (then.saves_old_value or flow.is_seen_again):
+        return True
+    if flow.has_only_waited and is_scalar(first.seen):  # as a debouncer has
+        return first.is_flag_test and (other.adds or _is_set(other.token))
+    return first.is_flag_test and other.adds and flow.is_reread
+
+
+def _is_set(token: Token) -> bool:
+    return token is not ABSENT and token is not UNKNOWN and bool(token)
+
+
 def _has_only_grown(case: Case) -> bool:
     """It takes off the amount that it found there, which leaves what others have added."""
     first, other, then, _ = case
@@ -165,7 +184,7 @@ def _has_only_grown(case: Case) -> bool:
 def _is_undone(case: Case) -> bool:
     first, other, then, flow = case
     is_picked = first.extent is Extent.WHOLE and flow.has_tested_its_item and flow.opens_its_round
-    if is_picked and then.op is Op.REMOVE and other.op in _STORES:
+    if is_picked and then.drops_the_item and other.op in _STORES:
         return other.has_key_of_then  # the copy has the old value
     if first.extent is not Extent.ITEM:
         return bool(first.seen) and other.op in REMOVALS and then.now is ABSENT
@@ -181,9 +200,12 @@ def _is_undone(case: Case) -> bool:
 
 def _changes_checked_container(case: Case) -> bool:
     first, other, then, flow = case
+    was_not_empty = (first.is_truth_test or first.is_test_for_zero) and bool(first.seen)
     if then.op is Op.REPLACE:
         # To start anew does not undo a removal. To keep a part, as with `queue[1:]`, may drop the wrong item.
-        return other.op not in REMOVALS or flow.is_reread
+        if other.op in REMOVALS:
+            return flow.is_reread
+        return not (flow.is_reread and was_not_empty and not other.moves_items)
     if then.finds_the_same_size and then.op in CUMULATIVE:
         return False  # the check would pass again
     if other.op in REMOVALS:
@@ -191,7 +213,7 @@ def _changes_checked_container(case: Case) -> bool:
         return first.extent is Extent.WHOLE and then.op is not Op.CLEAR
     if then.op is Op.CLEAR:
         return bool(first.seen)
-    return not ((first.is_truth_test or first.is_test_for_zero) and first.seen)  # more items leave "not empty" true
+    return not was_not_empty  # more items leave that true
 
 
 def _takes_the_same_place(case: Case) -> bool:

@@ -207,10 +207,16 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
     is_restored = is_restored or (_has_just_started(stamp, then) and agree(stamp.seen, then.before))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
-    flow = flow._replace(
-        is_idle=is_idle, queued=queued, lent=lent, is_restored=is_restored, is_measured_again=is_measured_again
-    )
-    return flow, reread_at
+    has_only_waited = governed and is_its_holder and _comes_before_the_work(then.site, stamp.source)
+    flow = flow._replace(has_only_waited=has_only_waited, is_idle=is_idle, queued=queued, lent=lent)
+    return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again), reread_at
+
+
+def _comes_before_the_work(act: Site, test: Source) -> bool:
+    if not act.plan.flags & plan.CONSTANT or test.is_used:
+        return False
+    work = [statement for statement, tests in test.function.plan.work.items() if tests & test.bit]
+    return len(work) > 1 and min(work) == act.plan.statement
 
 
 def _has_just_started(stamp: Stamp, then: Access) -> bool:

@@ -370,7 +370,7 @@ def _has_branch(reached: dict[Source, int]) -> bool:
 def _may_be_blamed(stamp: Stamp, then: Access) -> bool:
     if stamp.role is _READ and (stamp.source.is_measured or then.site.plan.position):
         return True
-    if stamp.is_claimed and stamp.location.extent is _WHOLE and then.key is not None and then.site.function.plan.walks:
+    if stamp.location.extent is _WHOLE and then.key is not None and then.site.function.plan.walks:
         return True
     return has_a_shape(stamp.role, stamp.location.extent, stamp.is_claimed, then.op, then.is_tolerant, then.before)
 

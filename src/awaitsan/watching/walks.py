@@ -12,20 +12,25 @@ def with_its_round(flow: Flow, stamp: Stamp, then: Access, influences: Influence
     holder = influence_at(source, stamp.frame, influences)
     for items, values, first, last in source.function.plan.walks:
         if holder is not None and items & source.bit and first <= holder.line <= last:
-            looks = [(look, frame) for look, (frame, tick) in (stamp.rereads or {}).items() if tick > written_at]
+            later = [(look, frame) for look, (frame, tick) in (stamp.rereads or {}).items() if tick > written_at]
+            looks = [(look, frame) for look, frame in later if not _asks_for_the_key(look)]
             return flow._replace(
                 is_per_item=True,
                 has_tested_its_item=bool(holder.guards & values),
-                has_tested_its_item_anew=any(_is_a_test_of_the_value(*look, influences) for look in looks),
+                has_tested_its_item_anew=any(_governs(*look, influences) for look in looks),
+                is_seen_again=flow.is_seen_again or any(look.is_used for look, _ in looks),
                 opens_its_round=then.site.function is source.function and not _follows_a_write(then, first),
             )
     return flow
 
 
-def _is_a_test_of_the_value(look: Source, frame: int, influences: Influences) -> bool:
+def _asks_for_the_key(look: Source) -> bool:
+    return any(site.bit == look.bit and site.flags & plan.MEMBERSHIP for site in look.function.plan.sites)
+
+
+def _governs(look: Source, frame: int, influences: Influences) -> bool:
     reader = influence_at(look, frame, influences)
-    asks_for_the_key = any(site.bit == look.bit and site.flags & plan.MEMBERSHIP for site in look.function.plan.sites)
-    return reader is not None and bool(reader.guards & look.bit) and not asks_for_the_key
+    return reader is not None and bool(reader.guards & look.bit)
 
 
 def _follows_a_write(then: Access, since: int) -> bool:
