@@ -497,3 +497,43 @@ def test_a_result_may_be_the_key_that_is_gone(project):
     handle = "if self.items: self.items.pop(); self.table.setdefault('k')\nelse: return self.table.pop('k')\n"
     handle += "task = asyncio.create_task(asyncio.sleep(0, 'k')); await task; self.table.pop(task.result())"
     assert kinds(project, True, handle) == [FAILED]
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    ("change", "rival"),
+    [
+        ("self.prices[1] += 1", "del self.prices[1]"),
+        ("self.prices[1] += 1", "self.prices.clear()"),
+        ("self.prices[1] += 1", "self.prices.popitem()"),
+        ("self.prices[1] += 1", "self.prices[1] = None"),
+        ("self.rows[1] += 1", "self.rows.pop()"),
+        ("self.rows[1] = 5", "del self.rows[0]"),
+        ("self.due += 1", "self.due = None"),
+        ("del self.due", "del self.due"),
+        ("self.members.pop()", "self.members.discard(1)"),
+        ("self.prices.popitem()", "self.prices.clear()"),
+        ("LAST[0] += 1", "del LAST[0]"),
+    ],
+)
+def test_a_write_may_need_what_another_task_has_taken(project, change, rival, is_racy):
+    more = "prices, rows = {1: 1}, [1, 2]\nglobal LAST; LAST = {0: 0}"
+    handle = f"if not self.items: {rival if is_racy else 'pass'}; return\nself.items.pop()\n"
+    more += "\ndef __new__(cls): self = object.__new__(cls); self.due = 1; return self"
+    assert kinds(project, True, f"{handle}await work()\n{change}", more) == [FAILED] * is_racy
+
+
+def test_a_key_that_has_a_default_explains_no_error(project):
+    handle = (
+        "if not self.items: del self.hits[1]; return\nself.items.pop(); await work(); self.hits[1] += self.table[9]"
+    )
+    assert kinds(project, True, handle, "hits = __import__('collections').Counter([1])") == []
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "test", ["if self.count > 5: pass", "if 9 - self.count > 5: pass", "count = self.count\nif 0 < count < 5: pass"]
+)
+def test_a_test_may_fail_on_none(project, test, is_racy):
+    handle = f"if not self.items: self.count = {None if is_racy else 1}; return\nself.items.pop(); await work()\n{test}"
+    assert kinds(project, True, handle) == [FAILED] * is_racy

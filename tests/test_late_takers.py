@@ -25,6 +25,11 @@ def against(project, rival, handle):
             "if self.link is not None: await work(); link, self.link = self.link, None",
         ),
         (
+            "self.link = self.Link()",
+            "if self.link: await work(self.link); link, self.link = self.link, None",
+            "if self.link: await work(self.text); link, self.link = self.link, None",
+        ),
+        (
             "self.text += 'b'",
             "if self.text: await work(); self.text = ''",
             "if self.text: await work(); text = self.text; self.text = ''",

@@ -229,6 +229,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         (TAKEN_OUT | {"then_token": OBJECT}, None),
         (TAKEN_OUT | {"then_saves_old_value": False}, None),
         (TAKEN_OUT | {"flow_awaited": True}, None),
+        *((way | {"flow_was_sent": True}, None) for way in (TAKEN_OUT, ADDED_TO | COLLECTED)),
         ({"flow_is_found_again": True}, E.RECHECKED),
         ({"first_follows_own_update": True}, None),
         ({"first_follows_own_update": True, "then_is_cumulative": True}, E.RESERVED),

@@ -62,6 +62,7 @@ SPARES_A_STORE = 1 << 37  # read only in order to compare it with the value that
 AT_A_FRESH_INDEX = 1 << 38  # a write at a position that was looked up since the last await
 DISCARDS = 1 << 39  # a `pop` that is all of its statement
 AS_A_FLAG = 1 << 40  # read only in order to test its truth
+RANKED = 1 << 41  # its value goes into a `<` or a `>`, which None would fail
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 

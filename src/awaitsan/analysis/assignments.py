@@ -78,6 +78,8 @@ class AssignmentFlow(CallFlow):
         site = self.write(target, 0)
         if site is not None:
             site.flags |= plan.AUGMENTED
+            if type(node.value) is Constant:
+                self.note_fallible(target)
             self._note_count(site, node.op, node.value)
         if (
             site is None
@@ -104,6 +106,12 @@ class AssignmentFlow(CallFlow):
         site.flags |= plan.SUSPENDS
         self.act(site.data)
         self.note_write(site.text, site.data)
+
+    def note_fallible(self, target: ast.expr) -> None:
+        """A statement with no read can still fail on what it changes. Where a caller gave that, it fails there."""
+        if isinstance(target, (Attribute, Subscript)) and type(owner := target.value) is Name:
+            if self._is_self(owner) or owner.id not in self.locals:
+                self.facts.operands.setdefault(self.statement, 0)
 
     def _note_count(self, site: SiteFacts, operator: ast.operator, operand: ast.expr) -> None:
         amount = syntax.spelling(operand)
@@ -150,6 +158,8 @@ class AssignmentFlow(CallFlow):
             key = self.bounds(target.slice) if isinstance(target.slice, ast.Slice) else self.value(target.slice)
             self.point(target, 0, base, (self.used(key), sources))
             self.put_into(target, sources)
+            if type(self.statement) is ast.Assign and type(self.statement.value) in (Name, Constant):
+                self.note_fallible(target)
             if self.is_keyed(target):
                 site = self.site(target, "mutate" if isinstance(target.slice, ast.Slice) else "item", "", text)
                 if not isinstance(target.slice, ast.Slice):

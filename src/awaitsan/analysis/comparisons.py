@@ -17,7 +17,7 @@ class ComparisonFlow(ExpressionFlow):
     def compare(self, node: ast.Compare) -> int:
         left, right = node.left, node.comparators[0]
         if len(node.ops) > 1:
-            return union([self.value(item) for item in (left, *node.comparators)])
+            return self._ranked(node, union([self.value(item) for item in (left, *node.comparators)]))
         if type(node.ops[0]) in (ast.In, ast.NotIn):
             return self._membership(node, left, right)
         sides = []
@@ -37,7 +37,11 @@ class ComparisonFlow(ExpressionFlow):
                 site.flags |= plan.FOR_NONE
         elif type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
             self.note_test_of_length(left)
-        return sides[0] | sides[1]
+        return self._ranked(node, sides[0] | sides[1])
+
+    def _ranked(self, node: ast.Compare, sources: int) -> int:
+        self.ranked |= 0 if type(node.ops[0]) in _EQUALITIES else sources
+        return sources
 
     def _single_reads(self, node: ast.expr) -> list[SiteFacts]:
         return [site for role in _SINGLE_READS if (site := self.facts.sites.get((node, role)))]

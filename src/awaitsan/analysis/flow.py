@@ -20,8 +20,9 @@ def analyse(scope: Scope) -> FunctionFacts:
     flow = FunctionFlow(scope)
     flow.walk()
     facts = flow.facts
-    for site in facts.sites.values() if flow.compared else ():
+    for site in facts.sites.values() if flow.compared or flow.ranked else ():
         site.flags |= plan.COMPARED if site.bit & flow.compared else 0
+        site.flags |= plan.RANKED if site.bit & flow.ranked else 0
     facts.only_choosing = flow.whole_bits(flow.chosen) & ~flow.whole_bits(facts.returned)
     returned = facts.returned | (flow.chosen if flow.returns_values else 0)
     facts.returned = flow.whole_bits(returned)
@@ -104,6 +105,7 @@ class FunctionFlow(LoopFlow):
             case ast.Delete():
                 for target in node.targets:
                     self._delete(target)
+                    self.note_fallible(target)
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 self.bind(node.name, self.closure(node))
         return True

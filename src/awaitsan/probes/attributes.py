@@ -302,6 +302,8 @@ class AttributeProbe(Mutator):
                 note_doubtful(watch, watch.access(self, actor, op, ABSENT, token), self._location(owner, name))
             return
         location = self._location(owner, name)
+        if op is not _SET and (old is ABSENT or (old is None and op is _UPDATE)):
+            self.hear_who_emptied(location, old)
         before = token_again(old, location.token)
         if not actor.revisits and overwrite(watch, self, actor, location, op, before, token):
             return

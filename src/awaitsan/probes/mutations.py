@@ -22,7 +22,7 @@ from awaitsan.watching.items import (
 from awaitsan.watching.iterators import is_unwatched_collection
 from awaitsan.watching.keys import is_plain_key, key_of, member_of
 from awaitsan.watching.layouts import few_parts_of
-from awaitsan.watching.native import has_one_holder, refers_to
+from awaitsan.watching.native import class_with, has_one_holder, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.values import OPAQUE, base_of, is_immutable, peek_item, position, size_of, token_again, token_of
 from awaitsan.watching.writes import (
@@ -101,6 +101,8 @@ class Mutator(Probe):
 
     def replace_item(self, container: object, base: Any, key: object, old: object, token: Token, op: Op) -> None:
         is_mapping = base is dict or base is OPAQUE
+        if (old is ABSENT or old is None) if op is _UPDATE else (old is ABSENT and op is _SET and not is_mapping):
+            self._hear_who_took_it(container, base, key, old)
         if base is dict and op is not _REMOVE and self._overwrite_item(container, key, old, token, op):
             return
         if old is ABSENT and op is not _REMOVE:
@@ -110,6 +112,23 @@ class Mutator(Probe):
         how: int = 0 if op is not _REMOVE else _IDLE if old is ABSENT else 0 if is_mapping else _SHIFTS
         start: int = _start_of(container, base, key) if how == _SHIFTS else 0
         self._apply(container, base, op, position(container, base, key), old, token, how, start)
+
+    def _hear_who_took_it(self, container: object, base: Any, key: object, old: object) -> None:
+        """The write needs an item, and is likely to fail."""
+        box: Box | None = self.locations.find_box(container)
+        if box is None or (old is ABSENT and class_with(type(container), "__missing__") is not None):
+            return
+        item: Location | None = self.locations.find_item(box, position(container, base, key))
+        may_be_any = old is ABSENT and box.last is not None and (base is not dict or box.last.key is None)
+        if not (item is not None and self.hear_who_emptied(item, old)) and may_be_any:
+            self.hear_who_emptied(box, old)
+
+    def hear_who_emptied(self, location: Location, old: object) -> bool:
+        last: Access | None = location.last
+        if last is None or not last.leaves_nothing():
+            return False
+        self.watch.hear(self.watch.access(self, self.roster.running(), _USE, token_of(old), UNKNOWN), location, last)
+        return True
 
     def _overwrite_item(self, container: object, key: object, old: object, token: Token, op: Op) -> bool:
         """The usual store under a key that is there, in a mapping that nobody has a stamp on."""
@@ -165,7 +184,8 @@ class Mutator(Probe):
             self._call_on_sequence(container, base, first, second)
 
     def _take_any(self, container: object, base: Any) -> None:
-        self._apply(container, base, _REMOVE, None, UNKNOWN if size_of(container, base) else ABSENT, UNKNOWN, 0)
+        is_empty: bool = not size_of(container, base)
+        self._apply(container, base, _REMOVE, None, ABSENT if is_empty else UNKNOWN, UNKNOWN, _IDLE if is_empty else 0)
 
     def _call_on_mapping(self, container: Any, base: Any, first: Any, second: Any) -> None:
         name = self.name

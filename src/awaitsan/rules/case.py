@@ -162,6 +162,7 @@ class Flow(NamedTuple):
     has_tested_its_item_anew: bool = False  # or one that it has read since the other write
     opens_its_round: bool = False  # no earlier write of that round has claimed the item
     expects_more: bool = False  # it waits for a signal, or goes on to read that state, as of a mailbox
+    was_sent: bool = False  # another read of that state has gone to awaited work
     has_only_waited: bool = False  # between the check and the act, and all the work of that branch comes after it
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes

@@ -135,7 +135,7 @@ def _takes_what_is_there(case: Case) -> bool:
     first, _, then, flow = case
     was_set_up = first.seen is not None and first.seen is not ABSENT
     if then.saves_old_value and then.token is None and then.now is not None:
-        return was_set_up and not flow.awaited  # or it has worked on the old one, and now drops its successor
+        return was_set_up and not (flow.awaited or flow.was_sent)  # or it worked on the old one, and drops the next
     return then.leaves_it_empty and (then.saves_old_value or (flow.is_seen_again and was_set_up))
 
 
@@ -163,7 +163,7 @@ def _is_still_set(case: Case) -> bool:
     if then.op is not Op.SET or not _is_set(first.seen) or not _is_set(then.now):
         return False
     if other.adds and then.is_constant and (then.saves_old_value or flow.is_seen_again):
-        return True
+        return not flow.was_sent
     if flow.has_only_waited and is_scalar(first.seen):  # as a debouncer has
         return first.is_flag_test and (other.adds or _is_set(other.token))
     return first.is_flag_test and other.adds and flow.is_reread

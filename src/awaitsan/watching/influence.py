@@ -208,8 +208,15 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     is_restored = is_restored or (_has_just_started(stamp, then) and agree(stamp.seen, then.before))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
     has_only_waited = governed and is_its_holder and _comes_before_the_work(then.site, stamp.source)
-    flow = flow._replace(has_only_waited=has_only_waited, is_idle=is_idle, queued=queued, lent=lent)
+    was_sent = governed and bool(then.site.plan.flags & plan.SAVED) and _was_sent(stamp)
+    flow = flow._replace(was_sent=was_sent, has_only_waited=has_only_waited, is_idle=is_idle, queued=queued, lent=lent)
     return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again), reread_at
+
+
+def _was_sent(stamp: Stamp) -> bool:
+    beside = stamp.call.stamps if stamp.call is not None else None
+    sent = stamp.source.function.plan.handed | stamp.source.function.plan.lent
+    return any(own.location is stamp.location and own.is_stale and own.source.bit & sent for own in beside or ())
 
 
 def _comes_before_the_work(act: Site, test: Source) -> bool:

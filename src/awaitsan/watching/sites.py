@@ -196,6 +196,7 @@ class Site:
     gathered: Sources  # where a loop repeats a statement
     is_passed_on: bool
     is_asserted: bool
+    is_ranked: bool
     reads_shape: bool
     reads_keys: bool
     number: int  # in its function's plan
@@ -230,6 +231,7 @@ class Site:
         self.gathered = planned.gathered
         self.is_passed_on = bool(flags & plan.PASSED)
         self.is_asserted = bool(flags & plan.ASSERTED)
+        self.is_ranked = bool(flags & plan.RANKED)
         self.reads_shape, self.reads_keys = bool(flags & plan.SHAPE), bool(flags & plan.KEYS)
         self.window = None
         for window in self.function.windows:

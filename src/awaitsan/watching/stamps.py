@@ -396,5 +396,7 @@ def _is_telling(site: Site, write: Access) -> bool:
     if site.is_asserted:
         return True
     if write.leaves_nothing():
-        return source.is_used or source.is_returned or not source.is_branched
+        return (
+            source.is_used or source.is_returned or not source.is_branched or (site.is_ranked and write.token is None)
+        )
     return site.is_dereferenced or (site.may_precede_store and write.is_under_way())
