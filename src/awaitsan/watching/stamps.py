@@ -19,7 +19,7 @@ from awaitsan.watching.locations import Locations
 from awaitsan.watching.native import address_of
 from awaitsan.watching.observer import ALL_READS, CHECKS, NO_READS, Observer
 from awaitsan.watching.race import Race
-from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Box, Call, Link, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, SUSPENDED, Function, Site, Source
 
 _READ, _STORE = Role.READ, Role.STORE
@@ -370,9 +370,14 @@ def _has_branch(reached: dict[Source, int]) -> bool:
 def _may_be_blamed(stamp: Stamp, then: Access) -> bool:
     if stamp.role is _READ and (stamp.source.is_measured or then.site.plan.position):
         return True
-    if stamp.location.extent is _WHOLE and then.key is not None and then.site.function.plan.walks:
+    if then.key is not None and _may_have_met_on_the_key(stamp, then) and then.site.function.plan.walks:
         return True
     return has_a_shape(stamp.role, stamp.location.extent, stamp.is_claimed, then.op, then.is_tolerant, then.before)
+
+
+def _may_have_met_on_the_key(stamp: Stamp, then: Access) -> bool:
+    whole = stamp.location
+    return isinstance(whole, Box) and (then.heard is not None or whole.write_lost_at > stamp.tick)
 
 
 def has_a_shape(role: Role, extent: Extent, is_claimed: bool, op: Op, is_tolerant: bool, now: Token) -> bool:
