@@ -120,3 +120,35 @@ def test_the_advice_names_a_writer_that_needs_the_lock_too(project, rival, is_el
     assert kinds(project, True, f"if self.is_first(): await self.raise_count()\nelse: {rival}", MORE)
     report = " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
     assert ("lock too" in report) == ("The write in Service.set_count needs that lock too" in report) == is_elsewhere
+
+
+WAITER = """
+import asyncio
+
+class Line:
+    link = None
+
+    async def use(self):
+        if self.link is None:
+            await asyncio.sleep(0)
+        {use}
+
+    async def blink(self):
+        self.link = 1
+        self.link = None
+
+async def main():
+    line = Line()
+    await asyncio.gather(line.use(), line.blink(), return_exceptions=True)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(
+    ("use", "shown"), [("self.link.real", "await asyncio.sleep(0)"), ("link = self.link; link.real", None)]
+)
+def test_a_waiter_that_fails_is_shown_where_it_waited_or_not_at_all(project, use, shown):
+    project.watch(WAITER.format(use=use))
+    (finding,) = project.findings()
+    assert (finding["suspended"] and finding["suspended"]["source"]) == shown
