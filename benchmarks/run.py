@@ -87,6 +87,7 @@ def slowdown(repeats: int) -> None:
         show(f"{workload}, peak memory", results, "memory")
         if workload == "service":
             show("service, 99th-percentile latency", results, "p99")
+    show("routes, time", rounds("routes", ["plain", "own code", "own code, sampled"], repeats), "cpu")
 
 
 def alternatives(repeats: int) -> None:
