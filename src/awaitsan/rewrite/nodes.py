@@ -2,6 +2,7 @@
 
 import ast
 from ast import Attribute, Call, Constant, Load, Name, Subscript
+from typing import TypeGuard
 
 from awaitsan.analysis.syntax import Node
 from awaitsan.rewrite.catalog import SWITCH, Slot
@@ -58,3 +59,8 @@ def _varies(node: ast.expr) -> bool:
 
 def is_switched_on(place: ast.AST | None) -> ast.expr:
     return _member(SWITCH, "is_on", place)
+
+
+def picks_a_copy(node: ast.stmt) -> TypeGuard[ast.If]:
+    holder = node.test.value if type(node) is ast.If and type(node.test) is Attribute else None
+    return type(holder) is Constant and holder.value is SWITCH

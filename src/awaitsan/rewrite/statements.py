@@ -12,7 +12,7 @@ from awaitsan.analysis.scopes import Scope
 from awaitsan.plan import SiteKind, Variant
 from awaitsan.rewrite.catalog import Catalog, Slot
 from awaitsan.rewrite.expressions import ExpressionRewriter
-from awaitsan.rewrite.nodes import LEAVE, at, call, copied, is_switched_on
+from awaitsan.rewrite.nodes import LEAVE, at, call, copied, is_switched_on, picks_a_copy
 
 Store = ast.Assign | ast.AnnAssign | ast.AugAssign
 _STORES = frozenset(get_args(Store))
@@ -48,7 +48,10 @@ class FunctionRewriter(ExpressionRewriter):
             return [at(first, ast.Pass()), at(None, ast.With([record], _returning(body)))]
         slot = self.step(function)
         enter: ast.stmt = at(first, ast.Expr(call(slot, "enter", first)))
-        body = [at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter, *body]
+        if picks_a_copy(body[0]):
+            body[0].body.insert(0, enter)
+        else:
+            body = [at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter, *body]
         # With no test around it: after a jump, the return would lose its line number.
         return [at(first, ast.Try(body, [], [], [unseen(slot, LEAVE)]))] if self.scope.can_suspend else body
 
@@ -60,7 +63,7 @@ class FunctionRewriter(ExpressionRewriter):
         stretch: list[ast.stmt] = []
         for node in body:
             suspends = node in self.scope.suspending
-            stands_once = _defines_names(node) or (suspends and type(node) in _COMPOUND)
+            stands_once = _defines_names(node) or self._goes_on_after_suspending(node)
             if not stands_once:
                 stretch.append(node)
             if stands_once or suspends:
@@ -70,12 +73,22 @@ class FunctionRewriter(ExpressionRewriter):
                 result += self._probed(node, True)
         return result + self._twice(stretch)
 
+    def _goes_on_after_suspending(self, node: ast.stmt) -> bool:
+        """Whether a part of it can run after another has suspended, and so needs a test of its own."""
+        suspending = self.scope.suspending
+        if node not in suspending or type(node) is not ast.If:
+            return node in suspending and type(node) in _COMPOUND
+        if not suspending.isdisjoint([node.test, *node.body[:-1], *node.orelse[:-1]]):
+            return True
+        return any(map(self._goes_on_after_suspending, node.body[-1:] + node.orelse[-1:]))
+
     def _twice(self, stretch: list[ast.stmt]) -> list[ast.stmt]:
         placed = self.catalog.placed
         probed = self.block(stretch, False)
         if self.catalog.placed == placed:
             return stretch
-        return [at(stretch[0], ast.If(is_switched_on(stretch[0]), probed, stretch))]
+        first = next(filterfalse(_is_declaration, stretch))
+        return [at(first, ast.If(is_switched_on(first), probed, stretch))]
 
     def _probed(self, node: ast.stmt, switches: bool) -> list[ast.stmt]:
         if type(node) in _UNTOUCHED:
@@ -283,7 +296,10 @@ def _is_store(node: ast.stmt) -> TypeGuard[Store]:
 
 
 def _is_declaration(node: ast.stmt) -> bool:
-    return isinstance(node, (ast.Global, ast.Nonlocal)) or (isinstance(node, ast.AnnAssign) and node.value is None)
+    """Its line never runs."""
+    if type(node) is ast.AnnAssign:
+        return node.value is None and type(node.target) is Name
+    return type(node) in (ast.Global, ast.Nonlocal)
 
 
 def _comes_first(header: ast.expr, node: ast.stmt) -> bool:
