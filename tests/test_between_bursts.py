@@ -98,6 +98,43 @@ def test_a_tracer_sees_the_same_lines_in_either_copy(project, rate):
     assert plain and project.awaitsan("run", "--sample-rate", rate, "main.py").stdout == plain
 
 
+ENDING = """
+import asyncio, contextlib, sys
+
+async def work(state, items):
+{body}
+
+def trace(frame, event, argument):
+    if frame.f_code.co_name == "work":
+        print(event, frame.f_lineno)
+        return trace
+
+async def main():
+    sys.settrace(trace)
+    for items in ([], [1]):
+        await work(trace, items)
+    sys.settrace(None)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("rate", ["0.0001", "0.5"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if items:\n    await asyncio.sleep(0)",
+        "for state.item in items:\n    await asyncio.sleep(0)\n    break",
+        "try:\n    await asyncio.sleep(items[0] / 1000)\nexcept IndexError:\n    state.failed = True",
+        "with contextlib.suppress(IndexError):\n    await asyncio.sleep(items[0] / 1000)",
+    ],
+)
+def test_a_coroutine_that_runs_off_its_end_returns_from_its_own_line(project, body, rate):
+    project.write("main.py", ENDING.format(body=textwrap.indent(body, "    ")))
+    plain = project.python("main.py").stdout
+    assert plain and project.awaitsan("run", "--sample-rate", rate, "main.py").stdout == plain
+
+
 ROUTED = """
 import asyncio, os, sys, awaitsan
 from starlette.responses import Response

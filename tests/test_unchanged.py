@@ -14,6 +14,8 @@ PROGRAMS = {
     "traced": 6,
     "traced-switchable": 6,
     "traced-ordered": 8,
+    "sampled": 6,
+    "traced-sampled": 6,
 }
 
 

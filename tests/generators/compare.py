@@ -37,11 +37,13 @@ MODES = {
     "default": Mode(Variant()),
     "hot": Mode(Variant(), rounds=40),  # for long enough that the interpreter specialises the code
     "switchable": Mode(Variant(switchable=True), rounds=2, switches=True),
+    "sampled": Mode(Variant(switchable=True, swaps=True), rounds=2, switches=True),
     "ordered": Mode(Variant(ordered=True), ("predict", "strict")),
     "lingers": Mode(Variant(ordered=True, lingers=True), ("predict",)),
     "provoked": Mode(Variant(ordered=True, lingers=True), ("provoke",)),
     "traced": Mode(Variant(), traces=True),
     "traced-switchable": Mode(Variant(switchable=True), switches=True, traces=True),
+    "traced-sampled": Mode(Variant(switchable=True, swaps=True), switches=True, traces=True),
     "traced-ordered": Mode(Variant(ordered=True, lingers=True), ("predict",), traces=True),
 }
 

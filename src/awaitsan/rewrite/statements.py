@@ -52,8 +52,10 @@ class FunctionRewriter(ExpressionRewriter):
             body[0].body.insert(0, enter)
         else:
             body = [at(first, ast.If(is_switched_on(first), [enter], [])) if self.variant.switchable else enter, *body]
+        if not self.scope.can_suspend:
+            return body
         # With no test around it: after a jump, the return would lose its line number.
-        return [at(first, ast.Try(body, [], [], [unseen(slot, LEAVE)]))] if self.scope.can_suspend else body
+        return [at(first, ast.Try(_returning(body), [], [], [unseen(slot, LEAVE)]))]
 
     def block(self, body: list[ast.stmt], switches: bool) -> list[ast.stmt]:
         """With `switches`, each stretch up to an await comes twice, and a test at its start picks a copy."""
