@@ -55,12 +55,31 @@ def test_whatever_follows_a_suspension_is_watched_if_watching_began_meanwhile(pr
 
 
 TRACED = """
-import asyncio, sys
+import asyncio, contextlib, sys
 
 class Link:
     is_open, sent = True, 0
 
-    async def send(self):
+    async def send(self, items):
+{body}
+
+def trace(frame, event, argument):
+    if frame.f_code.co_qualname == "Link.send":
+        print(event, frame.f_lineno)
+        return trace
+
+async def main():
+    link = Link()
+    sys.settrace(trace)
+    for items in ([], [1], []):
+        await link.send(items)
+    sys.settrace(None)
+
+asyncio.run(main())
+"""
+
+BODIES = {
+    "has bare annotations": """
         sent: int
         sent = self.sent
         if not self.is_open:
@@ -74,63 +93,33 @@ class Link:
             await asyncio.sleep(0)
         self.sent: int
         return self.sent
-
-def trace(frame, event, argument):
-    if frame.f_code.co_name == "send":
-        print(event, frame.f_lineno)
-        return trace
-
-async def main():
-    link = Link()
-    sys.settrace(trace)
-    for _ in range(3):
-        await link.send()
-    sys.settrace(None)
-
-asyncio.run(main())
-"""
+    """,
+    "ends in an if": """
+        if items:
+            await asyncio.sleep(0)
+    """,
+    "ends in a loop": """
+        for self.item in items:
+            await asyncio.sleep(0)
+            break
+    """,
+    "ends in a try": """
+        try:
+            await asyncio.sleep(items[0] / 1000)
+        except IndexError:
+            self.failed = True
+    """,
+    "ends in a with": """
+        with contextlib.suppress(IndexError):
+            await asyncio.sleep(items[0] / 1000)
+    """,
+}
 
 
 @pytest.mark.parametrize("rate", ["0.0001", "0.5", "1"])
-def test_a_tracer_sees_the_same_lines_in_either_copy(project, rate):
-    project.write("main.py", TRACED)
-    plain = project.python("main.py").stdout
-    assert plain and project.awaitsan("run", "--sample-rate", rate, "main.py").stdout == plain
-
-
-ENDING = """
-import asyncio, contextlib, sys
-
-async def work(state, items):
-{body}
-
-def trace(frame, event, argument):
-    if frame.f_code.co_name == "work":
-        print(event, frame.f_lineno)
-        return trace
-
-async def main():
-    sys.settrace(trace)
-    for items in ([], [1]):
-        await work(trace, items)
-    sys.settrace(None)
-
-asyncio.run(main())
-"""
-
-
-@pytest.mark.parametrize("rate", ["0.0001", "0.5"])
-@pytest.mark.parametrize(
-    "body",
-    [
-        "if items:\n    await asyncio.sleep(0)",
-        "for state.item in items:\n    await asyncio.sleep(0)\n    break",
-        "try:\n    await asyncio.sleep(items[0] / 1000)\nexcept IndexError:\n    state.failed = True",
-        "with contextlib.suppress(IndexError):\n    await asyncio.sleep(items[0] / 1000)",
-    ],
-)
-def test_a_coroutine_that_runs_off_its_end_returns_from_its_own_line(project, body, rate):
-    project.write("main.py", ENDING.format(body=textwrap.indent(body, "    ")))
+@pytest.mark.parametrize("body", BODIES)
+def test_a_tracer_sees_the_same_lines_in_either_copy(project, body, rate):
+    project.write("main.py", TRACED.format(body=BODIES[body]))
     plain = project.python("main.py").stdout
     assert plain and project.awaitsan("run", "--sample-rate", rate, "main.py").stdout == plain
 
