@@ -1,7 +1,7 @@
 """Programs that could notice the sanitizer print the same with it as without it."""
 
 import pytest
-from comparing import assert_same_output
+from comparing import MODES, assert_same_output
 
 CASES = {}
 
@@ -622,6 +622,11 @@ CASES["fork inside a window"] = """
 """
 
 
+# At a low sample rate, an error leaves a coroutine with no line. The limits say so.
+NEED_THE_LINE_OF_AN_ERROR = "the line at which a call ends", "a debugger that steps over an error"
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_the_output_is_the_same(project, case):
-    assert_same_output(project, CASES[case])
+    modes = [mode for mode in MODES if mode != "between bursts" or case not in NEED_THE_LINE_OF_AN_ERROR]
+    assert_same_output(project, CASES[case], modes)
