@@ -7,7 +7,7 @@ import pytest
 LOST, CHECKED, MUTATED = "lost-update", "check-then-act", "mutated-during-iteration"
 
 PROGRAM = """
-import asyncio, concurrent.futures, contextlib, contextvars, heapq, itertools, threading, time, typing, uuid
+import asyncio, concurrent.futures, contextlib, contextvars, heapq, itertools, random, threading, time, typing, uuid
 
 async def work(*arguments):
     await asyncio.sleep(0)

@@ -537,3 +537,41 @@ def test_a_key_that_has_a_default_explains_no_error(project):
 def test_a_test_may_fail_on_none(project, test, is_racy):
     handle = f"if not self.items: self.count = {None if is_racy else 1}; return\nself.items.pop(); await work()\n{test}"
     assert kinds(project, True, handle) == [FAILED] * is_racy
+
+
+PICKS = [
+    "min(self.items)",
+    "max(self.items, key=abs)",
+    "min(item for item in self.items)",
+    "next(iter(self.items))",
+    "random.choice(self.items)",
+    "sum(self.items) / len(self.items)",
+    "self.items.index(1)",
+]
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("is_in_helper", [True, False])
+@pytest.mark.parametrize("pick", PICKS)
+def test_a_pick_fails_on_a_container_that_another_task_has_emptied(project, pick, is_in_helper, is_racy):
+    more = f"def pick(self): return {pick}"
+    use = "self.pick()" if is_in_helper else pick
+    handle = f"if self.members: self.members.pop(); GAP; await work({use})\nelse: self.items.pop()"
+    assert kinds(project, is_racy, handle, more) == [FAILED] * is_racy
+    assert ("has an item just before" in project.awaitsan("report", "out.jsonl").stdout) is is_racy
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs"),
+    [
+        ("min(self.items) / 0", "self.items.append(2); self.items.pop()"),
+        ("min(self.others)", "self.items.clear()"),
+        ("self.items.clear(); min(self.items)", "self.items.append(2); self.items.pop()"),
+        ("min(self.items, default=0)", "self.items.clear()"),
+        ("with contextlib.suppress(ValueError): min(self.items)", "self.items.clear()"),
+        ("int(str(self.items))", "self.items.clear()"),
+        ("1 / self.count", "self.count = 0"),
+    ],
+)
+def test_a_pick_that_fails_for_another_reason_or_not_at_all_is_no_race(project, mine, theirs):
+    assert kinds(project, True, f"if self.members:\n    self.members.pop(); GAP\n    {mine}\nelse: {theirs}") == []

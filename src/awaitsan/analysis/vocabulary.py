@@ -28,7 +28,8 @@ CONSUMERS = {
 # These read their whole argument too. Any that is no consumer may do more with it.
 READING_FUNCTIONS = {
     **CONSUMERS,
-    **dict.fromkeys(("map", "filter", "chain", "islice", "batched", "groupby", "reduce", "sample"), KEYS),
+    **dict.fromkeys(("map", "filter", "chain", "islice", "batched", "groupby", "reduce"), KEYS),
+    **dict.fromkeys(("choice", "choices", "sample"), KEYS),
     **dict.fromkeys(("mean", "fmean", "median", "fsum", "nsmallest", "nlargest"), KEYS),
     **dict.fromkeys(("bisect", "bisect_left", "bisect_right"), KEYS),
     **dict.fromkeys(("defaultdict", "OrderedDict", "Counter", "bytearray"), 0),

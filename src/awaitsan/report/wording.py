@@ -67,6 +67,7 @@ CURES = {
     "no-lock": "A callback cannot wait for a lock. Read or check it again after the await, and act on what is there.",
     "changed-before": "Check it where it is used, or let the writer wait for the calls that are under way.",
     "member": "Test that it is still there just before you remove it, or catch the ValueError.",
+    "emptied": "Test that it has an item just before you use it, with no await in between.",
     "assertion": "Allow for the change with a test in place of the assertion, or hold one lock at both places.",
     "once": _ONE_TASK,
     "late-lock": "The lock is taken too late. Read it, or check it again, once you hold the lock.",
@@ -128,6 +129,7 @@ _HARMS = {
     "half-done": "{task} trusts what {other} wrote, while {other} is still in the middle of setting up.",
     "half-undone": "{other} has removed it, and has yet to change the rest of what {task} relies on.",
     "changed-before": "{other} changes it before {task} gets here, and {task} does not allow for that.",
+    "emptied": "{other} takes out its last item while {task} relies on one.",
     "in-use": "{task} deletes an object that it had found unused, and that {other} has begun to use.",
     "cut": "{other} has moved the items, so {task} cuts off the wrong ones.",
 }

@@ -10,6 +10,7 @@ class Failure(Enum):
     """The errors that mean a broken assumption."""
 
     MISSING = auto()  # a key, an index or an attribute
+    EMPTY = auto()  # a container has nothing to pick, or to divide by
     NONE = auto()
     SETTLED = auto()  # a future
     ASSERTION = auto()
@@ -21,11 +22,15 @@ class FailedUse(NamedTuple):
     is_on_purpose: bool = False  # it comes from a `raise` statement
     is_handled: bool = False  # a handler names the error
     rests_on_it: bool = True  # the failing statement works on what was read
-    seen: Token = UNKNOWN  # by that read
+    seen: Token = UNKNOWN  # by that read; of a whole container, its size
     op: Op = Op.SET  # of the other actor's write
     is_during_call: bool = True
     is_by_awaited_child: bool = False
     is_half_done: bool = False  # the writer is still suspended in that call, and will yet write what is missing
+
+    @property
+    def is_emptied(self) -> bool:
+        return self.seen == 0 and self.op in REMOVALS
 
 
 def excuse(case: FailedUse) -> Excuse | None:
@@ -44,8 +49,10 @@ def excuse(case: FailedUse) -> Excuse | None:
 
 def _explains(case: FailedUse) -> bool:
     is_gone = (case.seen is ABSENT or case.seen is UNKNOWN) and case.op in REMOVALS
+    if case.failure is Failure.EMPTY:
+        return case.is_emptied
     if case.failure is Failure.MISSING:
-        return is_gone or case.op is Op.REPLACE
+        return is_gone or case.is_emptied or case.op is Op.REPLACE
     if case.failure is Failure.NONE:
         return is_gone or case.seen is None
     return True

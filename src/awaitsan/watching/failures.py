@@ -20,6 +20,8 @@ from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, function_in
 from awaitsan.watching.tracebacks import Place, describe_error, parts_of_error
 
+_OF_NO_ITEM = Failure.MISSING, Failure.EMPTY
+
 
 class Failures:
     def __init__(
@@ -80,7 +82,7 @@ class Failures:
         if write is None:  # a future that unwatched code has cancelled, at a time that is not known
             return facts._replace(rests_on_it=rests_on_it and is_current and facts.failure is Failure.SETTLED)
         is_trusted = rests_on_it or any(source.is_branched for source in reached)
-        is_not_filled_yet = rests_on_it and facts.failure is Failure.MISSING and _is_to_be_filled(write)
+        is_not_filled_yet = rests_on_it and facts.failure in _OF_NO_ITEM and _is_to_be_filled(write)
         is_half_done = is_current and (
             is_not_filled_yet or (is_trusted and self._is_half_done(read, write, places[-1]))
         )
@@ -179,9 +181,11 @@ def _cure(case: FailedUse, read: Access, is_before: bool, error: str) -> str:
         return "changed-before"
     if _has_waited_once(read.site):
         return "wait-again"
-    if case.failure is Failure.ASSERTION and not is_registered:
+    if is_registered:
+        return "callback"
+    if case.failure is Failure.ASSERTION:
         return "assertion"
-    return "callback" if is_registered else "member" if error == "ValueError" else ""
+    return "emptied" if case.is_emptied else "member" if error == "ValueError" else ""
 
 
 def _has_waited_once(use: Site) -> bool:

@@ -14,6 +14,7 @@ from awaitsan.watching.sites import Function, function_in
 
 _RAISE = opmap["RAISE_VARARGS"]
 _CATCH_ALL = (Exception, BaseException, object)
+_OF_NO_ITEMS = "min() ", "max() "
 _MOST_FRAMES = 100
 
 
@@ -42,13 +43,16 @@ def _failure_of(error: BaseException) -> Failure | None:
     kind = type(error)
     if kind is KeyError or kind is IndexError:
         return Failure.MISSING
+    if kind is StopIteration or kind is ZeroDivisionError:
+        return Failure.EMPTY
     if kind is asyncio.InvalidStateError or kind is AssertionError:
         return Failure.ASSERTION if kind is AssertionError else Failure.SETTLED
     if kind is not AttributeError and kind is not TypeError and kind is not RuntimeError and kind is not ValueError:
         return None
     message = error.args[0] if error.args and type(error.args[0]) is str else ""
     if kind is ValueError:
-        return Failure.MISSING if message.endswith(("not in list", "not in deque")) else None
+        is_of_no_member = message.endswith(("not in list", "not in deque"))
+        return Failure.MISSING if is_of_no_member else Failure.EMPTY if message.startswith(_OF_NO_ITEMS) else None
     if kind is RuntimeError:
         return Failure.RESIZED if message.endswith("during iteration") else None
     return Failure.NONE if "NoneType" in message else Failure.MISSING if kind is AttributeError else None
