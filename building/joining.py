@@ -31,7 +31,7 @@ def generate(root: Path, modules: list[str], folder: Path) -> Path:
     namespace = Namespace(root, modules)
     lines = ["cimport cython", *(f"cdef object {name}" for name in sorted(namespace.variables)), _PRELUDE]
     _write(folder / "native.pxi", path_of(root, NATIVE).with_suffix(".pxi").read_text("utf-8"))
-    lines += ['include "native.pxi"', f"_publish({NATIVE!r}, {{'IS_COMPILED': True}})"]
+    lines += ['include "native.pxi"', f"_publish({NATIVE!r}, dict(IS_COMPILED=True, hasten_sigterm=hasten_sigterm))"]
     for module, tree in namespace.trees.items():
         part = module.partition(".")[2] + ".pxi"
         _write(folder / part, Translation(namespace, module).text())

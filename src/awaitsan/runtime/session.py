@@ -20,7 +20,7 @@ from awaitsan.report.log import EventLog, bound_values
 from awaitsan.runtime.bursts import HIGHEST_RATE_TO_SWAP, Sampler
 from awaitsan.runtime.process import Process
 from awaitsan.settings import Settings
-from awaitsan.watching.native import IS_COMPILED
+from awaitsan.watching.native import IS_COMPILED, hasten_sigterm
 
 _SLOWER = "its compiled part is missing, so it finds the same and is several times slower"
 
@@ -115,7 +115,7 @@ class Session:
 
     def end_with(self, last_words: Callable[[], object]) -> None:
         """Also when SIGTERM kills the process, which runs no exit handler."""
-        spawns, arm = self.process.spawns, Termination(last_words).arm
+        spawns, arm = self.process.spawns, Termination(last_words, hasten_sigterm).arm
         spawns.soon(arm)
         system.at_fork(after_in_child=lambda: spawns.on_next_task.extend([arm, self._summarise_before_exit]))
 

@@ -137,6 +137,37 @@ static inline void awaitsan_make_no_sequence(PyObject *kind) {
     }
 }
 
+#ifdef MS_WINDOWS
+#define awaitsan_hasten_sigterm(seconds) ((void)(seconds))
+#else
+#include <signal.h>
+
+static volatile sig_atomic_t awaitsan_seconds_to_live;
+
+static void awaitsan_on_alarm(int number) {
+    if (--awaitsan_seconds_to_live > 0) {
+        alarm(1);
+        return;
+    }
+    PyOS_setsig(SIGTERM, SIG_DFL);
+    kill(getpid(), SIGTERM);
+}
+
+/* It may take the program's alarm, since a plain run would be dead by now. */
+static void awaitsan_on_sigterm(int number) {
+    int error = errno;
+    PyOS_setsig(SIGALRM, awaitsan_on_alarm);
+    alarm(1);
+    PyErr_SetInterruptEx(number);
+    errno = error;
+}
+
+static inline void awaitsan_hasten_sigterm(int seconds) {
+    awaitsan_seconds_to_live = seconds;
+    PyOS_setsig(SIGTERM, awaitsan_on_sigterm);
+}
+#endif
+
 #define awaitsan_bases_of(kind) (((PyTypeObject *)(kind))->tp_mro ? Py_NewRef(((PyTypeObject *)(kind))->tp_mro) : PyTuple_New(0))
 #define awaitsan_is_subclass(kind, base) PyType_IsSubtype((PyTypeObject *)(kind), (PyTypeObject *)(base))
 #define awaitsan_is_descriptor(value) (Py_TYPE(value)->tp_descr_get != NULL)

@@ -38,6 +38,11 @@ cdef extern from "native.h":
     list referents "awaitsan_referents"(object owner)
     object program_frame "awaitsan_program_frame"()
     void make_no_sequence "awaitsan_make_no_sequence"(object kind)
+    void awaitsan_hasten_sigterm(int seconds)
+
+
+def hasten_sigterm(int seconds):
+    awaitsan_hasten_sigterm(seconds)
 
 
 cdef struct Entry:

@@ -156,6 +156,13 @@ def is_identity_of(token: object, value: object) -> bool:
 weak_reference: Callable[[object, object], "weakref.ref[object]"] = weakref.ref  # type: ignore[assignment]
 
 
+def hasten_sigterm(seconds: int) -> None:
+    """For the handler that was just set, which never runs if the signal misses the main thread's wait.
+
+    After SIGTERM, an alarm wakes that thread each second, and in the end kills the process. Only C can set one then.
+    """
+
+
 class Table(dict[int, Entry]):
     """A dict whose keys are addresses or other machine integers."""
 
