@@ -122,7 +122,9 @@ class CallFlow(PositionFlow):
                 self.given_to[bit] = self.derived(given) | contents
         self.calls_on[owner] = self.calls_on.get(owner, 0) | bit
         called = receiver if is_method else self.derived(sources) or None  # a closure holds what it captured
-        self.point(node, bit, called, *_as_received(node, arguments, keywords), _is_through_class(callee))
+        held = called if called and type(callee) is Name and callee.id in self.scope.parameters else 0
+        is_unbound = _is_through_class(callee) or self._is_of_a_decorated_method(node)
+        self.point(node, bit, called, *_as_received(node, arguments, keywords, held), is_unbound)
         sources |= given | (receiver or 0) | bit
         self.note_locator(node, name, sources)
         if name == "__setattr__" and self._is_plain_setattr(node):
@@ -132,6 +134,11 @@ class CallFlow(PositionFlow):
         if name in vocabulary.REFLECTORS and not self.is_builtin(callee):
             return sources
         return sources | self._builtin_function(node, name, arguments)
+
+    def _is_of_a_decorated_method(self, call: Call) -> bool:
+        """As in a wrapper's `function(self, *arguments)`."""
+        is_wrapped = type(call.func) is Name and call.func.id in self.scope.free
+        return is_wrapped and bool(call.args) and syntax.spelling(call.args[0]) == self.scope.parameters[0] == "self"
 
     def _note_callbacks(self, call: Call) -> None:
         """A container's own method has no code in which a probe could stand, nor has a future's."""
@@ -307,13 +314,20 @@ def _waits_until(work: ast.expr, is_result_dropped: bool) -> bool:
     return False
 
 
-def _as_received(call: Call, arguments: tuple[int, ...], keywords: Keywords) -> tuple[tuple[int, ...], Keywords]:
-    """From a starred argument on, each could reach any parameter, as what follows `**` can."""
-    for index, item in enumerate(call.args):
-        if type(item) is ast.Starred:
-            unnamed = union([*arguments[index:], *[sources for name, sources in keywords if name == "**"]])
-            return arguments[:index], (*keywords, ("**", unnamed))
-    return arguments, keywords
+def _as_received(
+    call: Call, arguments: tuple[int, ...], keywords: Keywords, held: int
+) -> tuple[tuple[int, ...], Keywords]:
+    """From a starred argument on, each could reach any parameter, as what follows `**` can.
+
+    So can what the callee has `held`, since it may be a lambda or a `partial` that supplies the rest.
+    """
+    count = 0
+    while count < len(arguments) and type(call.args[count]) is not ast.Starred:
+        count += 1
+    if count == len(arguments) and not held:
+        return arguments, keywords
+    unnamed = union([held, *arguments[count:], *[sources for name, sources in keywords if name == "**"]])
+    return arguments[:count], (*keywords, ("**", unnamed))
 
 
 def _function_behind(method_call: Call) -> str:

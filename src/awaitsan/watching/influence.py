@@ -37,6 +37,7 @@ class Influence(NamedTuple):
 Influences = dict[int, Influence]  # by the address of the frame
 # Stands between a task and the call that started it, which was given a coroutine and not that one's arguments.
 SPAWN = Link(NO_CODE, 0, 0, None)
+_OWN_OBJECT = 3  # the bits of a function's first parameter
 
 
 def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> Influences:
@@ -127,12 +128,13 @@ def _passed_as(sources: Sources, callee: FunctionPlan, point: Point, is_direct: 
     parameters = callee.parameters
     if not sources & (1 << 2 * len(parameters)) - 1:
         return 0
-    positional = list(point.arguments)
+    positional, keywords = list(point.arguments), dict(point.keywords)
+    starred = next(index for index, name in enumerate(parameters) if name.startswith("*"))
     has_receiver = callee.is_method and (not point.through_class or parameters[0] in ("cls", "mcs"))
+    if is_direct and parameters[starred] == "*" and len(positional) == starred and positional[:1] == [_OWN_OBJECT]:
+        has_receiver = False  # there is no room for one, as in `handlers[kind](self, message)`
     if has_receiver:
         positional.insert(0, point.receiver or 0)
-    keywords = dict(point.keywords)
-    starred = next(index for index, name in enumerate(parameters) if name.startswith("*"))
     passed = 0
     for index, name in enumerate(parameters):
         if not sources >> 2 * index & 3 or name.startswith("^"):
