@@ -85,3 +85,35 @@ def test_a_key_keeps_no_long_text_alive_and_a_member_may_be_very_deep(project):
         asyncio.run(main(set(), []))
     """
     assert project.watch(source) == "0\n"
+
+
+SUBCLASSES = """
+    import enum
+
+    Kind, Level = enum.StrEnum("Kind", "user admin"), enum.IntEnum("Level", "low high")
+    Named = enum.Enum("Named", {"user": "user"})
+
+    class Text(str):
+        __str__ = __repr__ = None
+
+    class Unique(str):
+        __eq__, __hash__ = lambda self, other: self is other, str.__hash__
+"""
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "is_one"),
+    [
+        ("self.Kind.user", "'user'", True),
+        ("self.Level.low", "1", True),
+        ("(self.Text('a' * 999), 0)", "(self.Text('a' * 999), 0)", True),
+        ("self.Kind.user", "'admin'", False),
+        ("self.Level.low", "self.Level.high", False),
+        ("self.Named.user", "'user'", False),
+        ("self.Unique('a')", "self.Unique('a')", False),
+    ],
+)
+def test_a_key_of_a_subclass_is_the_string_or_number_that_it_equals(project, mine, theirs, is_one):
+    handle = f"key = {mine} if self.items and self.items.pop() else {theirs}\n"
+    handle += "if key not in self.table: GAP; self.table[key] = object()"
+    assert kinds(project, True, handle, SUBCLASSES) == [CHECKED] * is_one

@@ -15,6 +15,7 @@ from awaitsan.watching.native import (
     class_with,
     has_weak_list,
     is_descriptor,
+    is_subclass,
     own_value,
     slot_value,
 )
@@ -27,6 +28,7 @@ _ARGUMENTS = vars(functools).get("_HashedSeq")  # of a call, as a cache's `_make
 _PARTS_OF_A_PATH = "_raw_paths" if sys.version_info >= (3, 12) else "_parts"
 _BY_ADDRESS, _AS_TEXT, _AS_NUMBER, _AS_MEMBER = [vars(kind)["__hash__"] for kind in (object, str, int, Enum)]
 _SAME, _SAME_TEXT, _SAME_NUMBER = [vars(kind)["__eq__"] for kind in (object, str, int)]
+_plain_text, _plain_number = vars(str)["__str__"], vars(int)["__int__"]
 _SAME_PARTS, _BY_PARTS, _parts_of, _length_of = [
     vars(tuple)[name] for name in ("__eq__", "__hash__", "__iter__", "__len__")
 ]
@@ -69,6 +71,10 @@ def _key_within(key: Any, depth: int, is_hashed: bool) -> object:
         is_long = (type(key) is str or type(key) is bytes) and len(key) > LONGEST_KEPT
         return (len(key), hash(key)) if is_long else key
     hashing = class_value(type(key), "__hash__", None)
+    if hashing is _AS_TEXT and class_value(type(key), "__eq__", None) is _SAME_TEXT and is_subclass(type(key), str):
+        return _key_within(_plain_text(key), depth, is_hashed)  # as the member of a `StrEnum`
+    if hashing is _AS_NUMBER and class_value(type(key), "__eq__", None) is _SAME_NUMBER and is_subclass(type(key), int):
+        return _plain_number(key)
     if depth and hashing is not _BY_ADDRESS and hashing is not _AS_TEXT and hashing is not _AS_MEMBER:
         if _is_tuple(key) and (is_hashed or _length_of(key) <= _MOST_MEMBERS):
             return tuple([_key_within(part, depth - 1, is_hashed) for part in _parts_of(key)]), None
