@@ -108,6 +108,7 @@ async def connect(self):
             "if self.is_first(): await asyncio.gather(self.take(ready), self.take(ready), self.give(ready))",
             "in a `while` loop",
         ),
+        ("self.link = self.link or await asyncio.sleep(0, object())", "one task or future that every caller awaits"),
     ],
 )
 def test_the_advice_fits_the_shape(project, handle, advice):

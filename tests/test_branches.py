@@ -393,3 +393,16 @@ def test_a_test_for_one_of_several_values_compares_with_each(project, other, fou
 def test_a_log_that_is_awaited_is_work(project):
     more = "log = property(lambda self: self)\nasync def info(self): GAP"
     assert kinds(project, True, "if not self.count: await self.log.info(); self.count = 1", more) == [CHECKED]
+
+
+@pytest.mark.parametrize(
+    ("use", "found"),
+    [
+        ("try: self.link.upper()\n    except AttributeError: pass", []),
+        ("with contextlib.suppress(AttributeError): self.link.upper()", []),
+        ("try: self.link.upper()\n    except KeyError: pass", [CHECKED]),
+    ],
+)
+def test_a_handler_may_allow_for_a_none(project, use, found):
+    handle = f"if not self.items: self.link = None\nelif self.link:\n    self.items.pop(); GAP\n    {use}"
+    assert kinds(project, True, handle, "link = 'open'") == found

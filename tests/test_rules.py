@@ -70,6 +70,10 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         *(({"then_op": op}, None) for op in (Op.INSERT, Op.CLEAR, Op.REPLACE)),
         ({"then_is_keyed": True}, None),
         ({"first_extent": Extent.WHOLE}, None),
+        ({"first_is_own_value": True}, None),
+        ({"other_is_twin": True}, None),
+        ({"first_is_own_value": True, "other_is_twin": True}, E.LAST_WRITER_WINS),
+        ({"first_is_own_value": True, "other_is_twin": True, "other_is_cumulative": True}, None),
         (PUT_BACK, E.SAME_OBJECT),
         *((PUT_BACK | {fact: ANOTHER}, None) for fact in PUT_BACK),
         (dict.fromkeys(PUT_BACK, 0), None),
@@ -281,7 +285,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_now": UNKNOWN, "other_op": Op.SET}, E.STILL_HOLDS),
         ({"then_now": None}, E.STILL_HOLDS),
         ({"then_now": ANOTHER, "then_is_dereferenced": True}, E.STILL_HOLDS),
-        ({"then_now": None, "then_is_dereferenced": True, "then_is_handled": True}, None),
+        ({"then_now": None, "then_is_dereferenced": True}, None),
     )
     + table(
         PRESENT,

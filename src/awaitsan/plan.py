@@ -63,6 +63,7 @@ AT_A_FRESH_INDEX = 1 << 38  # a write at a position that was looked up since the
 DISCARDS = 1 << 39  # a `pop` that is all of its statement
 AS_A_FLAG = 1 << 40  # read only in order to test its truth
 RANKED = 1 << 41  # its value goes into a `<` or a `>`, which None would fail
+KEPT = 1 << 42  # no read, but a store whose value stays in a local too
 
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 

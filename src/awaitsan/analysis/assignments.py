@@ -259,7 +259,7 @@ class AssignmentFlow(CallFlow):
 
     def _kept_source(self, store: SiteFacts) -> int:
         site = self.facts.kept[self.statement] = SiteFacts(store.node, self.statement, store.label, store.text)
-        site.bit = self.source(store.node, "kept")
+        site.bit, site.flags = self.source(store.node, "kept"), plan.KEPT | store.flags & plan.BLIND
         self.name_source(plan.state_name(store.text), site.bit)
         return site.bit
 

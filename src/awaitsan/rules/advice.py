@@ -83,6 +83,6 @@ def _cure_for_a_loss(case: Case) -> str:
             return "undo"
         if other.is_twin:
             return "restore"
-    if flow.governed and _is_set_up_twice(case):
+    if (flow.governed or first.is_flag_test) and _is_set_up_twice(case):
         return "once"
     return "used" if flow.handed else "by-thread" if other.is_on_thread else ""

@@ -82,6 +82,7 @@ class First(NamedTuple):
     extent: Extent = Extent.ITEM
     seen: Token = UNKNOWN  # what was read or stored; of a whole container, its size
     is_claimed: bool = False  # the task has written the location since
+    is_own_value: bool = False  # it only kept what it had stored there, and that owes nothing to the old value
     is_own_object: bool = False  # it read back the object that it had stored in that step
     follows_own_update: bool = False  # in that step, as `active += 1` comes before `if active > limit`
     is_tested_at_once: bool = False  # by the function that read it, and not only by a caller
@@ -123,7 +124,7 @@ class Then(NamedTuple):
     is_at_a_fresh_index: bool = False
     is_cumulative: bool = False
     is_tolerant: bool = False  # it works whatever another task did, as `pop` with a default does
-    is_handled: bool = False  # a missing key is allowed for on the spot
+    is_handled: bool = False  # a missing key, or the None that is there, is allowed for on the spot
     is_del: bool = False
     drops_the_item: bool = False  # by `del`, or a `pop` whose result goes nowhere
     is_dereferenced: bool = False

@@ -46,7 +46,7 @@ def excuse(case: Case) -> Excuse | None:
             return None
         return None if flow.waited and _takes_the_same_place(case) else Excuse.NOT_GOVERNED
     if then.op in (Op.USE, Op.REMOVE):
-        if then.is_handled and then.now is not None:
+        if then.is_handled:
             return Excuse.TOLERANT
         return None if _is_undone(case) else Excuse.STILL_HOLDS
     if other.may_be_own_work:

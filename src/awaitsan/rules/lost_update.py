@@ -30,6 +30,8 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.SAME_RESULT
     if flow.is_reread:
         return Excuse.FRESH_READ
+    if first.is_own_value and other.is_twin and not other.is_cumulative:  # each notes its own progress
+        return Excuse.LAST_WRITER_WINS
     if flow.derived and not then.is_del:
         return None
     # To file the items away as sent is no excuse, if it was they that were reported, and not only their number.

@@ -15,7 +15,7 @@ class Reread(NamedTuple):
     gave_position: bool = False  # the first read gave the bounds of a slice, in the call that reads again
     gave_index: bool = False  # or the index of a write there
     was_passed_on: bool = False  # the first access only handed the container to a call
-    ignores_the_value: bool = False  # it only finds that there still is one, or that it is not the one to be stored
+    ignores_the_value: bool = False  # it finds that there is one, that it is sound, or not the one to be stored
 
 
 class Effect(Enum):

@@ -14,6 +14,7 @@ from awaitsan.backends.positions import line_at
 from awaitsan.backends.requests import Request
 from awaitsan.faults import DISGUISE, OWN_FOLDER, tell
 from awaitsan.finding import Evidence, Finding, Frame, Kind, Store, Suspension, Task
+from awaitsan.plan import KEPT
 from awaitsan.report.text import printable
 from awaitsan.rules.case import Extent, Op, Role, Token
 from awaitsan.watching.comprehensions import is_comprehension
@@ -115,7 +116,8 @@ class FindingBuilder:
         is_of_a_later_write = stamp.role is Role.STORE and stamp.is_claimed
         value = "" if is_whole or is_of_a_later_write or stamp.site.is_membership_test else _shown(stamp.seen)
         task = self._task(stamp.actor, stamp.request, stamp.callers, then.context)
-        return self._at_site(stamp.site, _ROLES[stamp.role], stamp.callers, task, value)
+        op = "write" if stamp.site.plan.flags & KEPT else _ROLES[stamp.role]
+        return self._at_site(stamp.site, op, stamp.callers, task, value)
 
     def _access(self, access: Access) -> public.Access:
         op = _OPS.get(access.op, "write" if access.op is Op.REPLACE else access.op.value)

@@ -72,6 +72,7 @@ def _first(stamp: Stamp) -> First:
         stamp.location.extent,
         stamp.seen,
         is_claimed=stamp.is_claimed,
+        is_own_value=site.is_blind and bool(site.plan.flags & plan.KEPT),
         is_own_object=stamp.is_own_object,
         follows_own_update=stamp.follows_own_update,
         is_tested_at_once=site.source.is_branched,
@@ -130,7 +131,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_at_a_fresh_index=bool(flags & plan.AT_A_FRESH_INDEX),
         is_cumulative=then.is_cumulative,
         is_tolerant=then.is_tolerant,
-        is_handled=bool(flags & plan.CAUGHT) or (site.name == "get" and stamp.location.is_item),
+        is_handled=_is_handled(stamp, then),
         is_del=then.op is Op.REMOVE and bool(flags & plan.DELETES) and not replaces,
         drops_the_item=bool(flags & (plan.DELETES | plan.DISCARDS)),
         is_dereferenced=site.is_dereferenced,
@@ -149,6 +150,14 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_in_later_call=stamp.role is Role.STORE and _is_in_later_call(stamp, then),
         tests_own_flag=is_same_call and not (is_repeated or stamp.is_claimed or flags & plan.COMPARED),
     )
+
+
+def _is_handled(stamp: Stamp, then: Access) -> bool:
+    site = then.site
+    if then.before is None:
+        handlers = site.function.plan.handlers
+        return any(first <= site.plan.line <= last and "AttributeError" in named for first, last, named in handlers)
+    return bool(site.plan.flags & plan.CAUGHT) or (site.name == "get" and stamp.location.is_item)
 
 
 def _is_called_on_failure(stamp: Stamp, then: Access) -> bool:

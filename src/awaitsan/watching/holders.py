@@ -291,7 +291,7 @@ class Holders:
     def unload(self, read: Access, carrier: Location) -> None:
         stamp: Stamp
         if carrier.token is not read.before and differ(carrier.token, read.before):
-            self.drop_carried(carrier)
+            self.drop_carried(carrier, None)
         reached: dict[Source, int] | None = None
         before: dict[Source, int] | None = None
         after: dict[Source, int] | None = None
@@ -313,12 +313,14 @@ class Holders:
         for stamp in returned:
             note_arrival(self.calls, stamp.location)
 
-    def drop_carried(self, carrier: Location) -> None:
+    def drop_carried(self, carrier: Location, builder: Actor | None) -> None:
+        """But for the reads of an actor whose new value there is computed from the old one."""
         stamp: Stamp
         for stamp in carrier.cargo():
-            stamp.leave_carrier()
-            if not stamp.frame:
-                stamp.release()
+            if stamp.actor is not builder:
+                stamp.leave_carrier()
+                if not stamp.frame:
+                    stamp.release()
 
 
 def _keeps(source: Source, actor: Actor) -> bool:

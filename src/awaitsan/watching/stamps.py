@@ -5,7 +5,7 @@ from types import FrameType
 from typing import final
 
 from awaitsan.backends import tasks
-from awaitsan.plan import SPARES_A_STORE
+from awaitsan.plan import COMPARED, SPARES_A_STORE
 from awaitsan.rules import recheck
 from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Extent, Op, Role, Token
 from awaitsan.watching.actors import Roster
@@ -347,7 +347,8 @@ def _is_only_a_check(stamp: Stamp) -> bool:
 
 
 def _ignores_the_value(read: Access, stamp: Stamp) -> bool:
-    if read.site.plan.flags & SPARES_A_STORE:
+    flags = read.site.plan.flags
+    if flags & SPARES_A_STORE or (read.site.is_asserted and (read.site.is_ranked or not flags & COMPARED)):
         return True
     if not read.site.asks_for_presence or stamp.site.asks_for_presence or stamp.location.extent is not _ITEM:
         return False

@@ -263,7 +263,8 @@ def _touch(watch: Watch, access: Access, location: Location) -> bool:
     if location.stale:
         _log(watch, access, location)
     if location.carried is not None:
-        watch.holders.drop_carried(location)
+        is_built_on = location.extent is _ITEM and (access.op is _UPDATE or access.site.is_fresh)
+        watch.holders.drop_carried(location, access.actor if is_built_on else None)
     location.token, location.last = UNKNOWN, access
     return had_read
 
