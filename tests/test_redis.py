@@ -9,6 +9,8 @@ COUNT = "v = int(await db.get(key) or 0); await both(); "
 AT_ONCE = "await db.ping(); await together.wait(); "  # so one write is sent before the other read is answered
 SESSION = "await db.hsetnx(key, 'user', 1); await together.wait(); data = await db.hgetall(key); await both(); "
 SCORE = "v = await db.zscore(key, 'a') or 0; await both(); "
+RENEW = "await db.zadd(key, {'a': 9}, nx=True); await together.wait(); " + SCORE
+RENEW += "await (db.zadd(key, {'a': v + 1}, xx=True) if asyncio.current_task() is arrived[1] else "
 BOOK = "at = {slot}; if not await db.zcount(key, at, f'({{at + 10}}'):;     await both();     "
 BOOK += "await db.zadd(key, {{n: at}})"
 ROOM = "if await db.scard(key) >= 1:;     return; await both(); "
@@ -93,6 +95,8 @@ IN_REDIS = {
         "await both();     await db.zadd(key, {'a': n}, xx=True)",
         None,
     ),
+    "a score whose member is raised": (RENEW + "db.zincrby(key, 5, 'a'))", LOST),
+    "a score whose member is gone": (RENEW + "db.zrem(key, 'a'))", None),
     "a member that is only counted": (
         "if not await db.sismember(key, 1):;     await both();     return await db.sadd(key, 1)",
         CHECK,

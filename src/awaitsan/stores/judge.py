@@ -68,6 +68,7 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
     finds_no_room = not column and bool(selection.rows) and not selection.is_only_a_test
     is_told = mine.is_counted_after or (mine.tells_who_was_first and column in mine.values)
     idleness = idleness_of(read, write, column) if bearing.governed and mine.change is Change.SET else Idleness()
+    finds_it_gone = mine.needs_it_there and conflict.other is Change.DELETE
     takes_a_number = mine.change is Change.INSERT and bool(column) and column == selection.peak
     return StoreCase(
         mine.change_of(column) if column or mine.table.store is not Store.SQL else Change.INSERT,
@@ -76,7 +77,7 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
         governed=bearing.governed and not (finds_no_room and not mine.refused_with and len(selection.where) == 0),
         handed=_is_handed(read),
         resets_a_count=value == (b"0" if type(value) is bytes else 0) and selection.columns == (column,),
-        is_conditional=mine.is_conditional or (is_told and write.place.is_result_tested()),
+        is_conditional=mine.is_conditional or finds_it_gone or (is_told and write.place.is_result_tested()),
         is_checked_again=column in mine.bounded,
         is_locked=selection.locked_by is not None and selection.locked_by.are_held and mine.change is Change.SET,
         is_unchanged=agree(conflict.seen, conflict.theirs),
