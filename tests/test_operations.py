@@ -324,6 +324,14 @@ def test_coverage_lists_each_window_behind_a_helper_once_and_sees_it_tried(proje
     assert found == [(state, "contended") for state in states]
 
 
+@pytest.mark.parametrize("options", [(), ("--predict",), ("--strict",)])
+def test_a_window_that_spans_modules_is_counted_in_each_mode(project, options):
+    project.write("line.py", "link = 1\ndef is_open(): return link\ndef drop():\n    global link\n    link = None\n")
+    close = "async def close():\n    if line.is_open():\n        await asyncio.sleep(0)\n        line.drop()\n"
+    project.watch(f"import asyncio, line\n{close}asyncio.run(close())", *options)
+    assert project.records("summary")[-1]["windows"] == {"listed": 1, "ran": 1, "crossed": 1, "overlapped": 0}
+
+
 def test_explain_lists_windows_and_runs_nothing(project):
     project.write("bank.py", (project.root / "bank.py").read_text() + "raise SystemExit(9)\n")
     project.write("broken.py", "def (")

@@ -43,6 +43,12 @@ def was_waited_for(actor: Actor, since: int) -> bool:
     return mine.is_block_running()
 
 
+def note_act(stamp: Stamp) -> None:
+    """The task writes what it read in an earlier step. That is a window, whether or not the source shows one."""
+    if stamp.source.window is None and stamp.source.is_wanted and stamp.actor.is_task:
+        stamp.window = list_window(stamp, stamp.site.plan.text)
+
+
 def list_window(stamp: Stamp, text: str) -> Window:
     """A window that the source of no one module shows: it spans several, or is in a store."""
     source = stamp.source

@@ -17,7 +17,7 @@ from awaitsan.rules.case import (
     differ,
     freed,
 )
-from awaitsan.watching.contention import contend, list_window
+from awaitsan.watching.contention import contend, note_act
 from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
 from awaitsan.watching.keys import is_plain_key
 from awaitsan.watching.native import has_one_holder
@@ -337,6 +337,9 @@ def _judge_write(watch: Watch, access: Access, own: Location, touched: list[Loca
     had_read = False
     for stamp in stamps or ():
         had_read = had_read or _has_looked(stamp, access)
+        if stamp.role is _READ and not stamp.is_claimed and stamp.step != access.step:
+            note_act(stamp)
+            watch.holders.note_progress(stamp)
         if stamp.role is _STORE and access.op is not _UPDATE:
             stamp.close()
         elif own.extent is _ITEM and stamp.location.extent is _WHOLE:
@@ -413,8 +416,8 @@ def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
                 stamp.is_reserved = True
                 if stamp.call is not None:
                     stamp.call.has_reserved = True
-        elif stamp.source.window is None and stamp.source.is_wanted and stamp.actor.is_task:
-            stamp.window = list_window(stamp, stamp.site.plan.text)
+        else:
+            note_act(stamp)
         if stamp.era != stamp.actor.era:
             for observer in watch.observers:
                 observer.crossed(stamp.site, access)
