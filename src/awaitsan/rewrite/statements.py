@@ -1,6 +1,7 @@
 """Puts probes into the statements of one function."""
 
 import ast
+import sys
 from ast import Attribute, Load, Name, Subscript
 from collections.abc import Sequence
 from itertools import filterfalse
@@ -288,6 +289,8 @@ def _returning(body: list[ast.stmt]) -> list[ast.stmt]:
         last.handlers = [copied(handler) for handler in last.handlers]
         for handler in last.handlers:
             handler.body = _returning(handler.body)
+    elif isinstance(last, ast.With | ast.AsyncWith) and sys.version_info >= (3, 12):  # 3.11 has these right as they are
+        last.body = _returning(last.body)
     elif type(last) is ast.Match:
         last.cases = [ast.match_case(case.pattern, case.guard, _returning(case.body)) for case in last.cases]
     return [*body[:-1], last, at(None, ast.Return())]
