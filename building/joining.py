@@ -5,6 +5,7 @@ from pathlib import Path
 from namespace import NATIVE, Namespace, names_bound_by, path_of
 from translation import Translation
 
+_FOR_PLAIN_MODULES = "dict(IS_COMPILED=True, hasten_sigterm=hasten_sigterm, is_sigterm_taken=is_sigterm_taken)"
 _PRELUDE = '''
 cdef _publish(str name, dict members):
     """As soon as it is whole, since a plain module that a later one imports may need it."""
@@ -31,7 +32,7 @@ def generate(root: Path, modules: list[str], folder: Path) -> Path:
     namespace = Namespace(root, modules)
     lines = ["cimport cython", *(f"cdef object {name}" for name in sorted(namespace.variables)), _PRELUDE]
     _write(folder / "native.pxi", path_of(root, NATIVE).with_suffix(".pxi").read_text("utf-8"))
-    lines += ['include "native.pxi"', f"_publish({NATIVE!r}, dict(IS_COMPILED=True, hasten_sigterm=hasten_sigterm))"]
+    lines += ['include "native.pxi"', f"_publish({NATIVE!r}, {_FOR_PLAIN_MODULES})"]
     for module, tree in namespace.trees.items():
         part = module.partition(".")[2] + ".pxi"
         _write(folder / part, Translation(namespace, module).text())

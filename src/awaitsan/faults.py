@@ -5,13 +5,15 @@ import sys
 import traceback
 from contextlib import suppress
 from functools import partial
+from io import TextIOWrapper
 from types import FrameType
 from typing import TextIO
 
 OWN_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 DISGUISE = "<awaitsan, for importlib._bootstrap>"  # the file name of a wrapper that warnings must skip
 _MOST_TOLD = 20
-_status_of = partial(os.fstat)  # which a fake file system does not replace
+# A fake file system does not replace these.
+_status_of, _write, _is_inheritable = partial(os.fstat), partial(os.write), partial(os.get_inheritable)
 # The tests set this, so that a fault cannot pass as silence.
 _IS_FATAL = bool(os.environ.get("_AWAITSAN_FAULTS_ARE_FATAL"))
 
@@ -88,8 +90,21 @@ def write_error(text: str, stream: TextIO | None = None) -> None:
     with suppress(OSError, ValueError, AttributeError, RuntimeError, LookupError, TypeError):
         stream = stream or sys.stderr
         encoding = getattr(stream, "encoding", None) or "utf-8"
-        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        encoded = text.encode(encoding, "backslashreplace")
+        if stream is sys.__stderr__ and type(stream) is TextIOWrapper and os.name == "posix":
+            _write_past_the_buffer(stream, encoded)
+        else:
+            stream.write(encoded.decode(encoding))
+            stream.flush()
+
+
+def _write_past_the_buffer(stream: TextIO, encoded: bytes) -> None:
+    """What a failed write leaves there would change the exit status to 120."""
+    descriptor = stream.fileno()
+    if _is_inheritable(descriptor):  # or it was closed, and a file of the program's has got its number
         stream.flush()
+        while encoded:
+            encoded = encoded[_write(descriptor, encoded) :]
 
 
 def hide_own_frame(error: BaseException) -> None:

@@ -5,9 +5,12 @@ import importlib
 import os
 import runpy
 import sys
+import threading
+from contextlib import suppress
 from importlib.machinery import BuiltinImporter, PathFinder, SourceFileLoader
 from types import ModuleType, TracebackType
 
+from awaitsan.faults import write_error
 from awaitsan.loading.instrumenter import Instrumenter
 
 _replaced: list[ModuleType] = []  # a module that loses its last reference has its globals emptied
@@ -59,6 +62,10 @@ def run_script(script: str, instrumenter: Instrumenter | None) -> BaseException 
         exec(code, main.__dict__)
     except BaseException as error:
         return _without_launcher(error)
+    finally:
+        for name in ("stderr", "stdout"):  # the interpreter does so after a script, and not after a module
+            with suppress(Exception):
+                getattr(sys, name).flush()
     return None
 
 
@@ -83,11 +90,30 @@ def exit_status(error: BaseException | None) -> int:
     if isinstance(error, SystemExit):
         if error.code is None or isinstance(error.code, int):
             return error.code or 0
-        print(error.code, file=sys.stderr)
+        write_error(f"{error.code!s}\n", sys.stderr or sys.__stderr__)
         return 1
     sys.last_type, sys.last_value, sys.last_traceback = type(error), error, error.__traceback__
-    sys.excepthook(type(error), error, error.__traceback__)
+    try:
+        sys.excepthook(type(error), error, error.__traceback__)
+    except SystemExit as request:
+        return exit_status(request)
+    except BaseException as failure:
+        _show("Error in sys.excepthook:", _without_launcher(failure))
+        _show("\nOriginal exception was:", error)
     return 1
+
+
+def join_threads() -> None:
+    """An interrupt ends only the wait."""
+    try:
+        threading._shutdown()  # type: ignore[attr-defined]
+    except BaseException as error:
+        _show(f"Exception ignored in: {threading!r}", _without_launcher(error))
+
+
+def _show(heading: str, error: BaseException) -> None:
+    write_error(f"{heading}\n")
+    sys.__excepthook__(type(error), error, error.__traceback__)
 
 
 def interrupt() -> None:

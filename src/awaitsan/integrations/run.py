@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 import sysconfig
-import threading
 import zipimport
 from functools import partial
 from importlib.machinery import PathFinder
@@ -51,7 +50,7 @@ class Run:
         ending = self._launch()
         status = launch.exit_status(ending)
         # The interpreter would do these two after the status is fixed, and findings can occur in them.
-        threading._shutdown()  # type: ignore[attr-defined]
+        launch.join_threads()
         atexit._run_exitfuncs()
         if close is not None and close() and status == 0:
             status = FOUND

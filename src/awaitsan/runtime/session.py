@@ -8,7 +8,6 @@ from typing import Any
 
 from awaitsan import system
 from awaitsan.backends.patching import after
-from awaitsan.backends.termination import Termination
 from awaitsan.errors import UsageError
 from awaitsan.faults import error_target, tell, write_error
 from awaitsan.finding import Finding, Record
@@ -19,8 +18,9 @@ from awaitsan.report.jsonl import RecordFile
 from awaitsan.report.log import EventLog, bound_values
 from awaitsan.runtime.bursts import HIGHEST_RATE_TO_SWAP, Sampler
 from awaitsan.runtime.process import Process
+from awaitsan.runtime.termination import Termination
 from awaitsan.settings import Settings
-from awaitsan.watching.native import IS_COMPILED, hasten_sigterm
+from awaitsan.watching.native import IS_COMPILED
 
 _SLOWER = "its compiled part is missing, so it finds the same and is several times slower"
 
@@ -115,7 +115,7 @@ class Session:
 
     def end_with(self, last_words: Callable[[], object]) -> None:
         """Also when SIGTERM kills the process, which runs no exit handler."""
-        spawns, arm = self.process.spawns, Termination(last_words, hasten_sigterm).arm
+        spawns, arm = self.process.spawns, Termination(last_words).arm
         spawns.soon(arm)
         system.at_fork(after_in_child=lambda: spawns.on_next_task.extend([arm, self._summarise_before_exit]))
 

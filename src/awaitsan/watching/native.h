@@ -139,32 +139,49 @@ static inline void awaitsan_make_no_sequence(PyObject *kind) {
 
 #ifdef MS_WINDOWS
 #define awaitsan_hasten_sigterm(seconds) ((void)(seconds))
+#define awaitsan_is_sigterm_taken() 0
 #else
 #include <signal.h>
 
 static volatile sig_atomic_t awaitsan_seconds_to_live;
+static pid_t awaitsan_hastened;
+
+static void awaitsan_die(void) {
+    PyOS_setsig(SIGTERM, SIG_DFL);
+    kill(getpid(), SIGTERM);
+}
 
 static void awaitsan_on_alarm(int number) {
     if (--awaitsan_seconds_to_live > 0) {
         alarm(1);
-        return;
     }
-    PyOS_setsig(SIGTERM, SIG_DFL);
-    kill(getpid(), SIGTERM);
+    else {
+        awaitsan_die();
+    }
 }
 
 /* It may take the program's alarm, since a plain run would be dead by now. */
 static void awaitsan_on_sigterm(int number) {
     int error = errno;
-    PyOS_setsig(SIGALRM, awaitsan_on_alarm);
-    alarm(1);
+    if (getpid() != awaitsan_hastened) {
+        awaitsan_die();
+    }
+    else if (PyOS_setsig(SIGALRM, awaitsan_on_alarm) != awaitsan_on_alarm) {
+        alarm(1);
+    }
     PyErr_SetInterruptEx(number);
     errno = error;
 }
 
 static inline void awaitsan_hasten_sigterm(int seconds) {
     awaitsan_seconds_to_live = seconds;
+    awaitsan_hastened = getpid();
     PyOS_setsig(SIGTERM, awaitsan_on_sigterm);
+}
+
+static inline int awaitsan_is_sigterm_taken(void) {
+    PyOS_sighandler_t action = PyOS_getsig(SIGTERM);
+    return action != SIG_DFL && action != awaitsan_on_sigterm;
 }
 #endif
 

@@ -39,6 +39,11 @@ cdef extern from "native.h":
     object program_frame "awaitsan_program_frame"()
     void make_no_sequence "awaitsan_make_no_sequence"(object kind)
     void awaitsan_hasten_sigterm(int seconds)
+    bint awaitsan_is_sigterm_taken()
+
+
+def is_sigterm_taken():
+    return awaitsan_is_sigterm_taken()
 
 
 def hasten_sigterm(int seconds):

@@ -160,7 +160,13 @@ def hasten_sigterm(seconds: int) -> None:
     """For the handler that was just set, which never runs if the signal misses the main thread's wait.
 
     After SIGTERM, an alarm wakes that thread each second, and in the end kills the process. Only C can set one then.
+    A fork that still has the handler dies at once.
     """
+
+
+def is_sigterm_taken() -> bool:
+    """By a handler that was set in C, as faulthandler's is. `signal.getsignal` knows nothing of that."""
+    return False
 
 
 class Table(dict[int, Entry]):
