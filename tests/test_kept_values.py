@@ -31,7 +31,9 @@ class Unit:
 
 
 @is_racy_or_not
-@pytest.mark.parametrize("change", ["unit.amount += 1", "unit.amount = unit.amount + 1"])
+@pytest.mark.parametrize(
+    "change", ["unit.amount += 1", "unit.amount = unit.amount + 1", "unit.amount += await asyncio.sleep(0, 1)"]
+)
 def test_a_copy_stays_stale_while_the_task_builds_on_it(project, change, is_racy):
     change = change if is_racy else f"unit.amount = 7; {change}"
     handle = f"unit = self.Unit(); unit.service = self\nasync with unit: GAP; {change}"

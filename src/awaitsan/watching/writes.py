@@ -263,7 +263,7 @@ def _touch(watch: Watch, access: Access, location: Location) -> bool:
     if location.stale:
         _log(watch, access, location)
     if location.carried is not None:
-        is_built_on = location.extent is _ITEM and (access.op is _UPDATE or access.site.is_fresh)
+        is_built_on = location.extent is _ITEM and access.is_cumulative
         watch.holders.drop_carried(location, access.actor if is_built_on else None)
     location.token, location.last = UNKNOWN, access
     return had_read
