@@ -286,6 +286,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_now": None}, E.STILL_HOLDS),
         ({"then_now": ANOTHER, "then_is_dereferenced": True}, E.STILL_HOLDS),
         ({"then_now": None, "then_is_dereferenced": True}, None),
+        ({"then_now": None, "then_is_dereferenced": True, "then_is_handled": True}, E.TOLERANT),
     )
     + table(
         PRESENT,

@@ -65,6 +65,7 @@ AS_A_FLAG = 1 << 40  # read only in order to test its truth
 RANKED = 1 << 41  # its value goes into a `<` or a `>`, which None would fail
 KEPT = 1 << 42  # no read, but a store whose value stays in a local too
 
+FIRST_PARAMETER: Sources = 3
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
 
 
@@ -207,6 +208,10 @@ class FunctionPlan(NamedTuple):
     writes: Mapping[str, int]
     points: tuple[Point, ...]
     sites: tuple[SitePlan, ...]
+
+    def errors_named_at(self, line: int) -> set[str]:
+        """By the handlers around it."""
+        return {name for first, last, named in self.handlers if first <= line <= last for name in named}
 
     def pack(self) -> bytes:
         """Most functions of a library never run, so their plans stay in this form."""

@@ -59,7 +59,7 @@ class Termination:
 
     def _die(self, number: int, frame: object) -> None:
         self._is_armed = False
-        self._set(_TERM, _signal.SIG_DFL)
+        self._set(_TERM, _signal.SIG_DFL)  # unlike `disarm`, even past a handler in C that has called this one
         try:
             self._last_words()
         finally:

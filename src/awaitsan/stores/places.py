@@ -110,9 +110,8 @@ class Place:
         caught = errors | {"*"}
         for link in self.stack:
             line = line_at(link.code, link.offset)
-            for first, last, names in link.function.plan.handlers if link.function is not None else ():
-                if first <= line <= last and caught.intersection(names):
-                    return True
+            if link.function is not None and caught & link.function.plan.errors_named_at(line):
+                return True
             if link.frame == holder.frame:
                 if not at_any_depth:
                     break

@@ -103,7 +103,7 @@ def _is_construction(stamp: Stamp) -> bool:
         if link.function is None:
             continue
         point = link.source and link.source.point
-        if not point or not (point.receiver or 0) & 3:  # the first parameter's bits
+        if not point or not (point.receiver or 0) & plan.FIRST_PARAMETER:
             return False
         if link.function.plan.qualname.rpartition(".")[2] in plan.CONSTRUCTORS:
             return True
@@ -155,8 +155,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
 def _is_handled(stamp: Stamp, then: Access) -> bool:
     site = then.site
     if then.before is None:
-        handlers = site.function.plan.handlers
-        return any(first <= site.plan.line <= last and "AttributeError" in named for first, last, named in handlers)
+        return "AttributeError" in site.function.plan.errors_named_at(site.plan.line)
     return bool(site.plan.flags & plan.CAUGHT) or (site.name == "get" and stamp.location.is_item)
 
 

@@ -37,7 +37,6 @@ class Influence(NamedTuple):
 Influences = dict[int, Influence]  # by the address of the frame
 # Stands between a task and the call that started it, which was given a coroutine and not that one's arguments.
 SPAWN = Link(NO_CODE, 0, 0, None)
-_OWN_OBJECT = 3  # the bits of a function's first parameter
 
 
 def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> Influences:
@@ -131,7 +130,8 @@ def _passed_as(sources: Sources, callee: FunctionPlan, point: Point, is_direct: 
     positional, keywords = list(point.arguments), dict(point.keywords)
     starred = next(index for index, name in enumerate(parameters) if name.startswith("*"))
     has_receiver = callee.is_method and (not point.through_class or parameters[0] in ("cls", "mcs"))
-    if is_direct and parameters[starred] == "*" and len(positional) == starred and positional[:1] == [_OWN_OBJECT]:
+    fills_each_place = is_direct and parameters[starred] == "*" and len(positional) == starred
+    if fills_each_place and positional[:1] == [plan.FIRST_PARAMETER]:
         has_receiver = False  # there is no room for one, as in `handlers[kind](self, message)`
     if has_receiver:
         positional.insert(0, point.receiver or 0)

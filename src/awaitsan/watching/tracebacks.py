@@ -14,7 +14,6 @@ from awaitsan.watching.sites import Function, function_in
 
 _RAISE = opmap["RAISE_VARARGS"]
 _CATCH_ALL = (Exception, BaseException, object)
-_OF_NO_ITEMS = "min() ", "max() "
 _MOST_FRAMES = 100
 
 
@@ -51,8 +50,9 @@ def _failure_of(error: BaseException) -> Failure | None:
         return None
     message = error.args[0] if error.args and type(error.args[0]) is str else ""
     if kind is ValueError:
-        is_of_no_member = message.endswith(("not in list", "not in deque"))
-        return Failure.MISSING if is_of_no_member else Failure.EMPTY if message.startswith(_OF_NO_ITEMS) else None
+        if message.endswith(("not in list", "not in deque")):
+            return Failure.MISSING
+        return Failure.EMPTY if message.startswith(("min() ", "max() ")) else None
     if kind is RuntimeError:
         return Failure.RESIZED if message.endswith("during iteration") else None
     return Failure.NONE if "NoneType" in message else Failure.MISSING if kind is AttributeError else None
@@ -118,7 +118,7 @@ def _handles(frame: FrameType, line: int, names: set[str]) -> bool:
     function = function_in(frame.f_code)
     if function is None:
         return not names.isdisjoint(frame.f_code.co_names)  # with no plan, to mention it has to do
-    return any(first <= line <= last and names.intersection(named) for first, last, named in function.plan.handlers)
+    return not names.isdisjoint(function.plan.errors_named_at(line))
 
 
 def is_on_purpose(innermost: TracebackType) -> bool:
