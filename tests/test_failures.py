@@ -575,3 +575,19 @@ def test_a_pick_fails_on_a_container_that_another_task_has_emptied(project, pick
 )
 def test_a_pick_that_fails_for_another_reason_or_not_at_all_is_no_race(project, mine, theirs):
     assert kinds(project, True, f"if self.members:\n    self.members.pop(); GAP\n    {mine}\nelse: {theirs}") == []
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+@pytest.mark.parametrize("check", ["'k' in self.table", "True"])
+@pytest.mark.parametrize(
+    "removal",
+    [
+        "try: del self.table['k']\nexcept self.GONE: pass",
+        "try: del self.table['k']\nexcept (OSError, *self.MORE): pass",
+        "with contextlib.suppress(*self.MORE): del self.table['k']",
+    ],
+)
+def test_a_handler_may_name_the_error_through_an_alias(project, removal, check, is_named):
+    more = f"GONE = {'KeyError' if is_named else 'EOFError'}, IOError\nMORE = GONE + (MemoryError,)"
+    handle = f"self.table.update(k=1)\nawait work()\nif {check}:\n await work()\n " + removal.replace("\n", "\n ")
+    assert len(kinds(project, True, handle, more)) == (not is_named)

@@ -136,7 +136,7 @@ class Point(NamedTuple):
     """A place where a function can be while another function runs."""
 
     span: Span
-    bit: Sources
+    bit: Sources  # a call whose result is unpacked is one source for each part
     guards: Sources
     waits: Sources
     receiver: Sources | None
@@ -177,6 +177,7 @@ class FunctionPlan(NamedTuple):
     returned: Sources
     only_choosing: Sources  # those of them that only decide which `return` runs
     loosely_returned: Sources  # and those that a branch on the result is no branch on
+    parts: tuple[Sources, ...]  # what goes into each place of the result, if that is a tuple
     carried: Sources  # stored in an attribute or an item, for later
     branched: Sources
     polled: Sources  # in a loop's condition

@@ -10,7 +10,7 @@ from awaitsan.analysis.births import is_empty_container, is_new_container
 from awaitsan.analysis.calls import CallFlow
 from awaitsan.analysis.expressions import field_of, union
 from awaitsan.analysis.facts import SiteFacts
-from awaitsan.analysis.state import picks_in
+from awaitsan.analysis.state import is_a_part, parts_of, picks_in
 
 # Finding out that no other local holds a source takes a look at each of them.
 MOST_LOCALS_SEARCHED = 200
@@ -23,6 +23,8 @@ class AssignmentFlow(CallFlow):
             results = [(target, self.value(item), item) for target, item in pairs]
         else:
             is_unpacked = any(map(syntax.is_sequence, targets))
+            if is_unpacked and len(targets) == 1 and self.may_return_shared(call := syntax.unawaited(value)):
+                self.unpacked[call] = len(syntax.items_of(targets[0]))
             sources = self.whole(value, plan.KEYS) if is_unpacked else self.value(value)
             results = [(target, sources, value) for target in targets]
         for target, _, item in results:
@@ -41,6 +43,7 @@ class AssignmentFlow(CallFlow):
             if self.loop and self.locals.get(target.id, 0) & sources and syntax.mentions(value, target.id):
                 self.collected |= sources
             self._rebind(target.id, sources)
+            self._note_parts(target.id, value)
             if value is not None and syntax.is_none(value):
                 self.blanks |= {target.id}
                 if self.deciders_of(target.id):
@@ -52,8 +55,8 @@ class AssignmentFlow(CallFlow):
                 bit = self.source(target, "call")
                 self.point(target, bit, sources)
                 sources |= bit
-            for item in target.elts:
-                self.assign(item, sources, None)
+            for item, elsewhere in zip(target.elts, self._other_parts(target, value), strict=True):
+                self.assign(item, sources & ~elsewhere, None)
         elif type(target) is ast.Starred:
             self.assign(target.value, sources, None)
         elif site := self.write(target, sources, value):
@@ -61,11 +64,30 @@ class AssignmentFlow(CallFlow):
             self._note_guard_of(site, value)
             self._note_kept(site, value)
 
+    def _note_parts(self, name: str, value: ast.expr | None) -> None:
+        parts = self.displays.get(value, {})
+        everything = union(parts.values())
+        if everything or parts_of(name) in self.locals:
+            self.bind(parts_of(name), everything)
+            for key, sources in parts.items():
+                self.bind(parts_of(name, key), sources)
+
+    def _other_parts(self, targets: ast.Tuple | ast.List, value: ast.expr | None) -> list[int]:
+        """For each target, the sources that go only to others."""
+        count, whole = len(syntax.items_of(targets)), value and syntax.unawaited(value)
+        if count and type(value) is Name:
+            return [self.only_in_other_parts(value.id, repr(index)) for index in range(count)]
+        if count and type(whole) is Call and whole in self.unpacked and (point := self.facts.points.get(whole)):
+            first = (point.bit & -point.bit) * 3
+            return [point.bit & ~(first << 2 * index) for index in range(count)]
+        return [0] * len(targets.elts)
+
     def augment(self, node: ast.AugAssign) -> None:
         target, merges = node.target, isinstance(node.op, ast.BitOr)
         if type(target) is Name and not self.sharing(target.id):
             sources = self.value(node.value)
             self.bind(target.id, self.locals.get(target.id, 0) | sources)
+            self._note_parts(target.id, None)
             self.collected |= sources
             self.note_pick(target.id)
             if self._may_change_in_place(node, target):
@@ -296,7 +318,7 @@ class AssignmentFlow(CallFlow):
         lost = self.derived(self.locals.get(name, 0) & ~sources)
         if lost and len(self.locals) <= MOST_LOCALS_SEARCHED:
             for other, held in self.locals.items():
-                if other != name:
+                if other != name and not is_a_part(other):
                     lost &= ~held
             key = self.statement
             self.facts.dropped[key] = self.facts.dropped.get(key, 0) | lost

@@ -81,6 +81,8 @@ class CallFlow(PositionFlow):
         else:
             receiver = self.attribute(callee, plan.DEREFERENCED | plan.CALLED)
         owner = syntax.spelling(callee.value) if type(callee) is Attribute and is_method else ""
+        if name == "get" and receiver and type(callee) is Attribute and node.args:
+            receiver = self.part_of(callee.value, receiver, node.args[0])
         contents = self.derived(self.contents(owner)) if owner else 0
         if contents:
             receiver = (receiver or 0) | contents
@@ -112,6 +114,8 @@ class CallFlow(PositionFlow):
         self._note_passed(node, given | self.guards)
         self._note_work(node, owner, given, awaited)
         bit = self.source(node, "call")
+        if node in self.unpacked:
+            bit |= union([self.source(node, f"part {index}") for index in range(1, self.unpacked[node])])
         self.name_source(name, bit)
         if self.context & plan.IN_HANDLER:
             self.facts.in_handler |= bit

@@ -40,7 +40,7 @@ class ExpressionFlow(FlowState):
         if type(node) is Subscript:
             return self._subscript(node, use)
         if syntax.is_sequence(node):
-            return union([self.value(item) for item in node.elts])
+            return self._sequence(node)
         match node:
             case ast.Await():
                 return self.awaited(node, node.value)
@@ -61,8 +61,7 @@ class ExpressionFlow(FlowState):
             case ast.Starred():
                 return self.whole(node.value, plan.KEYS)
             case ast.Dict():
-                pairs = zip(node.keys, node.values, strict=True)
-                return union([self.value(key) | self.value(item) if key else self.whole(item) for key, item in pairs])
+                return self._dict(node)
             case _ if isinstance(node, _FORMATTED):
                 return self.used(self.whole(node.value)) | self.value(node.format_spec)
             case ast.BinOp(left=Constant(value=str()), op=ast.Mod()):
@@ -83,6 +82,20 @@ class ExpressionFlow(FlowState):
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return self._comprehension(node)
         return union([self.value(child) for child in syntax.children(node)])
+
+    def _sequence(self, node: ast.Tuple | ast.List) -> int:
+        parts = [self.value(item) for item in node.elts]
+        if type(node) is ast.Tuple and any(parts) and syntax.items_of(node):  # a list's items can move
+            self.displays[node] = {repr(index): sources for index, sources in enumerate(parts)}
+        return union(parts)
+
+    def _dict(self, node: ast.Dict) -> int:
+        pairs = zip(node.keys, node.values, strict=True)
+        parts = [self.value(key) | self.value(item) if key else self.whole(item) for key, item in pairs]
+        keys = [repr(key.value) for key in node.keys if type(key) is Constant]
+        if len(keys) == len(parts):
+            self.displays[node] = dict(zip(keys, parts, strict=True))
+        return union(parts)
 
     def compare(self, node: ast.Compare) -> int:
         raise NotImplementedError
@@ -138,8 +151,8 @@ class ExpressionFlow(FlowState):
     def whole(self, node: ast.expr, how: int = 0, use: int = 0) -> int:
         """The value is used as a whole, which reads all of it if it is a container."""
         sources = self.value(node, use)
-        if (self.may_be_shared(node) or self._may_return_shared(node)) and node is not self.searched:
-            bit = self.read(node, "whole", "", syntax.spelling(_unawaited(node)), how)
+        if (self.may_be_shared(node) or self.may_return_shared(node)) and node is not self.searched:
+            bit = self.read(node, "whole", "", syntax.spelling(syntax.unawaited(node)), how)
             self.wholes |= bit
             if how & plan.TRUTH:
                 self.truth_test = self.facts.sites[node, "whole"]
@@ -169,7 +182,7 @@ class ExpressionFlow(FlowState):
 
     def _walked_by(self, node: ast.expr) -> str:
         """The spelling of the container, without what adapts it, as in `enumerate(table.items())`."""
-        node = _unawaited((syntax.operands_given_by(node) or [node])[0])
+        node = syntax.unawaited((syntax.operands_given_by(node) or [node])[0])
         if type(node) is Call and node.args and not self.scope.calls_a_method(node):
             return self._walked_by(node.args[-1 if syntax.last_name(node) in ("map", "filter") else 0])
         if type(node) is Call and type(node.func) is Attribute and node.func.attr in vocabulary.WHOLE_METHODS:
@@ -185,14 +198,14 @@ class ExpressionFlow(FlowState):
             return True
         return any(map(self.may_be_shared, syntax.operands_given_by(node)))
 
-    def _may_return_shared(self, node: ast.expr) -> bool:
+    def may_return_shared(self, node: ast.expr) -> bool:
         """As a getter does. Whether anything else has the result shows when it runs."""
         if type(node) is Call and syntax.last_name(node) != "cast":
             return self.scope.standard_name(node) not in vocabulary.GIVE_NOTHING_SHARED
-        return type(node) is ast.Await or any(map(self._may_return_shared, syntax.operands_given_by(node)))
+        return type(node) is ast.Await or any(map(self.may_return_shared, syntax.operands_given_by(node)))
 
     def may_be_container(self, node: ast.expr) -> bool:
-        return type(node) is Call or self.may_be_shared(node) or self._may_return_shared(node)
+        return type(node) is Call or self.may_be_shared(node) or self.may_return_shared(node)
 
     def read(self, node: ast.expr, role: Role, name: str, text: str, how: int = 0) -> int:
         site = self.site(node, role, name, text, how)
@@ -234,7 +247,8 @@ class ExpressionFlow(FlowState):
             if node.slice.lower is None and node.slice.upper is not None and self.scope.can_suspend:
                 self.batches[syntax.spelling(node.value), ast.dump(node.slice.upper)] = sources & self.wholes
             return sources | self.bounds(node.slice)
-        base, key = self.base(node, plan.DEREFERENCED) | self._in_field(node), self.value(node.slice)
+        base = self.base(node, plan.DEREFERENCED)
+        base, key = self.part_of(node.value, base, node.slice) | self._in_field(node), self.value(node.slice)
         if not self.is_keyed(node):
             return base | key
         bit = self.read(node, "item", "", syntax.spelling(node), use)
@@ -242,6 +256,11 @@ class ExpressionFlow(FlowState):
         # The item is another value than the key that selects it, unless the table is a constant.
         key = key if syntax.last_name(node.value).isupper() else self.derived(key)
         return base | key | (self.used(bit) if use & plan.DEREFERENCED else bit)
+
+    def part_of(self, whole: ast.expr, sources: int, key: ast.expr) -> int:
+        if type(key) is Constant and type(whole) is Name:
+            return sources & ~self.only_in_other_parts(whole.id, repr(key.value))
+        return sources
 
     def bounds(self, node: ast.Slice) -> int:
         sources = self.value(node)
@@ -352,10 +371,6 @@ def _is_negative(test: ast.expr) -> bool:
         case ast.Compare(ops=[ast.Is() | ast.Eq() | ast.Lt() | ast.LtE()], comparators=[Constant()]):
             return True
     return type(test) is ast.Compare and type(test.ops[0]) is ast.NotIn
-
-
-def _unawaited(node: ast.expr) -> ast.expr:
-    return node.value if type(node) is ast.Await else node
 
 
 def field_of(node: Attribute | Subscript) -> str:

@@ -52,6 +52,7 @@ class FunctionFacts:
     returned: Sources = 0
     only_choosing: Sources = 0
     loosely_returned: Sources = 0
+    parts: tuple[Sources, ...] = ()
     carried: Sources = 0
     branched: Sources = 0
     polled: Sources = 0

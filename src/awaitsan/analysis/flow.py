@@ -26,6 +26,9 @@ def analyse(scope: Scope) -> FunctionFacts:
     facts.only_choosing = flow.whole_bits(flow.chosen) & ~flow.whole_bits(facts.returned)
     returned = facts.returned | (flow.chosen if flow.returns_values else 0)
     facts.returned = flow.whole_bits(returned)
+    if len(flow.returned_parts) == 1 and not scope.is_generator:
+        (parts,) = flow.returned_parts.values()
+        facts.parts = tuple([flow.whole_bits(part | flow.chosen | flow.returned_whole) for part in parts])
     facts.loosely_returned = facts.returned & ~flow.whole_bits(flow.close(returned))
     if scope.can_suspend:
         flow.note_tested_counts()
@@ -43,6 +46,8 @@ class FunctionFlow(LoopFlow):
         super().__init__(scope)
         self.chosen = 0  # tests that choose between return statements
         self.returns_values = False
+        self.returned_parts: dict[int, list[int]] = {}  # of the tuples that it returns, by their length
+        self.returned_whole = 0
 
     def walk(self) -> None:
         if isinstance(self.scope.node, ast.Lambda):
@@ -68,8 +73,7 @@ class FunctionFlow(LoopFlow):
         if type(node) is ast.If:
             return self._if(node)
         if type(node) is ast.Return:
-            self.facts.returned |= self.value(node.value)
-            self.facts.returned |= self.deciders_of(node.value.id) if type(node.value) is Name else 0
+            self._return(node.value)
             self.returns_values |= not syntax.is_none(node.value)
             self.choosers |= self.enclosing
             self.chosen |= self.choosers
@@ -110,6 +114,16 @@ class FunctionFlow(LoopFlow):
                 self.bind(node.name, self.closure(node))
         return True
 
+    def _return(self, value: ast.expr | None) -> None:
+        if value is not None and (items := syntax.items_of(value)):
+            parts = self.returned_parts.setdefault(len(items), [0] * len(items))
+            for index, item in enumerate(items):
+                parts[index] |= self.value(item)
+            self.facts.returned |= union(parts)
+        else:
+            self.returned_whole |= self.value(value) | (self.deciders_of(value.id) if type(value) is Name else 0)
+            self.facts.returned |= self.returned_whole
+
     def _note_guard(self, work: ast.expr) -> None:
         """What follows `check_quota()` relies on it, as on `if over_quota(): raise`."""
         if type(work) is Call and vocabulary.is_a_guard(syntax.last_name(work)) and work in self.facts.points:
@@ -129,6 +143,7 @@ class FunctionFlow(LoopFlow):
         paths = [self.branch(node.body, test), self.branch(node.orelse, test)]
         if type(node.body[-1]) is ast.Raise and vocabulary.is_a_guard(self.scope.name) and _tests_a_limit(node.test):
             self.facts.returned |= test
+            self.returned_whole |= test
         self._note_skip(node, node.body, paths[0])
         self._note_skip(node, node.orelse, paths[1])
         falls_through = self.merge(paths)
@@ -162,7 +177,7 @@ class FunctionFlow(LoopFlow):
                 own = self.facts.points.get(item.context_expr)
                 self.assign(item.optional_vars, self.derived(sources) | entered | (own.bit if own else 0), None)
             arguments = getattr(item.context_expr, "args", ())
-            given_names = set(map(syntax.last_name, arguments)) - vocabulary.CATCH_ALL_ERRORS
+            given_names = self.scope.module.errors_in(*arguments) - vocabulary.CATCH_ALL_ERRORS
             suppresses = syntax.last_name(item.context_expr) == "suppress"
             if named := tuple(name for name in sorted(given_names) if suppresses or name.endswith("Error")):
                 self.facts.handlers[item] = node.lineno, node.end_lineno or 0, named
@@ -193,7 +208,7 @@ class FunctionFlow(LoopFlow):
         self.choosers |= lookups
 
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
-        errors = {name for handler in node.handlers for name in syntax.error_names(handler.type)}
+        errors = self.scope.module.errors_in(*[handler.type for handler in node.handlers])
         outer = self.context
         goes_on = [handler for handler in node.handlers if not isinstance(handler.body[-1], ast.Raise)]
         takes_all = any(syntax.error_names(handler.type) & vocabulary.CATCH_ALL_ERRORS for handler in goes_on)

@@ -32,6 +32,14 @@ class ModuleNames:
     assigned: set[str] = field(default_factory=set)  # attributes
     rebound_globals: set[str] = field(default_factory=set)
     rebound: set[str] = field(default_factory=set)  # those, and the cells of any function
+    aliases: dict[str, set[str]] = field(default_factory=dict)  # outside functions, as in `GONE = (KeyError, OSError)`
+
+    def errors_in(self, *nodes: ast.expr | None) -> set[str]:
+        """The names in what a handler catches, and those that they stand for."""
+        names = [name for node in nodes for name in syntax.error_names(node)]
+        for name in names:
+            names += self.aliases.get(name, set()).difference(names)
+        return set(names)
 
 
 @dataclass(eq=False, slots=True)
@@ -122,6 +130,8 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
         elif not class_name:
             _note_placeholders(names, nodes)
             names.imported.update((item.asname or item.name).partition(".")[0] for item in nodes[ast.alias])
+        if scope is None:
+            _note_aliases(names, nodes)
         names.assigned.update([node.attr for node in nodes[Attribute] if type(node.ctx) is not Load])
         for statement in nodes[ast.Import]:
             names.modules.update((item.asname or item.name).partition(".")[0] for item in statement.names)
@@ -216,11 +226,20 @@ def _is_a_coroutine(generator: Scope, yields: list[ast.expr], nodes: syntax.Node
     return not {statement.value for statement in nodes[ast.Expr]}.issuperset(yields)
 
 
+def _assignments_in(nodes: syntax.Nodes) -> list[tuple[ast.expr, ast.expr | None]]:
+    pairs: list[tuple[ast.expr, ast.expr | None]] = [(node.target, node.value) for node in nodes[ast.AnnAssign]]
+    return pairs + [(target, node.value) for node in nodes[ast.Assign] for target in node.targets]
+
+
+def _note_aliases(module: ModuleNames, nodes: syntax.Nodes) -> None:
+    for target, value in _assignments_in(nodes):
+        if type(target) is Name and value is not None and type(value) in (ast.Tuple, ast.BinOp, Name, Attribute):
+            module.aliases.setdefault(target.id, set()).update(syntax.error_names(value) - {""})
+
+
 def _note_placeholders(module: ModuleNames, top_level: syntax.Nodes) -> None:
     """A global that begins as `pool = None` or `hits = 0` is there to be rebound, if only by another module."""
-    pairs: list[tuple[ast.expr, ast.expr | None]] = [(node.target, node.value) for node in top_level[ast.AnnAssign]]
-    pairs += [(target, node.value) for node in top_level[ast.Assign] for target in node.targets]
-    for target, value in pairs:
+    for target, value in _assignments_in(top_level):
         if type(target) is Name and (syntax.is_none(value) or (type(value) is Constant and not target.id.isupper())):
             module.rebound_globals.add(target.id)
             module.rebound.add(target.id)

@@ -36,6 +36,15 @@ def picks_in(name: str) -> str:
     return f"{name}!"
 
 
+def parts_of(name: str, key: str = "") -> str:
+    """Stands among the locals for what was in the tuple or dict that one was given, or under one key of that."""
+    return f"{name}={key}"
+
+
+def is_a_part(local: str) -> bool:
+    return "=" in local
+
+
 # These say what holds at the place that the walk has reached. The other attributes only gather.
 _OF_THE_PLACE = (
     *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
@@ -51,7 +60,7 @@ class FlowState:
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
-        *("locators", "counters", "own_sizes", "lengths", "batches", "ranked"),
+        *("locators", "counters", "own_sizes", "lengths", "batches", "ranked", "unpacked", "displays"),
         *_OF_THE_PLACE,
     )
 
@@ -85,6 +94,8 @@ class FlowState:
         self.lengths = 0  # the calls of `len`
         self.batches: dict[tuple[str, str], int] = {}  # reads such as `items[:size]`, by the list and the size
         self.equated: dict[tuple[str, str], SiteFacts] = {}  # reads, by their location and what they may equal
+        self.unpacked: dict[ast.AST, int] = {}  # calls, each with the number of parts that are taken from its result
+        self.displays: dict[ast.AST | None, dict[str, int]] = {}  # each tuple's and dict's sources, by a literal key
         self.filled: set[str] = set()  # spellings of objects that may have `contents`
         self.aliases: dict[str, str] = {}  # locals that are given what an attribute or an item holds, with its spelling
         self._bits: dict[tuple[ast.AST | None, str], int] = {}
@@ -309,6 +320,10 @@ class FlowState:
         if not everything or not field:
             return everything
         return everything & (self.locals.get(field, 0) | self.locals.get(f"{text}.?", 0))
+
+    def only_in_other_parts(self, name: str, key: str) -> int:
+        everything = self.locals.get(parts_of(name), 0)
+        return everything and everything & ~self.locals.get(parts_of(name, key), everything)
 
     def deciders_of(self, name: str) -> int:
         """The tests that decided whether a local is still None."""

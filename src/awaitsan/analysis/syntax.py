@@ -182,12 +182,18 @@ def copied_from(node: ast.expr) -> ast.expr:
     return node
 
 
+def unawaited(node: ast.expr) -> ast.expr:
+    return node.value if type(node) is ast.Await else node
+
+
 def span(node: ast.expr | ast.stmt) -> Span:
     return node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0
 
 
-def error_names(node: ast.expr | None) -> set[str]:
-    return {last_name(item) for item in (node.elts if isinstance(node, ast.Tuple) else [node])}
+def error_names(node: AST | None) -> set[str]:
+    if type(node) in (ast.Tuple, ast.Starred, ast.BinOp) and node is not None:
+        return {name for part in children(node) for name in error_names(part)}
+    return {last_name(node)}
 
 
 def is_literal(node: ast.AST | None) -> bool:
@@ -219,17 +225,19 @@ def is_sequence(node: ast.AST) -> TypeGuard[ast.Tuple | ast.List]:
     return type(node) is ast.Tuple or type(node) is ast.List
 
 
+def items_of(node: ast.AST) -> list[ast.expr]:
+    """Of a tuple or a list in which each has a known position."""
+    return node.elts if is_sequence(node) and ast.Starred not in map(type, node.elts) else []
+
+
 def names_items(node: ast.AugAssign) -> bool:
     """Whether its operand may say which keys or members it adds."""
     return type(node.op) is ast.BitOr or (type(node.op) is ast.Add and type(node.value) is ast.List)
 
 
 def side_by_side(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
-    if not is_sequence(target) or not is_sequence(value):
-        return []
-    if len(target.elts) != len(value.elts) or any(isinstance(e, ast.Starred) for e in (*target.elts, *value.elts)):
-        return []
-    return list(zip(target.elts, value.elts, strict=True))
+    targets, values = items_of(target), items_of(value)
+    return list(zip(targets, values, strict=True)) if len(targets) == len(values) else []
 
 
 def mentions(node: ast.AST | None, name: str) -> bool:

@@ -57,6 +57,7 @@ class Catalog:
             returned=facts.returned,
             only_choosing=facts.only_choosing,
             loosely_returned=facts.loosely_returned,
+            parts=facts.parts,
             carried=facts.carried,
             branched=facts.branched,
             polled=facts.polled,

@@ -91,7 +91,9 @@ class Holders:
             if receiver is None or receiver.source is None:
                 return False
             stamp.is_distant = stamp.is_distant or (source.is_loosely_returned and stamp.site.source.only_chooses)
-            source, link, hops = receiver.source, receiver.outer, hops + 1
+            places = source.places if receiver is link else None  # other code between them may repack the result
+            source = receiver.source if places is None else receiver.source.part_at(places)
+            link, hops = receiver.outer, hops + 1
             if _keeps(source, actor):
                 break
             if not source.is_returned:

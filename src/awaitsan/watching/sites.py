@@ -130,6 +130,8 @@ class Source:
     is_an_index: bool
     is_joined: bool
     is_awaited_at_once: bool
+    places: tuple[bool, ...] | None  # if it goes into only some of the tuple that is returned
+    _parts: "dict[tuple[bool, ...], Source] | None"
     window: Window | None
     _windows: list[Window] | None  # if there are several, as for a call that returns two attributes
 
@@ -151,8 +153,25 @@ class Source:
         self.is_an_index = bool(bit & planned.indexes)
         self.is_joined = bool(bit & planned.joined)
         self.is_awaited_at_once = bool(bit & planned.awaited_at_once)
+        self.places = self._parts = None
+        if self.is_returned and planned.parts:
+            places = tuple([bit & part != 0 for part in planned.parts])
+            self.places = places if False in places else None
         windows = [window for window in function.windows if bit & window.plan.sources]
         self.window, self._windows = windows[-1] if windows else None, windows if len(windows) > 1 else None
+
+    def part_at(self, places: tuple[bool, ...]) -> "Source":
+        """This call, as far as it gives what stands there, if its result is unpacked."""
+        if self.highest - self.lowest + 1 != 2 * len(places):
+            return self
+        if self._parts is None:
+            self._parts = {}
+        if places not in self._parts:
+            bits: Sources = 0
+            for is_there in reversed(places):
+                bits = bits << 2 | 3 * is_there
+            self._parts[places] = Source(self.function, bits << self.lowest - 1, self.point)
+        return self._parts[places]
 
     def window_on(self, name: str) -> Window | None:
         """Of the state with that name, which a call has read and returned here."""
