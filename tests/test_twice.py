@@ -1,6 +1,7 @@
 """`--awaitsan-twice`, on suites that make one call at a time."""
 
 import os
+import re
 import sys
 import textwrap
 import threading
@@ -119,6 +120,16 @@ def test_its_safe_twin_is_contended_and_silent(project, name):
 def test_the_marker_is_a_regression_test(project, product, status):
     run = run_suite(project, product, "@pytest.mark.awaitsan_twice\n" + SUITES["await"], "--awaitsan")
     assert run.returncode == status, run.stdout
+
+
+@pytest.mark.parametrize(("product", "status"), [(RACY, 1), (SAFE, 0)], ids=["racy", "safe"])
+@pytest.mark.parametrize("pattern", ["should_", "*_log_in"])
+def test_a_suite_may_name_its_tests_in_its_own_way(project, product, status, pattern):
+    tests = SUITES["await"].replace("test_it", "should_log_in")
+    cached = run_suite(project, product, tests, "--awaitsan-twice")
+    run = project.python("-m", "pytest", "-q", "--awaitsan-twice", "-o", f"python_functions={pattern}")
+    assert (cached.returncode, run.returncode) == (pytest.ExitCode.NO_TESTS_COLLECTED, status), run.stdout
+    assert "1 call doubled" in run.stdout
 
 
 CHANNEL = """
@@ -296,6 +307,8 @@ def test_a_call_that_is_refused_in_turn_gets_past_its_guard(project, lock, error
     product = RACY + REGISTRY.format(lock=f"asyncio.Semaphore({lock})", error=error)
     run = run_suite(project, product, ASYNC + "names = tokens.Registry(fetch); await names.add(1)", "--awaitsan-twice")
     assert (len(project.findings()), UNCONFIRMED in run.stdout) == (count, is_undecided), run.stdout
+    lead = r"\n  Registry.names\S* at tokens.py:\d+ \[check-then-act\], in test_it.py::test_it\n"
+    assert bool(re.search(lead, run.stdout)) == is_undecided
 
 
 @pytest.mark.parametrize("has_a_plain_test", [True, False])

@@ -188,3 +188,37 @@ def test_a_task_is_shown_where_it_waits_though_the_call_that_stored_has_ended(pr
     handle = "await asyncio.create_task(self.timed())"
     assert kinds(project, True, handle, more) == [CLOBBERED]
     assert "await" in project.findings()[0]["suspended"]["source"]
+
+
+ROLE = """
+@property
+def role(self):
+    return self._role
+
+@role.setter
+def role(self, role):
+    self._role = role
+
+async def close(self):
+    self.role = "closed"
+"""
+STORE_A_ROLE = "self.others.append(1)\nmine = self.role = 'admin' if len(self.others) > 1 else 'guest'\nGAP\n"
+
+
+@is_racy_or_not
+def test_a_flag_may_stand_behind_a_property(project, is_racy):
+    handle = STORE_A_ROLE + "if self.role == 'admin': print('secret')"
+    assert kinds(project, is_racy, handle, ROLE) == ["clobbered-write"] * is_racy
+
+
+@pytest.mark.parametrize(
+    "handle",
+    [
+        STORE_A_ROLE + "if self.role != mine: return",
+        STORE_A_ROLE + "while self.role == 'nobody': await work()",
+        "if self.others: return await self.close()\n" + STORE_A_ROLE + "if self.role == 'closed': return",
+    ],
+    ids=["compared with its own", "polled", "set by another function"],
+)
+def test_a_property_may_be_tested_for_a_change(project, handle):
+    assert kinds(project, True, handle, ROLE) == []

@@ -63,7 +63,7 @@ class PytestSession:
         if doubles and rate is not None:
             raise pytest.UsageError("awaitsan: --awaitsan-twice cannot be combined with --awaitsan-sample-rate")
         if doubles or laboratory is not None:
-            mark_test_code(self._session.process)
+            mark_test_code(self._session.process, config.getini("python_functions"))
         if laboratory is not None:
             config.pluginmanager.register(Laboratory(self._session.process, json.loads(Path(laboratory).read_bytes())))
         elif rate is None:

@@ -20,6 +20,7 @@ class Instrumenter:
         self.scope = scope
         self.variant = Variant()
         self.test_pass: Callable[[str], Prepare | None] | None = None  # gives a further pass, for test code
+        self.test_salt = b""  # what else that pass depends on
         self._linker = linker
         self.modules: dict[str, str] = {}  # the file of each watched module
         self.skipped: dict[str, str] = {}
@@ -40,9 +41,9 @@ class Instrumenter:
         return bool(latest) and latest[0].module is function.module
 
     def _entry(self, source: bytes, path: str, tag: str) -> CacheEntry:
-        return CacheEntry(
-            source, path, self.variant.tag + tag + "twice" * bool(self.test_pass and self.test_pass(path))
-        )
+        if self.test_pass and self.test_pass(path):
+            source, tag = source + self.test_salt, tag + "twice"
+        return CacheEntry(source, path, self.variant.tag + tag)
 
     def compile(
         self,

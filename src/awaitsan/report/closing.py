@@ -46,11 +46,11 @@ class Totals:
 def closing_lines(totals: Totals, include: Iterable[str], baseline: Mapping[str, str], seed: int | None) -> list[str]:
     lines = [f"{name} ran unwatched: {why}" for name, why in sorted(totals.skipped.items())]
     lines += [f"include {name!r} matched no module that was imported" for name in include if name not in totals.matched]
-    lines += _listed(
+    lines += listed(
         "baseline entries that did not occur in this run:",
         [f"{fingerprint} {text}" for fingerprint, text in baseline.items() if fingerprint not in totals.counts],
     )
-    lines += _listed(
+    lines += listed(
         "exposed windows. These are leads, and fail nothing; pytest --awaitsan-twice tries them:",
         [_lead(lead) for fingerprint, lead in totals.exposed.items() if fingerprint not in totals.counts],
     )
@@ -67,7 +67,11 @@ def closing_lines(totals: Totals, include: Iterable[str], baseline: Mapping[str,
         last += ", so this run proves little"
     if totals.forgotten:
         last += f"; {plural(totals.forgotten, 'old access')} had to be forgotten, so a race on one could be missed"
-    return [printable(line if line.startswith(" ") else f"awaitsan: {line}") for line in (*lines, last)]
+    return as_printed([*lines, last])
+
+
+def as_printed(lines: list[str]) -> list[str]:
+    return [printable(line if line.startswith(" ") else f"awaitsan: {line}") for line in lines]
 
 
 def _lead(lead: Record) -> str:
@@ -76,6 +80,6 @@ def _lead(lead: Record) -> str:
     )
 
 
-def _listed(heading: str, items: list[str]) -> list[str]:
+def listed(heading: str, items: list[str]) -> list[str]:
     more = [f"and {len(items) - _MOST_LISTED} more"] if len(items) > _MOST_LISTED else []
     return [heading, *(f"  {item}" for item in items[:_MOST_LISTED] + more)] if items else []

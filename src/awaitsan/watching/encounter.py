@@ -45,6 +45,8 @@ class Encounter:
             then = then._replace(now=now, finds_the_same_size=False)
         elif then.op is Op.REPLACE:
             then = then._replace(now=other.token)
+        if then.tests_own_flag and stamp.frame != self.access.frame and _user_of(other) is not _user_of(stamp):
+            then = then._replace(tests_own_flag=False)  # a setter serves other functions too
         did_reread = self._reread_at > (0 if is_supposed else other.tick)
         is_rechecked = not is_supposed and stamp.rechecked_at > other.tick
         written_at = self.access.step if is_supposed else other.tick
@@ -120,7 +122,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
                 reached.append(link.source)
         is_tested = any(item.is_branched for item in reached) and not any(item.is_used for item in reached)
         is_repeated = any(item.is_polled for item in reached) or _was_tested_since(stamp)
-    is_same_call = stamp.site.function is site.function and stamp.frame == then.frame
+    test = _in_the_call_of(stamp, then) if is_tested else None
     # A helper's last wait may be for a connection of its own, so only the same value shows that the work was shared.
     is_joined = bool(flags & plan.JOINED) or (then.token is not UNKNOWN and comes_from_a_join(stamp, influences))
     return Then(
@@ -148,8 +150,24 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         finds_the_same_size=stamp.site.reads_shape and then.size == stamp.seen and then.size >= 0,
         is_tested=is_tested,
         is_in_later_call=stamp.role is Role.STORE and _is_in_later_call(stamp, then),
-        tests_own_flag=is_same_call and not (is_repeated or stamp.is_claimed or flags & plan.COMPARED),
+        tests_own_flag=test is not None and not (is_repeated or stamp.is_claimed or test.flags & plan.COMPARED),
     )
+
+
+def _in_the_call_of(store: Stamp, read: Access) -> plan.SitePlan | None:
+    """The read as the call that stored spells it, if it does so itself or through a property."""
+    if store.site.function is read.site.function and store.frame == read.frame:
+        return read.site.plan
+    setting, getting = store.callers, read.callers
+    if setting is None or getting is None or setting.source is None or getting.source is None:
+        return None
+    if setting.call is None or setting.call is not getting.call or setting.source.bit:  # only a store is no source
+        return None
+    return next((site for site in getting.source.function.plan.sites if site.bit == getting.source.bit), None)
+
+
+def _user_of(setting: Stamp | Access) -> Function | None:
+    return None if setting.callers is None else setting.callers.function
 
 
 def _is_handled(stamp: Stamp, then: Access) -> bool:

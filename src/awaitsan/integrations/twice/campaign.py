@@ -35,7 +35,7 @@ class Tally:
     not_repeatable: int = 0
     untried: int = 0
     shared_sessions: list[str] = field(default_factory=list)
-    undecided: dict[str, str] = field(default_factory=dict)  # the test of each race that could not be compared
+    undecided: dict[str, str] = field(default_factory=dict)  # each race that could not be compared, with its test
     coverage: list[Record] = field(default_factory=list)
 
 
@@ -130,8 +130,11 @@ class Campaign:
     def _leave_undecided(self, findings: list[Finding], subject: Subject, windows: list[str]) -> None:
         """Other tests get to try in its stead."""
         with self._lock:
-            for fingerprint in {finding.fingerprint for finding in findings} - self._decided:
-                self.tally.undecided.setdefault(fingerprint, subject.test)
+            for finding in findings:
+                if finding.fingerprint not in self._decided:
+                    place = f"{finding.then.path}:{finding.then.line}"
+                    race = f"{finding.state} at {place} [{finding.kind}], in {subject.test}"
+                    self.tally.undecided.setdefault(finding.fingerprint, race)
             for window in windows:
                 self._refunds[window] += 1
                 self._tries[window] -= self._refunds[window] <= TESTS_FOR_ONE_WINDOW

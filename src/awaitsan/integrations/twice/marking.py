@@ -6,7 +6,8 @@ A marked call stays as it was, beside a branch that only an experiment takes.
 import ast
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from itertools import takewhile
 
 from awaitsan.analysis import syntax
@@ -21,8 +22,9 @@ _OWN_RUNNER = re.compile(r"(self\.)?_?(a?run|run_(async|sync|coro|coroutine)|asy
 _BOUND_TO_ITS_FRAME = (ast.Await, ast.Yield, ast.YieldFrom, ast.NamedExpr)
 
 
-def mark(tree: ast.Module, path: str) -> None:
-    for function, is_caller in _functions(tree.body, False):
+def mark(tree: ast.Module, path: str, patterns: Sequence[str]) -> None:
+    """`patterns` are those of pytest's `python_functions`."""
+    for function, is_caller in _functions(tree.body, False, patterns):
         if is_caller:
             marker = _Calls(path, isinstance(function, ast.FunctionDef))
             function.body = [built for node in function.body for built in marker.statements(node)]
@@ -44,18 +46,23 @@ def _must_come_first(node: ast.stmt) -> bool:
 
 
 def _functions(
-    body: list[ast.stmt], in_plain_test: bool
+    body: list[ast.stmt], in_plain_test: bool, patterns: Sequence[str]
 ) -> Iterator[tuple[ast.FunctionDef | ast.AsyncFunctionDef, bool]]:
     """Each with whether it makes a test's calls. Any other may be a fake."""
     for node in syntax.own_nodes(body):
         if isinstance(node, ast.ClassDef):
-            yield from _functions(node.body, False)
+            yield from _functions(node.body, False, patterns)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             is_fixture = any("fixture" in syntax.last_name(item) for item in node.decorator_list)
-            is_test = is_fixture or node.name.startswith("test") or node.name in _SET_UP
-            yield from _functions(node.body, is_test and isinstance(node, ast.FunctionDef))
+            is_test = is_fixture or node.name in _SET_UP or _names_a_test(node.name, patterns)
+            yield from _functions(node.body, is_test and isinstance(node, ast.FunctionDef), patterns)
             # As in `asyncio.run(scenario())`.
             yield node, is_test or (in_plain_test and _can_suspend(node) and not node.args.args)
+
+
+def _names_a_test(name: str, patterns: Sequence[str]) -> bool:
+    """unittest's own prefix holds whatever pytest is told."""
+    return name.startswith(("test", *patterns)) or any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _can_suspend(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:

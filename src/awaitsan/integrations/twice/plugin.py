@@ -16,7 +16,7 @@ from awaitsan.integrations.twice.campaign import Campaign, Subject, Tally
 from awaitsan.integrations.twice.noting import Notes
 from awaitsan.loading.foreign import Prepare
 from awaitsan.loading.scope import is_test_code
-from awaitsan.report.text import printable
+from awaitsan.report.closing import as_printed, listed
 from awaitsan.report.wording import plural
 from awaitsan.runtime.process import Process
 from awaitsan.runtime.session import Session
@@ -24,19 +24,20 @@ from awaitsan.runtime.session import Session
 _SECONDS_BETWEEN_UPDATES = 5.0
 
 
-def mark_test_code(process: Process) -> None:
+def mark_test_code(process: Process, patterns: list[str]) -> None:
     def pass_for(path: str) -> Prepare | None:
         relative = process.builder.relative_path(path)
-        return partial(_mark, relative) if is_test_code(relative) else None
+        return partial(_mark, relative, patterns) if is_test_code(relative) else None
 
     process.instrumenter.test_pass = pass_for
+    process.instrumenter.test_salt = repr(patterns).encode()
     calls.hook_blocking_clients()
 
 
-def _mark(path: str, tree: Any) -> None:
+def _mark(path: str, patterns: list[str], tree: Any) -> None:
     from awaitsan.integrations.twice.marking import mark  # a warm start never needs it
 
-    mark(tree, path)
+    mark(tree, path, patterns)
 
 
 class Doubling:
@@ -136,9 +137,10 @@ class Doubling:
                 f"{tests} cannot be doubled, as every call gets one database session: {tally.shared_sessions[0]}"
             )
         if tally.undecided:
-            races, test = plural(len(tally.undecided), "race"), min(tally.undecided.values())
-            lines.append(f"{races} seen but not confirmed, as the doubled call fails in turn too: {test}")
+            races = plural(len(tally.undecided), "race")
+            heading = f"{races} seen but not confirmed, as the doubled call fails in turn too:"
+            lines += listed(heading, sorted(tally.undecided.values()))
         line = f"{plural(tally.doubled, 'call')} doubled"
         line += f"; {tally.not_repeatable:,} could not be made again" * bool(tally.not_repeatable)
         line += f"; {plural(tally.untried, 'test')} left untried" * bool(tally.untried)
-        return [printable(f"awaitsan: {text}") for text in (*lines, line)]
+        return as_printed([*lines, line])
