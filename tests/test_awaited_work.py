@@ -494,3 +494,13 @@ def test_a_value_goes_to_a_child_that_is_started_with_no_frame_between(project, 
     more = "async def put_last(self, first, count):\n    self.count = count"
     handle = f"count = self.count; GAP\nawait {start}(self.put_last(0, {'count + 1' if is_racy else '1'}))"
     assert kinds(project, True, handle, more) == [LOST] * is_racy
+
+
+@pytest.mark.parametrize("options", [(), ("--predict",)])
+@pytest.mark.parametrize("is_under_it", [True, False])
+@pytest.mark.parametrize("wait", ["await child", "await asyncio.gather(child)"])
+def test_a_check_governs_only_a_child_that_was_started_under_it(project, wait, is_under_it, options):
+    more = "async def add(self):\n    await work(); await work()\n    self.count += 1"
+    start, check = "child = asyncio.create_task(self.add())", "if self.count > 0: return"
+    handle = "\n".join([check, start, wait] if is_under_it else [start, check, wait])
+    assert kinds(project, True, handle, more, options) == [CHECKED] * is_under_it

@@ -92,3 +92,16 @@ def test_the_windows_of_a_child_with_no_finding_count(project):
     project.write("parent.py", "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'])\n")
     run = project.awaitsan("run", "parent.py")
     assert run.returncode == 0 and run.stderr.endswith("1 suspended and 1 contended\n"), run.stderr
+
+
+def test_a_child_that_is_interrupted_as_it_starts_ends_by_that_signal(project):
+    project.write("hooks/tempfile.py", "import signal\nsignal.raise_signal(signal.SIGINT)\n")  # awaitsan imports it
+    project.write(
+        "parent.py",
+        """
+        import os, subprocess, sys
+        os.environ["PYTHONPATH"] += os.pathsep + "hooks"
+        print(subprocess.run([sys.executable, "-c", "pass"]).returncode)
+        """,
+    )
+    assert project.awaitsan("run", "parent.py").stdout == "-2\n"

@@ -252,3 +252,23 @@ def test_branch_coverage_is_unchanged(project):
         return run.raced, json.loads((project.root / "coverage.json").read_text())["files"]
 
     assert coverage("--awaitsan") == ({"test_racy"}, coverage()[1])
+
+
+@pytest.mark.parametrize(("words", "plugin"), [((), None), (("-n2",), "xdist")])
+def test_it_names_the_tests_in_which_accesses_were_forgotten(project, words, plugin):
+    source = """
+        import asyncio
+
+        async def work(table, keys):
+            for key in range(keys):
+                table[key] = key
+            await asyncio.sleep(0)
+
+        def test_wide():
+            asyncio.run(work({}, 40_000))
+
+        def test_narrow():
+            asyncio.run(work({}, 4))
+        """
+    output = run_pytest(project, source, "--awaitsan", *words, plugin=plugin).output
+    assert "old accesses had to be forgotten in:\n  test_it.py::test_wide\nawaitsan: no findings" in output, output

@@ -19,6 +19,7 @@ from awaitsan.integrations.twice.laboratory import Laboratory
 from awaitsan.integrations.twice.plugin import Doubling, mark_test_code
 from awaitsan.loading.scope import Scope
 from awaitsan.report import text
+from awaitsan.report.closing import as_printed, listed
 from awaitsan.report.wording import plural
 from awaitsan.runtime.session import Session
 from awaitsan.settings import resolve
@@ -42,6 +43,8 @@ class PytestSession:
         self._worker_summaries: list[Record] = []
         self._proved: set[str] = set()
         self._withdrawn: set[str] = set()
+        self._forgotten = 0  # up to the latest report on a test
+        self._forgetful: dict[str, None] = {}  # the tests in which that grew
         self._junit_entries: dict[str, object] = {}  # of the tests that may be doubled
         try:
             settings = resolve(flags, folder=str(config.rootpath), flag_prefix="--awaitsan-")
@@ -136,6 +139,9 @@ class PytestSession:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        earlier, self._forgotten = self._forgotten, self._session.process.watch.locations.forgotten
+        if self._forgotten > earlier:
+            vars(report)["awaitsan_forgot"] = True
         if report.when == "setup" and report.passed:
             return report  # a race in a fixture fails the test, after letting it run
         shown = self._take_pending()
@@ -168,6 +174,8 @@ class PytestSession:
             return
         if getattr(report, "awaitsan_twice", None) and (junit := _junit_of(self._config)):
             self._junit_entries[report.nodeid] = junit.node_reporter(report)
+        if getattr(report, "awaitsan_forgot", False):
+            self._forgetful[report.nodeid] = None
         if summary := vars(report).pop("awaitsan_summary", None):
             self._worker_summaries.append(summary)
         for fingerprint, story in shown.items() if self._fails and report.failed else ():
@@ -212,8 +220,9 @@ class PytestSession:
             if len(owners) > _MOST_TESTS_NAMED:
                 terminalreporter.line(f"  and in {plural(len(owners) - _MOST_TESTS_NAMED, 'more test')}")
             terminalreporter.line("")
-        doubling = [] if self._doubling is None else self._doubling.closing_lines()
-        for line in (*doubling, *self._session.closing_lines(self._session.totals(self._worker_summaries))):
+        remarks = as_printed(listed("old accesses had to be forgotten in:", list(self._forgetful)))
+        remarks += [] if self._doubling is None else self._doubling.closing_lines()
+        for line in (*remarks, *self._session.closing_lines(self._session.totals(self._worker_summaries))):
             terminalreporter.line(line)
 
     def pytest_unconfigure(self) -> None:

@@ -175,6 +175,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     """Also the tick of the latest other read that feeds the write."""
     derived = governed = waited = awaited = handed = lent = is_idle = queued = follows = False
     polled = stamp.site.source.is_polled
+    was_under_way = then.actor.descends_from(stamp.actor, 0) and not then.actor.descends_from(stamp.actor, stamp.tick)
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
         influence = influence_at(source, frame, influences)
         if influence is not None and not (source is stamp.source and _is_in_a_later_round(stamp, influence)):
@@ -184,7 +185,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             derived |= bool(influence.data & bit) and not stamp.is_dropped and not is_only_given
             if stamp.is_in_a_task:
                 continue
-            governed |= bool(influence.guards & bit) and not stamp.is_distant
+            governed |= bool(influence.guards & bit) and not stamp.is_distant and not was_under_way
             is_idle |= bool(influence.guards & bit) and not influence.busy & bit
             if (planned.handed | planned.lent) & bit and not _went_only_to_be_changed(stamp, then, influence, bit):
                 handed |= bool(planned.handed & bit)
