@@ -1,6 +1,7 @@
 """A global is one location, whichever module rebinds it."""
 
 import pytest
+from comparing import assert_same_output
 
 STATE = """
 import asyncio
@@ -56,3 +57,78 @@ def test_only_another_module_rebinds_it(project, name, annotation, start, prepar
     project.watch(MAIN.format(name=name, prepare=prepare, calls=calls, recheck=recheck, reread=reread))
     assert [finding["kind"] for finding in project.findings()] == [kind] * is_racy
     assert "state" in project.records("summary")[-1]["modules"]
+
+
+BOUND = """
+import asyncio, contextlib
+
+@contextlib.asynccontextmanager
+async def connect():
+    GAP
+    yield []
+
+async def pools():
+    GAP
+    yield 0, []
+
+async def main():
+    pool = None
+
+    async def start():
+        {declaration} pool
+        if pool is None:
+            {binding}
+                print("opened")
+
+    await asyncio.gather(start(), start())
+
+pool = None
+asyncio.run(main())
+"""
+BINDINGS = [
+    "async with connect() as pool:",
+    "async with connect() as pool, contextlib.nullcontext():",
+    "async with contextlib.nullcontext(), connect() as pool:",
+    "async for _, pool in pools():",
+    "for _, pool in [pair async for pair in pools()]:",
+]
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize("declaration", ["global", "nonlocal"])
+@pytest.mark.parametrize("binding", BINDINGS)
+def test_a_header_may_bind_the_variable(project, binding, declaration, is_racy):
+    source = BOUND.format(declaration=declaration, binding=binding)
+    output = project.watch(source.replace("GAP", "await asyncio.sleep(0)" if is_racy else "pass"))
+    assert output == "opened\n" * (1 + is_racy)
+    assert [finding["kind"] for finding in project.findings()] == ["check-then-act"] * is_racy
+
+
+def test_a_header_that_binds_a_variable_runs_the_same_lines(project):
+    source = """
+        import contextlib, sys
+
+        def bind():
+            global first, second
+            print()
+            with (
+                contextlib.nullcontext(1) as first,
+                contextlib.nullcontext(first) as second,
+            ):
+                print(first, second)
+            for (
+                first
+            ) in "ab":
+                print(first)
+
+        def trace(frame, event, _):
+            if frame.f_code.co_name == "bind":
+                lines.append(frame.f_lineno)
+                return trace
+
+        lines = []
+        sys.settrace(trace)
+        bind()
+        print([line for line, earlier in zip(lines, [0, *lines]) if line != earlier])
+        """
+    assert_same_output(project, source, ("default", "switchable", "between bursts"))

@@ -94,6 +94,15 @@ class AttributeProbe(Mutator):
             fault(error)
         return owner
 
+    def stored(self, variable: Any) -> None:
+        """By `for` or `with`, which leave no room for a probe between the value and its store."""
+        try:
+            if self.is_on():
+                holder = _holder_of(variable)
+                self._replace(holder, self.name, _SET, UNKNOWN, token_of(self._peek(holder, self.name)), False)
+        except Exception as error:
+            fault(error)
+
     def update(self, owner: Any) -> Any:
         try:
             if self.is_on():

@@ -128,15 +128,16 @@ class FunctionRewriter(ExpressionRewriter):
         return [at(node, ast.Expr(probe)) for probe in probes]
 
     def compound(self, node: ast.stmt, switches: bool) -> ast.stmt:
-        built = copied(node)
+        built, stored = copied(node), list[ast.expr]()
         match built:
             case ast.If() | ast.While():
                 built.test = self._switched(node, built.test, switches)
             case ast.For() | ast.AsyncFor():
                 built.iter = self._switched(node, built.iter, switches)
+                stored = self._variable_probes([built.target], "stored")
                 built.target = self.expression(built.target)
             case ast.With() | ast.AsyncWith():
-                built.items = [self._item(node, item, switches) for item in built.items]
+                built.items, stored = self._items(node, built.items, switches)
             case ast.Try() | ast.TryStar():
                 built.handlers = [self._handler(node, handler, switches) for handler in built.handlers]
             case ast.Match():
@@ -146,6 +147,8 @@ class FunctionRewriter(ExpressionRewriter):
         for name in ("body", "orelse", "finalbody"):
             if fields.get(name):
                 fields[name] = self.block(fields[name], switches)
+        if stored:
+            fields["body"] = [*(at(probe, ast.Expr(probe)) for probe in stored), *fields["body"]]
         return built
 
     def header(self, node: ast.stmt, header: ast.expr) -> ast.expr:
@@ -163,9 +166,19 @@ class FunctionRewriter(ExpressionRewriter):
             return at(header, ast.IfExp(is_switched_on(header), built, header))
         return built
 
-    def _item(self, node: ast.stmt, item: ast.withitem, switches: bool) -> ast.withitem:
-        manager = self._switched(node, item.context_expr, switches)
-        return ast.withitem(manager, item.optional_vars and self.expression(item.optional_vars))
+    def _items(
+        self, node: ast.stmt, items: list[ast.withitem], switches: bool
+    ) -> tuple[list[ast.withitem], list[ast.expr]]:
+        """Also the probes on the variables that the last one binds. Those of the others come before the next."""
+        built: list[ast.withitem] = []
+        stored: list[ast.expr] = []
+        for item in items:
+            manager, target = self._switched(node, item.context_expr, switches), item.optional_vars
+            for probe in reversed(stored):
+                manager = ast.copy_location(self.after(probe, manager), item.context_expr)
+            built.append(ast.withitem(manager, target and self.expression(target)))
+            stored = self._variable_probes([target], "stored") if target else []
+        return built, stored
 
     def _handler(self, statement: ast.stmt, handler: ast.ExceptHandler, switches: bool) -> ast.ExceptHandler:
         built, self.statement = copied(handler), statement
