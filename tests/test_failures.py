@@ -591,3 +591,45 @@ def test_a_handler_may_name_the_error_through_an_alias(project, removal, check, 
     more = f"GONE = {'KeyError' if is_named else 'EOFError'}, IOError\nMORE = GONE + (MemoryError,)"
     handle = f"self.table.update(k=1)\nawait work()\nif {check}:\n await work()\n " + removal.replace("\n", "\n ")
     assert len(kinds(project, True, handle, more)) == (not is_named)
+
+
+OUTCOME = """
+import asyncio
+
+pages = []
+
+async def work(queue):
+    pages.append(await queue.get())
+    queue.task_done()
+    await asyncio.Event().wait()
+
+async def {name}(queue):
+    {start}
+    {look}
+    queue.put_nowait(1)
+    await queue.join()
+    assert len(pages) == 0
+
+async def main():
+    queue = asyncio.Queue()
+    {start_earlier}
+    await asyncio.gather({name}(queue), return_exceptions=True)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "starts_it", "look", "found"),
+    [
+        ("crawl", True, "", []),
+        ("test_crawl", False, "", []),
+        ("crawl", False, "", [FAILED]),
+        ("crawl", True, "pages.clear()", [FAILED]),
+        ("test_crawl", False, "pages.clear()", [FAILED]),
+    ],
+)
+def test_an_assertion_on_an_outcome_is_only_wrong(project, name, starts_it, look, found):
+    start = "worker = asyncio.create_task(work(queue))"
+    project.watch(OUTCOME.format(name=name, look=look, start=start * starts_it, start_earlier=start * (not starts_it)))
+    assert [finding["kind"] for finding in project.findings()] == found

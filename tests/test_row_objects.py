@@ -1,5 +1,7 @@
 """A row's object is followed through its methods, its containers, copies of it and an ORM's identity map."""
 
+import json
+
 import pytest
 from storing import CHECK, LOST, ORM, found
 
@@ -108,3 +110,18 @@ def test_the_cure_for_a_stale_object_is_to_refresh_it(project):
     body = CASES["queried again"][0] + "; await db.commit()"
     assert found(project, SETUP, body, URL="sqlite+aiosqlite:///test.db") == [(LOST, "items.stock")]
     assert "populate_existing" in project.awaitsan("report", "out.jsonl").stdout
+
+
+@pytest.mark.parametrize("is_checked", [True, False])
+def test_the_cure_for_a_lost_update_keeps_its_check(project, is_checked):
+    check = "if item.stock < 1: return; " * is_checked
+    body = f"item = await db.get(Item, 1); {check}await both(); item.stock = item.stock - 1; await db.commit()"
+    assert found(project, ORM, body, URL="sqlite+aiosqlite:///test.db") == [(LOST, "items.stock")]
+    assert ("WHERE stock >=" in " ".join(project.awaitsan("report", "out.jsonl").stdout.split())) == is_checked
+
+
+def test_the_window_on_an_attribute_is_contended_if_its_column_has_a_race(project):
+    body = "item = await db.get(Item, 1); if item.stock < 1: return; await both(); item.stock -= 1; await db.commit()"
+    assert found(project, ORM, body, URL="sqlite+aiosqlite:///test.db") == [(LOST, "items.stock")]
+    windows = json.loads(project.awaitsan("report", "out.jsonl", "--format", "coverage-json").stdout)
+    assert {window["reached"] for window in windows if window["state"] == "item.stock"} == {"contended"}

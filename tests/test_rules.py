@@ -58,6 +58,7 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
     table(
         LOST,
         ({"first_role": Role.STORE}, E.OTHER_SHAPE),
+        ({"first_is_of_the_end": True}, E.OTHER_SHAPE),
         ({"flow_is_rechecked": True}, E.RECHECKED),
         ({"flow_has_suspended": False}, E.NO_SUSPENSION),
         ({"flow_has_suspended": False, "first_is_on_thread": True}, None),
@@ -332,6 +333,13 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"other_op": Op.REMOVE}, E.STILL_HOLDS),
         ({"then_op": Op.REPLACE}, None),
         (KEPT_IN_PART | {"then_op": Op.REPLACE}, E.STILL_HOLDS),
+        ({"first_is_of_the_end": True}, E.OTHER_SHAPE),
+        ({"then_op": Op.REPLACE, "flow_is_reread": True}, None),
+        ({"then_op": Op.REPLACE, "flow_is_reread": True, "then_keeps_the_tail": True}, E.STILL_HOLDS),
+        (
+            {"then_op": Op.REPLACE, "flow_is_reread": True, "then_keeps_the_tail": True, "first_extent": Extent.WHOLE},
+            None,
+        ),
         *((KEPT_IN_PART | {"then_op": Op.REPLACE, fact: False}, None) for fact in KEPT_IN_PART),
         (KEPT_IN_PART | {"then_op": Op.REPLACE, "other_moves_items": True}, None),
         ({"other_op": Op.REMOVE, "then_op": Op.REPLACE}, E.STILL_HOLDS),
@@ -464,6 +472,56 @@ def test_a_position_that_is_out_of_date(facts, expected):
     assert check_then_act.excuse_for_a_position(case(**facts)) is expected
 
 
+AS_A_TWIN = [
+    ({"first_role": Role.STORE}, E.OTHER_SHAPE),
+    ({"other_is_at_site_of_then": False}, E.OTHER_SHAPE),
+    ({"then_op": Op.SET}, E.OTHER_SHAPE),
+    ({"flow_is_rechecked": True}, E.RECHECKED),
+    ({"flow_has_suspended": False}, E.NO_SUSPENSION),
+    ({"first_is_claimed": True}, E.CLAIMED),
+]
+APPENDED = {"then_op": Op.APPEND, "other_is_at_site_of_then": True}
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        APPENDED | {"first_is_of_the_end": True, "flow_governed": True},
+        *AS_A_TWIN,
+        ({"flow_governed": False}, E.OTHER_SHAPE),
+        ({"flow_governed": False, "flow_derived": True}, None),
+        ({"first_is_of_the_end": False, "first_gives_next_number": True}, E.OTHER_SHAPE),
+        ({"then_is_tolerant": True}, E.TOLERANT),
+        ({"first_is_matched": True}, E.OTHER_SHAPE),
+        ({"first_is_matched": True, "other_has_key_of_then": True}, None),
+    )
+    + table(
+        APPENDED | {"first_gives_next_number": True, "flow_derived": True},
+        ({"first_gives_next_number": False}, E.OTHER_SHAPE),
+        ({"flow_is_reread": True}, E.OTHER_SHAPE),
+    ),
+)
+def test_two_successors_of_one_item(facts, expected):
+    assert check_then_act.excuse_for_a_successor(case(**facts)) is expected
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    table(
+        {"then_op": Op.CLEAR, "then_clears_what_it_sent": True, "other_is_at_site_of_then": True}
+        | {"first_extent": Extent.SHAPE, "first_seen": 1, "flow_governed": True},
+        *AS_A_TWIN,
+        ({"then_is_tolerant": True}, None),
+        ({"then_clears_what_it_sent": False}, E.OTHER_SHAPE),
+        ({"first_extent": Extent.WHOLE}, E.OTHER_SHAPE),
+        ({"first_seen": 0}, E.OTHER_SHAPE),
+        ({"flow_governed": False}, E.NOT_GOVERNED),
+    ),
+)
+def test_a_second_flush(facts, expected):
+    assert check_then_act.excuse_for_a_second_flush(case(**facts)) is expected
+
+
 def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
     dice, tokens = random.Random(1), [ABSENT, UNKNOWN, None, 0, 1, OBJECT]
 
@@ -547,6 +605,8 @@ def test_mutated_during_iteration(facts, expected):
         ({"is_on_purpose": True}, E.ON_PURPOSE),
         ({"is_handled": True}, E.HANDLED),
         ({"is_by_awaited_child": True}, E.MESSAGE),
+        ({"is_on_an_outcome": True}, E.MESSAGE),
+        ({"is_on_an_outcome": True, "is_half_done": True}, None),
         ({"is_during_call": False}, E.EARLIER),
         ({"is_during_call": False, "is_half_done": True}, None),
         ({"rests_on_it": False}, E.UNRELATED),
@@ -575,6 +635,7 @@ def test_failed_use(facts, expected):
         ({}, Effect.FEEDS),
         ({"is_branched": True}, Effect.RECHECKS),
         ({"was_passed_on": True}, Effect.RECHECKS),
+        ({"is_branched": True, "only_finds_the_end": True}, Effect.NONE),
         ({"was_passed_on": True, "first": Extent.WHOLE, "second": Extent.SHAPE}, Effect.FEEDS),
         ({"ignores_the_value": True}, Effect.FEEDS),
         ({"ignores_the_value": True, "is_branched": True}, Effect.FINDS),

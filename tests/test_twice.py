@@ -105,6 +105,7 @@ def test_one_call_confirms_a_race(project, name):
     run = run_suite(project, RACY, SUITES[name], "--awaitsan-twice")
     assert (run.returncode, [finding["state"] for finding in project.findings()]) == (1, ["Client.token"]), run.stdout
     assert all(part in run.stdout for part in ("Doubled:", "At once:", "In turn:", "mark.awaitsan_twice"))
+    assert "takes 2 values" not in run.stdout  # nothing shows whether two objects are equal
     assert ("Made to suspend:" in run.stdout) == (name != "a fake that sleeps")
     assert "1 failed" in run.stdout and "passed" not in run.stdout
 
@@ -130,6 +131,11 @@ def test_a_suite_may_name_its_tests_in_its_own_way(project, product, status, pat
     run = project.python("-m", "pytest", "-q", "--awaitsan-twice", "-o", f"python_functions={pattern}")
     assert (cached.returncode, run.returncode) == (pytest.ExitCode.NO_TESTS_COLLECTED, status), run.stdout
     assert "1 call doubled" in run.stdout
+
+
+def test_it_says_why_no_call_was_doubled(project):
+    run = run_suite(project, RACY, ASYNC + "await fetch()", "--awaitsan-twice")
+    assert "0 calls doubled, as no call of a passing test crossed a window outside test code" in run.stdout
 
 
 CHANNEL = """

@@ -233,6 +233,8 @@ class AssignmentFlow(CallFlow):
             match value:
                 case (ast.BinOp() as change) | Call(func=Name(id="max"), args=[Constant(), ast.BinOp() as change]):
                     self._note_count(site, change.op, change.right)
+        if fresh and value is not None and _keeps_the_tail(value, site.text):
+            site.flags |= plan.KEEPS_THE_TAIL
         if fresh and value is not None and type(target) is Attribute:
             self._note_default(site, value)
         if type(target) is Subscript:
@@ -327,3 +329,12 @@ class AssignmentFlow(CallFlow):
             self.bind(f"{name}.", 0)
         if self.filters and self.locals.get(picks_in(name)):
             self.bind(picks_in(name), 0)
+
+
+def _keeps_the_tail(value: ast.expr, container: str) -> bool:
+    match value:
+        case Subscript(slice=ast.Slice(lower=ast.expr() as start, upper=None, step=None)):
+            return syntax.spelling(value) == container and not syntax.is_from_the_end(start)
+        case ast.BinOp(op=ast.Add(), right=last) | ast.List(elts=[*_, ast.Starred(value=last)]):
+            return _keeps_the_tail(last, container)
+    return False

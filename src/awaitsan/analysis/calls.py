@@ -252,6 +252,8 @@ class CallFlow(PositionFlow):
         """To clear a container and fill it in the same step is to overwrite it with what goes in."""
         if site.label == "clear":
             self.cleared[site.text] = site
+            sent = (self.facts.handed | self.facts.lent) & self.reads_of.get(site.text, 0) & self.wholes
+            site.flags |= plan.SENT if sent & self.aged else 0
         elif site.label in vocabulary.ADDERS and (clearing := self.cleared.get(site.text)):
             clearing.data |= site.data
 

@@ -55,7 +55,9 @@ class ExpressionFlow(FlowState):
             case ast.IfExp():
                 return self._choice(node, self.value)
             case ast.BinOp(op=ast.Add() | ast.BitOr() | ast.BitAnd() | ast.BitXor() | ast.Sub()):
-                return self.operand(node.left, node.right) | self.operand(node.right, node.left)
+                sources = self.operand(node.left, node.right) | self.operand(node.right, node.left)
+                self.numbered |= self.close(sources) & self.locators if self.locators and _adds_one(node) else 0
+                return sources
             case ast.Lambda():
                 return self.closure(node)
             case ast.Starred():
@@ -251,6 +253,9 @@ class ExpressionFlow(FlowState):
         base, key = self.part_of(node.value, base, node.slice) | self._in_field(node), self.value(node.slice)
         if not self.is_keyed(node):
             return base | key
+        if syntax.is_from_the_end(node.slice) and self.may_be_shared(node.value):
+            how = plan.SHAPE | plan.OF_THE_END | plan.DEREFERENCED
+            base |= self.close(self.read(node.value, "whole", "", syntax.spelling(node.value), how))
         bit = self.read(node, "item", "", syntax.spelling(node), use)
         self.point(node, bit, base, (key,))
         # The item is another value than the key that selects it, unless the table is a constant.
@@ -362,6 +367,10 @@ def _only_spares_a_lookup(test: ast.expr, operator: ast.boolop, following: ast.e
     """Whether an empty container would give what a missing key gives, as in `not cache or key not in cache`."""
     is_or = type(operator) is ast.Or
     return is_empty_container(following) or _is_negative(test) == _is_negative(following) == is_or
+
+
+def _adds_one(node: ast.BinOp) -> bool:
+    return type(node.op) is ast.Add and any(getattr(part, "value", 0) == 1 for part in (node.left, node.right))
 
 
 def _is_negative(test: ast.expr) -> bool:

@@ -20,9 +20,10 @@ def analyse(scope: Scope) -> FunctionFacts:
     flow = FunctionFlow(scope)
     flow.walk()
     facts = flow.facts
-    for site in facts.sites.values() if flow.compared or flow.ranked else ():
+    for site in facts.sites.values() if flow.compared or flow.ranked or flow.numbered else ():
         site.flags |= plan.COMPARED if site.bit & flow.compared else 0
         site.flags |= plan.RANKED if site.bit & flow.ranked else 0
+        site.flags |= plan.NUMBERS if site.bit & flow.numbered else 0
     facts.only_choosing = flow.whole_bits(flow.chosen) & ~flow.whole_bits(facts.returned)
     returned = facts.returned | (flow.chosen if flow.returns_values else 0)
     facts.returned = flow.whole_bits(returned)

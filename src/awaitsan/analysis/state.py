@@ -60,7 +60,7 @@ class FlowState:
         *("scope", "facts", "derived_bits", "presence_tests", "membership_tests", "filters", "reads_of"),
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
-        *("locators", "counters", "own_sizes", "lengths", "batches", "ranked", "unpacked", "displays"),
+        *("locators", "counters", "own_sizes", "lengths", "batches", "ranked", "unpacked", "displays", "numbered"),
         *_OF_THE_PLACE,
     )
 
@@ -73,6 +73,7 @@ class FlowState:
         self.given_to: dict[int, int] = {}  # by the source of a call, whose result may be work that is awaited later
         self.compared = 0  # with something other than a constant
         self.ranked = 0  # by `<` or `>`
+        self.numbered = 0  # locators that one is added to
         self.enclosed = 0  # in an inner function
         self.collected = 0  # added to what a local held already
         self.acts: list[int] = []  # the stale sources that bear on each act, in order

@@ -205,6 +205,10 @@ def is_constant(node: ast.AST | None) -> bool:
     return type(node) is Constant or (type(node) is not Call and last_name(node).isupper())
 
 
+def is_from_the_end(index: ast.AST | None) -> bool:
+    return type(index) is ast.UnaryOp and type(index.op) is ast.USub
+
+
 def is_none(node: ast.AST | None) -> bool:
     return node is None or (type(node) is Constant and node.value is None)
 

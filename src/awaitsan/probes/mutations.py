@@ -5,7 +5,7 @@ import weakref
 from collections import Counter
 from typing import Any, Final
 
-from awaitsan.plan import CAUGHT
+from awaitsan.plan import CAUGHT, SENT
 from awaitsan.probes.probe import Probe
 from awaitsan.rules.case import ABSENT, STRUCTURAL, UNKNOWN, Marker, Op, Token
 from awaitsan.watching.deferred import allow_for, catch_up
@@ -171,6 +171,8 @@ class Mutator(Probe):
         elif self.name == "clear":
             if size_of(container, base):
                 self._apply(container, base, _CLEAR, None, UNKNOWN, ABSENT, _SHIFTS)
+            elif self.plan.flags & SENT:
+                self._clear_again(container)
         elif self.name == "move_to_end" and first is not MISSING and peek_item(container, base, first) is ABSENT:
             how: int = _IDLE | (_TOLERANT if self.plan.flags & CAUGHT else 0)  # to catch its error is to check
             self._apply(container, base, _USE, key_of(first), ABSENT, ABSENT, how)
@@ -182,6 +184,16 @@ class Mutator(Probe):
             self._call_on_set(container, first, second)
         else:
             self._call_on_sequence(container, base, first, second)
+
+    def _clear_again(self, container: object) -> None:
+        """It changes nothing, but whoever has emptied it may have sent the same items."""
+        box: Box | None = self.locations.find_box(container)
+        actor: Actor = self.roster.running()
+        stamps: list[Stamp] | None = None if box is None else self.watch.revisits(actor, box.shape, None)
+        if stamps is not None:
+            access: Access = self.watch.access(self, actor, _CLEAR, UNKNOWN, ABSENT)
+            access.is_tolerant = True
+            self.watch.settle(access, stamps, None)
 
     def _take_any(self, container: object, base: Any) -> None:
         is_empty: bool = not size_of(container, base)

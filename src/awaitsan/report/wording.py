@@ -78,6 +78,9 @@ CURES = {
     "again if the work fails.",
     "used": "Hold one lock from the read to the write. To read again after the await is enough only if the awaited "
     "work can do with an old value.",
+    "checked": "Read the value and check it again after the await, or hold one lock from the read to the write.",
+    "sent-twice": "Take the items out before the await, and work on what you took.",
+    "same-successor": "Work out the new item after the await, or hold one lock from the read to the append.",
     "restore": "Tasks that save, change and restore one value undo each other. Keep it in a ContextVar, or hold one "
     "lock from the save to the restore.",
     "undo": "To put the old value back also undoes what others did. Undo only your own change, as with += or -=.",
@@ -105,6 +108,11 @@ CURES = {
         )
         for race, cure in (
             ("update", "Let the database compute it (SET {name} = {name} + ...)"),
+            (
+                "limit",
+                "Let the database compute it and check it (SET {name} = {name} - ... WHERE {name} >= ...) and look at "
+                "the row count",
+            ),
             ("rewrite", "Write only the columns that you change and compute them in SQL"),
             ("check", "Put the check in the statement (UPDATE ... WHERE {name} = ...) and look at the row count"),
         )
@@ -119,6 +127,8 @@ CURES = {
     "sql-violation": "Catch the unique constraint's violation and use the row that won, or insert with ON CONFLICT.",
     "file-update": "Hold one lock from the read to the write: a lock on the file, if several processes use it.",
     "redis-update": "Let Redis compute it (INCR, HINCRBY or a script), or WATCH the key and retry.",
+    "redis-limit": "Check it and change it in one script, or WATCH the key and retry. Or let Redis compute it (INCR), "
+    "check what that returns, and undo it if it is too much.",
     "redis-rewrite": "WATCH the key from before the read and retry, or make the change in a script.",
     "redis-reset": "Read it and empty it in one step: with GETDEL, LPOP, SET ... GET, or both commands in one MULTI.",
     "redis-check": "Make the check and the write one command (SET NX, HSETNX, ZADD GT, the result of SADD, or a "
@@ -132,6 +142,8 @@ _HARMS = {
     "emptied": "{other} takes out its last item while {task} relies on one.",
     "in-use": "{task} deletes an object that it had found unused, and that {other} has begun to use.",
     "cut": "{other} has moved the items, so {task} cuts off the wrong ones.",
+    "sent-twice": "{other} has handled the same items, so they are handled twice.",
+    "same-successor": "{other} has added the next item, and {task} adds another that was worked out for that place.",
 }
 _OTHER_CAME_FIRST = ("half-done", "half-undone", "changed-before", "future-before", "future-soon")
 _VERBS = {

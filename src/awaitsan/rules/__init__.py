@@ -16,6 +16,8 @@ RULES: list[tuple[Kind, Callable[[Case], Excuse | None]]] = [
     (Kind.LOST_UPDATE, lost_update.excuse_for_a_skipped_read),
     (Kind.CHECK_THEN_ACT, check_then_act.excuse_for_a_position),
     (Kind.CHECK_THEN_ACT, check_then_act.excuse_for_a_later_round),
+    (Kind.CHECK_THEN_ACT, check_then_act.excuse_for_a_successor),
+    (Kind.CHECK_THEN_ACT, check_then_act.excuse_for_a_second_flush),
 ]
 
 

@@ -40,16 +40,20 @@ def cure_for(kind: Kind, case: Case, scene: Scene) -> str:
         cure = "" if scene.has_only_queued and not case.flow.locates else _cure_for_a_check(case, scene)
     else:
         return "deleted" if kind is Kind.CLOBBERED_WRITE and case.other.op in REMOVALS else ""
-    if cure not in ("", "used", "once", "both"):  # the rest mention no lock
+    if cure not in ("", "used", "checked", "once", "both"):  # the rest mention no lock
         return cure
     if scene.is_by_a_callback:
-        return "no-lock" if cure in ("", "used") else cure
+        return "no-lock" if cure in ("", "used", "checked") else cure
     if scene.is_under_a_lock and not case.flow.waited:  # a condition lets go of its lock for the wait
         return "other-lock"
     return "late-lock" if scene.has_only_queued and scene.is_under_a_later_lock else cure
 
 
 def _cure_for_a_check(case: Case, scene: Scene) -> str:
+    if case.then.clears_what_it_sent and case.other.is_at_site_of_then:
+        return "sent-twice"
+    if case.then.op is Op.APPEND and not case.flow.governed and case.flow.derived:
+        return "same-successor"
     if case.flow.locates and (case.other.moves_items or not case.flow.governed):
         return "position" if case.other.moves_items else "same-place"
     if case.flow.waited and not case.flow.governed and type(case.first.seen) is int:
@@ -85,4 +89,4 @@ def _cure_for_a_loss(case: Case) -> str:
             return "restore"
     if (flow.governed or first.is_flag_test) and _is_set_up_twice(case):
         return "once"
-    return "used" if flow.handed else "by-thread" if other.is_on_thread else ""
+    return "used" if flow.handed else "by-thread" if other.is_on_thread else "checked" if flow.governed else ""

@@ -92,6 +92,9 @@ class First(NamedTuple):
     is_before_a_key: bool = False  # as `cache` is in `if cache and key in cache`
     is_membership_test: bool = False
     is_search: bool = False  # for a free place in a list, as by `index(None)`
+    is_of_the_end: bool = False  # it read the length only through an index such as -1
+    is_matched: bool = False  # compared for equality with a value that the task kept
+    gives_next_number: bool = False  # as `len(rows) + 1` does
     is_only_passed_on: bool = False  # the container went to a call, and was not tested
     is_on_thread: bool = False
     is_construction: bool = False  # a constructor's store, through a setter
@@ -138,6 +141,8 @@ class Then(NamedTuple):
     saves_old_value: bool = False
     moves_old_value: bool = False  # into another container
     leaves_it_empty: bool = False
+    clears_what_it_sent: bool = False  # to awaited work
+    keeps_the_tail: bool = False  # the new list ends with all that is there from some position on
     finds_the_same_size: bool = False  # as when the first access asked for nothing but the size
     is_tested: bool = False  # a read that only feeds a branch
     is_in_later_call: bool = False  # of a function that led to the store

@@ -21,7 +21,12 @@ _STORES = Op.SET, Op.UPDATE, Op.INSERT
 
 def excuse(case: Case) -> Excuse | None:
     first, other, then, flow = case
-    if first.role is not Role.READ or first.is_only_passed_on or then.op in (Op.READ, Op.ADVANCE):
+    if (
+        first.role is not Role.READ
+        or first.is_only_passed_on
+        or first.is_of_the_end
+        or then.op in (Op.READ, Op.ADVANCE)
+    ):
         return Excuse.OTHER_SHAPE
     if flow.is_rechecked or flow.is_found_again or flow.has_tested_its_item_anew:
         return Excuse.RECHECKED
@@ -100,6 +105,36 @@ def excuse_for_a_later_round(case: Case) -> Excuse | None:
     if then.op not in _STORES and other.op not in _STORES:  # that is a failed use
         return Excuse.OTHER_SHAPE
     return excuse(case._replace(first=first._replace(is_claimed=False)))
+
+
+def excuse_for_a_successor(case: Case) -> Excuse | None:
+    """Two tasks each append what was to follow the same last item, or to have the same next number."""
+    first, other, then, flow = case
+    only_avoids_a_repeat = first.is_matched and not other.has_key_of_then  # as `if lines[-1] != line` does
+    is_checked = first.is_of_the_end and flow.governed and not only_avoids_a_repeat
+    follows = is_checked or (flow.derived and not flow.is_reread)
+    if then.op is not Op.APPEND or not (first.is_of_the_end or first.gives_next_number) or not follows:
+        return Excuse.OTHER_SHAPE
+    return Excuse.TOLERANT if then.is_tolerant else _excuse_for_a_twin(case)
+
+
+def excuse_for_a_second_flush(case: Case) -> Excuse | None:
+    """It found items, sent them and clears them, and another task has done the same with those items."""
+    first, _, then, flow = case
+    if then.op is not Op.CLEAR or not then.clears_what_it_sent or first.extent is not Extent.SHAPE or not first.seen:
+        return Excuse.OTHER_SHAPE
+    return _excuse_for_a_twin(case) if flow.governed else Excuse.NOT_GOVERNED
+
+
+def _excuse_for_a_twin(case: Case) -> Excuse | None:
+    first, other, _, flow = case
+    if first.role is not Role.READ or not other.is_at_site_of_then:
+        return Excuse.OTHER_SHAPE
+    if flow.is_rechecked:
+        return Excuse.RECHECKED
+    if not flow.has_suspended:
+        return Excuse.NO_SUSPENSION
+    return Excuse.CLAIMED if first.is_claimed else None
 
 
 def excuse_for_an_owner(case: Case) -> Excuse | None:
@@ -205,7 +240,8 @@ def _changes_checked_container(case: Case) -> bool:
         # To start anew does not undo a removal. To keep a part, as with `queue[1:]`, may drop the wrong item.
         if other.op in REMOVALS:
             return flow.is_reread
-        return not (flow.is_reread and was_not_empty and not other.moves_items)
+        had_enough = was_not_empty or (then.keeps_the_tail and first.extent is Extent.SHAPE)
+        return not (flow.is_reread and had_enough and not other.moves_items)
     if then.finds_the_same_size and then.op in CUMULATIVE:
         return False  # the check would pass again
     if other.op in REMOVALS:

@@ -27,6 +27,7 @@ class FailedUse(NamedTuple):
     is_during_call: bool = True
     is_by_awaited_child: bool = False
     is_half_done: bool = False  # the writer is still suspended in that call, and will yet write what is missing
+    is_on_an_outcome: bool = False  # an assertion on what the other was meant to do, as at the end of a test
 
     @property
     def is_emptied(self) -> bool:
@@ -38,7 +39,7 @@ def excuse(case: FailedUse) -> Excuse | None:
         return Excuse.ON_PURPOSE
     if case.is_handled:
         return Excuse.HANDLED
-    if case.is_by_awaited_child:
+    if case.is_by_awaited_child or (case.is_on_an_outcome and not case.is_half_done):
         return Excuse.MESSAGE
     if case.is_half_done:
         return None

@@ -5,7 +5,7 @@ from awaitsan.rules.case import ABSENT, OVERWRITES, REMOVALS, UNKNOWN, Case, Exc
 
 def excuse(case: Case) -> Excuse | None:
     first, other, then, flow = case
-    if first.role is not Role.READ:
+    if first.role is not Role.READ or first.is_of_the_end:
         return Excuse.OTHER_SHAPE
     # That the key is still there says nothing about its value.
     writes_over_a_new_value = flow.derived and other.op not in REMOVALS

@@ -16,6 +16,7 @@ class Reread(NamedTuple):
     gave_index: bool = False  # or the index of a write there
     was_passed_on: bool = False  # the first access only handed the container to a call
     ignores_the_value: bool = False  # it finds that there is one, that it is sound, or not the one to be stored
+    only_finds_the_end: bool = False  # by an index such as -1, where the first read asked for more
 
 
 class Effect(Enum):
@@ -26,7 +27,7 @@ class Effect(Enum):
 
 
 def effect(read: Reread) -> Effect:
-    if read.role is Role.ITERATION:
+    if read.role is Role.ITERATION or read.only_finds_the_end:
         return Effect.NONE
     if read.role is Role.STORE:
         return Effect.RECHECKS if read.is_branched or read.is_tolerant else Effect.NONE

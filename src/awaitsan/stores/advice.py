@@ -19,7 +19,9 @@ def cure_for(kind: Kind, case: StoreCase, mine: Mutation, conflict: Conflict) ->
     family = "sqlite" if store is Store.SQL and "sqlite" in str(mine.table.server) else store
     if kind is Kind.CHECK_THEN_ACT:
         return f"{family}-check"
-    return f"{family}-{'update' if _is_a_number(value) and not agree(value, conflict.seen) else 'rewrite'}"
+    if not _is_a_number(value) or agree(value, conflict.seen):
+        return f"{family}-rewrite"
+    return f"{family}-{'limit' if case.governed else 'update'}"
 
 
 def _is_a_number(value: Token) -> bool:

@@ -93,7 +93,15 @@ class Failures:
             is_during_call=write.tick > began,
             is_by_awaited_child=_is_by_awaited_child(read, write),
             is_half_done=is_half_done,
+            is_on_an_outcome=facts.failure is Failure.ASSERTION and self._is_on_an_outcome(read, write, places),
         )
+
+    def _is_on_an_outcome(self, read: Access, write: Access, places: list[Place]) -> bool:
+        """Whether it is the first look at that state, by a test or by the call that started the writer."""
+        call = self._calls.running_in(places[-1].frame)
+        is_of_a_test = places[-1].function.plan.qualname.rpartition(".")[2].startswith("test")
+        has_started_it = call is not None and write.actor.descends_from(read.actor, call.began)
+        return (is_of_a_test or has_started_it) and _earlier_access(read, places) is None
 
     def _is_half_done(self, read: Access, write: Access, failing: Place) -> bool:
         """Whether the writer is still suspended in that call, which has yet to write what the statement reads."""

@@ -5,7 +5,7 @@ from types import FrameType
 from typing import final
 
 from awaitsan.backends import tasks
-from awaitsan.plan import COMPARED, SPARES_A_STORE
+from awaitsan.plan import COMPARED, OF_THE_END, SPARES_A_STORE, state_name
 from awaitsan.rules import recheck
 from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Extent, Op, Role, Token
 from awaitsan.watching.actors import Roster
@@ -23,7 +23,7 @@ from awaitsan.watching.records import Access, Actor, Box, Call, Link, Location, 
 from awaitsan.watching.sites import CONTENDED, SUSPENDED, Function, Site, Source
 
 _READ, _STORE = Role.READ, Role.STORE
-_USE, _SET, _REMOVE = Op.USE, Op.SET, Op.REMOVE
+_USE, _SET, _REMOVE, _CLEAR = Op.USE, Op.SET, Op.REMOVE, Op.CLEAR
 _ADDITIONS = frozenset({Op.APPEND, Op.UPDATE})
 _RECHECKS, _FINDS, _FEEDS = recheck.Effect.RECHECKS, recheck.Effect.FINDS, recheck.Effect.FEEDS
 _ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
@@ -79,6 +79,9 @@ class Watch:
             if window is None:
                 window = list_window(first, race.state or first.site.plan.text or race.then.site.plan.text)
             window.reach(CONTENDED)
+            for window in first.source.function.windows if race.store else ():
+                if window.name == state_name(race.state):  # the source shows a column as an attribute of an object
+                    window.reach(CONTENDED)
         self._report(race)
 
     def access(self, site: Site, actor: Actor, op: Op, before: Token, token: Token) -> Access:
@@ -263,7 +266,8 @@ class Watch:
             is_here = stamp.frame == access.frame
             places = is_here and stamp.source.is_measured, is_here and stamp.source.is_an_index
             facts = stamp.role, stamp.location.extent, location.extent, is_branched, access.is_tolerant
-            effect = self._effect((*facts, *places, stamp.site.is_passed_on, _ignores_the_value(access, stamp)))
+            limits = _ignores_the_value(access, stamp), _only_finds_the_end(access, stamp)
+            effect = self._effect((*facts, *places, stamp.site.is_passed_on, *limits))
             if effect is _RECHECKS:
                 self.recheck(stamp, access.before if stamp.location is location else UNKNOWN)
             elif effect is _FINDS:
@@ -355,6 +359,10 @@ def _ignores_the_value(read: Access, stamp: Stamp) -> bool:
     return stamp.seen not in (ABSENT, UNKNOWN, None) and read.before not in (ABSENT, None)
 
 
+def _only_finds_the_end(read: Access, stamp: Stamp) -> bool:
+    return bool(read.site.plan.flags & ~stamp.site.plan.flags & OF_THE_END)
+
+
 def _note_name(actor: Actor) -> None:
     if actor.name == "task":
         actor.name = tasks.name_of(actor.real_task())
@@ -388,7 +396,7 @@ def has_a_shape(role: Role, extent: Extent, is_claimed: bool, op: Op, is_toleran
     if role is _READ and is_claimed and op in _ADDITIONS:
         return False
     takes_an_item = op is _REMOVE and extent is not _ITEM and now is not ABSENT
-    return role is not _READ or not (takes_an_item or is_tolerant)
+    return role is not _READ or not (takes_an_item or (is_tolerant and op is not _CLEAR))
 
 
 def _is_counted_after_another(site: Site, own: Access) -> bool:

@@ -189,7 +189,10 @@ def _history_of(writes: list[tuple[Op, Token]]) -> str:
     if writes[0][0] in (Op.APPEND, Op.UPDATE) or any(token is UNKNOWN for _, token in writes):
         return f"the state is changed {plural(len(writes), 'time')}"
     count = len({token for _, token in writes})
-    return "the state takes one value" if count == 1 else f"the state takes {count} values"
+    if count == 1:
+        return "the state takes one value"
+    are_objects = all(type(token) is complex for _, token in writes)  # which may well be equal
+    return f"the state is given {count} objects" if are_objects else f"the state takes {count} values"
 
 
 def _checksum_of(path: object) -> int | None:

@@ -141,6 +141,7 @@ class Doubling:
             heading = f"{races} seen but not confirmed, as the doubled call fails in turn too:"
             lines += listed(heading, sorted(tally.undecided.values()))
         line = f"{plural(tally.doubled, 'call')} doubled"
+        line += ", as no call of a passing test crossed a window outside test code" * (not self._subjects)
         line += f"; {tally.not_repeatable:,} could not be made again" * bool(tally.not_repeatable)
         line += f"; {plural(tally.untried, 'test')} left untried" * bool(tally.untried)
         return as_printed([*lines, line])
