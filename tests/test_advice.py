@@ -45,8 +45,11 @@ async def give(self, ready):
     async with ready: self.others.append(1); ready.notify_all()
 
 @contextlib.asynccontextmanager
-async def connect(self):
+async def connect(self, *token):
     yield await work()
+
+def renew(self, reply):
+    self.count = reply or self.count + 1
 """
 
 
@@ -65,6 +68,8 @@ async def connect(self):
         ("old = self.count\nif old < 5: GAP; self.count = old + 1", "Read the value and check it again"),
         ("if self.items: await work(list(self.items)); self.items.clear()", "Take the items out before the await"),
         ("number = len(self.items) + 1; GAP; self.items.append(number)", "Work out the new item after the await"),
+        ("async with self.connect(self.count) as reply: self.renew(reply)", "can do with an old value"),
+        ("if self.items: self.others = []; GAP; self.others.append(1)", "set up once and shared"),
         ("old = list(self.items); GAP; self.items[:] = old", "Read the value after the await"),
         ("count = self.count; await work(count); self.count = count + 1", "can do with an old value"),
         ("link = self.link\nif not link: GAP; self.link = [link]", "one task or future that every caller awaits"),

@@ -504,3 +504,28 @@ def test_a_check_governs_only_a_child_that_was_started_under_it(project, wait, i
     start, check = "child = asyncio.create_task(self.add())", "if self.count > 0: return"
     handle = "\n".join([check, start, wait] if is_under_it else [start, check, wait])
     assert kinds(project, True, handle, more, options) == [CHECKED] * is_under_it
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "way",
+    [
+        "await asyncio.gather({})",
+        "await asyncio.gather(work(), {})",
+        "await asyncio.gather(*({} for _ in 'a'))",
+        "await asyncio.create_task({})",
+        "await asyncio.wait_for({}, 5)",
+        "made = {}\nawait made",
+    ],
+)
+def test_a_coroutine_has_the_arguments_of_the_call_that_made_it(project, way, is_racy):
+    more = "async def store(self, note, count):\n    self.count = count"
+    call = "self.store(1, old + 1)" if is_racy else "self.store(old + 1, random.random())"
+    assert kinds(project, True, f"old = self.count\nawait work()\n{way.format(call)}", more) == [LOST] * is_racy
+
+
+@pytest.mark.parametrize(("arguments", "found"), [("old == 0, 1", [CHECKED]), ("True, old == 0", [])])
+def test_a_child_checks_only_the_argument_that_it_tests(project, arguments, found):
+    more = "async def add(self, is_wanted, note):\n    if is_wanted: self.count += 1"
+    handle = f"old = self.count\nawait work()\nawait asyncio.gather(self.add({arguments}))"
+    assert kinds(project, True, handle, more) == found

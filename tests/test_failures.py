@@ -633,3 +633,10 @@ def test_an_assertion_on_an_outcome_is_only_wrong(project, name, starts_it, look
     start = "worker = asyncio.create_task(work(queue))"
     project.watch(OUTCOME.format(name=name, look=look, start=start * starts_it, start_earlier=start * (not starts_it)))
     assert [finding["kind"] for finding in project.findings()] == found
+
+
+@is_racy_or_not
+def test_a_helper_may_fail_on_a_list_that_its_caller_filled_and_another_replaced(project, is_racy):
+    more = "def finish(self, ticket): self.others.remove(ticket)"
+    handle = "if self.link: self.others = []; return\nself.link = 1; self.others.append(2); GAP; self.finish(2)"
+    assert kinds(project, is_racy, handle, more) == [FAILED] * is_racy

@@ -132,3 +132,33 @@ def test_a_header_that_binds_a_variable_runs_the_same_lines(project):
         print([line for line, earlier in zip(lines, [0, *lines]) if line != earlier])
         """
     assert_same_output(project, source, ("default", "switchable", "between bursts"))
+
+
+@pytest.mark.parametrize(("key", "found"), [("asyncio.current_task()", []), ("task", ["clobbered-write"])])
+def test_to_call_a_function_through_its_module_reads_no_global(project, key, found):
+    project.watch(
+        f"""
+        import asyncio, sys, weakref
+
+        states = weakref.WeakKeyDictionary()
+
+        def look(task):
+            return states[{key}]
+
+        def forget(task):
+            del states[task]
+
+        async def main():
+            task = asyncio.create_task(asyncio.sleep(0))
+            task.add_done_callback(forget)
+            states[task] = states[asyncio.current_task()] = 1
+            await asyncio.sleep(0.01)
+            try:
+                sys.modules[__name__].look(task)
+            except KeyError:
+                pass
+
+        asyncio.run(main())
+        """
+    )
+    assert [finding["kind"] for finding in project.findings()] == found

@@ -203,3 +203,23 @@ def test_fields_that_are_left_out_are_counted(project, redis_socket, size, expec
 def test_valkey_in_each_mode(project, redis_socket, options, expected):  # noqa: F811
     setup = REDIS.replace("redis", "valkey").replace("Redis", "Valkey") + "key = 'k'"
     assert found(project, setup, IN_REDIS["get then set"][0], *options, SOCKET=redis_socket) == expected
+
+
+WRAPPER = """
+async def load(key, db):
+    return await db.get(key)
+
+async def load_with_a_key(key, db):
+    return await load(key, db), object()
+"""
+
+
+def test_a_key_is_named_as_the_caller_of_a_wrapper_spells_it(project, redis_socket):  # noqa: F811
+    body = "v = await load('hits:' + 'a', db); await both(); await db.set('hits:a', int(v or 0) + 1)"
+    assert found(project, REDIS + WRAPPER, body, SOCKET=redis_socket) == [(LOST, "Redis key 'hits:' + 'a'")]
+
+
+@pytest.mark.parametrize(("value", "is_racy"), [("int(v or 0) + n", True), ("id(other)", False)])
+def test_only_one_part_of_a_pair_comes_from_the_read(project, redis_socket, value, is_racy):  # noqa: F811
+    body = f"v, other = await load_with_a_key('k', db); await both(); await db.set('k', {value})"
+    assert found(project, REDIS + WRAPPER, body, SOCKET=redis_socket) == [(LOST, "Redis key 'k'")] * is_racy

@@ -151,6 +151,14 @@ IN_FILES = {
     "read again": ("v = load(); await both(); v = load(); save(v + 1)", False),
     "a value of its own": ("v = load(); await both(); save(n)", False),
     "a cache": ("if not load():;     await both();     save(1)", False),
+    **{
+        f"mkstemp and {value}": (
+            f"v = load(); await both(); fd, name = tempfile.mkstemp(dir='.'); os.write(fd, b'%d' % ({value})); "
+            "os.close(fd); os.replace(name, path)",
+            value != "n",
+        )
+        for value in ("v + 1", "n")
+    },
     "pathlib": ("v = path.read_text(); await both(); path.write_text(v + '1')", True),
     "appended": ("v = path.read_text(); await both(); with path.open('a') as f:;     f.write(v)", False),
     "another file": ("v = path.read_text(); await both(); pathlib.Path(str(n)).write_text(v)", False),

@@ -259,7 +259,9 @@ class AttributeProbe(Mutator):
     def _read_through(self, owner: object, method: str) -> None:
         """An unwatched method may read any mapping that its object has."""
         location: Location
-        if is_immutable(owner) or type(owner) is base_of(owner) or is_watched(class_value(type(owner), method, ABSENT)):
+        if is_immutable(owner) or type(owner) is base_of(owner) or type(owner) is ModuleType:
+            return
+        if is_watched(class_value(type(owner), method, ABSENT)):
             return
         actor, mappings = self.roster.running(), []
         for part in parts_of(owner):

@@ -86,6 +86,8 @@ CURES = {
     "undo": "To put the old value back also undoes what others did. Undo only your own change, as with += or -=.",
     "cut": "Take the batch out before the await, and put it back if the work fails.",
     "deleted": "Keep the value in a local, or look it up after the await and make it anew if it has gone.",
+    "own-or-shared": "Keep the value in a local, a copy or a ContextVar. If it is meant to be set up once and shared, "
+    "hold one lock from the check to the end of the set-up.",
     "reset": "Take the value out and reset it before the await, then work on what you took.",
     "reset-each": "Swap the whole container for an empty one before the loop, or take off only what you read.",
     "in-use": "Delete it before the await, or check again afterwards that nobody has begun to use it.",

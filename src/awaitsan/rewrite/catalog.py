@@ -74,6 +74,7 @@ class Catalog:
             in_handler=facts.in_handler,
             replaced=union(facts.evaluated.values()) & ~union(facts.gathered.values()),
             captured=facts.captured,
+            calls=facts.calls,
             work=facts.work,
             alternatives=facts.alternatives,
             wait_lines=facts.wait_lines,

@@ -12,6 +12,7 @@ class Scene(NamedTuple):
     has_only_queued: bool = False  # the task was entering an `async with` when the other wrote
     is_under_a_later_lock: bool = False  # it acts under a lock that it took after its read
     is_under_a_lock: bool = False  # or under one that it has held since before that
+    is_first_under_a_check: bool = False
     is_by_a_callback: bool = False
     is_by_the_same_code: bool = False  # the other write came through the function that holds the window
 
@@ -37,9 +38,9 @@ def cure_for(kind: Kind, case: Case, scene: Scene) -> str:
     if kind is Kind.LOST_UPDATE:
         cure = _cure_for_a_loss(case)
     elif kind is Kind.CHECK_THEN_ACT:
-        cure = "" if scene.has_only_queued and not case.flow.locates else _cure_for_a_check(case, scene)
+        cure = _cure_for_a_check(case, scene)
     else:
-        return "deleted" if kind is Kind.CLOBBERED_WRITE and case.other.op in REMOVALS else ""
+        return _cure_for_a_store(case, scene) if kind is Kind.CLOBBERED_WRITE else ""
     if cure not in ("", "used", "checked", "once", "both"):  # the rest mention no lock
         return cure
     if scene.is_by_a_callback:
@@ -49,7 +50,15 @@ def cure_for(kind: Kind, case: Case, scene: Scene) -> str:
     return "late-lock" if scene.has_only_queued and scene.is_under_a_later_lock else cure
 
 
+def _cure_for_a_store(case: Case, scene: Scene) -> str:
+    if case.other.op in REMOVALS:
+        return "deleted"
+    return "own-or-shared" if scene.is_first_under_a_check and type(case.first.seen) is complex else ""
+
+
 def _cure_for_a_check(case: Case, scene: Scene) -> str:
+    if scene.has_only_queued and not case.flow.locates:
+        return "used" if case.flow.lent and not case.flow.governed else ""
     if case.then.clears_what_it_sent and case.other.is_at_site_of_then:
         return "sent-twice"
     if case.then.op is Op.APPEND and not case.flow.governed and case.flow.derived:

@@ -122,7 +122,17 @@ def state_of(read: Read, column: str) -> str:
         return f"{table.name}.{names[0]}" if len(names) == 1 else f"{table.name}({', '.join(names)})".removesuffix("()")
     if table.store is Store.FILE:
         return f"file {read.selection.spelling}"
-    return f"Redis key {_first_argument(read.place.source)}".strip()
+    return f"Redis key {_key_of(read)}".strip()
+
+
+def _key_of(read: Read) -> str:
+    """A wrapper's `key` says little, so it is spelt as the caller that made it does."""
+    spelling = ""
+    for source, _ in read.reached:
+        spelling, planned = _first_argument(source) or spelling, source.function.plan
+        if spelling != planned.parameters[planned.is_method]:
+            break
+    return spelling
 
 
 @lru_cache(maxsize=256)

@@ -40,8 +40,10 @@ class Place:
         found: list[tuple[Source, Link]] = []
         for link in self.stack:
             if link.source is not None:
-                found.append((link.source, link))
-                if not link.source.is_returned:
+                places = found[-1][0].places if found and found[-1][1].outer is link else None
+                source = link.source if places is None else link.source.part_at(places)
+                found.append((source, link))
+                if not source.is_returned:
                     break
         return found
 

@@ -89,7 +89,7 @@ class Failures:
         return facts._replace(
             rests_on_it=rests_on_it and is_current and not agree(write.before, write.token),
             seen=read.before,
-            op=Op.REPLACE if _was_replaced_meanwhile(read, write, places[-1]) else write.op,
+            op=Op.REPLACE if _was_replaced_meanwhile(read, write, places) else write.op,
             is_during_call=write.tick > began,
             is_by_awaited_child=_is_by_awaited_child(read, write),
             is_half_done=is_half_done,
@@ -237,14 +237,21 @@ def _is_a_write(site: SitePlan) -> bool:
     return not site.bit and (site.label in MUTATORS or not site.label or site.label.endswith(state_name(site.text)))
 
 
-def _was_replaced_meanwhile(read: Access, write: Access, failing: Place) -> bool:
+def _was_replaced_meanwhile(read: Access, write: Access, places: list[Place]) -> bool:
     """Whether the task fails on an item of another container than the one that it had checked or filled there."""
     if write.op is not Op.SET or type(write.token) is not complex:
         return False
     planned = read.site.plan
-    of_it = [site for site in failing.function.plan.sites if site.text.partition("[")[0] == planned.text]
-    has_filled = any(site.statement < failing.statement and _adds(site, planned.text) for site in of_it)
-    is_used = any(site.statement == failing.statement and site != planned for site in of_it)
+    of_it = [
+        (site, place)
+        for place in places
+        for site in place.function.plan.sites
+        if site.text.partition("[")[0] == planned.text
+    ]
+    has_filled = any(site.statement < place.statement and _adds(site, planned.text) for site, place in of_it)
+    is_used = any(
+        place is places[-1] and site.statement == place.statement and site != planned for site, place in of_it
+    )
     return is_used and (read.is_overtaken or has_filled)
 
 

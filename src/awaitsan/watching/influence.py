@@ -3,6 +3,7 @@
 Calls carry no probes. The stack says where each caller stands, and the plan says what that caller passed.
 """
 
+import asyncio
 from functools import lru_cache, reduce
 from itertools import takewhile
 from operator import or_
@@ -37,6 +38,7 @@ class Influence(NamedTuple):
 Influences = dict[int, Influence]  # by the address of the frame
 # Stands between a task and the call that started it, which was given a coroutine and not that one's arguments.
 SPAWN = Link(NO_CODE, 0, 0, None)
+_WAIT_FOR = getattr(asyncio.wait_for, "__code__", None)
 
 
 def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> Influences:
@@ -56,27 +58,38 @@ def influences_on(access: Access, waiter: Link | None, ignored: Sources = 0) -> 
 
 def influences_above(frame: int, callee: Influence, callers: list[Link]) -> Influences:
     frames = [frame, *[link.frame for link in callers if link.function is not None]]
-    return dict(zip(frames, _along(callee, tuple([(link.function, link.source) for link in callers])), strict=True))
+    stops = tuple([None if _only_runs_it(link) else (link.function, link.source) for link in callers])
+    return dict(zip(frames, _along(callee, stops), strict=True))
+
+
+def _only_runs_it(link: Link) -> bool:
+    """From 3.12, `wait_for` needs no task for that."""
+    return link is SPAWN or (link.code is _WAIT_FOR and link.function is None)
 
 
 @lru_cache(1024)  # a harmless protocol conflicts all the time, under the same callers
-def _along(callee: Influence, callers: tuple[tuple[Function | None, Source | None], ...]) -> list[Influence]:
+def _along(callee: Influence, callers: tuple[tuple[Function | None, Source | None] | None, ...]) -> list[Influence]:
     found = [callee]
     closures = [callee] if callee.function.plan.parameters[-1].startswith("^") else []
-    is_direct = True
-    for function, source in callers:
+    is_direct, is_spawned, is_wrapped = True, False, False
+    for stop in callers:
+        function, source = stop or (None, None)
         point = source and source.point
         if function is None:
-            is_direct = False
+            is_direct, is_spawned = False, is_spawned or stop is None
+            is_wrapped = is_wrapped or not is_spawned
             continue
         data = tested = guards = waits = passed = shown = 0
         busy = function.plan.busy
         if point:
-            data = _passed_as(callee.data, callee.function.plan, point, is_direct)
-            tested = _passed_as(callee.guards, callee.function.plan, point, is_direct)
-            busy |= _passed_as(callee.guards & callee.busy, callee.function.plan, point, is_direct)
-            passed, shown = point.given, _passed_as(_shown_by(callee), callee.function.plan, point, is_direct)
-            guards, waits = point.guards, point.waits
+            makers = _makers_of(callee.function.plan, function.plan, point)
+            is_direct = not is_wrapped if makers else is_direct
+            for call in makers or [point]:
+                data |= _passed_as(callee.data, callee.function.plan, call, is_direct)
+                tested |= _passed_as(callee.guards, callee.function.plan, call, is_direct)
+                busy |= _passed_as(callee.guards & callee.busy, callee.function.plan, call, is_direct)
+                shown |= _passed_as(_shown_by(callee), callee.function.plan, call, is_direct)
+            passed, guards, waits = point.given, point.guards, point.waits
             if not callee.function.plan.is_method and _uses_captured(callee):
                 data |= 0 if _defines(function.plan, callee.function.plan) else point.receiver or 0
         for closure in closures:
@@ -88,8 +101,14 @@ def _along(callee: Influence, callers: tuple[tuple[Function | None, Source | Non
         found.append(callee)
         if function.plan.parameters[-1].startswith("^"):
             closures.append(callee)
-        is_direct = True
+        is_direct, is_spawned, is_wrapped = True, False, False
     return found
+
+
+def _makers_of(coroutine: FunctionPlan, caller: FunctionPlan, point: Point) -> list[Point]:
+    """The calls that gave it its arguments, if the one at this point only runs it, as `gather` does."""
+    calls = caller.calls.get(coroutine.qualname.rpartition(".")[2], 0) if coroutine.is_async else 0
+    return [] if calls & point.bit else [call for call in caller.points if call.bit & calls & point.given]
 
 
 def _shown_by(call: Influence) -> Sources:

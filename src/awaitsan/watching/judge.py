@@ -137,6 +137,7 @@ def _scene(first: Stamp, other: Access, then: Access) -> Scene:
         has_only_queued=was_at_a_block(first, first.source),
         is_under_a_later_lock=locked_at is not None and locked_at > first.tick,
         is_under_a_lock=locked_at is not None and locked_at <= first.tick,
+        is_first_under_a_check=bool(first.site.plan.guards),
         is_by_a_callback=other.actor.name == tasks.CALLBACK,
         is_by_the_same_code=holder in (other.site.function, *(link.function for link in links(other.callers))),
     )
