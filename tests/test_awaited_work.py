@@ -529,3 +529,11 @@ def test_a_child_checks_only_the_argument_that_it_tests(project, arguments, foun
     more = "async def add(self, is_wanted, note):\n    if is_wanted: self.count += 1"
     handle = f"old = self.count\nawait work()\nawait asyncio.gather(self.add({arguments}))"
     assert kinds(project, True, handle, more) == found
+
+
+@is_racy_or_not
+def test_an_earlier_call_of_that_name_did_not_make_the_coroutine(project, is_racy):
+    more = "async def swap(self, count):\n    if count: self.count = count\n    return self.count + 1"
+    handle = "await asyncio.gather(self.swap(0))\nnew = await self.swap(0)\nawait work()\n"
+    handle += f"await asyncio.gather(*map(self.swap, [{'new' if is_racy else 5}]))"
+    assert kinds(project, True, handle, more) == [LOST] * is_racy

@@ -198,7 +198,7 @@ class FunctionPlan(NamedTuple):
     in_handler: Sources  # calls under an `except`
     replaced: Sources  # by their own next run, in a loop
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
-    calls: Mapping[str, Sources]  # by the callee's name, where the result of one is put to use
+    calls: Mapping[str, tuple[Sources, Sources]]  # by the callee's name: all, and those that may make work for later
     work: Mapping[Statement, Sources]  # the tests that govern each statement which makes them `busy`, assigns or raises
     alternatives: Mapping[Statement, Sources]  # to the old value, in a store such as `x = form.get("x", x)`
     wait_lines: Mapping[Sources, tuple[int, int]]

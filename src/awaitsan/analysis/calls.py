@@ -118,7 +118,8 @@ class CallFlow(PositionFlow):
             bit |= union([self.source(node, f"part {index}") for index in range(1, self.unpacked[node])])
         self.name_source(name, bit)
         if self.scope.can_suspend:
-            self.facts.calls[name] = self.facts.calls.get(name, 0) | bit
+            every, unawaited = self.facts.calls.get(name, (0, 0))
+            self.facts.calls[name] = every | bit, unawaited if awaited else unawaited | bit
         if self.context & plan.IN_HANDLER:
             self.facts.in_handler |= bit
         if name == "result" and type(callee) is Attribute and self._is_shared(callee.value):

@@ -68,7 +68,7 @@ class FunctionFacts:
     awaited_at_once: Sources = 0
     in_handler: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
-    calls: dict[str, Sources] = field(default_factory=dict)
+    calls: dict[str, tuple[Sources, Sources]] = field(default_factory=dict)
     work: dict[Statement, Sources] = field(default_factory=dict)
     alternatives: dict[Statement, Sources] = field(default_factory=dict)
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)

@@ -34,7 +34,7 @@ def analyse(scope: Scope) -> FunctionFacts:
     if scope.can_suspend:
         flow.note_tested_counts()
         flow.note_gathered()
-        facts.calls = {name: calls for name, calls in facts.calls.items() if calls & facts.used}
+        facts.calls = {name: calls for name, calls in facts.calls.items() if calls[1] & facts.used}
     facts.wanted = flow.whole_bits(facts.wanted)
     facts.threaded = 0 if type(scope.node) is ast.AsyncFunctionDef else flow.whole_bits(facts.threaded)
     facts.carried = flow.whole_bits(facts.carried)

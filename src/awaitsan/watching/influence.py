@@ -107,8 +107,9 @@ def _along(callee: Influence, callers: tuple[tuple[Function | None, Source | Non
 
 def _makers_of(coroutine: FunctionPlan, caller: FunctionPlan, point: Point) -> list[Point]:
     """The calls that gave it its arguments, if the one at this point only runs it, as `gather` does."""
-    calls = caller.calls.get(coroutine.qualname.rpartition(".")[2], 0) if coroutine.is_async else 0
-    return [] if calls & point.bit else [call for call in caller.points if call.bit & calls & point.given]
+    every, unawaited = caller.calls.get(coroutine.qualname.rpartition(".")[2], (0, 0))
+    makers = unawaited & point.given if coroutine.is_async and not every & point.bit else 0
+    return [call for call in caller.points if call.bit & makers] if makers else []
 
 
 def _shown_by(call: Influence) -> Sources:
