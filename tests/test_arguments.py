@@ -94,3 +94,11 @@ def test_each_argument_reaches_its_own_parameter(project, call, is_racy):
 def test_a_callable_supplies_the_arguments_that_its_call_does_not(project, work, is_racy):
     handle = f"old = self.count\nGAP\nawait self.retry({work.format('old + 1' if is_racy else 7)})"
     assert kinds(project, True, handle, WAYS_TO_CALL) == [LOST] * is_racy
+
+
+@is_racy_or_not
+def test_a_function_of_a_module_may_name_its_first_parameter_self(project, is_racy):
+    project.write("helpers.py", "def put(self, note, count):\n    self.count = count\n")
+    arguments = "0, old + 1" if is_racy else "old, random.random()"
+    handle = f"from helpers import put\nold = Service.count\nGAP\nput(Service, {arguments})"
+    assert kinds(project, True, handle) == [LOST] * is_racy

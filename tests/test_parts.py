@@ -1,9 +1,20 @@
-"""One part of a tuple or a dict owes nothing to another."""
+"""One part of a tuple, a dict or a record owes nothing to another."""
 
 import pytest
 from handlers import CHECKED, LOST, is_racy_or_not, kinds
 
 MORE = """
+import dataclasses
+
+@dataclasses.dataclass
+class Change:
+    old: int
+    new: float
+    following = property(lambda change: change.old + 1)
+
+    def advance(self):
+        self.new = self.old + 1
+
 def pair(self):
     return self.count + 1, random.random()
 
@@ -31,6 +42,7 @@ def perhaps_a_pair(self):
         ("[old, new] = await self.later_pair()", "old", "new"),
         ("old, new = await self.relayed_pair()", "old", "new"),
         ("old, new = self.perhaps_a_pair()", "old", "new"),
+        ("change = self.Change(old=self.count + 1, new=random.random())", "change.old", "change.new"),
         ("pair = self.count + 1, random.random()", "pair[0]", "pair[1]"),
         ("pair = self.count + 1, random.random(); old, new = pair", "old", "new"),
         ("event = {'old': self.count + 1, 'new': random.random()}", "event['old']", "event['new']"),
@@ -50,6 +62,9 @@ def test_only_the_part_that_holds_the_read_is_stale(project, is_racy, before, st
         ("_, new = reversed(self.pair())", "new"),
         ("_, new = list(map(lambda _: self.pair(), 'ab'))", "new[0]"),
         ("pair = 0, self.count + 1", "pair[-1]"),
+        ("change = self.Change(old=self.count, new=0); change.advance()", "change.new"),
+        ("change = self.Change(old=self.count, new=0); change.new = change.old + 1", "change.new"),
+        ("change = self.Change(old=self.count, new=0)", "change.following"),
         ("pair = *[0], self.count + 1", "pair[1]"),
         ("event = {'old': self.count, 'new': 0}; event['new'] = event['old'] + 1", "event['new']"),
         ("event = {'old': self.count, 'new': 0}; event |= {'new': event['old'] + 1}", "event['new']"),

@@ -222,3 +222,9 @@ def test_a_flag_may_stand_behind_a_property(project, is_racy):
 )
 def test_a_property_may_be_tested_for_a_change(project, handle):
     assert kinds(project, True, handle, ROLE) == []
+
+
+@pytest.mark.parametrize(("test", "found"), [("self.size >= 0", ["lost-update"]), ("self.size == old", ["failed-use"])])
+def test_an_assert_on_a_property_checks_again_only_by_equality(project, test, found):
+    more = "size = property(lambda self: self.count)"
+    assert kinds(project, True, f"old = self.size\nGAP\nassert {test}\nself.count = old + 1", more) == found

@@ -10,7 +10,7 @@ from awaitsan.analysis.births import is_empty_container, is_new_container
 from awaitsan.analysis.calls import CallFlow
 from awaitsan.analysis.expressions import field_of, union
 from awaitsan.analysis.facts import SiteFacts
-from awaitsan.analysis.state import is_a_part, parts_of, picks_in
+from awaitsan.analysis.state import is_a_part, picks_in
 
 # Finding out that no other local holds a source takes a look at each of them.
 MOST_LOCALS_SEARCHED = 200
@@ -43,7 +43,7 @@ class AssignmentFlow(CallFlow):
             if self.loop and self.locals.get(target.id, 0) & sources and syntax.mentions(value, target.id):
                 self.collected |= sources
             self._rebind(target.id, sources)
-            self._note_parts(target.id, value)
+            self.note_parts(target.id, value)
             if value is not None and syntax.is_none(value):
                 self.blanks |= {target.id}
                 if self.deciders_of(target.id):
@@ -64,14 +64,6 @@ class AssignmentFlow(CallFlow):
             self._note_guard_of(site, value)
             self._note_kept(site, value)
 
-    def _note_parts(self, name: str, value: ast.expr | None) -> None:
-        parts = self.displays.get(value, {})
-        everything = union(parts.values())
-        if everything or parts_of(name) in self.locals:
-            self.bind(parts_of(name), everything)
-            for key, sources in parts.items():
-                self.bind(parts_of(name, key), sources)
-
     def _other_parts(self, targets: ast.Tuple | ast.List, value: ast.expr | None) -> list[int]:
         """For each target, the sources that go only to others."""
         count, whole = len(syntax.items_of(targets)), value and syntax.unawaited(value)
@@ -87,7 +79,7 @@ class AssignmentFlow(CallFlow):
         if type(target) is Name and not self.sharing(target.id):
             sources = self.value(node.value)
             self.bind(target.id, self.locals.get(target.id, 0) | sources)
-            self._note_parts(target.id, None)
+            self.note_parts(target.id, None)
             self.collected |= sources
             self.note_pick(target.id)
             if self._may_change_in_place(node, target):

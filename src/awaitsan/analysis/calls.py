@@ -133,6 +133,8 @@ class CallFlow(PositionFlow):
         is_unbound = _is_through_class(callee) or self._is_of_a_decorated_method(node)
         self.point(node, bit, called, *_as_received(node, arguments, keywords, held), is_unbound)
         sources |= given | (receiver or 0) | bit
+        if len(keywords) > 1 and name[:1].isupper() and all(item.arg for item in node.keywords):  # as of a dataclass
+            self.displays[node] = {f".{field}": found for field, found in keywords}
         self.note_locator(node, name, sources)
         if name == "__setattr__" and self._is_plain_setattr(node):
             return sources | self._builtin_function(node, "setattr", arguments)
@@ -174,6 +176,7 @@ class CallFlow(PositionFlow):
             looked_in = self.filters & self.facts.named.get(plan.state_name(owner), 0) if self.filters else 0
             self.note_effect((self.guards | given & self.filters | self.pickers_of(node.args)) & ~looked_in)
         if owner and name != "get" and name not in vocabulary.WHOLE_METHODS:
+            self.note_parts(owner, None)  # a method may work one out from another
             self.fill(owner, "", given if name == "update" else self.derived(given))
         if name not in vocabulary.BUILTIN_METHODS:
             from_the_same_object = self.calls_on.get(owner, 0) | self.reads_through.get(owner, 0)

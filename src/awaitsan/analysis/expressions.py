@@ -10,7 +10,7 @@ from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.births import is_empty_container
 from awaitsan.analysis.facts import Role
-from awaitsan.analysis.state import FlowState
+from awaitsan.analysis.state import FlowState, parts_of
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 # In an f-string and, from 3.14, a t-string.
@@ -236,7 +236,10 @@ class ExpressionFlow(FlowState):
         return self.used(sources) if use & plan.DEREFERENCED else sources
 
     def attribute(self, node: Attribute, use: int) -> int:
-        base = self.base(node, plan.DEREFERENCED) | self._in_field(node)
+        base = self.base(node, plan.DEREFERENCED)
+        if base and self.displays and type(node.value) is Name:
+            base &= ~self.only_in_other_parts(node.value.id, f".{node.attr}")
+        base |= self._in_field(node)
         if node.attr.startswith("__") and node.attr.endswith("__"):
             return base
         bit = self.read(node, "attribute", self.scope.mangled(node.attr), syntax.spelling(node), use)
@@ -261,6 +264,14 @@ class ExpressionFlow(FlowState):
         # The item is another value than the key that selects it, unless the table is a constant.
         key = key if syntax.last_name(node.value).isupper() else self.derived(key)
         return base | key | (self.used(bit) if use & plan.DEREFERENCED else bit)
+
+    def note_parts(self, name: str, value: ast.expr | None) -> None:
+        parts = self.displays.get(value, {})
+        everything = union(parts.values())
+        if everything or parts_of(name) in self.locals:
+            self.bind(parts_of(name), everything)
+            for key, sources in parts.items():
+                self.bind(parts_of(name, key), sources)
 
     def part_of(self, whole: ast.expr, sources: int, key: ast.expr) -> int:
         if type(key) is Constant and type(whole) is Name:

@@ -56,6 +56,7 @@ class FunctionFacts:
     carried: Sources = 0
     branched: Sources = 0
     polled: Sources = 0
+    only_asserted: Sources = 0
     used: Sources = 0
     handed: Sources = 0
     lent: Sources = 0

@@ -24,6 +24,7 @@ def analyse(scope: Scope) -> FunctionFacts:
         site.flags |= plan.COMPARED if site.bit & flow.compared else 0
         site.flags |= plan.RANKED if site.bit & flow.ranked else 0
         site.flags |= plan.NUMBERS if site.bit & flow.numbered else 0
+    facts.only_asserted = flow.asserted & ~flow.whole_bits(flow.compared & ~flow.ranked)
     facts.only_choosing = flow.whole_bits(flow.chosen) & ~flow.whole_bits(facts.returned)
     returned = facts.returned | (flow.chosen if flow.returns_values else 0)
     facts.returned = flow.whole_bits(returned)
@@ -48,6 +49,7 @@ class FunctionFlow(LoopFlow):
         super().__init__(scope)
         self.chosen = 0  # tests that choose between return statements
         self.returns_values = False
+        self.asserted = 0
         self.returned_parts: dict[int, list[int]] = {}  # of the tuples that it returns, by their length
         self.returned_whole = 0
 
@@ -105,9 +107,7 @@ class FunctionFlow(LoopFlow):
             case ast.Match():
                 return self._match(node)
             case ast.Assert():
-                self.context |= plan.ASSERTED
-                self.facts.branched |= self.close(self.value(node.test))
-                self.context &= ~plan.ASSERTED
+                self._assert(node.test)
             case ast.Delete():
                 for target in node.targets:
                     self._delete(target)
@@ -115,6 +115,13 @@ class FunctionFlow(LoopFlow):
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 self.bind(node.name, self.closure(node))
         return True
+
+    def _assert(self, test: ast.expr) -> None:
+        outer, before = self.context, self.seen
+        self.context |= plan.ASSERTED
+        self.facts.branched |= self.close(self.value(test))
+        self.asserted |= self.seen & ~before
+        self.context = outer
 
     def _return(self, value: ast.expr | None) -> None:
         if value is not None and (items := syntax.items_of(value)):

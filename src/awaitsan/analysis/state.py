@@ -37,7 +37,7 @@ def picks_in(name: str) -> str:
 
 
 def parts_of(name: str, key: str = "") -> str:
-    """Stands among the locals for what was in the tuple or dict that one was given, or under one key of that."""
+    """Stands among the locals for what was in the tuple, dict or record that one was given, or in one part of that."""
     return f"{name}={key}"
 
 
@@ -96,7 +96,7 @@ class FlowState:
         self.batches: dict[tuple[str, str], int] = {}  # reads such as `items[:size]`, by the list and the size
         self.equated: dict[tuple[str, str], SiteFacts] = {}  # reads, by their location and what they may equal
         self.unpacked: dict[ast.AST, int] = {}  # calls, each with the number of parts that are taken from its result
-        self.displays: dict[ast.AST | None, dict[str, int]] = {}  # each tuple's and dict's sources, by a literal key
+        self.displays: dict[ast.AST | None, dict[str, int]] = {}  # of each tuple, dict and record, by its parts
         self.filled: set[str] = set()  # spellings of objects that may have `contents`
         self.aliases: dict[str, str] = {}  # locals that are given what an attribute or an item holds, with its spelling
         self._bits: dict[tuple[ast.AST | None, str], int] = {}

@@ -61,6 +61,7 @@ class Catalog:
             carried=facts.carried,
             branched=facts.branched,
             polled=facts.polled,
+            only_asserted=facts.only_asserted,
             used=facts.used,
             handed=facts.handed,
             lent=facts.lent,

@@ -153,6 +153,8 @@ def _passed_as(sources: Sources, callee: FunctionPlan, point: Point, is_direct: 
     fills_each_place = is_direct and parameters[starred] == "*" and len(positional) == starred
     if fills_each_place and positional[:1] == [plan.FIRST_PARAMETER]:
         has_receiver = False  # there is no room for one, as in `handlers[kind](self, message)`
+    if point.receiver is None and "." not in callee.qualname:
+        has_receiver = False  # a function of a module, whose first parameter is only named like a method's
     if has_receiver:
         positional.insert(0, point.receiver or 0)
     passed = 0

@@ -5,7 +5,7 @@ from types import FrameType
 from typing import final
 
 from awaitsan.backends import tasks
-from awaitsan.plan import COMPARED, OF_THE_END, SPARES_A_STORE, state_name
+from awaitsan.plan import OF_THE_END, SPARES_A_STORE, state_name
 from awaitsan.rules import recheck
 from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Extent, Op, Role, Token
 from awaitsan.watching.actors import Roster
@@ -261,12 +261,13 @@ class Watch:
         stamp: Stamp
         reached = self.calls.reached_by(access)
         is_branched = _has_branch(reached)
+        is_only_asserted = is_branched and _is_only_asserted(reached)
         has_only_checked = False not in [_is_only_a_check(stamp) for stamp in stamps]
         for stamp in stamps:
             is_here = stamp.frame == access.frame
             places = is_here and stamp.source.is_measured, is_here and stamp.source.is_an_index
             facts = stamp.role, stamp.location.extent, location.extent, is_branched, access.is_tolerant
-            limits = _ignores_the_value(access, stamp), _only_finds_the_end(access, stamp)
+            limits = is_only_asserted or _ignores_the_value(access, stamp), _only_finds_the_end(access, stamp)
             effect = self._effect((*facts, *places, stamp.site.is_passed_on, *limits))
             if effect is _RECHECKS:
                 self.recheck(stamp, access.before if stamp.location is location else UNKNOWN)
@@ -350,9 +351,17 @@ def _is_only_a_check(stamp: Stamp) -> bool:
     return stamp.source.is_branched and stamp.location.extent is not _WHOLE
 
 
+def _is_only_asserted(reached: dict[Source, int]) -> bool:
+    """To be sound, and not to equal a value that was kept. The read may be a property's."""
+    source: Source
+    for source in reached:
+        if source.is_branched:
+            return source.bit & source.function.plan.only_asserted != 0
+    return False
+
+
 def _ignores_the_value(read: Access, stamp: Stamp) -> bool:
-    flags = read.site.plan.flags
-    if flags & SPARES_A_STORE or (read.site.is_asserted and (read.site.is_ranked or not flags & COMPARED)):
+    if read.site.plan.flags & SPARES_A_STORE:
         return True
     if not read.site.asks_for_presence or stamp.site.asks_for_presence or stamp.location.extent is not _ITEM:
         return False
