@@ -7,6 +7,9 @@ MORE = """
 def next_number(self):
     return len(self.items) + 1
 
+def add(self, item):
+    self.items.append(item)
+
 def last(self):
     return self.items[-1]
 
@@ -21,7 +24,6 @@ async def reply(self, question):
     "handle",
     [
         "if self.items[-1] < 5:\n    GAP\n    self.items.append(5)",
-        "if self.items[-1] == 1:\n    GAP\n    self.items.append(object())",
         "line = 'a'\nif self.items[-1] != line:\n    GAP\n    self.items.append(line)",
         "balance = self.items[-1]\nGAP\nself.items.append(balance + 5)",
         "balance = self.last()\nGAP\nself.items.append(balance + 5)",
@@ -43,6 +45,12 @@ def test_two_tasks_each_append_the_next_item(project, is_racy, handle):
         "line = random.random()\nif self.items[-1] != line:\n    GAP\n    self.items.append(line)",
         "balance = self.items[-1]\nGAP\nself.items.append(max(balance, self.items[-1]) + 5)",
         "self.items.append(await self.reply(self.items[-1]))",
+        "self.items.append(await self.reply(len(self.items) + 1))",
+        "if self.items[-1] != 'end':\n    GAP\n    self.items.append(object())",
+        "self.add(2)\nmine = self.last()\nGAP\nself.add(mine + 1)",
+        "number = max((item for item in self.items if item > 5), default=0) + 1\nGAP\nself.items.append(number)",
+        "self.count += 1\nnumber = len(self.items) + self.count + 1\nGAP\nself.items.append(number)",
+        "number = len(self.items) + 1\nGAP\nwhile number in self.items: number += 1\nself.items.append(number)",
         "before = len(self.items)\nGAP\nself.items.append(before)",
         "number = len(self.others) + 1\nGAP\nself.items.append(number)",
         "number = len(self.items) + 1\nawait work(number)\nself.items.append(5)",
@@ -66,6 +74,9 @@ def test_two_tasks_flush_the_same_items(project, is_racy, check, sending):
     "handle",
     [
         "if self.items:\n    await work()\n    self.items.clear()",
+        "if self.items:\n    await asyncio.gather(*map(work, self.items))\n    self.items.clear()",
+        "self.link = self.link or asyncio.Lock()\nif self.items:\n"
+        "    async with self.link: await work(list(self.items)); self.items.clear()",
         "if self.items:\n    batch = self.items[:]\n    self.items.clear()\n    await work(batch)",
     ],
 )
@@ -80,6 +91,8 @@ def test_two_tasks_may_clear_what_neither_sent_twice(project, handle):
         ("[0] + self.items[len(head):]", []),
         ("[0, *self.items[2:]]", []),
         ("self.items[-1:]", [CHECKED]),
+        ("self.items[3:]", [CHECKED]),
+        ("self.items[len(self.items) - 1:]", [CHECKED]),
         ("head[1:]", [LOST]),
     ],
 )

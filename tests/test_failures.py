@@ -620,18 +620,21 @@ asyncio.run(main())
 
 
 @pytest.mark.parametrize(
-    ("name", "starts_it", "look", "found"),
+    ("module", "name", "starts_it", "look", "found"),
     [
-        ("crawl", True, "", []),
-        ("test_crawl", False, "", []),
-        ("crawl", False, "", [FAILED]),
-        ("crawl", True, "pages.clear()", [FAILED]),
-        ("test_crawl", False, "pages.clear()", [FAILED]),
+        ("crawler", "crawl", True, "", []),
+        ("test_crawler", "test_crawl", False, "", []),
+        ("test_crawler", "crawl", False, "", [FAILED]),
+        ("crawler", "test_connection", False, "", [FAILED]),
+        ("crawler", "crawl", True, "pages.clear()", [FAILED]),
+        ("test_crawler", "test_crawl", False, "pages.clear()", [FAILED]),
     ],
 )
-def test_an_assertion_on_an_outcome_is_only_wrong(project, name, starts_it, look, found):
+def test_an_assertion_on_an_outcome_is_only_wrong(project, module, name, starts_it, look, found):
     start = "worker = asyncio.create_task(work(queue))"
-    project.watch(OUTCOME.format(name=name, look=look, start=start * starts_it, start_earlier=start * (not starts_it)))
+    source = OUTCOME.format(name=name, look=look, start=start * starts_it, start_earlier=start * (not starts_it))
+    project.write(f"{module}.py", source)
+    project.watch(f"import {module}")
     assert [finding["kind"] for finding in project.findings()] == found
 
 
@@ -640,3 +643,8 @@ def test_a_helper_may_fail_on_a_list_that_its_caller_filled_and_another_replaced
     more = "def finish(self, ticket): self.others.remove(ticket)"
     handle = "if self.link: self.others = []; return\nself.link = 1; self.others.append(2); GAP; self.finish(2)"
     assert kinds(project, is_racy, handle, more) == [FAILED] * is_racy
+
+
+def test_a_local_hides_an_alias_of_errors(project):
+    handle = "GONE = OSError\nself.table.update(k=1)\nGAP\ntry: del self.table['k']\nexcept GONE: pass"
+    assert kinds(project, True, handle, "GONE = KeyError, IndexError") == [FAILED]

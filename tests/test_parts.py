@@ -15,6 +15,21 @@ class Change:
     def advance(self):
         self.new = self.old + 1
 
+global Total
+
+class Total:
+    def __init__(self, old, new):
+        self.new = old + new
+
+def fill(self, event):
+    event["new"] = event["old"] + 1
+
+def judge(self):
+    count, errors = self.count, []
+    if count > 0:
+        errors.append("full")
+    return errors, count
+
 def pair(self):
     return self.count + 1, random.random()
 
@@ -62,6 +77,8 @@ def test_only_the_part_that_holds_the_read_is_stale(project, is_racy, before, st
         ("_, new = reversed(self.pair())", "new"),
         ("_, new = list(map(lambda _: self.pair(), 'ab'))", "new[0]"),
         ("pair = 0, self.count + 1", "pair[-1]"),
+        ("event = {'old': self.count, 'new': None}; self.fill(event)", "event['new']"),
+        ("total = Total(old=self.count, new=random.random())", "total.new"),
         ("change = self.Change(old=self.count, new=0); change.advance()", "change.new"),
         ("change = self.Change(old=self.count, new=0); change.new = change.old + 1", "change.new"),
         ("change = self.Change(old=self.count, new=0)", "change.following"),
@@ -88,3 +105,17 @@ def test_a_test_that_chooses_the_result_is_in_each_part(project, is_racy):
     more = "def look(self):\n    if self.link is None:\n        return 'none', False\n    return 'one', True"
     handle = "_, is_there = self.look()\nif not is_there:\n    GAP\n    self.link = []"
     assert kinds(project, is_racy, handle, more) == [CHECKED] * is_racy
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "check",
+    [
+        "errors, _ = self.judge()\nif errors: return",
+        "old, one = self.count, 1\nif old: verdict = {'is_full': one, 'old': old}\n"
+        "else: verdict = {'is_full': one - 1, 'old': old}\nif verdict['is_full']: return",
+        "one = 1\nquote = {'old': self.count, 'new': one}\nquote['new'] += quote['old']\nif quote['new'] > 1: return",
+    ],
+)
+def test_one_part_may_be_a_check_of_another(project, is_racy, check):
+    assert kinds(project, is_racy, f"{check}\nGAP\nself.count += 1", MORE) == [CHECKED] * is_racy

@@ -486,17 +486,18 @@ APPENDED = {"then_op": Op.APPEND, "other_is_at_site_of_then": True}
 @pytest.mark.parametrize(
     ("facts", "expected"),
     table(
-        APPENDED | {"first_is_of_the_end": True, "flow_governed": True},
+        APPENDED | {"first_is_of_the_end": True, "first_is_ranked": True, "flow_governed": True},
         *AS_A_TWIN,
         ({"flow_governed": False}, E.OTHER_SHAPE),
-        ({"flow_governed": False, "flow_derived": True}, None),
+        ({"flow_governed": False, "flow_is_direct": True}, None),
         ({"first_is_of_the_end": False, "first_gives_next_number": True}, E.OTHER_SHAPE),
         ({"then_is_tolerant": True}, E.TOLERANT),
-        ({"first_is_matched": True}, E.OTHER_SHAPE),
-        ({"first_is_matched": True, "other_has_key_of_then": True}, None),
+        ({"then_is_at_a_fresh_index": True}, E.TOLERANT),
+        ({"first_is_ranked": False}, E.OTHER_SHAPE),
+        ({"first_is_ranked": False, "other_has_key_of_then": True}, None),
     )
     + table(
-        APPENDED | {"first_gives_next_number": True, "flow_derived": True},
+        APPENDED | {"first_gives_next_number": True, "flow_is_direct": True},
         ({"first_gives_next_number": False}, E.OTHER_SHAPE),
         ({"flow_is_reread": True}, E.OTHER_SHAPE),
     ),
@@ -509,13 +510,13 @@ def test_two_successors_of_one_item(facts, expected):
     ("facts", "expected"),
     table(
         {"then_op": Op.CLEAR, "then_clears_what_it_sent": True, "other_is_at_site_of_then": True}
-        | {"first_extent": Extent.SHAPE, "first_seen": 1, "flow_governed": True},
+        | {"first_extent": Extent.WHOLE, "first_seen": 1, "flow_handed": True},
         *AS_A_TWIN,
         ({"then_is_tolerant": True}, None),
         ({"then_clears_what_it_sent": False}, E.OTHER_SHAPE),
-        ({"first_extent": Extent.WHOLE}, E.OTHER_SHAPE),
+        ({"first_extent": Extent.SHAPE}, E.OTHER_SHAPE),
         ({"first_seen": 0}, E.OTHER_SHAPE),
-        ({"flow_governed": False}, E.NOT_GOVERNED),
+        ({"flow_handed": False}, E.OTHER_SHAPE),
     ),
 )
 def test_a_second_flush(facts, expected):

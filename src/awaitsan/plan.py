@@ -64,7 +64,7 @@ DISCARDS = 1 << 39  # a `pop` that is all of its statement
 AS_A_FLAG = 1 << 40  # read only in order to test its truth
 RANKED = 1 << 41  # its value goes into a `<` or a `>`, which None would fail
 KEPT = 1 << 42  # no read, but a store whose value stays in a local too
-SENT = 1 << 43  # a `clear` of what has gone to awaited work
+SENT = 1 << 43  # a `clear` of what was tested, and has gone to awaited work
 KEEPS_THE_TAIL = 1 << 44  # a store such as `items = items[count:]`
 OF_THE_END = 1 << 45  # the length, as far as an index such as -1 depends on it
 NUMBERS = 1 << 46  # gives a next number, as in `len(rows) + 1`

@@ -10,7 +10,7 @@ from awaitsan.analysis.births import is_empty_container, is_new_container
 from awaitsan.analysis.calls import CallFlow
 from awaitsan.analysis.expressions import field_of, union
 from awaitsan.analysis.facts import SiteFacts
-from awaitsan.analysis.state import is_a_part, picks_in
+from awaitsan.analysis.state import is_a_part, parts_of, picks_in
 
 # Finding out that no other local holds a source takes a look at each of them.
 MOST_LOCALS_SEARCHED = 200
@@ -197,7 +197,10 @@ class AssignmentFlow(CallFlow):
 
     def _fill_field(self, target: Attribute | Subscript, sources: int) -> None:
         if self._is_local(target.value) and not self._is_self(target.value):
-            self.fill(syntax.spelling(target.value), field_of(target), sources)
+            owner = syntax.spelling(target.value)
+            self.fill(owner, field_of(target), sources)
+            if sources & self.locals.get(parts_of(owner), 0):  # one part goes into another
+                self.note_parts(owner, None)
 
     def _note_cut(self, store: SiteFacts, node: ast.expr) -> None:
         """As in `del items[:count]` and `items = items[count:]`, with a count from before an await."""
@@ -225,7 +228,7 @@ class AssignmentFlow(CallFlow):
             match value:
                 case (ast.BinOp() as change) | Call(func=Name(id="max"), args=[Constant(), ast.BinOp() as change]):
                     self._note_count(site, change.op, change.right)
-        if fresh and value is not None and _keeps_the_tail(value, site.text):
+        if fresh and value is not None and self.keeps_the_tail(value, site.text):
             site.flags |= plan.KEEPS_THE_TAIL
         if fresh and value is not None and type(target) is Attribute:
             self._note_default(site, value)
@@ -321,12 +324,3 @@ class AssignmentFlow(CallFlow):
             self.bind(f"{name}.", 0)
         if self.filters and self.locals.get(picks_in(name)):
             self.bind(picks_in(name), 0)
-
-
-def _keeps_the_tail(value: ast.expr, container: str) -> bool:
-    match value:
-        case Subscript(slice=ast.Slice(lower=ast.expr() as start, upper=None, step=None)):
-            return syntax.spelling(value) == container and not syntax.is_from_the_end(start)
-        case ast.BinOp(op=ast.Add(), right=last) | ast.List(elts=[*_, ast.Starred(value=last)]):
-            return _keeps_the_tail(last, container)
-    return False

@@ -105,6 +105,7 @@ class CallFlow(PositionFlow):
             self.act(given | (receiver or 0) | self.derived(sources))
         if awaited:
             self.facts.handed |= given | contents
+            self.sent |= 0 if name in vocabulary.JOINERS or name == "wait" else given
             self.facts.lent |= sources & self.enclosed
         if function in vocabulary.INSPECTORS:
             return given
@@ -133,8 +134,9 @@ class CallFlow(PositionFlow):
         is_unbound = _is_through_class(callee) or self._is_of_a_decorated_method(node)
         self.point(node, bit, called, *_as_received(node, arguments, keywords, held), is_unbound)
         sources |= given | (receiver or 0) | bit
-        if len(keywords) > 1 and name[:1].isupper() and all(item.arg for item in node.keywords):  # as of a dataclass
-            self.displays[node] = {f".{field}": found for field, found in keywords}
+        if len(keywords) > 1 and name[:1].isupper() and self._is_plain_record(node, name):
+            values = [item.value for item in node.keywords]
+            self.note_display(node, [f".{field}" for field, _ in keywords], values, [found for _, found in keywords])
         self.note_locator(node, name, sources)
         if name == "__setattr__" and self._is_plain_setattr(node):
             return sources | self._builtin_function(node, "setattr", arguments)
@@ -143,6 +145,10 @@ class CallFlow(PositionFlow):
         if name in vocabulary.REFLECTORS and not self.is_builtin(callee):
             return sources
         return sources | self._builtin_function(node, name, arguments)
+
+    def _is_plain_record(self, call: Call, name: str) -> bool:
+        """As a dataclass is, whose fields hold what their keywords were given."""
+        return name not in self.scope.module.constructed and all(item.arg for item in call.keywords)
 
     def _is_of_a_decorated_method(self, call: Call) -> bool:
         """As in a wrapper's `function(self, *arguments)`."""
@@ -258,8 +264,8 @@ class CallFlow(PositionFlow):
         """To clear a container and fill it in the same step is to overwrite it with what goes in."""
         if site.label == "clear":
             self.cleared[site.text] = site
-            sent = (self.facts.handed | self.facts.lent) & self.reads_of.get(site.text, 0) & self.wholes
-            site.flags |= plan.SENT if sent & self.aged else 0
+            reads = self.reads_of.get(site.text, 0) & self.wholes & self.aged
+            site.flags |= plan.SENT if reads & self.sent and reads & site.guards else 0
         elif site.label in vocabulary.ADDERS and (clearing := self.cleared.get(site.text)):
             clearing.data |= site.data
 

@@ -26,6 +26,8 @@ class ComparisonFlow(ExpressionFlow):
             by_value = use and type(node.ops[0]) not in (ast.Is, ast.IsNot)
             sides.append(self.operand(side, other, use) if by_value else self.value(side, use))
             self.compared |= self.close(sides[-1]) if use else 0
+            if type(side) is Call and side.args and syntax.last_name(side) == "len" and self.scope.can_suspend:
+                self.length_bounds.add((syntax.spelling(side.args[0]), ast.dump(other)))
             if type(other) in (Name, Attribute) and type(node.ops[0]) in _EQUALITIES:
                 for site in self._single_reads(side):
                     self.equated[site.text, syntax.spelling(other)] = site

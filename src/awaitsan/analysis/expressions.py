@@ -96,8 +96,14 @@ class ExpressionFlow(FlowState):
         parts = [self.value(key) | self.value(item) if key else self.whole(item) for key, item in pairs]
         keys = [repr(key.value) for key in node.keys if type(key) is Constant]
         if len(keys) == len(parts):
-            self.displays[node] = dict(zip(keys, parts, strict=True))
+            self.note_display(node, keys, node.values, parts)
         return union(parts)
+
+    def note_display(self, node: ast.expr, keys: list[str], values: list[ast.expr], parts: list[int]) -> None:
+        """A literal may only hold the place for what a helper works out from the rest."""
+        triples, everything = zip(keys, values, parts, strict=True), union(parts)
+        if everything:
+            self.displays[node] = {key: everything if syntax.is_literal(item) else part for key, item, part in triples}
 
     def compare(self, node: ast.Compare) -> int:
         raise NotImplementedError
@@ -381,7 +387,12 @@ def _only_spares_a_lookup(test: ast.expr, operator: ast.boolop, following: ast.e
 
 
 def _adds_one(node: ast.BinOp) -> bool:
-    return type(node.op) is ast.Add and any(getattr(part, "value", 0) == 1 for part in (node.left, node.right))
+    """To all of a container's length or maximum, and to nothing else."""
+    if type(node.op) is not ast.Add or not any(getattr(part, "value", 0) == 1 for part in (node.left, node.right)):
+        return False
+    return not any(
+        part is not node and (type(part) is ast.BinOp or getattr(part, "ifs", ())) for part in ast.walk(node)
+    )
 
 
 def _is_negative(test: ast.expr) -> bool:

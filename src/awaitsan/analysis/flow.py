@@ -30,7 +30,8 @@ def analyse(scope: Scope) -> FunctionFacts:
     facts.returned = flow.whole_bits(returned)
     if len(flow.returned_parts) == 1 and not scope.is_generator:
         (parts,) = flow.returned_parts.values()
-        facts.parts = tuple([flow.whole_bits(part | flow.chosen | flow.returned_whole) for part in parts])
+        in_each = flow.chosen | flow.returned_whole | facts.branched  # a test may have had a say in any
+        facts.parts = tuple([flow.whole_bits(part | in_each) for part in parts])
     facts.loosely_returned = facts.returned & ~flow.whole_bits(flow.close(returned))
     if scope.can_suspend:
         flow.note_tested_counts()
@@ -186,7 +187,7 @@ class FunctionFlow(LoopFlow):
                 own = self.facts.points.get(item.context_expr)
                 self.assign(item.optional_vars, self.derived(sources) | entered | (own.bit if own else 0), None)
             arguments = getattr(item.context_expr, "args", ())
-            given_names = self.scope.module.errors_in(*arguments) - vocabulary.CATCH_ALL_ERRORS
+            given_names = self.scope.errors_in(*arguments) - vocabulary.CATCH_ALL_ERRORS
             suppresses = syntax.last_name(item.context_expr) == "suppress"
             if named := tuple(name for name in sorted(given_names) if suppresses or name.endswith("Error")):
                 self.facts.handlers[item] = node.lineno, node.end_lineno or 0, named
@@ -217,7 +218,7 @@ class FunctionFlow(LoopFlow):
         self.choosers |= lookups
 
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
-        errors = self.scope.module.errors_in(*[handler.type for handler in node.handlers])
+        errors = self.scope.errors_in(*[handler.type for handler in node.handlers])
         outer = self.context
         goes_on = [handler for handler in node.handlers if not isinstance(handler.body[-1], ast.Raise)]
         takes_all = any(syntax.error_names(handler.type) & vocabulary.CATCH_ALL_ERRORS for handler in goes_on)

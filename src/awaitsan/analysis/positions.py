@@ -53,7 +53,9 @@ class PositionFlow(ComparisonFlow):
     def note_index_of_method(self, write: SiteFacts, call: Call) -> None:
         if write.label == "pop" and type(self.statement) is ast.Expr and self.statement.value is call:
             write.flags |= plan.DISCARDS
-        if write.label == "popleft":
+        if write.label == "append" and self.numbered:
+            self.note_fresh_search(write)
+        elif write.label == "popleft":
             self.note_index(write, write.text, _HEAD, 0)
         elif syntax.last_name(call) in ("pop", "insert") and call.args and (given := self.facts.points[call].arguments):
             self.note_index(write, write.text, call.args[0], given[0])
@@ -72,6 +74,21 @@ class PositionFlow(ComparisonFlow):
         if size is None or (cut.slice.lower and cut.slice.upper):
             return 0
         return self.batches.get((syntax.spelling(cut.value), ast.dump(size)), 0) & self.aged & ~self.validated
+
+    def keeps_the_tail(self, value: ast.expr, container: str) -> bool:
+        """Whether it ends with a slice that cuts off no more than was there before the await."""
+        match value:
+            case Subscript(slice=ast.Slice(lower=ast.expr() as start, upper=None, step=None) as cut):
+                is_within = self.stale_bounds.get(cut) or (container, ast.dump(start)) in self.length_bounds
+                return bool(is_within) and syntax.spelling(value) == container and not syntax.is_from_the_end(start)
+            case ast.BinOp(op=ast.Add(), right=last) | ast.List(elts=[*_, ast.Starred(value=last)]):
+                return self.keeps_the_tail(last, container)
+        return False
+
+    def note_fresh_search(self, append: SiteFacts) -> None:
+        """As in `while number in numbers: number += 1`."""
+        searches = self.membership_tests & self.facts.named.get(plan.state_name(append.text), 0)
+        append.flags |= plan.AT_A_FRESH_INDEX if append.guards & searches & ~self.aged else 0
 
     def _takes_off_the_head(self, write: SiteFacts, index: ast.expr) -> bool:
         """And drops it unseen, so it must be meant to be the one that was looked at."""

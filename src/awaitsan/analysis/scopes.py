@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.births import Birth, find_births, is_new_container
 from awaitsan.analysis.facts import FunctionNode
-from awaitsan.plan import CELL, GLOBAL
+from awaitsan.plan import CELL, CONSTRUCTORS, GLOBAL
 
 _BINDERS: tuple[type[ast.AST], ...] = (
     *(ast.NamedExpr, ast.GeneratorExp, ast.Global, ast.Nonlocal, ast.alias, ast.ExceptHandler, *syntax.DEFINITIONS),
@@ -33,13 +33,7 @@ class ModuleNames:
     rebound_globals: set[str] = field(default_factory=set)
     rebound: set[str] = field(default_factory=set)  # those, and the cells of any function
     aliases: dict[str, set[str]] = field(default_factory=dict)  # outside functions, as in `GONE = (KeyError, OSError)`
-
-    def errors_in(self, *nodes: ast.expr | None) -> set[str]:
-        """The names in what a handler catches, and those that they stand for."""
-        names = [name for node in nodes for name in syntax.error_names(node)]
-        for name in names:
-            names += self.aliases.get(name, set()).difference(names)
-        return set(names)
+    constructed: set[str] = field(default_factory=set)  # classes with a constructor of their own
 
 
 @dataclass(eq=False, slots=True)
@@ -108,6 +102,14 @@ class Scope:
         name = syntax.last_name(call)
         return name if name in vocabulary.BUILTIN_METHODS or not self.calls_a_method(call) else ""
 
+    def errors_in(self, *nodes: ast.expr | None) -> set[str]:
+        """The names in what a handler catches, and those that they stand for."""
+        names = [name for node in nodes for name in syntax.error_names(node)]
+        for name in names:
+            if name in self.module.aliases and not self.owner_of(name):
+                names += self.module.aliases[name].difference(names)
+        return set(names)
+
     def mangled(self, name: str) -> str:
         prefix = name[:2] == "__" and not name.endswith("__") and self.class_name.lstrip("_")
         return f"_{prefix}{name}" if prefix else name
@@ -143,6 +145,8 @@ def find_scopes(tree: ast.Module) -> list[Scope]:
             else:
                 inner = _scope_of(node, prefix, class_name, parent, names, scope is None and bool(class_name))
                 names.functions.add(inner.name)
+                if inner.name in CONSTRUCTORS:
+                    names.constructed.add(class_name)
                 scopes.append(inner)
                 if parent is not None:
                     parent.free_inside[node] = inner.free

@@ -61,6 +61,7 @@ class FlowState:
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
         *("locators", "counters", "own_sizes", "lengths", "batches", "ranked", "unpacked", "displays", "numbered"),
+        *("length_bounds", "sent"),
         *_OF_THE_PLACE,
     )
 
@@ -74,6 +75,8 @@ class FlowState:
         self.compared = 0  # with something other than a constant
         self.ranked = 0  # by `<` or `>`
         self.numbered = 0  # locators that one is added to
+        self.length_bounds: set[tuple[str, str]] = set()  # containers, each with what its length was compared with
+        self.sent = 0  # given to awaited work, and not only waited for
         self.enclosed = 0  # in an inner function
         self.collected = 0  # added to what a local held already
         self.acts: list[int] = []  # the stale sources that bear on each act, in order
@@ -323,8 +326,11 @@ class FlowState:
         return everything & (self.locals.get(field, 0) | self.locals.get(f"{text}.?", 0))
 
     def only_in_other_parts(self, name: str, key: str) -> int:
+        """What was tested may have had a say in any part."""
         everything = self.locals.get(parts_of(name), 0)
-        return everything and everything & ~self.locals.get(parts_of(name, key), everything)
+        if not everything:
+            return 0
+        return everything & ~self.locals.get(parts_of(name, key), everything) & ~self.whole_bits(self.facts.branched)
 
     def deciders_of(self, name: str) -> int:
         """The tests that decided whether a local is still None."""

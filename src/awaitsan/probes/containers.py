@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from awaitsan.faults import fault
-from awaitsan.plan import COMPARED, DELETES
+from awaitsan.plan import COMPARED, DELETES, OF_THE_END
 from awaitsan.probes.mutations import MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.deferred import catch_up, note_registration
@@ -340,6 +340,9 @@ class ContainerProbe(Mutator):
             watch.read(access, location, stamps)
         if stamp is not None:
             watch.holders.open(stamp, location, size_of(container, base))
+            last: Access | None = box.last
+            if last is not None and last.step == actor.step and last.op is _APPEND and self.plan.flags & OF_THE_END:
+                stamp.is_claimed = True  # the last item is its own
         return stamp
 
 

@@ -189,7 +189,7 @@ class Mutator(Probe):
         """It changes nothing, but whoever has emptied it may have sent the same items."""
         box: Box | None = self.locations.find_box(container)
         actor: Actor = self.roster.running()
-        stamps: list[Stamp] | None = None if box is None else self.watch.revisits(actor, box.shape, None)
+        stamps: list[Stamp] | None = None if box is None else self.watch.revisits(actor, box, None)
         if stamps is not None:
             access: Access = self.watch.access(self, actor, _CLEAR, UNKNOWN, ABSENT)
             access.is_tolerant = True

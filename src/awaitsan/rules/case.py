@@ -93,7 +93,7 @@ class First(NamedTuple):
     is_membership_test: bool = False
     is_search: bool = False  # for a free place in a list, as by `index(None)`
     is_of_the_end: bool = False  # it read the length only through an index such as -1
-    is_matched: bool = False  # compared for equality with a value that the task kept
+    is_ranked: bool = False  # it goes into a `<` or a `>`
     gives_next_number: bool = False  # as `len(rows) + 1` does
     is_only_passed_on: bool = False  # the container went to a call, and was not tested
     is_on_thread: bool = False
@@ -141,7 +141,7 @@ class Then(NamedTuple):
     saves_old_value: bool = False
     moves_old_value: bool = False  # into another container
     leaves_it_empty: bool = False
-    clears_what_it_sent: bool = False  # to awaited work
+    clears_what_it_sent: bool = False  # to awaited work, after a test
     keeps_the_tail: bool = False  # the new list ends with all that is there from some position on
     finds_the_same_size: bool = False  # as when the first access asked for nothing but the size
     is_tested: bool = False  # a read that only feeds a branch
@@ -173,6 +173,7 @@ class Flow(NamedTuple):
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
     is_restored: bool = False  # the location passes its check again, after a wait for a lock or a child's start
+    is_direct: bool = False  # the written value comes from the read, and not only from a reply to it
     lent: bool = False  # the value went to something that was awaited later, entered or iterated
     is_measured_again: bool = False  # it passed the container on, and has since read its size
     is_reread: bool = False  # the written value also comes from a read after the other write

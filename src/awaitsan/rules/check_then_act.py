@@ -110,20 +110,20 @@ def excuse_for_a_later_round(case: Case) -> Excuse | None:
 def excuse_for_a_successor(case: Case) -> Excuse | None:
     """Two tasks each append what was to follow the same last item, or to have the same next number."""
     first, other, then, flow = case
-    only_avoids_a_repeat = first.is_matched and not other.has_key_of_then  # as `if lines[-1] != line` does
-    is_checked = first.is_of_the_end and flow.governed and not only_avoids_a_repeat
-    follows = is_checked or (flow.derived and not flow.is_reread)
+    # A test such as `lines[-1] != line` most likely still holds, unless both append the same.
+    is_checked = first.is_of_the_end and flow.governed and (first.is_ranked or other.has_key_of_then)
+    follows = is_checked or (flow.is_direct and not flow.is_reread)
     if then.op is not Op.APPEND or not (first.is_of_the_end or first.gives_next_number) or not follows:
         return Excuse.OTHER_SHAPE
-    return Excuse.TOLERANT if then.is_tolerant else _excuse_for_a_twin(case)
+    return Excuse.TOLERANT if then.is_tolerant or then.is_at_a_fresh_index else _excuse_for_a_twin(case)
 
 
 def excuse_for_a_second_flush(case: Case) -> Excuse | None:
     """It found items, sent them and clears them, and another task has done the same with those items."""
     first, _, then, flow = case
-    if then.op is not Op.CLEAR or not then.clears_what_it_sent or first.extent is not Extent.SHAPE or not first.seen:
+    if then.op is not Op.CLEAR or not then.clears_what_it_sent or first.extent is not Extent.WHOLE or not first.seen:
         return Excuse.OTHER_SHAPE
-    return _excuse_for_a_twin(case) if flow.governed else Excuse.NOT_GOVERNED
+    return _excuse_for_a_twin(case) if flow.handed else Excuse.OTHER_SHAPE
 
 
 def _excuse_for_a_twin(case: Case) -> Excuse | None:

@@ -85,7 +85,7 @@ def _first(stamp: Stamp) -> First:
         is_membership_test=site.is_membership_test,
         is_search=bool(site.plan.flags & plan.SEARCH),
         is_of_the_end=bool(site.plan.flags & plan.OF_THE_END),
-        is_matched=site.plan.flags & (plan.COMPARED | plan.RANKED) == plan.COMPARED,
+        is_ranked=site.is_ranked,
         gives_next_number=bool(site.plan.flags & plan.NUMBERS),
         is_only_passed_on=site.is_passed_on and (not site.source.is_branched or was_read_by_the_callee(stamp)),
         is_on_thread=stamp.actor.is_worker,

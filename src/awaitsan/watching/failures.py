@@ -1,6 +1,7 @@
 """An error is leaving watched code. Finds out whether it rests on another actor's write."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from operator import or_
@@ -21,6 +22,7 @@ from awaitsan.watching.sites import Function, Site, function_in
 from awaitsan.watching.tracebacks import Place, describe_error, parts_of_error
 
 _OF_NO_ITEM = Failure.MISSING, Failure.EMPTY
+_names_a_test_file = re.compile(r"(?:[\\/]test[^\\/]*|_test)\.py$").search
 
 
 class Failures:
@@ -99,7 +101,8 @@ class Failures:
     def _is_on_an_outcome(self, read: Access, write: Access, places: list[Place]) -> bool:
         """Whether it is the first look at that state, by a test or by the call that started the writer."""
         call = self._calls.running_in(places[-1].frame)
-        is_of_a_test = places[-1].function.plan.qualname.rpartition(".")[2].startswith("test")
+        name, path = places[-1].function.plan.qualname.rpartition(".")[2], places[-1].function.module.path
+        is_of_a_test = name.startswith("test") and _names_a_test_file(path) is not None
         has_started_it = call is not None and write.actor.descends_from(read.actor, call.began)
         return (is_of_a_test or has_started_it) and _earlier_access(read, places) is None
 

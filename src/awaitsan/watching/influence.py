@@ -195,7 +195,7 @@ def influence_at(source: Source, frame: int, influences: Influences) -> Influenc
 
 def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Flow, int]:
     """Also the tick of the latest other read that feeds the write."""
-    derived = governed = waited = awaited = handed = lent = is_idle = queued = follows = False
+    derived = governed = waited = awaited = handed = lent = is_idle = queued = follows = is_direct = False
     polled = stamp.site.source.is_polled
     was_under_way = then.actor.descends_from(stamp.actor, 0) and not then.actor.descends_from(stamp.actor, stamp.tick)
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
@@ -205,6 +205,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             # A job's arguments cannot be told apart, so its container would pass for the value.
             is_only_given = then.actor.is_worker and _went_only_to_be_changed(stamp, then, influence, bit)
             derived |= bool(influence.data & bit) and not stamp.is_dropped and not is_only_given
+            is_direct |= derived and bool(influence.data & bit & _odd_bits(bit))
             if stamp.is_in_a_task:
                 continue
             governed |= bool(influence.guards & bit) and not stamp.is_distant and not was_under_way
@@ -235,7 +236,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     has_only_waited = governed and is_its_holder and _comes_before_the_work(then.site, stamp.source)
     was_sent = governed and bool(then.site.plan.flags & plan.SAVED) and _was_sent(stamp)
     flow = flow._replace(was_sent=was_sent, has_only_waited=has_only_waited, is_idle=is_idle, queued=queued, lent=lent)
-    return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again), reread_at
+    return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again, is_direct=is_direct), reread_at
 
 
 def _was_sent(stamp: Stamp) -> bool:
