@@ -537,3 +537,11 @@ def test_an_earlier_call_of_that_name_did_not_make_the_coroutine(project, is_rac
     handle = "await asyncio.gather(self.swap(0))\nnew = await self.swap(0)\nawait work()\n"
     handle += f"await asyncio.gather(*map(self.swap, [{'new' if is_racy else 5}]))"
     assert kinds(project, True, handle, more) == [LOST] * is_racy
+
+
+def test_the_latest_check_is_the_first_access_if_the_child_was_started_under_any(project):
+    more = "async def connect(self):\n    await work()\n    self.link = []"
+    handle = "if self.link is None:\n    child = asyncio.create_task(self.connect())\n"
+    handle += "    while self.link is None: await asyncio.wait([child])"
+    assert kinds(project, True, handle, more) == [CHECKED]
+    assert project.findings()[0]["first"]["source"].startswith("while")

@@ -10,9 +10,6 @@ def next_number(self):
 def add(self, item):
     self.items.append(item)
 
-def last(self):
-    return self.items[-1]
-
 async def reply(self, question):
     await work()
     return question
@@ -26,7 +23,6 @@ async def reply(self, question):
         "if self.items[-1] < 5:\n    GAP\n    self.items.append(5)",
         "line = 'a'\nif self.items[-1] != line:\n    GAP\n    self.items.append(line)",
         "balance = self.items[-1]\nGAP\nself.items.append(balance + 5)",
-        "balance = self.last()\nGAP\nself.items.append(balance + 5)",
         "number = len(self.items) + 1\nGAP\nself.items.append({'id': number})",
         "number = max((item for item in self.items), default=0) + 1\nGAP\nself.items.append(number)",
         "number = self.next_number()\nGAP\nself.items.append(number)",
@@ -47,7 +43,8 @@ def test_two_tasks_each_append_the_next_item(project, is_racy, handle):
         "self.items.append(await self.reply(self.items[-1]))",
         "self.items.append(await self.reply(len(self.items) + 1))",
         "if self.items[-1] != 'end':\n    GAP\n    self.items.append(object())",
-        "self.add(2)\nmine = self.last()\nGAP\nself.add(mine + 1)",
+        "self.add(2)\nmine = self.items[-1] + 1\nGAP\nself.add(mine)",
+        "earlier = self.items[-1]\nGAP\nself.items.append({'follows': earlier})",
         "number = max((item for item in self.items if item > 5), default=0) + 1\nGAP\nself.items.append(number)",
         "self.count += 1\nnumber = len(self.items) + self.count + 1\nGAP\nself.items.append(number)",
         "number = len(self.items) + 1\nGAP\nwhile number in self.items: number += 1\nself.items.append(number)",

@@ -489,7 +489,7 @@ APPENDED = {"then_op": Op.APPEND, "other_is_at_site_of_then": True}
         APPENDED | {"first_is_of_the_end": True, "first_is_ranked": True, "flow_governed": True},
         *AS_A_TWIN,
         ({"flow_governed": False}, E.OTHER_SHAPE),
-        ({"flow_governed": False, "flow_is_direct": True}, None),
+        ({"flow_governed": False, "flow_is_direct": True}, E.OTHER_SHAPE),
         ({"first_is_of_the_end": False, "first_gives_next_number": True}, E.OTHER_SHAPE),
         ({"then_is_tolerant": True}, E.TOLERANT),
         ({"then_is_at_a_fresh_index": True}, E.TOLERANT),
@@ -499,6 +499,7 @@ APPENDED = {"then_op": Op.APPEND, "other_is_at_site_of_then": True}
     + table(
         APPENDED | {"first_gives_next_number": True, "flow_is_direct": True},
         ({"first_gives_next_number": False}, E.OTHER_SHAPE),
+        ({"flow_is_direct": False}, E.OTHER_SHAPE),
         ({"flow_is_reread": True}, E.OTHER_SHAPE),
     ),
 )

@@ -380,3 +380,10 @@ def test_to_wait_for_the_lock_around_a_window_in_a_store_contends_for_it(project
     )
     run = project.awaitsan("run", "main.py")
     assert run.returncode == 0 and f"1 suspended and {int(second == 'bump()')} contended" in run.stderr
+
+
+@pytest.mark.parametrize(("error", "is_racy"), [("IntegrityError", False), ("OSError", True)])
+def test_a_violation_may_be_handled_through_an_alias(project, error, is_racy):
+    body = ADD + "with contextlib.suppress(*TAKEN):;     await db.commit()"
+    findings = found(project, ORM + f"TAKEN = {error}, EOFError", body, URL="sqlite+aiosqlite:///test.db")
+    assert [kind for kind, _ in findings] == [CHECK] * is_racy

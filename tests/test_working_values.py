@@ -217,8 +217,9 @@ def test_a_flag_may_stand_behind_a_property(project, is_racy):
         STORE_A_ROLE + "if self.role != mine: return",
         STORE_A_ROLE + "while self.role == 'nobody': await work()",
         "if self.others: return await self.close()\n" + STORE_A_ROLE + "if self.role == 'closed': return",
+        "self.role = 'busy'\nGAP\nif self.role == 'busy': self.role = 'idle'",
     ],
-    ids=["compared with its own", "polled", "set by another function"],
+    ids=["compared with its own", "polled", "set by another function", "set to a literal"],
 )
 def test_a_property_may_be_tested_for_a_change(project, handle):
     assert kinds(project, True, handle, ROLE) == []

@@ -67,7 +67,7 @@ KEPT = 1 << 42  # no read, but a store whose value stays in a local too
 SENT = 1 << 43  # a `clear` of what was tested, and has gone to awaited work
 KEEPS_THE_TAIL = 1 << 44  # a store such as `items = items[count:]`
 OF_THE_END = 1 << 45  # the length, as far as an index such as -1 depends on it
-NUMBERS = 1 << 46  # gives a next number, as in `len(rows) + 1`
+NUMBERS = 1 << 46  # gives a next number, as in `len(rows) + 1` and `totals[-1] + amount`
 
 FIRST_PARAMETER: Sources = 3
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})

@@ -56,7 +56,7 @@ class ExpressionFlow(FlowState):
                 return self._choice(node, self.value)
             case ast.BinOp(op=ast.Add() | ast.BitOr() | ast.BitAnd() | ast.BitXor() | ast.Sub()):
                 sources = self.operand(node.left, node.right) | self.operand(node.right, node.left)
-                self.numbered |= self.close(sources) & self.locators if self.locators and _adds_one(node) else 0
+                self._note_sum(node, self.close(sources))
                 return sources
             case ast.Lambda():
                 return self.closure(node)
@@ -84,6 +84,12 @@ class ExpressionFlow(FlowState):
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return self._comprehension(node)
         return union([self.value(child) for child in syntax.children(node)])
+
+    def _note_sum(self, node: ast.BinOp, sources: int) -> None:
+        if sources & self.locators and _adds_one(node):
+            self.numbered |= sources & self.locators
+        if type(node.op) in (ast.Add, ast.Sub):  # as for a running balance
+            self.numbered |= sources & self.ends
 
     def _sequence(self, node: ast.Tuple | ast.List) -> int:
         parts = [self.value(item) for item in node.elts]
@@ -264,7 +270,9 @@ class ExpressionFlow(FlowState):
             return base | key
         if syntax.is_from_the_end(node.slice) and self.may_be_shared(node.value):
             how = plan.SHAPE | plan.OF_THE_END | plan.DEREFERENCED
-            base |= self.close(self.read(node.value, "whole", "", syntax.spelling(node.value), how))
+            end = self.close(self.read(node.value, "whole", "", syntax.spelling(node.value), how))
+            self.ends |= end
+            base |= end
         bit = self.read(node, "item", "", syntax.spelling(node), use)
         self.point(node, bit, base, (key,))
         # The item is another value than the key that selects it, unless the table is a constant.

@@ -61,7 +61,7 @@ class FlowState:
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
         *("locators", "counters", "own_sizes", "lengths", "batches", "ranked", "unpacked", "displays", "numbered"),
-        *("length_bounds", "sent"),
+        *("length_bounds", "sent", "ends"),
         *_OF_THE_PLACE,
     )
 
@@ -74,7 +74,8 @@ class FlowState:
         self.given_to: dict[int, int] = {}  # by the source of a call, whose result may be work that is awaited later
         self.compared = 0  # with something other than a constant
         self.ranked = 0  # by `<` or `>`
-        self.numbered = 0  # locators that one is added to
+        self.ends = 0  # the reads of a length that an index such as -1 makes
+        self.numbered = 0  # those that go into a sum, and locators that one is added to
         self.length_bounds: set[tuple[str, str]] = set()  # containers, each with what its length was compared with
         self.sent = 0  # given to awaited work, and not only waited for
         self.enclosed = 0  # in an inner function

@@ -112,8 +112,8 @@ def excuse_for_a_successor(case: Case) -> Excuse | None:
     first, other, then, flow = case
     # A test such as `lines[-1] != line` most likely still holds, unless both append the same.
     is_checked = first.is_of_the_end and flow.governed and (first.is_ranked or other.has_key_of_then)
-    follows = is_checked or (flow.is_direct and not flow.is_reread)
-    if then.op is not Op.APPEND or not (first.is_of_the_end or first.gives_next_number) or not follows:
+    is_numbered = first.gives_next_number and flow.is_direct and not flow.is_reread
+    if then.op is not Op.APPEND or not (is_checked or is_numbered):
         return Excuse.OTHER_SHAPE
     return Excuse.TOLERANT if then.is_tolerant or then.is_at_a_fresh_index else _excuse_for_a_twin(case)
 

@@ -168,6 +168,8 @@ def _in_the_call_of(store: Stamp, read: Access) -> plan.SitePlan | None:
         return None
     if setting.call is None or setting.call is not getting.call or setting.source.bit:  # only a store is no source
         return None
+    if setting.source.point is None or not setting.source.point.given:  # a literal, as for `dirty`, is nobody's own
+        return None
     return next((site for site in getting.source.function.plan.sites if site.bit == getting.source.bit), None)
 
 

@@ -14,7 +14,7 @@ from awaitsan.backends.positions import line_at
 from awaitsan.plan import FunctionPlan, Point, Sources, Statement
 from awaitsan.rules.case import Extent, Flow, Op, agree
 from awaitsan.watching.race import links
-from awaitsan.watching.records import NO_CODE, Access, Link, Stamp
+from awaitsan.watching.records import NO_CODE, Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, Source
 
 
@@ -197,7 +197,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     """Also the tick of the latest other read that feeds the write."""
     derived = governed = waited = awaited = handed = lent = is_idle = queued = follows = is_direct = False
     polled = stamp.site.source.is_polled
-    was_under_way = then.actor.descends_from(stamp.actor, 0) and not then.actor.descends_from(stamp.actor, stamp.tick)
+    was_under_way = _was_under_way(then.actor, stamp)
     for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
         influence = influence_at(source, frame, influences)
         if influence is not None and not (source is stamp.source and _is_in_a_later_round(stamp, influence)):
@@ -237,6 +237,15 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     was_sent = governed and bool(then.site.plan.flags & plan.SAVED) and _was_sent(stamp)
     flow = flow._replace(was_sent=was_sent, has_only_waited=has_only_waited, is_idle=is_idle, queued=queued, lent=lent)
     return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again, is_direct=is_direct), reread_at
+
+
+def _was_under_way(child: Actor, stamp: Stamp) -> bool:
+    """Whether it was started before any of its parent's reads of that location."""
+    if not child.descends_from(stamp.actor, 0) or child.descends_from(stamp.actor, stamp.tick):
+        return False
+    return not any(
+        own.actor is stamp.actor and child.descends_from(own.actor, own.tick) for own in stamp.location.stamps()
+    )
 
 
 def _was_sent(stamp: Stamp) -> bool:
