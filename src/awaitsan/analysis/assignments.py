@@ -10,7 +10,8 @@ from awaitsan.analysis.births import is_empty_container, is_new_container
 from awaitsan.analysis.calls import CallFlow
 from awaitsan.analysis.expressions import field_of, union
 from awaitsan.analysis.facts import SiteFacts
-from awaitsan.analysis.state import is_a_part, parts_of, picks_in
+from awaitsan.analysis.parts import is_a_part
+from awaitsan.analysis.state import picks_in
 
 # Finding out that no other local holds a source takes a look at each of them.
 MOST_LOCALS_SEARCHED = 200
@@ -199,8 +200,7 @@ class AssignmentFlow(CallFlow):
         if self._is_local(target.value) and not self._is_self(target.value):
             owner = syntax.spelling(target.value)
             self.fill(owner, field_of(target), sources)
-            if sources & self.locals.get(parts_of(owner), 0):  # one part goes into another
-                self.note_parts(owner, None)
+            self.note_store_within(owner, sources)
 
     def _note_cut(self, store: SiteFacts, node: ast.expr) -> None:
         """As in `del items[:count]` and `items = items[count:]`, with a count from before an await."""

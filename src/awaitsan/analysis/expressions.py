@@ -10,7 +10,7 @@ from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.births import is_empty_container
 from awaitsan.analysis.facts import Role
-from awaitsan.analysis.state import FlowState, parts_of
+from awaitsan.analysis.parts import PartFlow
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 # In an f-string and, from 3.14, a t-string.
@@ -22,7 +22,7 @@ _MAY_GIVE_CONTAINERS = frozenset({*syntax.DISPLAYS, Name, Attribute, Subscript, 
 _ROLES_OF_READS: dict[type, Role] = {Name: "variable", Attribute: "attribute"}
 
 
-class ExpressionFlow(FlowState):
+class ExpressionFlow(PartFlow):
     """Each method returns the sources that its expression's value comes from."""
 
     def value(self, node: ast.AST | None, use: int = 0) -> int:
@@ -104,12 +104,6 @@ class ExpressionFlow(FlowState):
         if len(keys) == len(parts):
             self.note_display(node, keys, node.values, parts)
         return union(parts)
-
-    def note_display(self, node: ast.expr, keys: list[str], values: list[ast.expr], parts: list[int]) -> None:
-        """A literal may only hold the place for what a helper works out from the rest."""
-        triples, everything = zip(keys, values, parts, strict=True), union(parts)
-        if everything:
-            self.displays[node] = {key: everything if syntax.is_literal(item) else part for key, item, part in triples}
 
     def compare(self, node: ast.Compare) -> int:
         raise NotImplementedError
@@ -279,19 +273,6 @@ class ExpressionFlow(FlowState):
         key = key if syntax.last_name(node.value).isupper() else self.derived(key)
         return base | key | (self.used(bit) if use & plan.DEREFERENCED else bit)
 
-    def note_parts(self, name: str, value: ast.expr | None) -> None:
-        parts = self.displays.get(value, {})
-        everything = union(parts.values())
-        if everything or parts_of(name) in self.locals:
-            self.bind(parts_of(name), everything)
-            for key, sources in parts.items():
-                self.bind(parts_of(name, key), sources)
-
-    def part_of(self, whole: ast.expr, sources: int, key: ast.expr) -> int:
-        if type(key) is Constant and type(whole) is Name:
-            return sources & ~self.only_in_other_parts(whole.id, repr(key.value))
-        return sources
-
     def bounds(self, node: ast.Slice) -> int:
         sources = self.value(node)
         is_adjusted = sources & self.steps[-1] & ~self.own_sizes  # by something read since the last await
@@ -396,7 +377,8 @@ def _only_spares_a_lookup(test: ast.expr, operator: ast.boolop, following: ast.e
 
 def _adds_one(node: ast.BinOp) -> bool:
     """To all of a container's length or maximum, and to nothing else."""
-    if type(node.op) is not ast.Add or not any(getattr(part, "value", 0) == 1 for part in (node.left, node.right)):
+    numbers = [part.value for part in (node.left, node.right) if type(part) is Constant and type(part.value) is int]
+    if type(node.op) is not ast.Add or numbers != [1]:
         return False
     return not any(
         part is not node and (type(part) is ast.BinOp or getattr(part, "ifs", ())) for part in ast.walk(node)

@@ -36,15 +36,6 @@ def picks_in(name: str) -> str:
     return f"{name}!"
 
 
-def parts_of(name: str, key: str = "") -> str:
-    """Stands among the locals for what was in the tuple, dict or record that one was given, or in one part of that."""
-    return f"{name}={key}"
-
-
-def is_a_part(local: str) -> bool:
-    return "=" in local
-
-
 # These say what holds at the place that the walk has reached. The other attributes only gather.
 _OF_THE_PLACE = (
     *("statement", "locals", "_undo", "stores", "uncertain", "interrupted", "seen", "aged", "validated", "steps"),
@@ -325,13 +316,6 @@ class FlowState:
         if not everything or not field:
             return everything
         return everything & (self.locals.get(field, 0) | self.locals.get(f"{text}.?", 0))
-
-    def only_in_other_parts(self, name: str, key: str) -> int:
-        """What was tested may have had a say in any part."""
-        everything = self.locals.get(parts_of(name), 0)
-        if not everything:
-            return 0
-        return everything & ~self.locals.get(parts_of(name, key), everything) & ~self.whole_bits(self.facts.branched)
 
     def deciders_of(self, name: str) -> int:
         """The tests that decided whether a local is still None."""

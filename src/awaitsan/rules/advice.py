@@ -61,7 +61,7 @@ def _cure_for_a_check(case: Case, scene: Scene) -> str:
         return "used" if case.flow.lent and not case.flow.governed else ""
     if case.then.clears_what_it_sent and case.other.is_at_site_of_then:
         return "sent-twice"
-    if case.then.op is Op.APPEND and not case.flow.governed and case.flow.derived:
+    if case.then.op is Op.APPEND and case.first.gives_next_number and case.flow.is_direct:
         return "same-successor"
     if case.flow.locates and (case.other.moves_items or not case.flow.governed):
         return "position" if case.other.moves_items else "same-place"
