@@ -99,7 +99,8 @@ def test_a_child_that_is_interrupted_as_it_starts_ends_by_that_signal(project):
     project.write(
         "parent.py",
         """
-        import os, subprocess, sys
+        import os, signal, subprocess, sys
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
         os.environ["PYTHONPATH"] += os.pathsep + "hooks"
         print(subprocess.run([sys.executable, "-c", "pass"]).returncode)
         """,

@@ -518,6 +518,7 @@ def test_two_successors_of_one_item(facts, expected):
         ({"first_extent": Extent.SHAPE}, E.OTHER_SHAPE),
         ({"first_seen": 0}, E.OTHER_SHAPE),
         ({"flow_handed": False}, E.OTHER_SHAPE),
+        ({"other_is_reported": True}, E.OTHER_SHAPE),
     ),
 )
 def test_a_second_flush(facts, expected):

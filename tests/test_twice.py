@@ -138,6 +138,30 @@ def test_it_says_why_no_call_was_doubled(project):
     assert "0 calls doubled, as no call of a passing test crossed a window outside test code" in run.stdout
 
 
+BATCH = """
+class Batch:
+    def __init__(self, send):
+        self.send, self.rows = send, [1]
+
+    async def flush(self):
+        if self.rows:
+            {body}
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("await self.send(list(self.rows)); self.rows.clear()", 1),
+        ("rows = list(self.rows); self.rows.clear(); await self.send(rows)", 0),
+    ],
+)
+def test_one_flush_confirms_that_two_send_the_same_rows(project, body, count):
+    tests = ASYNC + "batch = tokens.Batch(AsyncMock())\n    await batch.flush()"
+    run = run_suite(project, RACY + BATCH.format(body=body), tests, "--awaitsan-twice")
+    assert (run.returncode, len(project.findings())) == (count, count), run.stdout
+
+
 CHANNEL = """
 class Channel:
     def __init__(self, fetch):

@@ -114,6 +114,7 @@ class Other(NamedTuple):
     is_twin: bool = False  # a task that is in the function of the first access, with the object in the same role
     is_on_thread: bool = False
     is_at_site_of_then: bool = False
+    is_reported: bool = False  # that write has a finding of its own
     is_message: bool = False  # this task started that one, or handed it the object, after its own store
     is_awaited: bool = False  # this task was waiting for that one to end
     may_be_own_work: bool = False  # a job acts for the task, and nothing shows that another task is behind this write

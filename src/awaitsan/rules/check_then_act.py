@@ -120,10 +120,10 @@ def excuse_for_a_successor(case: Case) -> Excuse | None:
 
 def excuse_for_a_second_flush(case: Case) -> Excuse | None:
     """It found items, sent them and clears them, and another task has done the same with those items."""
-    first, _, then, flow = case
+    first, other, then, flow = case
     if then.op is not Op.CLEAR or not then.clears_what_it_sent or first.extent is not Extent.WHOLE or not first.seen:
         return Excuse.OTHER_SHAPE
-    return _excuse_for_a_twin(case) if flow.handed else Excuse.OTHER_SHAPE
+    return _excuse_for_a_twin(case) if flow.handed and not other.is_reported else Excuse.OTHER_SHAPE
 
 
 def _excuse_for_a_twin(case: Case) -> Excuse | None:

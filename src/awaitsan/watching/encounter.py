@@ -257,6 +257,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         is_twin=other.site.function is stamp.site.function and other.actor.is_task and not is_a_neighbours,
         is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
         is_at_site_of_then=other.site is then.site,
+        is_reported=other.is_reported,
         is_message=stamp.is_handed or other.actor.descends_from(stamp.actor, stamp.tick),
         is_awaited=other.actor.number == stamp.awaited,
         may_be_own_work=then.actor is not stamp.actor and then.actor.is_worker and _may_work_for(other.actor, stamp),

@@ -113,6 +113,7 @@ class Judge:
 
     def _found(self, race: Race) -> None:
         self._blamed.add((race.then.site.function.module.path, race.then.site.plan.statement))
+        race.then.is_reported = True
         self.report(race)
 
 

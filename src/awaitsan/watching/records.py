@@ -305,6 +305,7 @@ class Access:
     heard: "Access | None"  # the earlier write that it met there, where a rule may ask for that
     continues: "Access | None"  # its task's blind store there, in a call that was still under way
     is_overtaken: bool  # its task still relies on a read from before that write
+    is_reported: bool  # as the last access of a finding
     origin: "Access | None"  # the registration of the callback that made it
     order: object  # for `ordering`
 
@@ -316,7 +317,7 @@ class Access:
         self.continues = None
         self.size, self.start, self.address, self.frame, self.owner = -1, 0, 0, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
-        self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = False
+        self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = self.is_reported = False
 
     def repeat(self, site: Site, actor: Actor, op: Op, before: Token, token: Token, tick: int) -> None:
         """Stands for the next write to its location, which is cheaper than a new record."""
