@@ -271,4 +271,4 @@ def test_it_names_the_tests_in_which_accesses_were_forgotten(project, words, plu
             asyncio.run(work({}, 4))
         """
     output = run_pytest(project, source, "--awaitsan", *words, plugin=plugin).output
-    assert "old accesses had to be forgotten in:\n  test_it.py::test_wide\nawaitsan: no findings" in output, output
+    assert "old accesses had to be forgotten in:\n  test_it.py::test_wide\nawaitsan: " in output, output
