@@ -8,10 +8,10 @@ from awaitsan import plan
 from awaitsan.analysis import syntax
 from awaitsan.analysis.births import is_empty_container, is_new_container
 from awaitsan.analysis.calls import CallFlow
-from awaitsan.analysis.expressions import field_of, union
+from awaitsan.analysis.expressions import field_of
 from awaitsan.analysis.facts import SiteFacts
 from awaitsan.analysis.parts import is_a_part
-from awaitsan.analysis.state import picks_in
+from awaitsan.analysis.state import picks_in, union
 
 # Finding out that no other local holds a source takes a look at each of them.
 MOST_LOCALS_SEARCHED = 200

@@ -5,9 +5,9 @@ from ast import Attribute, Call, Constant, Name
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
-from awaitsan.analysis.expressions import union
 from awaitsan.analysis.facts import SiteFacts
 from awaitsan.analysis.positions import PositionFlow
+from awaitsan.analysis.state import union
 from awaitsan.plan import Keywords
 
 

@@ -5,8 +5,9 @@ from ast import Attribute, Call, Constant, Name
 
 from awaitsan import plan
 from awaitsan.analysis import syntax
-from awaitsan.analysis.expressions import ExpressionFlow, union
+from awaitsan.analysis.expressions import ExpressionFlow
 from awaitsan.analysis.facts import Role, SiteFacts
+from awaitsan.analysis.state import union
 
 _SINGLE_READS: tuple[Role, ...] = "attribute", "item", "method", "variable", "reflect"
 _EQUALITIES = frozenset({ast.Eq, ast.NotEq, ast.Is, ast.IsNot})

@@ -3,7 +3,7 @@
 import ast
 import sys
 from ast import Attribute, Call, Constant, Name, Subscript
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import zip_longest
 
 from awaitsan import plan
@@ -11,6 +11,7 @@ from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.births import is_empty_container
 from awaitsan.analysis.facts import Role
 from awaitsan.analysis.parts import PartFlow
+from awaitsan.analysis.state import union
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 # In an f-string and, from 3.14, a t-string.
@@ -397,10 +398,3 @@ def _is_negative(test: ast.expr) -> bool:
 def field_of(node: Attribute | Subscript) -> str:
     """The spelling of an attribute or of an item with a constant key. Any other item could be any field."""
     return syntax.spelling(node) if isinstance(node, Attribute) or type(node.slice) is Constant else ""
-
-
-def union(sets: Iterable[int]) -> int:
-    merged = 0
-    for sources in sets:
-        merged |= sources
-    return merged

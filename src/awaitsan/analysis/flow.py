@@ -7,11 +7,10 @@ from functools import partial
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
-from awaitsan.analysis.expressions import union
 from awaitsan.analysis.facts import FunctionFacts
 from awaitsan.analysis.loops import LoopFlow, given_constants
 from awaitsan.analysis.scopes import Scope
-from awaitsan.analysis.state import Path
+from awaitsan.analysis.state import Path, union
 
 _EFFECTS = frozenset({ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Raise})  # even where they make no test busy
 
@@ -153,7 +152,6 @@ class FunctionFlow(LoopFlow):
         paths = [self.branch(node.body, test), self.branch(node.orelse, test)]
         if type(node.body[-1]) is ast.Raise and vocabulary.is_a_guard(self.scope.name) and _tests_a_limit(node.test):
             self.facts.returned |= test
-            self.returned_whole |= test
         self._note_skip(node, node.body, paths[0])
         self._note_skip(node, node.orelse, paths[1])
         falls_through = self.merge(paths)

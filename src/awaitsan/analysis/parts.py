@@ -2,11 +2,9 @@
 
 import ast
 from ast import Constant, Name
-from functools import reduce
-from operator import or_
 
 from awaitsan.analysis import syntax
-from awaitsan.analysis.state import FlowState
+from awaitsan.analysis.state import FlowState, union
 
 
 def _parts_of(name: str, key: str = "") -> str:
@@ -21,13 +19,13 @@ def is_a_part(local: str) -> bool:
 class PartFlow(FlowState):
     def note_display(self, node: ast.expr, keys: list[str], values: list[ast.expr], parts: list[int]) -> None:
         """A literal may only hold the place for what a helper works out from the rest."""
-        triples, everything = zip(keys, values, parts, strict=True), reduce(or_, parts, 0)
+        triples, everything = zip(keys, values, parts, strict=True), union(parts)
         if everything:
             self.displays[node] = {key: everything if syntax.is_literal(item) else part for key, item, part in triples}
 
     def note_parts(self, name: str, value: ast.expr | None) -> None:
         parts = self.displays.get(value, {})
-        everything = reduce(or_, parts.values(), 0)
+        everything = union(parts.values())
         if everything or _parts_of(name) in self.locals:
             self.bind(_parts_of(name), everything)
             for key, sources in parts.items():

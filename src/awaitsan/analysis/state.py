@@ -31,6 +31,13 @@ def _owner_and_name(text: str) -> tuple[str, str]:
     return text.partition("[")[0].rpartition(".")[0], plan.state_name(text)
 
 
+def union(sets: Iterable[int]) -> int:
+    merged = 0
+    for sources in sets:
+        merged |= sources
+    return merged
+
+
 def picks_in(name: str) -> str:
     """Stands among the locals for the tests that chose the items of one."""
     return f"{name}!"

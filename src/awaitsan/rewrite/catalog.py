@@ -5,9 +5,9 @@ The compiler takes only literals as constants. So the tree gets a placeholder fo
 
 import ast
 
-from awaitsan.analysis.expressions import union
 from awaitsan.analysis.facts import FunctionFacts, SiteFacts
 from awaitsan.analysis.scopes import Scope
+from awaitsan.analysis.state import union
 from awaitsan.analysis.windows import ModuleReach
 from awaitsan.plan import FunctionPlan, SiteKind, SitePlan, WindowPlan, make
 
