@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from enum import IntEnum, StrEnum, auto
 from functools import reduce
 from operator import or_
+from struct import Struct
 from types import CodeType
 from typing import NamedTuple, Self
 
@@ -231,16 +232,19 @@ class FunctionPlan(NamedTuple):
         return make(cls, (*fields, tuple(points), tuple(sites)))
 
 
-# For one code object: the number of its function or -1; for each site, the position of its constant, its kind, its
-# function and its number there; the code objects inside it, by position; and its original, if that is kept.
-CodePlan = tuple[int, tuple[int, ...], tuple[tuple[int, "CodePlan"], ...], CodeType | None]
+# What becomes of one constant: its position, the kind of its site, its function, and the site's number there.
+# Packed, since a tuple for each would set off collections at every import.
+LINK = Struct("<4i")
+INNER_CODE = -1  # in place of a kind: the links of this constant come next
+END_OF_CODE = -2  # with the number of the code's function, or -1
 
 
 class ModulePlan(NamedTuple):
     """Rewritten code, and what is needed to link it. It holds only what `marshal` can store."""
 
     code: CodeType
-    constants: CodePlan
+    links: bytes  # in the order of a walk through the code
+    originals: Mapping[int, CodeType]  # by the number of the function, where they are kept
     functions: tuple[bytes, ...]
     windows: tuple[tuple[int, tuple[object, ...]], ...]  # each `WindowPlan`, with the number of its function
     source: bytes  # compressed. The file may be edited while the program runs

@@ -1,9 +1,9 @@
 """Swaps the placeholders in compiled code for the live objects that they stand for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType
 
-from awaitsan.plan import CodePlan, ModulePlan, SiteKind, WindowPlan
+from awaitsan.plan import INNER_CODE, LINK, ModulePlan, SiteKind, WindowPlan
 from awaitsan.probes.attributes import AttributeProbe
 from awaitsan.probes.births import Births
 from awaitsan.probes.containers import ContainerProbe
@@ -53,20 +53,21 @@ class Linker:
         module = Module(plan.code.co_filename, plan.source)
         functions = [Function(module, packed) for packed in plan.functions]
         for number, window in plan.windows:
-            functions[number].windows.append(Window(WindowPlan._make(window)))
+            functions[number].windows += (Window(WindowPlan._make(window)),)
+        for number, original in plan.originals.items():
+            functions[number].original = original
         self.functions[module.path] = functions
-        return self._linked(plan.code, plan.constants, functions)
+        return self._linked(plan.code, LINK.iter_unpack(plan.links), functions) if plan.links else plan.code
 
-    def _linked(self, code: CodeType, plan: CodePlan, functions: list[Function]) -> CodeType:
-        own, slots, inner, original = plan
-        if own < 0 and not slots and not inner:
-            return code
-        constants, makers, watch = list(code.co_consts), self.makers, self._watch
-        for position, kind, function, site in zip(*[iter(slots)] * 4, strict=True):
-            constants[position] = self._shared.get(kind) or makers[kind](functions[function], site, watch)
-        for position, inner_plan in inner:
-            constants[position] = self._linked(constants[position], inner_plan, functions)
-        if own >= 0:
-            functions[own].original = original
-            constants.append(functions[own])
+    def _linked(self, code: CodeType, links: Iterator[tuple[int, ...]], functions: list[Function]) -> CodeType:
+        constants, makers, shared, watch = list(code.co_consts), self.makers, self._shared, self._watch
+        for position, kind, function, site in links:
+            if kind >= 0:
+                constants[position] = shared[kind] if kind in shared else makers[kind](functions[function], site, watch)
+            elif kind == INNER_CODE:
+                constants[position] = self._linked(constants[position], links, functions)
+            else:
+                if function >= 0:
+                    constants.append(functions[function])
+                break
         return code.replace(co_consts=tuple(constants))

@@ -11,7 +11,7 @@ from types import CodeType
 from awaitsan.analysis.flow import analyse
 from awaitsan.analysis.scopes import find_scopes
 from awaitsan.errors import TooLargeError
-from awaitsan.plan import CodePlan, ModulePlan, Variant
+from awaitsan.plan import END_OF_CODE, INNER_CODE, LINK, ModulePlan, Variant
 from awaitsan.rewrite.catalog import Catalog
 from awaitsan.rewrite.ordered import OrderedRewriter
 from awaitsan.rewrite.quietly import without_collections, without_warnings
@@ -20,6 +20,8 @@ from awaitsan.rewrite.statements import FunctionRewriter
 LARGEST_SOURCE = 2_000_000
 # From 3.13, calls of a function whose code was once replaced are never specialised again, which costs more than a flag.
 _SWAPPING_PAYS = sys.version_info < (3, 13)
+
+_ROOMY_FRAME = 1 << 14  # slots
 
 Prepare = Callable[[ast.Module], None]
 
@@ -43,7 +45,8 @@ def compile_watched(
         raise SyntaxWarning(warnings[0])
     return ModulePlan(
         code,
-        _plan_code(code, catalog, originals),
+        b"".join(_links_of(code, catalog)),
+        {catalog.by_definition[key]: original for key, original in originals.items() if key in catalog.by_definition},
         tuple(catalog.functions),
         tuple([(number, tuple(window)) for number, window in catalog.windows]),
         zlib.compress(decode_source(source).encode("utf-8", "surrogatepass"), 1),
@@ -63,20 +66,25 @@ def rewrite(tree: ast.Module, variant: Variant) -> Catalog:
     return catalog
 
 
-def _plan_code(code: CodeType, catalog: Catalog, originals: dict[tuple[int, str], CodeType]) -> CodePlan:
-    slots: list[int] = []
-    inner: list[tuple[int, CodePlan]] = []
+# The interpreter maps a new piece of stack whenever a recursion crosses the end of the last, and unmaps it on the way
+# back. A large frame gets a piece of twice its size, which leaves room for the walks under it.
+rewrite.__code__ = rewrite.__code__.replace(co_stacksize=_ROOMY_FRAME)
+
+
+def _links_of(code: CodeType, catalog: Catalog) -> list[bytes]:
+    """Empty for code that stays as it is."""
+    links: list[bytes] = []
     key = code.co_firstlineno, code.co_name
     function = catalog.by_definition.get(key, -1) if code.co_flags & CO_NEWLOCALS else -1
     for position, constant in enumerate(code.co_consts):
-        if type(constant) is CodeType:
-            inner.append((position, _plan_code(constant, catalog, originals)))
+        if type(constant) is CodeType and (inner := _links_of(constant, catalog)):
+            links += LINK.pack(position, INNER_CODE, 0, 0), *inner
         elif type(constant) is bytes and constant in catalog.slots:
             kind, owner, site = catalog.slots[constant]
-            slots += position, kind, owner, site
+            links.append(LINK.pack(position, kind, owner, site))
             if code.co_name == "<lambda>":
                 function = owner
-    return function, tuple(slots), tuple(inner), originals.get(key)
+    return [*links, LINK.pack(0, END_OF_CODE, function, 0)] if links or function >= 0 else []
 
 
 def _swappable_in(module_or_class: CodeType) -> Iterator[tuple[tuple[int, str], CodeType]]:

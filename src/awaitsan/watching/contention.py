@@ -59,6 +59,6 @@ def list_window(stamp: Stamp, text: str) -> Window:
     else:
         name = stamp.site.state_name or text
         window = Window(WindowPlan(source.function.plan.qualname, line, line, text, name, source.bit))
-        source.function.windows.append(window)
+        source.function.windows += (window,)
     source.window = window
     return window

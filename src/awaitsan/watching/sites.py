@@ -42,7 +42,7 @@ class Window:
 @final
 class Function:
     module: Module
-    windows: list[Window]
+    windows: tuple[Window, ...]  # most have none, and an empty list for each would set off collections
     original: CodeType | None  # to run between bursts
     is_prepared: bool
     plan: FunctionPlan
@@ -59,7 +59,7 @@ class Function:
     def __init__(self, module: Module, packed: bytes) -> None:
         self.module = module
         self._packed = packed
-        self.windows = []
+        self.windows = ()
         self.original = self._has_comprehension = None
         self.is_prepared = False
         self.calls_known = 0
