@@ -99,6 +99,12 @@ def renew(self, reply):
             "Swap the whole container",
         ),
         ("async with asyncio.Lock(): await self.raise_count()", "one and the same lock"),
+        ("await asyncio.Lock().acquire(); await self.raise_count()", "one and the same lock"),
+        (
+            "async with contextlib.AsyncExitStack() as stack:\n"
+            "    await stack.enter_async_context(asyncio.Lock()); await self.raise_count()",
+            "one and the same lock",
+        ),
         ("if self.is_first(): await self.spend()\nelse: self.count += 5", "Undo only your own change"),
         ("if self.is_first(): self.table[0] = 1; GAP; self.table[0]\nelse: del self.table[0]", "make it anew"),
         (

@@ -11,6 +11,7 @@ from awaitsan.faults import fault
 from awaitsan.plan import FileUse
 from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import UNKNOWN, Marker, Op
+from awaitsan.watching.contention import note_asked, note_released
 from awaitsan.watching.holders import HANDED
 from awaitsan.watching.items import note_any_key_may_be_back
 from awaitsan.watching.keys import is_plain_key
@@ -157,12 +158,19 @@ class StepProbe(Mutator):
                 if self.met is None or not refers_to(self.met, type(manager)):
                     self._is_lock, self.met = is_lock(manager), weakref.ref(type(manager))
                 if self._is_lock:
-                    actor: Actor = self.roster.running()
-                    actor.lock = self._mark(manager, _ASKED)
-                    actor.lock_access = actor.lock.last
+                    lock = self.locations.aspect(manager, _ASKED)
+                    note_asked(lock, self._mark(lock))
         except Exception as error:
             fault(error)
         return manager
+
+    def releasing(self, lock: Any) -> Any:
+        try:
+            if self.is_on() and self.roster.running().turn is not None:
+                note_released(self.roster.running(), self.locations.find(lock, _ASKED))
+        except Exception as error:
+            fault(error)
+        return lock
 
     def settle(self, future: Any) -> Any:
         """A future takes one outcome only."""
@@ -181,9 +189,8 @@ class StepProbe(Mutator):
 
     def _settle(self, future: Any) -> None:
         if not Future.done(future):
-            settling: Access | None = self._mark(future, _SETTLED).last
-            if settling is not None:
-                self.watch.note_suspect(settling)
+            settling: Access = self._mark(self.locations.aspect(future, _SETTLED))
+            self.watch.note_suspect(settling)
             awaited: Any = future_awaited_by(future) if issubclass(type(future), Task) else None
             if issubclass(type(awaited), Future) and not Future.done(awaited):  # cancelling a task cancels that
                 self.locations.aspect(awaited, _SETTLED).last = settling
@@ -218,16 +225,16 @@ class StepProbe(Mutator):
         try:
             if self.is_on() and self.roster.running().has_stored and not is_plain_key(value):
                 for part in value if type(value) is tuple else (value,):
-                    self._mark(part, HANDED)
+                    self._mark(self.locations.aspect(part, HANDED))
         except Exception as error:
             fault(error)
         return value
 
-    def _mark(self, owner: object, aspect: Marker) -> Location:
-        location, actor = self.locations.aspect(owner, aspect), self.roster.running()
+    def _mark(self, location: Location) -> Access:
+        actor: Actor = self.roster.running()
         access = location.last = self.watch.access(self, actor, _SET, UNKNOWN, UNKNOWN)
         access.call = actor.call
-        return location
+        return access
 
     def opening(self, path: Any) -> Any:
         try:

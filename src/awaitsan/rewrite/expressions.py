@@ -232,6 +232,8 @@ class ExpressionRewriter:
                 else:
                     built.func = method = copied(built.func)
                     method.value = call(slot, "settle" if settles else "register", node.func.value, method.value)
+            if name in _LOCKING:
+                self._locking(node, built, name)
         if name == "vars" and has_argument:
             built.args[0] = call(self.step(node), "expose", node.args[0], built.args[0])
         elif name == "Task" and has_argument:
@@ -239,6 +241,25 @@ class ExpressionRewriter:
             built.args[0] = call(slot, "spawning", node, built.args[0])
             return call(slot, "spawned", node, built)
         return built
+
+    def _locking(self, node: Call, built: Call, name: str) -> None:
+        """The other ways than `async with` to take a lock."""
+        assert type(node.func) is Attribute and type(built.func) is Attribute
+        if name == "release" or (name == "acquire" and self.scope.can_suspend):
+            built.func = method = copied(built.func)
+            probe = "releasing" if name == "release" else "entering"
+            method.value = call(self.step(node, name), probe, node.func.value, method.value)
+        elif name == "enter_async_context" and node.args and type(node.args[0]) is not ast.Starred:
+            rest = ast.Pass(lineno=node.lineno, end_lineno=self._block_of(node.func.value).end_lineno)
+            built.args[0] = call(self.step(rest), "entering", node.args[0], built.args[0])
+
+    def _block_of(self, stack: ast.expr) -> ast.expr | ast.stmt:
+        """The statement that closes an exit stack, or else the function."""
+        for block in reversed(syntax.Nodes(self.scope.body)[ast.AsyncWith]):
+            names = [syntax.spelling(item.optional_vars or item.context_expr) for item in block.items]
+            if syntax.spelling(stack) in names and block.lineno <= stack.lineno <= (block.end_lineno or 0):
+                return block
+        return self.scope.node
 
     def _method(self, node: Call, built: Call, site: SiteFacts) -> None:
         assert type(node.func) is Attribute and type(built.func) is Attribute
@@ -292,7 +313,10 @@ class ExpressionRewriter:
                 built.col_offset = max((callee.end_col_offset or 0) - len(callee.attr), 0)
 
 
-_PROBED_NAMES = vocabulary.SETTLERS | vocabulary.REGISTRARS | vocabulary.SENDERS | {"vars", "Task", *files.NAMES}
+_LOCKING = frozenset({"acquire", "release", "enter_async_context"})
+_PROBED_NAMES = _LOCKING.union(
+    vocabulary.SETTLERS, vocabulary.REGISTRARS, vocabulary.SENDERS, files.NAMES, ("vars", "Task")
+)
 
 
 def _arguments_of(node: Call) -> list[ast.expr]:

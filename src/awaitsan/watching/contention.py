@@ -3,10 +3,12 @@
 from typing import Final
 
 from awaitsan.plan import WindowPlan
-from awaitsan.watching.records import Actor, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Location, Stamp, Turn
 from awaitsan.watching.sites import CONTENDED, Window
 
 _NONE_LEFT: Final = -1  # of a location's untried stamps
+_MOST_LOCKS_HELD: Final = 8  # a task need not be the one that releases them
+_MOST_HOLDERS: Final = 4  # a task, its parent, and so on
 
 
 def contend(actor: Actor, location: Location) -> None:
@@ -34,13 +36,39 @@ def _stays_untried(window: Window | None, holder: Actor, comer: Actor) -> bool:
     return False
 
 
+def note_asked(lock: Location, asked: Access) -> None:
+    actor: Actor = asked.actor
+    outer: Turn | None = actor.turn
+    # In the next round of a loop, the call is in the same block again.
+    while outer is not None and (outer.lock is lock or outer.asked.site is asked.site or not outer.is_in_force()):
+        outer = outer.outer
+    actor.turn = Turn(lock, asked, outer if outer is not None and outer.depth < _MOST_LOCKS_HELD else None)
+
+
+def note_released(actor: Actor, lock: Location | None) -> None:
+    turn: Turn | None = actor.turn
+    while turn is not None:
+        turn.is_released = turn.is_released or turn.lock is lock
+        turn = turn.outer
+
+
 def was_waited_for(actor: Actor, since: int) -> bool:
-    """Whether a rival has asked for a lock that the task has held since then."""
-    lock, mine = actor.lock, actor.lock_access
-    latest = None if lock is None else lock.last
-    if mine is None or latest is None or mine.tick > since or latest.actor.is_kin_of(actor):
-        return False
-    return mine.is_block_running()
+    """Whether a rival has asked for a lock that the task has held since then, or was started under."""
+    holder: Actor | None = actor
+    turn: Turn | None
+    latest: Access | None
+    for _ in range(_MOST_HOLDERS):
+        if holder is None:
+            break
+        turn = holder.turn
+        while turn is not None:
+            latest = turn.lock.last
+            if latest is not None and turn.asked.tick <= since and not latest.actor.is_kin_of(holder):
+                if (holder is actor or actor.descends_from(holder, turn.asked.tick)) and turn.is_in_force():
+                    return True
+            turn = turn.outer
+        holder = holder.parent
+    return False
 
 
 def note_act(stamp: Stamp) -> None:

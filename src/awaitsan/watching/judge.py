@@ -132,8 +132,10 @@ def _others(stamp: Stamp, then: Access) -> list[Access]:
 
 
 def _scene(first: Stamp, other: Access, then: Access) -> Scene:
-    lock, holder = then.actor.lock_access, first.source.function
-    locked_at = lock.tick if lock is not None and lock.is_block_running() else None
+    turn, holder = then.actor.turn, first.source.function
+    while turn is not None and not turn.is_in_force():
+        turn = turn.outer
+    locked_at = None if turn is None else turn.asked.tick
     return Scene(
         has_only_queued=was_at_a_block(first, first.source),
         is_under_a_later_lock=locked_at is not None and locked_at > first.tick,

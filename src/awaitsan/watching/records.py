@@ -107,8 +107,7 @@ class Actor:
     )
     plain_calls: "list[Call] | None"  # of a worker
     heard: "dict[Site, Access] | None"  # reads of what another actor wrote, in case something fails
-    lock: "Location | None"  # the latest that it has asked for
-    lock_access: "Access | None"
+    turn: "Turn | None"  # at the latest lock that it has asked for
     clock: object  # for `ordering`
     unprovoked: "list[Stamp] | None"  # opened since its last suspension, under `provoke`
     stores: object  # for `stores`
@@ -129,7 +128,7 @@ class Actor:
         for call in self.plain_calls or ():
             call.stamps = None  # each leads back to it
         self.epoch = epoch
-        self.call = self.waiter = self.not_behind = self.lock = self.lock_access = self.stores = None
+        self.call = self.waiter = self.not_behind = self.turn = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.columns = None
         self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = None
         self.generators = self.waiter_step = self.opaque_items = self.left_frame = 0
@@ -343,17 +342,35 @@ class Access:
     def is_under_way(self) -> bool:
         return self.running_frame() is not None
 
-    def is_block_running(self) -> bool:
-        """Of the `async with` that made it."""
-        frame = self.running_frame()
-        return frame is not None and self.site.plan.line <= (frame.f_lineno or 0) <= self.site.plan.last_line
-
     def is_removal(self) -> bool:
         return self.op is _REMOVE or self.op is _CLEAR
 
     def leaves_nothing(self) -> bool:
         """A removal, or a store of None. Either can make a later use fail."""
         return self.token is None or self.is_removal()
+
+
+@final
+class Turn:
+    """An actor has asked for a lock. Only coverage and advice rest on this."""
+
+    lock: "Location"
+    asked: Access
+    outer: "Turn | None"
+    depth: int
+    is_released: bool
+
+    def __init__(self, lock: "Location", asked: Access, outer: "Turn | None") -> None:
+        self.lock, self.asked, self.outer = lock, asked, outer
+        self.depth = 0 if outer is None else outer.depth + 1
+        self.is_released = False
+
+    def is_in_force(self) -> bool:
+        """After `acquire`, until `release`. Otherwise while the call is in the block that took the lock."""
+        site, frame = self.asked.site, self.asked.running_frame()
+        if self.is_released or site.name == "acquire":
+            return not self.is_released
+        return frame is not None and site.plan.line <= (frame.f_lineno or 0) <= site.plan.last_line
 
 
 @final
