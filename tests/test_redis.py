@@ -21,6 +21,8 @@ IN_REDIS = {
     "a length, and a push elsewhere": (AT_ONCE + "if await db.llen(key) < 1:;     await db.rpush('log', n)", None),
     "no hash, and a field at once": (AT_ONCE + "if not await db.hgetall(key):;     await db.hset(key, 'a', n)", CHECK),
     "no hash, and one guarded": (AT_ONCE + "if not await db.hgetall(key):;     await db.hsetnx(key, 'a', n)", None),
+    "still there": (COUNT + "if await db.exists(key) or n:;     await db.set(key, v + 1)", LOST),
+    "still the same": (COUNT + "if int(await db.get(key) or 0) == v:;     await db.set(key, v + 1)", None),
     "increment": (COUNT + "await db.incr(key)", None),
     "a script": (COUNT + "await db.eval(\"return redis.call('incr', KEYS[1])\", 1, key)", None),
     "a value of its own": (COUNT + "await db.set(key, n)", None),

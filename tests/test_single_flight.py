@@ -125,3 +125,31 @@ def test_a_shared_wait_excuses_no_prediction(project, store, is_racy):
         "--predict",
     )
     assert [finding["evidence"] for finding in project.findings()] == ["predicted"] * is_racy
+
+
+@is_racy_or_not
+def test_two_tasks_may_pair_the_result_of_a_shared_one_with_its_expiry(project, is_racy):
+    handle = "self.starting = self.starting or asyncio.ensure_future(self.connect())\n"
+    handle += f"if self.link is None: self.link = await self.{'connect()' if is_racy else 'starting'}, time.time()"
+    assert kinds(project, True, handle, SINGLE_FLIGHT) == [CHECKED] * is_racy
+
+
+@pytest.mark.parametrize(
+    ("making", "expected"),
+    [
+        ("if self.pool is None: self.pool = await self.connect()", []),
+        ("self.pool = await self.connect()", [CHECKED]),
+        ("await work(); self.pool = await self.fake()", [CHECKED]),
+        ("await work(); return self.made", [CHECKED]),
+    ],
+)
+def test_two_tasks_may_store_what_a_helper_has_made_once_under_its_lock(project, making, expected):
+    more = f"""{SINGLE_FLIGHT}
+    pool, lock = None, asyncio.Lock()
+
+    async def get_pool(self):
+        async with self.lock:
+            {making}
+        return self.pool
+    """
+    assert kinds(project, True, "if self.link is None: self.link = await self.get_pool()", more) == expected

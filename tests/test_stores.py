@@ -387,3 +387,58 @@ def test_a_violation_may_be_handled_through_an_alias(project, error, is_racy):
     body = ADD + "with contextlib.suppress(*TAKEN):;     await db.commit()"
     findings = found(project, ORM + f"TAKEN = {error}, EOFError", body, URL="sqlite+aiosqlite:///test.db")
     assert [kind for kind, _ in findings] == [CHECK] * is_racy
+
+
+MANAGERS = """
+@contextlib.contextmanager
+def plain():
+    try:
+        yield
+    except {0}:
+        pass
+
+@contextlib.asynccontextmanager
+async def saving(db):
+    try:
+        yield
+    except {0}:
+        await db.rollback()
+
+def on(error):
+    return error
+
+def attempts(retry):
+    yield contextlib.suppress(retry)
+
+def retried(retry):
+    def decorate(function):
+        async def retrying():
+            with contextlib.suppress(retry):
+                await function()
+        return retrying
+    return decorate
+"""
+CHECK_AND_ADD = "; ".join(f"    {line}" for line in (ADD + "await db.commit()").split("; "))
+
+
+@pytest.mark.parametrize(("error", "is_racy"), [("IntegrityError", False), ("OSError", True)])
+@pytest.mark.parametrize(
+    "body",
+    [
+        ADD + "with plain():;     await db.commit()",
+        ADD + "async with saving(db):;     await db.commit()",
+        "for attempt in attempts(retry=on(ERROR)):;   with attempt:; " + CHECK_AND_ADD,
+        "@retried(retry=on(ERROR)); async def add():; " + CHECK_AND_ADD + "; await add()",
+    ],
+)
+def test_a_violation_may_be_handled_by_a_manager_or_a_retry(project, body, error, is_racy):
+    setup, body = ORM + MANAGERS.format(error), body.replace("ERROR", error)
+    findings = found(project, setup, body, URL="sqlite+aiosqlite:///test.db")
+    assert [kind for kind, _ in findings] == [CHECK] * is_racy
+
+
+def test_the_report_shows_the_assignment_that_a_commit_sends(project):
+    assert found(project, ORM, GET + "item.stock -= 1; await db.commit()", URL="sqlite+aiosqlite:///test.db")
+    assert project.findings()[0]["assigned"]["source"] == "item.stock -= 1"
+    for form in ("text", "html", "sarif"):
+        assert "assigns" in project.awaitsan("report", "out.jsonl", "--format", form).stdout

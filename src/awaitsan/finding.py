@@ -105,6 +105,7 @@ class Finding:
     error: str | None = None  # the name of the exception's class
     _cure: str = field(default="", repr=False, compare=False)  # a key of `wording.CURES`
     _proof: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # from a doubled call
+    _assigned: Suspension | None = field(default=None, repr=False, compare=False)  # where an ORM got what `then` sends
 
     def __str__(self) -> str:
         """The report, as a terminal shows it."""
@@ -127,6 +128,7 @@ class Finding:
             "store": self.store and self.store.value,
             "harm": self.harm and self.harm.value,
             "error": self.error,
+            **({"assigned": _line_record(self._assigned)} if self._assigned else {}),
             **({"cure": self._cure} if self._cure else {}),
             **({"proof": dict(self._proof)} if self._proof else {}),
         }
@@ -134,7 +136,7 @@ class Finding:
     @classmethod
     def from_record(cls, record: Record) -> Self:
         """Raises KeyError, TypeError, ValueError or AttributeError for a record that is not whole."""
-        first, other, suspended = record["first"], record["other"], record.get("suspended")
+        first, other = record["first"], record["other"]
         return cls(
             Kind(record["kind"]),
             Evidence(record["evidence"]),
@@ -143,15 +145,14 @@ class Finding:
             _access(first) if first else None,
             _access(other) if other else None,
             _access(record["then"]),
-            Suspension(*_place(suspended), _text(suspended.get("source", "")), int(suspended.get("column", 1)))
-            if suspended
-            else None,
+            _line(record.get("suspended")),
             int(record["count"]),
             Store(record["store"]) if record.get("store") else None,
             Harm(record["harm"]) if record.get("harm") else None,
             _text(record["error"]) if record.get("error") else None,
             _text(record.get("cure", "")),
             dict(record.get("proof", {})),
+            _line(record.get("assigned")),
         )
 
 
@@ -188,6 +189,12 @@ def _place(record: Record) -> tuple[str, int, str, str]:
         _text(record["function"]),
         _text(record.get("path") or record["file"]),
     )
+
+
+def _line(record: Record | None) -> Suspension | None:
+    if not record:
+        return None
+    return Suspension(*_place(record), _text(record.get("source", "")), int(record.get("column", 1)))
 
 
 def _frames(records: list[Record]) -> tuple[Frame, ...]:

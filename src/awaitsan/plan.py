@@ -69,6 +69,7 @@ SENT = 1 << 43  # a `clear` of what was tested, and has gone to awaited work
 KEEPS_THE_TAIL = 1 << 44  # a store such as `items = items[count:]`
 OF_THE_END = 1 << 45  # the length, as far as an index such as -1 depends on it
 NUMBERS = 1 << 46  # gives a next number, as in `len(rows) + 1` and `totals[-1] + amount`
+PAIRS = 1 << 47  # a JOINED store of a tuple, as of the result and its expiry
 
 FIRST_PARAMETER: Sources = 3
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})

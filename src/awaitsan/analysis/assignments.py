@@ -62,7 +62,8 @@ class AssignmentFlow(CallFlow):
             self.assign(target.value, sources, None)
         elif site := self.write(target, sources, value):
             self._classify_store(site, value)
-            self._note_guard_of(site, value)
+            if value is not None:
+                self.assigned.append((site, value, self.seen & ~self.aged))
             self._note_kept(site, value)
 
     def _other_parts(self, targets: ast.Tuple | ast.List, value: ast.expr | None) -> list[int]:
@@ -221,7 +222,8 @@ class AssignmentFlow(CallFlow):
         if value is not None and syntax.spelling(value) == site.text:
             self._note_cut(site, value)
         site.flags |= plan.EMPTIES if is_empty_container(value) else 0
-        site.flags |= plan.JOINED if self.close(site.data) & self.joined else 0
+        if self.close(site.data) & self.joined:
+            site.flags |= plan.JOINED | plan.PAIRS if type(value) is ast.Tuple else plan.JOINED
         reads = self.reads_of.get(site.text, 0) & self.seen
         if fresh := reads & site.data & ~self.aged:
             site.flags |= plan.FRESH if fresh & ~self.passed_by else plan.FRESH | plan.PERHAPS
@@ -252,19 +254,22 @@ class AssignmentFlow(CallFlow):
                 made = [self.facts.points[part].bit for part in rest if part in self.facts.points]
                 self.facts.alternatives[self.facts.statements[self.statement]] = union(held + made)
 
-    def _note_guard_of(self, store: SiteFacts, value: ast.expr | None) -> None:
+    def note_spared_stores(self) -> None:
         """`if self.size != size: self.size = size` looks at what is there, and overwrites it whatever it is."""
-        test = self.equated.get((store.text, syntax.spelling(value))) if self.equated and value is not None else None
-        if test is not None and test.bit & store.guards & ~self.aged:
-            is_put_back = any(kept.bit & store.data for kept in self.facts.kept.values())
-            test.flags |= 0 if is_put_back else plan.SPARES_A_STORE
+        for store, value, fresh in self.assigned if self.equated else ():
+            tests = self.equated.get((store.text, syntax.spelling(value)), 0) & fresh & ~self.ranked
+            if tests and not any(kept.bit & store.data for kept in self.facts.kept.values()):  # or it puts that back
+                for (_, other), reads in self.equated.items():
+                    tests &= -1 if other == syntax.spelling(value) else ~reads
+                for site in self.facts.sites.values():
+                    site.flags |= plan.SPARES_A_STORE if site.bit & tests else 0
 
     def store_by_name(self, call: Call, function: str, text: str, sources: int) -> None:
         site = self.site(call, "reflect", function, text, plan.CONSTRUCTS if self._is_being_made(call.args[0]) else 0)
         site.data = sources & ~self.validated
         site.flags |= plan.FRESH if self.reads_of.get(text, 0) & site.data & ~self.aged else plan.BLIND
         self.note_write(text, sources)
-        self._note_guard_of(site, call.args[2] if len(call.args) > 2 else None)
+        self.assigned += [(site, value, self.seen & ~self.aged) for value in call.args[2:3]]
 
     def _note_kept(self, store: SiteFacts, value: ast.expr | None) -> None:
         """A value that the task stores, and keeps in a local too, is as good as read from there."""

@@ -30,8 +30,7 @@ class ComparisonFlow(ExpressionFlow):
             if type(side) is Call and side.args and syntax.last_name(side) == "len" and self.scope.can_suspend:
                 self.length_bounds.add((syntax.spelling(side.args[0]), ast.dump(other)))
             if type(other) in (Name, Attribute) and type(node.ops[0]) in _EQUALITIES:
-                for site in self._single_reads(side):
-                    self.equated[site.text, syntax.spelling(other)] = site
+                self._note_equated(side, sides[-1], other)
         if self.aged:
             self._validate(left, sides[1])
             self._validate(right, sides[0])
@@ -45,6 +44,17 @@ class ComparisonFlow(ExpressionFlow):
     def _ranked(self, node: ast.Compare, sources: int) -> int:
         self.ranked |= 0 if type(node.ops[0]) in _EQUALITIES else sources
         return sources
+
+    def _note_equated(self, side: ast.expr, sources: int, other: ast.expr) -> None:
+        if type(side) is Name and side.id in self.aliases:  # as in `old = self.size` and `old != size`
+            text = self.aliases[side.id]
+            reads = self.close(sources) & self.reads_of.get(text, 0)
+        else:
+            sites = self._single_reads(side)
+            text, reads = sites[0].text if sites else "", union([site.bit for site in sites])
+        if reads:
+            key = text, syntax.spelling(other)
+            self.equated[key] = self.equated.get(key, 0) | reads
 
     def _single_reads(self, node: ast.expr) -> list[SiteFacts]:
         return [site for role in _SINGLE_READS if (site := self.facts.sites.get((node, role)))]

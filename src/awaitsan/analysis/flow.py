@@ -50,6 +50,7 @@ class FunctionFlow(LoopFlow):
         self.chosen = 0  # tests that choose between return statements
         self.returns_values = False
         self.asserted = 0
+        self.refusing = 0  # `in` tests whose branch raises
         self.returned_parts: dict[int, list[int]] = {}  # of the tuples that it returns, by their length
         self.returned_whole = 0
 
@@ -57,7 +58,16 @@ class FunctionFlow(LoopFlow):
         if isinstance(self.scope.node, ast.Lambda):
             self.facts.returned |= self.value(self.scope.node.body)
         else:
+            self.note_retry(self.scope.node, self.scope.node.decorator_list)
             self.block(self.scope.node.body)
+            self._note_refusals()
+            self.note_spared_stores()
+
+    def _note_refusals(self) -> None:
+        """A finder that raises for a missing key tells its caller about that key either way."""
+        for site in self.facts.sites.values() if self.refusing else ():
+            if site.bit & self.refusing and self.reads_of[site.text] & self.facts.returned:
+                self.facts.returned |= site.bit
 
     def block(self, body: Sequence[ast.stmt]) -> bool:
         falls_through = True
@@ -152,6 +162,7 @@ class FunctionFlow(LoopFlow):
         paths = [self.branch(node.body, test), self.branch(node.orelse, test)]
         if type(node.body[-1]) is ast.Raise and vocabulary.is_a_guard(self.scope.name) and _tests_a_limit(node.test):
             self.facts.returned |= test
+        self.refusing |= test & self.membership_tests if type(node.body[-1]) is ast.Raise else 0
         self._note_skip(node, node.body, paths[0])
         self._note_skip(node, node.orelse, paths[1])
         falls_through = self.merge(paths)
@@ -187,7 +198,7 @@ class FunctionFlow(LoopFlow):
             arguments = getattr(item.context_expr, "args", ())
             given_names = self.scope.errors_in(*arguments) - vocabulary.CATCH_ALL_ERRORS
             suppresses = syntax.last_name(item.context_expr) == "suppress"
-            if named := tuple(name for name in sorted(given_names) if suppresses or name.endswith("Error")):
+            if named := tuple(name for name in sorted(given_names) if suppresses or vocabulary.is_an_error(name)):
                 self.facts.handlers[item] = node.lineno, node.end_lineno or 0, named
             if suppresses:
                 self.context |= plan.CAUGHT

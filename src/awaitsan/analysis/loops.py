@@ -8,7 +8,7 @@ from itertools import accumulate
 from operator import or_
 
 from awaitsan import plan
-from awaitsan.analysis import syntax
+from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.assignments import AssignmentFlow
 from awaitsan.analysis.facts import Loop
 from awaitsan.analysis.scopes import Scope
@@ -42,6 +42,13 @@ class LoopFlow(AssignmentFlow):
         for name in given_constants(branches):
             self.bind(name, self.locals.get(name, 0) | self.whole_bits(test))
             self.collected |= test if lasts else 0
+
+    def note_retry(self, statement: ast.stmt, policies: list[ast.expr]) -> None:
+        """An error that a decorator or a loop of attempts is given, as in `@retry(on=KeyError)`, is handled there."""
+        parts = [part for policy in policies if type(policy) is ast.Call for part in ast.walk(policy)]
+        names = self.scope.errors_in(*[part for part in parts if isinstance(part, (Name, ast.Attribute))])
+        if named := tuple(sorted(filter(vocabulary.is_an_error, names))):
+            self.facts.handlers[statement] = statement.lineno, statement.end_lineno or 0, named
 
     def note_gathered(self) -> None:
         """Once the walk has ended."""
@@ -96,6 +103,8 @@ class LoopFlow(AssignmentFlow):
             items = self.iterable(node.iter, self.suspends(node.body))
         elif isinstance(node, ast.AsyncFor):
             items = self.value(node.iter, plan.DEREFERENCED)
+        if not isinstance(node, ast.While) and type(node.body[0]) in (ast.With, ast.AsyncWith):
+            self.note_retry(node, [node.iter])
         picked = 0 if isinstance(node, ast.While) else self.pickers_of([node.iter])
         chosen = (items | picked) & self.filters & ~self.guards
         just_chosen = chosen & ~self.aged

@@ -59,7 +59,7 @@ class FlowState:
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
         *("locators", "counters", "own_sizes", "lengths", "batches", "ranked", "unpacked", "displays", "numbered"),
-        *("length_bounds", "sent", "ends"),
+        *("length_bounds", "sent", "ends", "assigned", "equated"),
         *_OF_THE_PLACE,
     )
 
@@ -96,7 +96,8 @@ class FlowState:
         self.own_sizes = 0  # those that only take the length of a local
         self.lengths = 0  # the calls of `len`
         self.batches: dict[tuple[str, str], int] = {}  # reads such as `items[:size]`, by the list and the size
-        self.equated: dict[tuple[str, str], SiteFacts] = {}  # reads, by their location and what they may equal
+        self.assigned: list[tuple[SiteFacts, ast.expr, int]] = []  # each store, its value, and the reads of that step
+        self.equated: dict[tuple[str, str], int] = {}  # reads, by their location and what they may equal
         self.unpacked: dict[ast.AST, int] = {}  # calls, each with the number of parts that are taken from its result
         self.displays: dict[ast.AST | None, dict[str, int]] = {}  # of each tuple, dict and record, by its parts
         self.filled: set[str] = set()  # spellings of objects that may have `contents`

@@ -60,6 +60,7 @@ BUILTIN_METHODS = frozenset(name for kind in (str, bytes, dict, list, set) for n
 GIVE_NOTHING_SHARED = MAKE_NO_CONTAINER.union(READING_FUNCTIONS, BUILTIN_METHODS)
 
 LOOKUP_ERRORS = frozenset({"KeyError", "IndexError", "LookupError"})
+is_an_error = re.compile(r"(?:Error|Violation)$").search  # by its name
 means_absence = re.compile(r"(?:\b|[a-z])Not?[A-Z]|Missing").search  # as an error's name does in `RowNotFound`
 # Such a function tells its outcome by raising.
 is_a_guard = re.compile(r"_*(?:check|ensure|enforce|require|verify|validate|assert|raise)(?:_|$)").match

@@ -292,7 +292,10 @@ def steps(finding: Finding) -> list[Step]:
     unseen = "cancels it" if finding.kind is Kind.FAILED_USE else "changes it"
     theirs = step(finding.other, True) if finding.other else Step(True, other, unseen, None, "", None)
     story.insert(0 if finding._cure in _OTHER_CAME_FIRST else len(story), theirs)
-    return [*story, step(finding.then)]
+    then = step(finding.then)
+    if (assigned := finding._assigned) and (assigned.file, assigned.line) != (finding.then.file, finding.then.line):
+        story.append(Step(False, then.actor, "assigns", assigned, assigned.source, None))
+    return [*story, then]
 
 
 def plural(count: int, noun: str) -> str:

@@ -39,6 +39,10 @@ def is_scalar(token: Token) -> bool:
     return type(token) is not complex and type(token) is not Marker
 
 
+def is_set(token: Token) -> bool:
+    return token is not ABSENT and token is not UNKNOWN and bool(token)
+
+
 class Op(StrEnum):
     READ = "read"
     USE = "use"  # a read that fails if the key is gone, or the value is None
@@ -88,6 +92,7 @@ class First(NamedTuple):
     is_tested_at_once: bool = False  # by the function that read it, and not only by a caller
     is_truth_test: bool = False
     is_flag_test: bool = False  # of the value's own truth, and not of a container's
+    is_test_for_none: bool = False
     is_test_for_zero: bool = False  # of its length
     is_before_a_key: bool = False  # as `cache` is in `if cache and key in cache`
     is_membership_test: bool = False
@@ -136,6 +141,7 @@ class Then(NamedTuple):
     counts_out: bool = False  # it takes away what its function adds
     takes_off_what_it_read: bool = False
     stores_shared_result: bool = False  # of a task or a future that others can await too
+    pairs_the_result: bool = False  # with something else, in a tuple
     notes_a_failure: bool = False  # it stands under an `except` that follows the check
     is_called_on_failure: bool = False  # or is called from there
     is_on_cancellation: bool = False  # the error that is being handled is one

@@ -10,10 +10,10 @@ from awaitsan.rules.case import (
     Extent,
     Op,
     Role,
-    Token,
     agree,
     differ,
     is_scalar,
+    is_set,
 )
 
 _STORES = Op.SET, Op.UPDATE, Op.INSERT
@@ -66,8 +66,8 @@ def excuse(case: Case) -> Excuse | None:
         return None if _changes_checked_container(case) and not _is_still_there(case) else Excuse.STILL_HOLDS
     if _is_still_there(case) or _has_only_grown(case):
         return Excuse.STILL_HOLDS
-    is_unpacked_alike = then.token is UNKNOWN and other.is_at_site_of_then
-    if then.stores_shared_result and (agree(then.now, then.token) or is_unpacked_alike):
+    is_repacked_alike = (then.token is UNKNOWN or then.pairs_the_result) and other.is_at_site_of_then
+    if then.stores_shared_result and (agree(then.now, then.token) or is_repacked_alike):
         return Excuse.SAME_RESULT
     is_constant = then.is_constant or is_scalar(then.token)
     # Two tasks that both get past one loop have not closed it: each takes the place that it found free.
@@ -193,19 +193,15 @@ def _is_still_there(case: Case) -> bool:
 
 
 def _is_still_set(case: Case) -> bool:
-    """Others only added to what it had found there, or raised its flag again, and it drops none of that unseen."""
+    """It found a value or a flag set, and it still is. The task drops nothing unseen that others have put there."""
     first, other, then, flow = case
-    if then.op is not Op.SET or not _is_set(first.seen) or not _is_set(then.now):
+    if then.op is not Op.SET or not is_set(first.seen) or not is_set(then.now):
         return False
     if other.adds and then.is_constant and (then.saves_old_value or flow.is_seen_again):
         return not flow.was_sent
     if flow.has_only_waited and is_scalar(first.seen):  # as a debouncer has
-        return first.is_flag_test and (other.adds or _is_set(other.token))
-    return first.is_flag_test and other.adds and flow.is_reread
-
-
-def _is_set(token: Token) -> bool:
-    return token is not ABSENT and token is not UNKNOWN and bool(token)
+        return first.is_flag_test and (other.adds or is_set(other.token))
+    return flow.is_reread and (first.is_test_for_none or (first.is_flag_test and other.adds))
 
 
 def _has_only_grown(case: Case) -> bool:

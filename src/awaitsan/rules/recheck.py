@@ -30,7 +30,7 @@ def effect(read: Reread) -> Effect:
     if read.role is Role.ITERATION or read.only_finds_the_end:
         return Effect.NONE
     if read.role is Role.STORE:
-        return Effect.RECHECKS if read.is_branched or read.is_tolerant else Effect.NONE
+        return Effect.RECHECKS if (read.is_branched and not read.ignores_the_value) or read.is_tolerant else Effect.NONE
     if read.gave_position:
         # It has to look at what is there now, and not only at how much.
         return Effect.RECHECKS if read.is_branched and read.second is not Extent.SHAPE else Effect.NONE

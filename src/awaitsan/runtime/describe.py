@@ -82,7 +82,7 @@ class FindingBuilder:
         return self._paths_of(file)[1]
 
     def build(self, race: Race) -> Finding:
-        first = race.first
+        first, assignment = race.first, race.assignment
         return Finding(
             race.kind,
             Evidence.PREDICTED if race.is_predicted else Evidence.OBSERVED,
@@ -96,6 +96,7 @@ class FindingBuilder:
             harm=race.harm,
             error=race.error or None,
             _cure=race.cure,
+            _assigned=None if assignment is None else self._line(assignment.function, assignment.plan.line),
         )
 
     def _suspension(self, first: Stamp, race: Race) -> Suspension | None:
@@ -107,6 +108,9 @@ class FindingBuilder:
             function, line = _next_suspension(first)
         else:
             return None
+        return self._line(function, line)
+
+    def _line(self, function: Function, line: int) -> Suspension:
         place = self._place(function.module.path, line, function.plan.qualname)
         return Suspension(*place, _source(function.module, line), _column(function.module, line))
 

@@ -25,6 +25,7 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
         if (other.not_before <= earliest and other is not others[0]) or (not claims and are_apart(write, other)):
             continue  # there may be thousands, if as many tasks run at once
         settled: set[str] = set()  # columns on which a later read bears
+        found: set[str] = set()  # and those that one only found to be still there
         was_not_refreshed = False
         for read in reversed(reads):
             if _shares_what_was_read(read, write, other):
@@ -36,7 +37,11 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                 if left_the_object_stale(read, write, conflict):
                     was_not_refreshed = True
                     continue
-                if not (read.selection.is_only_a_test and read.selection.table.store is Store.FILE):
+                if conflict.column in found and not bearing.derived:
+                    continue
+                if read.selection.has_only_found_it:
+                    found.add(conflict.column)
+                elif not (read.selection.is_only_a_test and read.selection.table.store is Store.FILE):
                     settled.add(conflict.column)
                 # A write that was on its way while the read was counts only if the values show that it came later.
                 is_shown = other is others[0] and was_not_seen(conflict)
@@ -112,7 +117,9 @@ def _race(kind: Kind, cure: str, read: Read, write: Write, other: Write, conflic
     change = conflict.other if conflict.column or other.mutation.may_insert else other.mutation.change
     theirs, then = other.place.as_access(_OPS[change]), write.place.as_access(_OPS[mine.change])
     error = "a unique violation" if mine.refused_with else ""
-    return Race(kind, first, theirs, then, harm, error, False, table.store, state_of(read, conflict.column), cure)
+    race = Race(kind, first, theirs, then, harm, error, False, table.store, state_of(read, conflict.column), cure)
+    assignment = write.assigned.get(conflict.column)
+    return race._replace(assignment=assignment.site) if assignment is not None and assignment.tick > read.tick else race
 
 
 def state_of(read: Read, column: str) -> str:

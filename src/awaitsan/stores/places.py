@@ -110,6 +110,8 @@ class Place:
         With `at_any_depth`, one further out counts too, if it names the error.
         """
         caught = errors | {"*"}
+        if caught & _named_by_managers(self.actor.call, holder.call):
+            return True
         for link in self.stack:
             line = line_at(link.code, link.offset)
             if link.function is not None and caught & link.function.plan.errors_named_at(line):
@@ -172,6 +174,16 @@ class Places:
             line = line_at(link.code, link.offset)
             site.follow(SitePlan("", "", line, line, 0, source.bit, 0, 0, 0, source.point.statement))
         return self._sites[source]
+
+
+def _named_by_managers(call: Call | None, holder: Call | None) -> set[str]:
+    """Around the `yield` of each generator that has begun since the holder did, and is still open."""
+    named: set[str] = set()
+    while call is not None and holder is not None and call.began > holder.began:
+        if call.function.is_generator and call.frame is not None:
+            named |= call.function.plan.errors_named_at(call.frame.f_lineno or 0)
+        call = call.outer
+    return named
 
 
 def _continued(job: Link | None, task: Link) -> Link:

@@ -5,7 +5,10 @@ from types import NoneType
 from typing import NamedTuple
 
 from awaitsan import plan
+from awaitsan.analysis.vocabulary import LOOKUP_ERRORS
+from awaitsan.backends.positions import line_at
 from awaitsan.rules.case import (
+    ABSENT,
     UNKNOWN,
     Case,
     First,
@@ -19,12 +22,13 @@ from awaitsan.watching.influence import (
     Influences,
     comes_from_a_join,
     flow_between,
+    stores_what_another_made,
     stores_what_it_read,
     was_read_by_the_callee,
 )
 from awaitsan.watching.race import links
 from awaitsan.watching.records import Access, Actor, Call, Stamp
-from awaitsan.watching.sites import Function, Site
+from awaitsan.watching.sites import Function, Site, Source
 from awaitsan.watching.walks import with_its_round
 
 
@@ -80,6 +84,7 @@ def _first(stamp: Stamp) -> First:
         is_tested_at_once=site.source.is_branched,
         is_truth_test=_is_truth_test(stamp),
         is_flag_test=bool(site.plan.flags & plan.AS_A_FLAG),
+        is_test_for_none=bool(site.plan.flags & plan.FOR_NONE),
         is_test_for_zero=bool(site.plan.flags & plan.FOR_ZERO),
         is_before_a_key=bool(site.plan.flags & plan.BEFORE_A_KEY),
         is_membership_test=site.is_membership_test,
@@ -123,11 +128,12 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         for link in links(then.callers):
             if reached[-1].is_returned and link.source is not None:
                 reached.append(link.source)
-        is_tested = any(item.is_branched for item in reached) and not any(item.is_used for item in reached)
+        is_tested = _is_only_tested(site, reached)
         is_repeated = any(item.is_polled for item in reached) or _was_tested_since(stamp)
     test = _in_the_call_of(stamp, then) if is_tested else None
     # A helper's last wait may be for a connection of its own, so only the same value shows that the work was shared.
     is_joined = bool(flags & plan.JOINED) or (then.token is not UNKNOWN and comes_from_a_join(stamp, influences))
+    is_joined = is_joined or stores_what_another_made(stamp, then, influences)
     return Then(
         Op.REPLACE if replaces else then.op,
         UNKNOWN if replaces else then.token,
@@ -144,6 +150,7 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         counts_out=bool(flags & plan.COUNTS_OUT),
         takes_off_what_it_read=bool(flags & plan.TAKES_OFF_READ),
         stores_shared_result=is_joined,
+        pairs_the_result=bool(flags & plan.PAIRS),
         notes_a_failure=bool(flags & ~stamp.site.plan.flags & plan.IN_HANDLER),
         is_called_on_failure=_is_called_on_failure(stamp, then),
         is_on_cancellation=not issubclass(type(sys.exception()), (Exception, NoneType)),
@@ -157,6 +164,16 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         is_in_later_call=stamp.role is Role.STORE and _is_in_later_call(stamp, then),
         tests_own_flag=test is not None and not (is_repeated or stamp.is_claimed or test.flags & plan.COMPARED),
     )
+
+
+def _is_only_tested(read: Site, reached: list[Source]) -> bool:
+    own, tests = read.source, reached
+    if read.plan.flags & plan.COMPARED:
+        if own.is_branched and not own.is_used:
+            return True  # whatever its caller does with the outcome
+    elif own.is_returned and not own.only_chooses:
+        tests = reached[1:]  # `return self.user or GUEST` passes the value on
+    return any(item.is_branched for item in tests) and not any(item.is_used for item in reached)
 
 
 def _in_the_call_of(store: Stamp, read: Access) -> plan.SitePlan | None:
@@ -180,8 +197,22 @@ def _user_of(setting: Stamp | Access) -> Function | None:
 def _is_handled(stamp: Stamp, then: Access) -> bool:
     site = then.site
     if then.before is None:
-        return "AttributeError" in site.function.plan.errors_named_at(site.plan.line)
-    return bool(site.plan.flags & plan.CAUGHT) or (site.name == "get" and stamp.location.is_item)
+        return "AttributeError" in _errors_named_for(stamp, then)
+    if site.plan.flags & plan.CAUGHT or (site.name == "get" and stamp.location.is_item):
+        return True
+    return then.before is ABSENT and not LOOKUP_ERRORS.isdisjoint(_errors_named_for(stamp, then))
+
+
+def _errors_named_for(stamp: Stamp, then: Access) -> set[str]:
+    """Around the act, and around each call on the way to it from the one that holds the window."""
+    own = then.site.function.plan.errors_named_at(then.site.plan.line)
+    named = set(own)
+    for link in links(then.callers):
+        if link.function is not None:
+            named |= link.function.plan.errors_named_at(line_at(link.code, link.offset))
+            if link.frame == stamp.frame:
+                return named
+    return own
 
 
 def _is_called_on_failure(stamp: Stamp, then: Access) -> bool:

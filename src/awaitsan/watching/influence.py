@@ -307,6 +307,17 @@ def comes_from_a_join(stamp: Stamp, influences: Influences) -> bool:
     return holder is not None and bool(holder.data & where.source.bit)
 
 
+def stores_what_another_made(stamp: Stamp, then: Access, influences: Influences) -> bool:
+    """Whether it has the object from other state, where a rival put it during the window, as under a getter's lock."""
+    beside = stamp.call.stamps if stamp.call is not None and type(then.token) is complex else None
+    for read in beside or ():
+        if read.seen == then.token and read.location is not stamp.location and (last := read.location.last) is not None:
+            holder = influence_at(read.source, read.frame, influences)
+            if last.actor is not then.actor and last.tick > stamp.tick and holder and holder.data & read.source.bit:
+                return True
+    return False
+
+
 def _did_wait(stamp: Stamp, test: Source) -> bool:
     where = stamp.suspended
     if where is None or where.function is not test.function:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from awaitsan.finding import Harm, Kind, Store
 from awaitsan.watching.records import Access, Link, Stamp
+from awaitsan.watching.sites import Site
 
 _MOST_LINKS = 100  # the nearest callers, which are all that a verdict or a report rests on
 
@@ -20,6 +21,7 @@ class Race(NamedTuple):
     state: str = ""  # where the sites do not tell
     cure: str = ""  # a key of `wording.CURES`
     subject: Access | None = None  # the access that names the state, where `first` does not
+    assignment: Site | None = None  # to the object that stands for a row, which an ORM sends later
 
 
 def links(link: Link | None) -> list[Link]:

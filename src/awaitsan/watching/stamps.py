@@ -5,9 +5,9 @@ from types import FrameType
 from typing import final
 
 from awaitsan.backends import tasks
-from awaitsan.plan import OF_THE_END, SPARES_A_STORE, state_name
+from awaitsan.plan import AS_A_FLAG, FOR_NONE, OF_THE_END, SPARES_A_STORE, state_name
 from awaitsan.rules import recheck
-from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Extent, Op, Role, Token
+from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Extent, Op, Role, Token, is_set
 from awaitsan.watching.actors import Roster
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.contention import contend, list_window
@@ -267,7 +267,7 @@ class Watch:
             is_here = stamp.frame == access.frame
             places = is_here and stamp.source.is_measured, is_here and stamp.source.is_an_index
             facts = stamp.role, stamp.location.extent, location.extent, is_branched, access.is_tolerant
-            limits = is_only_asserted or _ignores_the_value(access, stamp), _only_finds_the_end(access, stamp)
+            limits = _ignores_the_value(access, stamp, is_only_asserted), _only_finds_the_end(access, stamp)
             effect = self._effect((*facts, *places, stamp.site.is_passed_on, *limits))
             if effect is _RECHECKS:
                 self.recheck(stamp, access.before if stamp.location is location else UNKNOWN)
@@ -360,8 +360,11 @@ def _is_only_asserted(reached: dict[Source, int]) -> bool:
     return False
 
 
-def _ignores_the_value(read: Access, stamp: Stamp) -> bool:
-    if read.site.plan.flags & SPARES_A_STORE:
+def _ignores_the_value(read: Access, stamp: Stamp, is_only_asserted: bool) -> bool:
+    if stamp.role is _STORE:  # a getter's guard passes whoever has stored the value
+        is_a_guard = is_only_asserted or bool(read.site.plan.flags & (FOR_NONE | AS_A_FLAG))
+        return is_a_guard and is_set(stamp.seen) and is_set(read.before)
+    if is_only_asserted or read.site.plan.flags & SPARES_A_STORE:
         return True
     if not read.site.asks_for_presence or stamp.site.asks_for_presence or stamp.location.extent is not _ITEM:
         return False
