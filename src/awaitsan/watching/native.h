@@ -195,7 +195,11 @@ static inline int awaitsan_is_sigterm_taken(void) {
 #define awaitsan_is_identity_of(token, value) \
     (PyComplex_CheckExact(token) && ((PyComplexObject *)(token))->cval.imag == (double)(Py_ssize_t)(value))
 #define awaitsan_name_of_class(kind) PyType_GetName((PyTypeObject *)(kind))
-#define awaitsan_has_weak_list(kind) (((PyTypeObject *)(kind))->tp_weaklistoffset != 0)
+static inline int awaitsan_has_weak_list(PyObject *kind) {
+    PyTypeObject *type = (PyTypeObject *)kind;
+    return type->tp_weaklistoffset != 0 && (type->tp_flags & Py_TPFLAGS_BASETYPE || type->tp_finalize == NULL);
+}
+
 #define awaitsan_is_unshared(value) (Py_REFCNT(value) == 1)
 #define awaitsan_has_one_holder(value) (Py_REFCNT(value) <= 2)
 #define awaitsan_thread_version() ((Py_ssize_t)PyThreadState_Get()->id)

@@ -22,6 +22,7 @@ _OWN_PACKAGES = frozenset({"awaitsan.watching", "awaitsan.probes", "awaitsan.ord
 _getframe, _get = sys._getframe, object.__getattribute__
 _mro, _namespace = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 _class_name, _weak_offset = vars(type)["__name__"].__get__, vars(type)["__weakrefoffset__"].__get__
+_flags, _ALLOWS_SUBCLASSES = vars(type)["__flags__"].__get__, 1 << 10
 
 
 def program_frame() -> FrameType:
@@ -93,7 +94,11 @@ def name_of_class(kind: object) -> str:
 
 
 def has_weak_list(kind: type) -> bool:
-    return bool(_weak_offset(kind))
+    """Not a generator or its like, which has a finalizer and allows no subclass.
+
+    That finalizer runs after the weak references were cleared, so one that a probe made there would be left dangling.
+    """
+    return bool(_weak_offset(kind)) and bool(_flags(kind) & _ALLOWS_SUBCLASSES or "__del__" not in _namespace(kind))
 
 
 def refers_to(reference: "weakref.ref[object]", target: object) -> bool:
