@@ -17,6 +17,7 @@ _status_of, _write, _is_inheritable = partial(os.fstat), partial(os.write), part
 # The tests set this, so that a fault cannot pass as silence.
 _IS_FATAL = bool(os.environ.get("_AWAITSAN_FAULTS_ARE_FATAL"))
 
+_import = partial(__import__)
 _told: set[tuple[str, int]] = set()
 
 
@@ -111,3 +112,13 @@ def hide_own_frame(error: BaseException) -> None:
     """Call this before a bare `raise` in a wrapper, so that the traceback is the one the program would have had."""
     if error.__traceback__ is not None:
         error.__traceback__ = error.__traceback__.tb_next
+
+
+def let_finalizers_import() -> None:
+    """In the constructor of each of our named tuples, which has no built-ins.
+
+    The collector can run there, and a finalizer in C imports through the frame that is running, as to give a warning.
+    """
+    for kind in tuple.__subclasses__():
+        if type(kind) is type and str(vars(kind).get("__module__")).startswith("awaitsan."):
+            vars(kind)["__new__"].__func__.__globals__["__builtins__"]["__import__"] = _import

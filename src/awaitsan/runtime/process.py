@@ -9,7 +9,7 @@ from awaitsan.backends.patching import before, for_each_loop_class
 from awaitsan.backends.positions import HAS_COLUMNS
 from awaitsan.backends.requests import Requests
 from awaitsan.backends.spawns import Spawns
-from awaitsan.faults import tell
+from awaitsan.faults import let_finalizers_import, tell
 from awaitsan.finding import Record
 from awaitsan.loading import originals
 from awaitsan.loading.escapes import escaped
@@ -133,6 +133,7 @@ class Process:
         self.spawns.install()
         Requests(self.watch.roster.routed).install()
         originals.install()
+        let_finalizers_import()
         for_each_loop_class(lambda loop_class: before(loop_class, "call_exception_handler", self._callback_failed))
         if not IS_COMPILED:
             self.spawns.follow_wakes(self.watch.roster.woken)

@@ -6,6 +6,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from awaitsan.backends.patching import when_imported
+from awaitsan.faults import let_finalizers_import
 from awaitsan.watching.sites import Site
 from awaitsan.watching.stamps import Watch
 
@@ -35,6 +36,7 @@ class Clients:
 
         hooks = Hooks(Ledger(self._watch))
         hooks.is_wanted = self._is_wanted
+        let_finalizers_import()
         return hooks
 
     @cached_property
@@ -68,6 +70,7 @@ class Clients:
                 (self._alchemy.hook_core if name == "sqlalchemy" else self._alchemy.hook_orm)(module)
         except Exception as error:  # whatever another release of the client raises
             self.unwatched[name.partition(".")[0]] = f"this release cannot be hooked ({type(error).__name__})"
+        let_finalizers_import()
 
     def reset(self) -> None:
         if "hooks" in vars(self):
