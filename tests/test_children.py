@@ -106,3 +106,18 @@ def test_a_child_that_is_interrupted_as_it_starts_ends_by_that_signal(project):
         """,
     )
     assert project.awaitsan("run", "parent.py").stdout == "-2\n"
+
+
+@pytest.mark.parametrize(("words", "events"), [("'-c', 'pass'", 0), ("'quiet.py'", 0), ("'main.py'", 2)])
+def test_a_sampled_child_writes_to_a_captured_stderr_only_if_it_has_a_finding(project, words, events):
+    project.write("quiet.py", "import asyncio, bank\nasyncio.run(bank.Account().deposit(1))\n")
+    project.write(
+        "parent.py",
+        f"""
+        import json, subprocess, sys
+        lines = subprocess.run([sys.executable, {words}], capture_output=True).stderr.splitlines()
+        print(len({{json.loads(line)["event"] for line in lines}}))
+        """,
+    )
+    run = project.awaitsan("run", "--sample-rate", "1", "parent.py")
+    assert run.stdout == f"{events}\n" and "awaitsan.summary" in run.stderr

@@ -83,7 +83,8 @@ def join_parent() -> None:
         settings = Settings(**values)
         # Output that the parent captures is the program's, so the top process prints those findings.
         prints = given["stderr"] == error_target()
-        session = Session(settings, Scope(given["folders"], settings.include, settings.exclude), prints)
+        scope = Scope(given["folders"], settings.include, settings.exclude)
+        session = Session(settings, scope, prints, is_captured=not prints)
         session.collector.extras.append(lambda: {} if prints else {_SILENT: True})
         _write_to_spool(session, given["spool"])
         session.start()

@@ -15,7 +15,8 @@ from awaitsan.report.fitting import LONGEST_TEXT, fit_finding, fit_summary
 
 
 class EventLog:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, is_captured: bool) -> None:
+        self._is_captured = is_captured  # a parent process reads standard error, and may expect nothing there
         self.is_exiting = False  # the application's handlers may have closed
         self._root = root
         self._has_failed = False
@@ -37,7 +38,7 @@ class EventLog:
             if not self._has_failed:
                 self._has_failed = True
                 tell(f"the application's logger raised {type(error).__name__}; records go to standard error")
-        if not is_logged or self.is_exiting:
+        if (not is_logged or self.is_exiting) and (is_finding or record["counts"] or not self._is_captured):
             write_error(dumps({"event": name, **event}) + "\n")
 
 

@@ -28,7 +28,7 @@ _SLOWER = "its compiled part is missing, so it finds the same and is several tim
 class Session:
     active: "Session | None" = None
 
-    def __init__(self, settings: Settings, scope: Scope, prints: bool = True) -> None:
+    def __init__(self, settings: Settings, scope: Scope, prints: bool = True, is_captured: bool = False) -> None:
         """Raises UsageError before it changes anything."""
         self.settings = settings
         self.is_production = settings.sample_rate is not None
@@ -40,7 +40,7 @@ class Session:
         self._files = [report] if report else []
         self.collector.baseline = self.baseline
         self.collector.files += self._files
-        self._prints = prints
+        self._prints, self._is_captured = prints, is_captured
         self._error_stream, self._error_target = sys.stderr, error_target()
         self._unseen: list[Finding] = []  # printed while the program had standard error captured
         self._has_watched = not settings.only_in_debug
@@ -90,7 +90,7 @@ class Session:
         if caller is not None:
             process.sweep_again_later(caller)
         if rate is not None:
-            self._log = EventLog(settings.root)
+            self._log = EventLog(settings.root, self._is_captured)
             self.collector.logs.append(self._log)
             self._summarise_before_exit()
             Sampler(process, rate, settings.summary_interval).start()
