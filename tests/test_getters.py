@@ -32,8 +32,8 @@ def test_a_guard_that_any_value_passes_hides_no_clobbered_write(project, is_racy
 @pytest.mark.parametrize(
     ("stored", "getter"),
     [
-        ("mine", "if self.link != mine: return None\nreturn self.link"),
-        ("mine", "link = self.link\nif link != mine: return None\nreturn link"),
+        ("mine", "if self.link != mine: raise RuntimeError\nreturn self.link"),
+        ("mine", "if self.link is None: raise RuntimeError\nreturn self.link.real == mine"),
         ("mine if mine == 1 else None", "if self.link is None: raise RuntimeError\nreturn self.link"),
         ("mine == 1", "if not self.link: raise RuntimeError\nreturn self.link"),
     ],
@@ -76,11 +76,14 @@ def test_a_finder_that_raises_has_checked_for_its_caller(project, is_racy, error
     assert kinds(project, is_racy, handle, finder) == [CHECKED] * is_racy
 
 
-@pytest.mark.parametrize(("error", "expected"), [("KeyError", []), ("LookupError", []), ("OSError", [CHECKED])])
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [("KeyError: pass", []), ("LookupError: pass", []), ("OSError: pass", [CHECKED]), ("KeyError: raise", [CHECKED])],
+)
 @pytest.mark.parametrize("take", ["return self.table.pop(1)", "del self.table[1]"])
 def test_the_checking_call_may_handle_a_key_that_its_helper_misses(project, take, error, expected):
     handle = "self.table.setdefault(1, 'link')\nif 1 in self.table:\n    GAP\n"
-    handle += f"    try: self.take()\n    except {error}: pass"
+    handle += f"    try: self.take()\n    except {error}"
     assert kinds(project, True, handle, method("take(self)", take)) == expected
 
 
@@ -89,3 +92,20 @@ def test_a_record_that_was_only_found_may_be_replaced_from_a_fresh_read(project,
     handle = "self.table.setdefault(1, {'n': 0})\nif self.table.get(1) is None: return\nawait work()\n"
     handle += "self.table[1] = {'n': 1}" if is_racy else "row = self.table[1]; self.table[1] = {'n': row['n'] + 1}"
     assert kinds(project, True, handle) == [CHECKED] * is_racy
+
+
+def test_nor_after_the_old_record_gave_a_field(project):
+    handle = "self.table.setdefault(1, {'n': 0})\nif self.table.get(1) is None: return\n"
+    handle += "n = self.table[1]['n']; await work(); self.table[1] = {**self.table[1], 'n': n + 1}"
+    assert kinds(project, True, handle) == [CHECKED]
+
+
+def test_a_getter_may_be_called_for_its_guard_alone(project):
+    getter = method("get(self)", "if self.link is None: raise RuntimeError\nreturn self.link")
+    assert kinds(project, True, f"{MINE}self.link = mine; GAP; self.get()", getter) == []
+
+
+def test_a_key_that_was_not_found_gives_no_value_to_report(project):
+    finder = method("find(self)", "if 1 not in self.table: raise KeyError\nreturn self.table[1]")
+    handle = "try: old = self.find()\nexcept KeyError: old = None\nawait work(old); self.table[1] = object()"
+    assert kinds(project, True, handle, finder) == []

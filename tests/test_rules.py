@@ -89,6 +89,7 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         RESET,
         ({"flow_handed": False}, E.LAST_WRITER_WINS),
         ({"flow_is_measured_again": True}, E.LAST_WRITER_WINS),
+        ({"first_is_membership_test": True}, E.LAST_WRITER_WINS),
         ({"other_is_cumulative": False}, E.LAST_WRITER_WINS),
         ({"first_is_claimed": True}, E.LAST_WRITER_WINS),
         ({"first_is_claimed": True, "first_extent": Extent.WHOLE}, E.LAST_WRITER_WINS),
@@ -174,6 +175,7 @@ TAKEN_OUT = {"then_saves_old_value": True, "first_seen": 3j, "then_now": 4j, "th
 ADDED_TO = {"first_seen": 1, "then_now": 2, "then_token": 0, "other_adds": True}
 COLLECTED = {"then_is_constant": True, "flow_is_seen_again": True, "other_adds": True}
 DEBOUNCED = {"first_is_flag_test": True, "flow_has_only_waited": True, "other_adds": True}
+ONLY_FOUND = {"first_is_test_for_none": True, "flow_is_seen_again": True, "flow_is_reread": True}
 WORKED_OUT_ANEW = {"first_is_flag_test": True, "flow_is_reread": True, "other_adds": True}
 KEPT_IN_PART = {"flow_is_reread": True, "first_is_truth_test": True}
 TAKEN_LATE = {"then_leaves_it_empty": True, "flow_is_seen_again": True}
@@ -220,8 +222,12 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_saves_old_value": True}, None),
         ({"then_leaves_it_empty": True}, None),
         ({"then_saves_old_value": True, "then_leaves_it_empty": True}, E.TOLERANT),
-        *((ADDED_TO | way, E.STILL_HOLDS) for way in (COLLECTED, DEBOUNCED, WORKED_OUT_ANEW)),
-        *((ADDED_TO | way | {fact: False}, None) for way in (COLLECTED, DEBOUNCED, WORKED_OUT_ANEW) for fact in way),
+        *((ADDED_TO | way, E.STILL_HOLDS) for way in (COLLECTED, DEBOUNCED, WORKED_OUT_ANEW, ONLY_FOUND)),
+        *(
+            (ADDED_TO | way | {fact: False}, None)
+            for way in (COLLECTED, DEBOUNCED, WORKED_OUT_ANEW, ONLY_FOUND)
+            for fact in way
+        ),
         *((ADDED_TO | COLLECTED | {"then_now": now}, None) for now in (0, ABSENT, UNKNOWN)),
         (ADDED_TO | COLLECTED | {"first_seen": None}, None),
         (ADDED_TO | COLLECTED | {"then_op": Op.UPDATE}, None),
@@ -245,8 +251,6 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"then_stores_shared_result": True, "then_now": OBJECT}, E.SAME_RESULT),
         (UNPACKED, E.SAME_RESULT),
         (UNPACKED | {"then_token": OBJECT, "then_pairs_the_result": True}, E.SAME_RESULT),
-        (ADDED_TO | {"first_is_test_for_none": True, "flow_is_reread": True}, E.STILL_HOLDS),
-        (ADDED_TO | {"first_is_test_for_none": True}, None),
         *((UNPACKED | change, None) for change in ({"then_token": OBJECT}, {"other_is_at_site_of_then": False})),
         (UNPACKED | {"then_stores_shared_result": False}, None),
         ({"flow_is_reread": True}, None),

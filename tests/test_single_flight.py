@@ -153,3 +153,23 @@ def test_two_tasks_may_store_what_a_helper_has_made_once_under_its_lock(project,
         return self.pool
     """
     assert kinds(project, True, "if self.link is None: self.link = await self.get_pool()", more) == expected
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "self.own = asyncio.ensure_future(self.connect()); self.link = await self.own, time.time()",
+        "self.starting = self.starting or asyncio.ensure_future(work()); self.link = await self.starting, await work()",
+        "pool = await self.get_pool(); await work(pool); self.link = pool",
+    ],
+)
+def test_what_is_shared_excuses_no_work_of_their_own(project, steps):
+    more = f"""{SINGLE_FLIGHT}
+    pool, lock = None, asyncio.Lock()
+
+    async def get_pool(self):
+        async with self.lock:
+            self.pool = self.pool or await self.connect()
+        return self.pool
+    """
+    assert kinds(project, True, f"if self.link is None: {steps}", more) == [CHECKED]

@@ -404,18 +404,31 @@ async def saving(db):
     except {0}:
         await db.rollback()
 
+@contextlib.contextmanager
+def tidy():
+    try:
+        yield
+    except {0}:
+        raise
+
 def on(error):
     return error
 
-def attempts(retry):
+def if_not_on(error):
+    return OSError
+
+def documented(error):
+    return on
+
+def retrying(retry):
     yield contextlib.suppress(retry)
 
 def retried(retry):
     def decorate(function):
-        async def retrying():
+        async def attempt():
             with contextlib.suppress(retry):
                 await function()
-        return retrying
+        return attempt
     return decorate
 """
 CHECK_AND_ADD = "; ".join(f"    {line}" for line in (ADD + "await db.commit()").split("; "))
@@ -427,7 +440,7 @@ CHECK_AND_ADD = "; ".join(f"    {line}" for line in (ADD + "await db.commit()").
     [
         ADD + "with plain():;     await db.commit()",
         ADD + "async with saving(db):;     await db.commit()",
-        "for attempt in attempts(retry=on(ERROR)):;   with attempt:; " + CHECK_AND_ADD,
+        "for attempt in retrying(retry=on(ERROR)):;   with attempt:; " + CHECK_AND_ADD,
         "@retried(retry=on(ERROR)); async def add():; " + CHECK_AND_ADD + "; await add()",
     ],
 )
@@ -435,6 +448,19 @@ def test_a_violation_may_be_handled_by_a_manager_or_a_retry(project, body, error
     setup, body = ORM + MANAGERS.format(error), body.replace("ERROR", error)
     findings = found(project, setup, body, URL="sqlite+aiosqlite:///test.db")
     assert [kind for kind, _ in findings] == [CHECK] * is_racy
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        ADD + "with tidy():;     await db.commit()",
+        "@retried(if_not_on(IntegrityError)); async def add():; " + CHECK_AND_ADD + "; await add()",
+        "@documented(IntegrityError); async def add():; " + CHECK_AND_ADD + "; await add()",
+    ],
+)
+def test_a_violation_that_is_only_named_there_is_not_handled(project, body):
+    findings = found(project, ORM + MANAGERS.format("IntegrityError"), body, URL="sqlite+aiosqlite:///test.db")
+    assert findings == [(CHECK, "items.id")]
 
 
 def test_the_report_shows_the_assignment_that_a_commit_sends(project):

@@ -19,6 +19,8 @@ Span = tuple[int, int, int, int]
 Skip = tuple[int, int, int]  # the first and last line of a branch, and the last line that control then passes over
 # A `for` that suspends: what its items come from, a source for their values apart from their keys, and its lines.
 Walk = tuple[Sources, Sources, int, int]
+# The lines of a `try` body, the errors that its handlers name or "*", and those of them that are only raised again.
+Handler = tuple[int, int, tuple[str, ...], tuple[str, ...]]
 Keywords = tuple[tuple[str, Sources], ...]  # the last under "**" stands for each parameter that is given nothing else
 
 # What can be said of one site. Plain integers, because an IntFlag would double the time to analyse a module.
@@ -69,7 +71,7 @@ SENT = 1 << 43  # a `clear` of what was tested, and has gone to awaited work
 KEEPS_THE_TAIL = 1 << 44  # a store such as `items = items[count:]`
 OF_THE_END = 1 << 45  # the length, as far as an index such as -1 depends on it
 NUMBERS = 1 << 46  # gives a next number, as in `len(rows) + 1` and `totals[-1] + amount`
-PAIRS = 1 << 47  # a JOINED store of a tuple, as of the result and its expiry
+PAIRS = 1 << 47  # a JOINED store of the result in a tuple with a time, such as its expiry
 
 FIRST_PARAMETER: Sources = 3
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
@@ -210,9 +212,7 @@ class FunctionPlan(NamedTuple):
     suspensions: tuple[int, ...]  # their lines, in order
     skips: tuple[Skip, ...]
     operands: tuple[tuple[Statement, Sources], ...]  # what each statement works on
-    handlers: tuple[
-        tuple[int, int, tuple[str, ...]], ...
-    ]  # the lines of each `try` body, and the errors it names or "*"
+    handlers: tuple[Handler, ...]
     # The names that it, or what it calls in its module, writes. Each has the last line that may lead to a value there.
     writes: Mapping[str, int]
     points: tuple[Point, ...]
@@ -220,7 +220,12 @@ class FunctionPlan(NamedTuple):
 
     def errors_named_at(self, line: int) -> set[str]:
         """By the handlers around it."""
-        return {name for first, last, named in self.handlers if first <= line <= last for name in named}
+        return {name for first, last, named, _ in self.handlers if first <= line <= last for name in named}
+
+    def errors_ended_at(self, line: int) -> set[str]:
+        """Not by a handler that only cleans up."""
+        around = [(named, again) for first, last, named, again in self.handlers if first <= line <= last]
+        return {name for named, again in around for name in named if name not in again}
 
     def pack(self) -> bytes:
         """Most functions of a library never run, so their plans stay in this form."""

@@ -5,7 +5,7 @@ from ast import Attribute, Call, Constant, Name, Subscript
 from itertools import chain
 
 from awaitsan import plan
-from awaitsan.analysis import syntax
+from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.births import is_empty_container, is_new_container
 from awaitsan.analysis.calls import CallFlow
 from awaitsan.analysis.expressions import field_of
@@ -223,7 +223,8 @@ class AssignmentFlow(CallFlow):
             self._note_cut(site, value)
         site.flags |= plan.EMPTIES if is_empty_container(value) else 0
         if self.close(site.data) & self.joined:
-            site.flags |= plan.JOINED | plan.PAIRS if type(value) is ast.Tuple else plan.JOINED
+            is_a_pair = _is_paired_with_a_time(value) and not site.data & self.joined_own
+            site.flags |= plan.JOINED | plan.PAIRS if is_a_pair else plan.JOINED
         reads = self.reads_of.get(site.text, 0) & self.seen
         if fresh := reads & site.data & ~self.aged:
             site.flags |= plan.FRESH if fresh & ~self.passed_by else plan.FRESH | plan.PERHAPS
@@ -329,3 +330,9 @@ class AssignmentFlow(CallFlow):
             self.bind(f"{name}.", 0)
         if self.filters and self.locals.get(picks_in(name)):
             self.bind(picks_in(name), 0)
+
+
+def _is_paired_with_a_time(value: ast.expr | None) -> bool:
+    items = value.elts if type(value) is ast.Tuple else []
+    clocks = (syntax.last_name(item.left if type(item) is ast.BinOp else item) for item in items)
+    return len(items) == 2 and not vocabulary.CLOCKS.isdisjoint(clocks)

@@ -56,6 +56,7 @@ class CallFlow(PositionFlow):
                 is_joined = self._is_shared(work)
         if is_joined:
             self.joined |= own
+            self.joined_own |= own if syntax.spelling(work) in self.stores else 0
             self.facts.joined |= own
         else:
             self.facts.joined &= self.passed_by

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from awaitsan.analysis.syntax import Statements
-from awaitsan.plan import Point, Skip, Sources, Statement, Walk
+from awaitsan.plan import Handler, Point, Skip, Sources, Statement, Walk
 
 Role = Literal[
     "attribute",
@@ -77,7 +77,7 @@ class FunctionFacts:
     walks: dict[ast.AST, Walk] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)
     skips: set[Skip] = field(default_factory=set)
-    handlers: dict[ast.AST, tuple[int, int, tuple[str, ...]]] = field(default_factory=dict)
+    handlers: dict[ast.AST, Handler] = field(default_factory=dict)
     sites: dict[tuple[ast.AST, Role], SiteFacts] = field(default_factory=dict)
     points: dict[ast.AST, Point] = field(default_factory=dict)
     statements: Statements = field(default_factory=Statements)

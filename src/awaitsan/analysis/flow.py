@@ -199,7 +199,7 @@ class FunctionFlow(LoopFlow):
             given_names = self.scope.errors_in(*arguments) - vocabulary.CATCH_ALL_ERRORS
             suppresses = syntax.last_name(item.context_expr) == "suppress"
             if named := tuple(name for name in sorted(given_names) if suppresses or vocabulary.is_an_error(name)):
-                self.facts.handlers[item] = node.lineno, node.end_lineno or 0, named
+                self.facts.handlers[item] = node.lineno, node.end_lineno or 0, named, ()
             if suppresses:
                 self.context |= plan.CAUGHT
                 suppressed.update(named)
@@ -232,7 +232,8 @@ class FunctionFlow(LoopFlow):
         goes_on = [handler for handler in node.handlers if not isinstance(handler.body[-1], ast.Raise)]
         takes_all = any(syntax.error_names(handler.type) & vocabulary.CATCH_ALL_ERRORS for handler in goes_on)
         if named := errors - vocabulary.CATCH_ALL_ERRORS | ({"*"} if takes_all else set()):
-            self.facts.handlers[node] = node.lineno, node.body[-1].end_lineno or 0, tuple(sorted(named))
+            again = sorted(self.scope.errors_in(*[handler.type for handler in node.handlers if _raises_again(handler)]))
+            self.facts.handlers[node] = node.lineno, node.body[-1].end_lineno or 0, tuple(sorted(named)), tuple(again)
         if errors & vocabulary.TOLERATED_ERRORS:
             self.context |= plan.CAUGHT
         before = self.seen
@@ -299,6 +300,13 @@ class FunctionFlow(LoopFlow):
         if case.guard:
             self.enclosing |= self.test(case.guard)
         return self.block(case.body)
+
+
+def _raises_again(handler: ast.ExceptHandler) -> bool:
+    """On every way through it."""
+    last = handler.body[-1]
+    is_the_same = type(last) is ast.Raise and (last.exc is None or syntax.spelling(last.exc) == handler.name)
+    return is_the_same and not syntax.Nodes(handler.body[:-1]).of(ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 
 def _left_by_a_failure(body: list[ast.stmt], bindings: dict[str, int]) -> dict[str, int]:

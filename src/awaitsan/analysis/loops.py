@@ -44,11 +44,11 @@ class LoopFlow(AssignmentFlow):
             self.collected |= test if lasts else 0
 
     def note_retry(self, statement: ast.stmt, policies: list[ast.expr]) -> None:
-        """An error that a decorator or a loop of attempts is given, as in `@retry(on=KeyError)`, is handled there."""
-        parts = [part for policy in policies if type(policy) is ast.Call for part in ast.walk(policy)]
-        names = self.scope.errors_in(*[part for part in parts if isinstance(part, (Name, ast.Attribute))])
-        if named := tuple(sorted(filter(vocabulary.is_an_error, names))):
-            self.facts.handlers[statement] = statement.lineno, statement.end_lineno or 0, named
+        """By a decorator or a loop of attempts, as in `@retry(on=KeyError)`. It handles the errors that it is given."""
+        for policy in policies:
+            if type(policy) is ast.Call and vocabulary.is_a_retry(syntax.spelling(policy)):
+                if named := tuple(sorted(filter(vocabulary.is_an_error, self.scope.errors_in(*_names_in(policy))))):
+                    self.facts.handlers[policy] = statement.lineno, statement.end_lineno or 0, named, ()
 
     def note_gathered(self) -> None:
         """Once the walk has ended."""
@@ -173,6 +173,15 @@ def given_constants(body: Sequence[ast.stmt]) -> list[str]:
         if type(node) is ast.Assign and len(node.targets) == 1
         if type(target := node.targets[0]) is Name and syntax.is_literal(node.value)
     ]
+
+
+def _names_in(policy: ast.AST) -> list[ast.expr]:
+    """Less those that it rules out."""
+    if isinstance(policy, (Name, ast.Attribute)):
+        return [policy]
+    if vocabulary.is_a_negation(getattr(policy, "arg", None) or syntax.last_name(policy)):
+        return []
+    return [name for part in syntax.children(policy) for name in _names_in(part)]
 
 
 def _only_waits(node: ast.stmt) -> bool:

@@ -59,7 +59,7 @@ class FlowState:
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
         *("locators", "counters", "own_sizes", "lengths", "batches", "ranked", "unpacked", "displays", "numbered"),
-        *("length_bounds", "sent", "ends", "assigned", "equated"),
+        *("length_bounds", "sent", "ends", "assigned", "equated", "joined_own"),
         *_OF_THE_PLACE,
     )
 
@@ -80,6 +80,7 @@ class FlowState:
         self.collected = 0  # added to what a local held already
         self.acts: list[int] = []  # the stale sources that bear on each act, in order
         self.joined = 0  # results of work that is kept in shared state
+        self.joined_own = 0  # those of them that each call puts there for itself
         # Each `+=` and `-=`, with its step and the sources before it, by its target, operator and operand.
         self.counts: dict[tuple[str, type, str], list[tuple[SiteFacts, int, int]]] = {}
         self.searched: ast.AST | None = None  # the container of the latest `in`, which is not read whole

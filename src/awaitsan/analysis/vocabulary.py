@@ -61,12 +61,15 @@ GIVE_NOTHING_SHARED = MAKE_NO_CONTAINER.union(READING_FUNCTIONS, BUILTIN_METHODS
 
 LOOKUP_ERRORS = frozenset({"KeyError", "IndexError", "LookupError"})
 is_an_error = re.compile(r"(?:Error|Violation)$").search  # by its name
+is_a_retry = re.compile(r"retr[yi]|backoff", re.IGNORECASE).search
+is_a_negation = re.compile(r"(?:^|_)not_|unless|giveup").search  # in the terms of a retry
 means_absence = re.compile(r"(?:\b|[a-z])Not?[A-Z]|Missing").search  # as an error's name does in `RowNotFound`
 # Such a function tells its outcome by raising.
 is_a_guard = re.compile(r"_*(?:check|ensure|enforce|require|verify|validate|assert|raise)(?:_|$)").match
 TOLERATED_ERRORS = LOOKUP_ERRORS | {"ValueError", "AttributeError"}
 CATCH_ALL_ERRORS = frozenset({"", "Exception", "BaseException"})
 HARMLESS_TWICE = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire", "cancel", "suppress", "getattr"})
+CLOCKS = frozenset({"time", "monotonic", "perf_counter", "now", "utcnow", "current_time"})
 LOG_LEVELS = frozenset({"debug", "info", "warning", "error", "exception", "critical"})
 is_a_logger = re.compile(r"(?:\b|_)log(?:ger|ging)?_*\.\w+$", re.IGNORECASE).search  # with its method
 

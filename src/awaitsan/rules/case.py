@@ -141,7 +141,7 @@ class Then(NamedTuple):
     counts_out: bool = False  # it takes away what its function adds
     takes_off_what_it_read: bool = False
     stores_shared_result: bool = False  # of a task or a future that others can await too
-    pairs_the_result: bool = False  # with something else, in a tuple
+    pairs_the_result: bool = False  # with a time, in a tuple
     notes_a_failure: bool = False  # it stands under an `except` that follows the check
     is_called_on_failure: bool = False  # or is called from there
     is_on_cancellation: bool = False  # the error that is being handled is one

@@ -201,7 +201,8 @@ def _is_still_set(case: Case) -> bool:
         return not flow.was_sent
     if flow.has_only_waited and is_scalar(first.seen):  # as a debouncer has
         return first.is_flag_test and (other.adds or is_set(other.token))
-    return flow.is_reread and (first.is_test_for_none or (first.is_flag_test and other.adds))
+    has_only_found_it = first.is_test_for_none and flow.is_seen_again  # and has taken nothing from the old value
+    return flow.is_reread and (has_only_found_it or (first.is_flag_test and other.adds))
 
 
 def _has_only_grown(case: Case) -> bool:

@@ -36,7 +36,7 @@ def excuse(case: Case) -> Excuse | None:
         return None
     # To file the items away as sent is no excuse, if it was they that were reported, and not only their number.
     is_kept = then.saves_old_value or (then.moves_old_value and first.extent is Extent.SHAPE)
-    is_reported = flow.handed and not flow.is_measured_again
+    is_reported = flow.handed and not flow.is_measured_again and not first.is_membership_test
     is_claimed = first.is_claimed and not (is_whole and then.is_keyed)  # each key is reset by itself
     reports_then_resets = is_reported and other.is_cumulative and not is_claimed and not is_kept
     return None if reports_then_resets else Excuse.LAST_WRITER_WINS

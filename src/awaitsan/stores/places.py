@@ -181,7 +181,7 @@ def _named_by_managers(call: Call | None, holder: Call | None) -> set[str]:
     named: set[str] = set()
     while call is not None and holder is not None and call.began > holder.began:
         if call.function.is_generator and call.frame is not None:
-            named |= call.function.plan.errors_named_at(call.frame.f_lineno or 0)
+            named |= call.function.plan.errors_ended_at(call.frame.f_lineno or 0)
         call = call.outer
     return named
 

@@ -22,6 +22,7 @@ from awaitsan.watching.influence import (
     Influences,
     comes_from_a_join,
     flow_between,
+    gives_its_value,
     stores_what_another_made,
     stores_what_it_read,
     was_read_by_the_callee,
@@ -167,13 +168,12 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
 
 
 def _is_only_tested(read: Site, reached: list[Source]) -> bool:
-    own, tests = read.source, reached
-    if read.plan.flags & plan.COMPARED:
-        if own.is_branched and not own.is_used:
-            return True  # whatever its caller does with the outcome
-    elif own.is_returned and not own.only_chooses:
-        tests = reached[1:]  # `return self.user or GUEST` passes the value on
-    return any(item.is_branched for item in tests) and not any(item.is_used for item in reached)
+    if any(item.is_used for item in reached):
+        return False
+    last = reached[-1]
+    if len(reached) > 1 and not (last.is_returned or last.is_awaited_at_once):
+        return True  # by the caller, or else it was called for its guard alone
+    return any(item.is_branched for item in reached[gives_its_value(read.plan, read.function.plan) :])
 
 
 def _in_the_call_of(store: Stamp, read: Access) -> plan.SitePlan | None:
@@ -209,7 +209,7 @@ def _errors_named_for(stamp: Stamp, then: Access) -> set[str]:
     named = set(own)
     for link in links(then.callers):
         if link.function is not None:
-            named |= link.function.plan.errors_named_at(line_at(link.code, link.offset))
+            named |= link.function.plan.errors_ended_at(line_at(link.code, link.offset))
             if link.frame == stamp.frame:
                 return named
     return own

@@ -229,7 +229,7 @@ def _earlier_access(read: Access, places: list[Place]) -> Site | None:
         planned, guards = place.function.plan, _guards_of(place)
         for site in reversed(planned.sites):
             is_certain = site.statement[1] < place.statement[0] and not site.guards & ~guards
-            may_be_cut_short = any(first < site.line <= last for first, last, _ in planned.handlers)
+            may_be_cut_short = any(first < site.line <= last for first, last, *_ in planned.handlers)
             if is_certain and not may_be_cut_short and site.text == read.site.plan.text:
                 return _site_in(place, site)
     return None

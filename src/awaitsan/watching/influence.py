@@ -307,15 +307,33 @@ def comes_from_a_join(stamp: Stamp, influences: Influences) -> bool:
     return holder is not None and bool(holder.data & where.source.bit)
 
 
+def gives_its_value(read: plan.SitePlan, function: FunctionPlan) -> bool:
+    """As a getter does, even in `return self.user or GUEST`."""
+    is_returned = read.bit & function.returned & ~function.only_choosing
+    return bool(is_returned) and not read.flags & (plan.COMPARED | plan.DEREFERENCED)
+
+
+def is_in_a_getter(read: Site) -> bool:
+    planned = read.function.plan
+    return any(site.text == read.plan.text and gives_its_value(site, planned) for site in planned.sites)
+
+
 def stores_what_another_made(stamp: Stamp, then: Access, influences: Influences) -> bool:
-    """Whether it has the object from other state, where a rival put it during the window, as under a getter's lock."""
-    beside = stamp.call.stamps if stamp.call is not None and type(then.token) is complex else None
+    """Whether it took a lock, and has the object from other state, where a rival put it during the window."""
+    has_queued = then.actor.turn is not None and then.actor.turn.asked.tick > stamp.tick
+    beside = stamp.call.stamps if stamp.call is not None and has_queued and type(then.token) is complex else None
     for read in beside or ():
         if read.seen == then.token and read.location is not stamp.location and (last := read.location.last) is not None:
             holder = influence_at(read.source, read.frame, influences)
             if last.actor is not then.actor and last.tick > stamp.tick and holder and holder.data & read.source.bit:
-                return True
+                return not _awaited_before(holder, stamp.source.bit) & ~read.source.bit  # or that is done twice
     return False
+
+
+def _awaited_before(call: Influence, test: Sources) -> Sources:
+    planned = call.function.plan
+    governed = (point.bit for point in planned.points if point.guards & test and point.statement[0] <= call.line)
+    return reduce(or_, governed, 0) & planned.awaited_at_once
 
 
 def _did_wait(stamp: Stamp, test: Source) -> bool:

@@ -13,6 +13,7 @@ from awaitsan.watching.calls import Calls
 from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.failures import Failures
 from awaitsan.watching.holders import Holders
+from awaitsan.watching.influence import is_in_a_getter
 from awaitsan.watching.judge import Judge
 from awaitsan.watching.layouts import Layouts
 from awaitsan.watching.locations import Locations
@@ -363,7 +364,7 @@ def _is_only_asserted(reached: dict[Source, int]) -> bool:
 def _ignores_the_value(read: Access, stamp: Stamp, is_only_asserted: bool) -> bool:
     if stamp.role is _STORE:  # a getter's guard passes whoever has stored the value
         is_a_guard = is_only_asserted or bool(read.site.plan.flags & (FOR_NONE | AS_A_FLAG))
-        return is_a_guard and is_set(stamp.seen) and is_set(read.before)
+        return is_a_guard and is_set(stamp.seen) and is_set(read.before) and is_in_a_getter(read.site)
     if is_only_asserted or read.site.plan.flags & SPARES_A_STORE:
         return True
     if not read.site.asks_for_presence or stamp.site.asks_for_presence or stamp.location.extent is not _ITEM:
