@@ -17,10 +17,10 @@ from awaitsan.backends.sockets import Route
 from awaitsan.ordering.clocks import ActorClock, Channel, Clock, clock_of
 from awaitsan.watching.actors import Roster
 from awaitsan.watching.calls import Calls
+from awaitsan.watching.keys import takes_weak_references
 from awaitsan.watching.native import address_of
 from awaitsan.watching.records import Actor, Link
 from awaitsan.watching.sites import function_in
-from awaitsan.watching.values import takes_weak_references
 
 _MOST_CHANNELS: Final = 50_000
 _MOST_ROUTES: Final = 4096
@@ -108,7 +108,7 @@ class Tracker:
     def publish(self, actor: Actor) -> None:
         clock = clock_of(actor)
         clock.join_so_far()
-        self._origin.set(Origin(actor, clock.moment()))
+        self.roster.put_in_context(self._origin, Origin(actor, clock.moment()))
 
     def new_task(self, actor: Actor) -> None:
         self._threads.ran_task = True
@@ -153,7 +153,7 @@ class Tracker:
     def _keep_in_context(self, actor: Actor) -> None:
         origin = Origin(actor, clock_of(actor).moment())
         origin.job = actor
-        self._origin.set(origin)
+        self.roster.put_in_context(self._origin, origin)
 
     def _base_actor(self, state: dict[str, Any]) -> Actor:
         actor: Actor | None = state.get("base")

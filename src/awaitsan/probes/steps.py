@@ -14,12 +14,12 @@ from awaitsan.rules.case import UNKNOWN, Marker, Op
 from awaitsan.watching.contention import note_asked, note_released
 from awaitsan.watching.holders import HANDED
 from awaitsan.watching.items import note_any_key_may_be_back
-from awaitsan.watching.keys import is_plain_key
+from awaitsan.watching.keys import is_plain_key, takes_weak_references
 from awaitsan.watching.layouts import namespace_of
 from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Call, Location, Stamp
 from awaitsan.watching.rounds import note_repetition, release_gathered
-from awaitsan.watching.values import is_bound_method, takes_weak_references
+from awaitsan.watching.values import is_bound_method
 from awaitsan.watching.writes import note_write
 
 _ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
@@ -278,7 +278,7 @@ class StepProbe(Mutator):
             if self.is_on():
                 access = self.watch.access(self, self.roster.running(), _READ, UNKNOWN, UNKNOWN)
                 self.watch.calls.note_stack(access)
-                self.roster.registration.set(access)
+                self.roster.put_in_context(self.roster.registration, access)
         except Exception as error:
             fault(error)
         return scheduler

@@ -1,11 +1,12 @@
 """The one object that owns a process's state."""
 
+import atexit
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from awaitsan import system
-from awaitsan.backends.patching import before, for_each_loop_class
+from awaitsan.backends.patching import after, before, for_each_loop_class
 from awaitsan.backends.positions import HAS_COLUMNS
 from awaitsan.backends.requests import Requests
 from awaitsan.backends.spawns import Spawns
@@ -135,6 +136,8 @@ class Process:
         originals.install()
         let_finalizers_import()
         for_each_loop_class(lambda loop_class: before(loop_class, "call_exception_handler", self._callback_failed))
+        for_each_loop_class(lambda loop_class: after(loop_class, "close", self._loop_closed))
+        atexit.register(self.watch.calls.drop_all)  # or an abandoned generator's open file would never be flushed
         if not IS_COMPILED:
             self.spawns.follow_wakes(self.watch.roster.woken)
 
@@ -142,6 +145,9 @@ class Process:
         roster = self.watch.roster
         if roster.is_on and type(context) is dict and ("handle" in context or "protocol" in context):
             self.watch.fail(roster.lane().actor, None, context.get("exception"))
+
+    def _loop_closed(self, *_: object) -> None:
+        self.watch.calls.drop_generators_of_ended_tasks()
 
     def sweep_again_later(self, namespace: dict[str, Any]) -> None:
         """The caller's module is still running its old code, and will define more functions from it."""

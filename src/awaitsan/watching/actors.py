@@ -9,7 +9,7 @@ import weakref
 from _thread import get_ident
 from asyncio import _get_running_loop, current_task
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, Final, final
 
 from awaitsan.backends import tasks
@@ -20,6 +20,9 @@ from awaitsan.watching.records import Access, Actor, Link
 
 _MOST_ANCESTORS: Final = 16
 _MOST_EXPECTED: Final = 1024
+_MOST_THREADS: Final = 1024
+
+Remains = tuple[list[object], dict[object, object]]  # a thread's operands, and what it last put in its context
 
 
 class TaskReference(weakref.ref[object]):
@@ -40,12 +43,12 @@ class Lane:
     guest: Actor | None  # the latest other actor that is no task
     operands: list[object]  # that a probe has seen, on their way back to the expression
 
-    def __init__(self, own: Actor, callbacks: Actor) -> None:
+    def __init__(self, own: Actor, callbacks: Actor, operands: list[object]) -> None:
         self.actor = self.own = own
         self.callbacks = callbacks
         self.job = self.guest = self.submitter = None
         self.version = 0
-        self.operands = [None] * 9  # a list that stays over half full is never reallocated
+        self.operands = operands
 
     def __del__(self) -> None:
         """Its thread has ended."""
@@ -78,6 +81,7 @@ class Roster:
     _tasks: Table[Actor]
     _expected: dict[int, tuple[Actor, Link | None]]  # spawns, by the address of the coroutine
     _threads: threading.local
+    _of_threads: dict[int, Remains]
     _actor: Actor | None
     _step_version: int
     _lane: Lane | None
@@ -90,7 +94,7 @@ class Roster:
         self.registration = ContextVar("awaitsan.registration", default=None)
         self.trio_task = self.outsider = self.on_new_task = self.on_spawn = self._actor = self._lane = None
         self._tasks, self._expected = Table(), {}
-        self._threads = threading.local()
+        self._threads, self._of_threads = threading.local(), {}
         self._step_version = self._thread_version = -1
 
     def next_tick(self) -> int:
@@ -113,10 +117,28 @@ class Roster:
         try:
             lane: Lane = self._threads.lane
         except AttributeError:
-            lane = self._threads.lane = Lane(self.new_outsider(False), self.new_outsider(True))
+            lane = self._threads.lane = Lane(self.new_outsider(False), self.new_outsider(True), self._remains()[0])
         if version:
             self._lane, self._thread_version = lane, version
         return lane
+
+    def _remains(self) -> Remains:
+        """Finalizers still run watched code after a thread has lost its locals and its context."""
+        if len(self._of_threads) > _MOST_THREADS:
+            self._of_threads = {}
+        # A list that stays over half full is never reallocated.
+        return self._of_threads.setdefault(get_ident(), ([None] * 9, {}))
+
+    def put_in_context(self, variable: ContextVar[Any], value: object) -> None:
+        """When a thread ends, CPython frees its context, and forgets that each variable has cached its value.
+
+        A finalizer that then makes a new context would find those, so ours stay alive, and the program's are voided.
+        """
+        if _get_running_loop() is None:
+            self._remains()[1][variable] = value
+            if not copy_context():
+                Context().run(int)
+        variable.set(value)
 
     def _look_up(self) -> Actor:
         version: int = step_version()

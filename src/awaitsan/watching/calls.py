@@ -4,6 +4,7 @@ The callers of a running coroutine stand still. So they are walked once, and eve
 """
 
 import asyncio
+from _thread import get_ident
 from types import CodeType, FrameType
 from typing import Final, final
 
@@ -17,6 +18,7 @@ from awaitsan.watching.native import (
     code_in,
     flags_of,
     has_weak_list,
+    is_tracked,
     offset_in,
     program_frame,
     refers_to,
@@ -31,20 +33,26 @@ _LOOP_ENTRY = asyncio.Handle._run.__code__
 _MOST_PLAIN_FRAMES: Final = 16  # in a row, where only a report needs them
 _MOST_FRAMES: Final = 100  # that one walk visits
 _MOST_UNWATCHED_BETWEEN: Final = 3  # decorators, contextlib, wait_for
+_FEWEST_BETWEEN_SEARCHES: Final = 4096
+_BETWEEN_SEARCHES_FOR_EACH: Final = 16  # call that is under way
 
 
 @final
 class Calls:
     roster: Roster
     _running: Table[Call]  # by the address of the frame
+    _room: int  # how many more may begin before the abandoned ones are looked for
 
     def __init__(self, roster: Roster) -> None:
         self.roster = roster
-        self._running = Table()
+        self._running, self._room = Table(), _FEWEST_BETWEEN_SEARCHES
 
     def enter(self, function: Function, actor: Actor) -> None:
         call: Call
         if function.can_suspend:
+            self._room -= 1
+            if self._room < 0:
+                self.drop_abandoned()
             frame = program_frame()
             # A tracer's stack may have given it a record already, and must not give it another meanwhile.
             actor.left, actor.left_frame = function, address_of(frame)
@@ -94,6 +102,36 @@ class Calls:
                 outer.inner = inner
             if call.began > actor.epoch:
                 actor.generators -= call.function.is_generator
+
+    def drop_abandoned(self) -> None:
+        """A generator can be freed with no end to its call. Its frame then takes its locals, and shows that."""
+        call: Call
+        self._room = _FEWEST_BETWEEN_SEARCHES
+        for call in self._running.entries():
+            if is_tracked(call.frame):
+                self._drop(call)
+            else:
+                self._room += _BETWEEN_SEARCHES_FOR_EACH
+
+    def drop_generators_of_ended_tasks(self) -> None:
+        """Once their loop has closed, nothing ends those that are left."""
+        call: Call
+        for call in self._running.entries():
+            actor: Actor | None = call.actor
+            if call.function.is_generator and call.function.is_async and actor is not None and actor.is_task:
+                if actor.thread == get_ident() and tasks.has_finished(actor.real_task()):
+                    self._drop(call)
+
+    def drop_all(self) -> None:
+        call: Call
+        for call in self._running.entries():
+            self._drop(call)
+
+    def _drop(self, call: Call) -> None:
+        frame = call.frame
+        if frame is not None:
+            self.leave(frame)
+            self.empty(call)
 
     def spawning(self, coroutine: object, frame: FrameType) -> None:
         parent = self.roster.running()

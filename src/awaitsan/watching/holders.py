@@ -220,7 +220,8 @@ class Holders:
         It `may_go_on` if unwatched code made the call, as a framework calls a dependency and then the handler.
         """
         stamp: Stamp
-        heir = child.heir = child.parent
+        heir = child.parent
+        child.heir = None if heir is None else heir.task
         for stamps in list((child.revisits or {}).values()) if heir is not None else ():
             for stamp in list(stamps):
                 if stamp.role is _STORE and heir is not None and not stamp.is_bequeathed:

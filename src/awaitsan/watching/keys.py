@@ -16,6 +16,7 @@ from awaitsan.watching.native import (
     has_weak_list,
     is_descriptor,
     is_subclass,
+    is_tracked,
     own_value,
     slot_value,
 )
@@ -81,7 +82,7 @@ def _key_within(key: Any, depth: int, is_hashed: bool) -> object:
         value = key.int if _is_uuid(key) else _value_of(key, depth) if is_hashed else None
         if value is not None:
             return address_of(type(key)), value, None
-    if has_weak_list(type(key)):
+    if takes_weak_references(key):
         # The reference outlives its object, so a later one at that address differs. Its method hashes by identity.
         return ref(key).__call__
     return _BY_IDENTITY, address_of(key)
@@ -125,14 +126,19 @@ def _is_frozen_dataclass(kind: type) -> bool:
     return bool(options.frozen) and equality.__code__.co_filename == "<string>"
 
 
-def can_look_up(key: Any) -> bool:
+def takes_weak_references(owner: object) -> bool:
+    """With no harm. Not one that the collector does not see: an extension may be freeing it, or refuse to resize it."""
+    return has_weak_list(type(owner)) and is_tracked(owner)
+
+
+def can_look_up(key: Any, depth: int = _DEEPEST) -> bool:
     """Whether its hash and its equality are Python's own."""
     if is_plain_key(key):
         return True
     kind = type(key)
     if _is_tuple(key):
         for part in _parts_of(key):
-            if not can_look_up(part):
+            if not depth or not can_look_up(part, depth - 1):
                 return False
         return True
     hashing, equality = class_value(kind, "__hash__", None), class_value(kind, "__eq__", None)

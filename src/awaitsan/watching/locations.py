@@ -10,9 +10,10 @@ from typing import Final, final
 
 from awaitsan.rules.case import Extent, Role, Token
 from awaitsan.watching.items import add_item, drop_item, item_in
+from awaitsan.watching.keys import takes_weak_references
 from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to, weak_reference
 from awaitsan.watching.records import Box, Location, Stamp
-from awaitsan.watching.values import owner_label, takes_weak_references
+from awaitsan.watching.values import owner_label
 
 _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
 

@@ -79,7 +79,8 @@ class Actor:
     is_worker: bool  # it runs on a thread of its own, with no loop
     parent: "Actor | None"  # who started it, or whom a job works for
     submitter: "Actor | None"  # of an executor's job. One that ran no probe first left its own parent in the context
-    heir: "Actor | None"  # the parent that was waiting for it when it ended
+    # The task that was waiting for it when it ended. A chain of their actors could be too long to free.
+    heir: "weakref.ref[object] | None"
     lineage: tuple[tuple[int, int], ...]  # each ancestor's number, and the tick at which it started the next
     created: Link | None
     born_in: int  # the parent's step

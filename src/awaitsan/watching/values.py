@@ -8,7 +8,6 @@ from awaitsan.rules.case import ABSENT, UNKNOWN, Marker, Token
 from awaitsan.watching.keys import LONGEST_KEPT, can_look_up, is_plain_key, key_of
 from awaitsan.watching.native import (
     has_only_plain_keys,
-    has_weak_list,
     identity_of,
     is_class,
     is_identity_of,
@@ -101,10 +100,6 @@ def position(container: object, base: object, key: object) -> object:
     if base is not dict and base is not set and base is not OPAQUE and type(key) is int and key < 0:
         return key + size_of(container, base)
     return key_of(key)
-
-
-def takes_weak_references(owner: object) -> bool:
-    return has_weak_list(type(owner))
 
 
 def owner_label(owner: object) -> str:

@@ -448,8 +448,9 @@ def _clobber(watch: Watch, access: Access, location: Location, last: Access) -> 
         return
     # A framework may call watched code again in a child that seemed to have ended, so both may read the store back.
     _overtake_store(watch, access, location, store, store.actor)
-    if store.actor.heir is not None:
-        _overtake_store(watch, access, location, store, store.actor.heir)
+    heir: Actor | None = None if store.actor.heir is None else watch.roster.known(store.actor.heir())
+    if heir is not None:
+        _overtake_store(watch, access, location, store, heir)
 
 
 def _overtake_store(watch: Watch, access: Access, location: Location, store: Access, actor: Actor) -> None:
