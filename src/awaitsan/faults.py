@@ -121,4 +121,5 @@ def let_finalizers_import() -> None:
     """
     for kind in tuple.__subclasses__():
         if type(kind) is type and str(vars(kind).get("__module__")).startswith("awaitsan."):
-            vars(kind)["__new__"].__func__.__globals__["__builtins__"]["__import__"] = _import
+            with suppress(AttributeError, KeyError):  # a later Python may make them some other way
+                vars(kind)["__new__"].__func__.__globals__["__builtins__"]["__import__"] = _import

@@ -257,13 +257,16 @@ class AssignmentFlow(CallFlow):
 
     def note_spared_stores(self) -> None:
         """`if self.size != size: self.size = size` looks at what is there, and overwrites it whatever it is."""
-        for store, value, fresh in self.assigned if self.equated else ():
-            tests = self.equated.get((store.text, syntax.spelling(value)), 0) & fresh & ~self.ranked
-            if tests and not any(kept.bit & store.data for kept in self.facts.kept.values()):  # or it puts that back
-                for (_, other), reads in self.equated.items():
-                    tests &= -1 if other == syntax.spelling(value) else ~reads
-                for site in self.facts.sites.values():
-                    site.flags |= plan.SPARES_A_STORE if site.bit & tests else 0
+        once = twice = tests = 0
+        for reads in self.equated.values():
+            once, twice = once | reads, twice | once & reads
+        kept = union([site.bit for site in self.facts.kept.values()]) if once else 0
+        for store, value, fresh in self.assigned if once else ():
+            if not store.data & kept:  # or it puts back what it had stored
+                tests |= self.equated.get((store.text, syntax.spelling(value)), 0) & fresh
+        tests &= ~(twice | self.ranked)
+        for site in self.facts.sites.values() if tests else ():
+            site.flags |= plan.SPARES_A_STORE if site.bit & tests else 0
 
     def store_by_name(self, call: Call, function: str, text: str, sources: int) -> None:
         site = self.site(call, "reflect", function, text, plan.CONSTRUCTS if self._is_being_made(call.args[0]) else 0)
