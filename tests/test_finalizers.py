@@ -64,6 +64,31 @@ def test_a_finalizer_can_warn_wherever_the_collector_runs_it(project, monkeypatc
 
 
 CASES = {
+    "the collector finds a coroutine that was never awaited while a race is judged": """
+        import gc, sys, warnings
+
+        class Counter:
+            count = 0
+
+            async def bump(self):
+                count = self.count
+                await asyncio.sleep(0)
+                cycle = [asyncio.sleep(0)]
+                cycle.append(cycle)
+                del cycle
+                self.count = count + 1
+
+        async def main(counter):
+            for threshold in range(1, 60):
+                gc.set_threshold(threshold)
+                await asyncio.gather(*[counter.bump() for _ in range(20)])
+
+        errors = set()
+        warnings.simplefilter("ignore")
+        sys.unraisablehook = lambda event: errors.add(event.exc_type)
+        asyncio.run(main(Counter()))
+        print(errors)
+    """,
     "an object that an extension may be freeing gets no weak reference": """
         import ctypes, weakref
 
