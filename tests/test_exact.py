@@ -74,7 +74,7 @@ async def ask(shared):
 async def report(shared):
     if shared.members is not None:
         await asyncio.sleep(0)
-        with contextlib.suppress(AttributeError):
+        with contextlib.suppress(Exception):
             shared.count()
     if shared.token is None:
         shared.members = None

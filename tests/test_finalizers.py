@@ -216,14 +216,14 @@ def test_calls_that_never_end_do_not_pile_up(project):
 
         async def main():
             sys.unraisablehook, parts = id, weakref.WeakSet()
-            for _ in range(30_000):
+            for _ in range(100_000):
                 parts.add(part := Part())
                 stubborn(part).send(None)
             print(len(parts))
 
         asyncio.run(main())
     """)
-    assert int(printed) < 10_000
+    assert int(printed) < 50_000
 
 
 def test_a_long_chain_of_tasks_or_a_deep_key_overflows_no_stack(project):

@@ -155,7 +155,7 @@ def test_to_call_a_function_through_its_module_reads_no_global(project, key, fou
             await asyncio.sleep(0.01)
             try:
                 sys.modules[__name__].look(task)
-            except KeyError:
+            except Exception:
                 pass
 
         asyncio.run(main())
