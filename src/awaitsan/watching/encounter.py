@@ -173,7 +173,8 @@ def _is_only_tested(read: Site, reached: list[Source]) -> bool:
     last = reached[-1]
     if len(reached) > 1 and not (last.is_returned or last.is_awaited_at_once):
         return True  # by the caller, or else it was called for its guard alone
-    return any(item.is_branched for item in reached[gives_its_value(read.plan, read.function.plan) :])
+    tests = reached[1:] if gives_its_value(read.plan, read.function.plan) else reached
+    return any(item.is_branched for item in tests)
 
 
 def _in_the_call_of(store: Stamp, read: Access) -> plan.SitePlan | None:

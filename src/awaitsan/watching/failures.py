@@ -314,7 +314,6 @@ def _is_by_awaited_child(read: Access, write: Access) -> bool:
     call = read.call or actor.call
     while call is not None and call.began > write.tick:
         call = call.outer
-    may_be_joined = (
-        (actor.is_task and child.heir is actor.task) or child.is_worker or not child.has_stored
-    )  # which `heir` depends on
+    is_its_heir = actor.is_task and child.heir is actor.task
+    may_be_joined = is_its_heir or child.is_worker or not child.has_stored  # which `heir` depends on
     return may_be_joined or call is None or child.descends_from(actor, call.began)

@@ -353,7 +353,7 @@ class Access:
 
 @final
 class Turn:
-    """An actor has asked for a lock. Only coverage and advice rest on this."""
+    """An actor has asked for a lock. Only coverage and advice rest on whether it still holds that."""
 
     lock: "Location"
     asked: Access
