@@ -116,7 +116,7 @@ class History(Observer):
     def _moment(self, access: Access, clock: ActorClock) -> Clock:
         actor: Actor = access.actor
         moment = clock.moment()
-        if actor.parent is not None and clock_of(actor.parent).holds and self.watch.calls.waiter_of(actor) is not None:
+        if actor.parent is not None and clock_of(actor.parent).holds and self.watch.family.waiter_of(actor) is not None:
             moment.holds += clock_of(actor.parent).holds
         access.order = moment
         return moment

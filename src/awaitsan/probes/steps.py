@@ -287,7 +287,7 @@ class StepProbe(Mutator):
         """`Task(coroutine)` goes past the loop's `create_task`."""
         try:
             if self.is_on():
-                self.watch.calls.spawning(coroutine, program_frame())
+                self.watch.family.spawning(coroutine, program_frame())
         except Exception as error:
             fault(error)
         return coroutine
@@ -295,7 +295,7 @@ class StepProbe(Mutator):
     def spawned(self, task: Any) -> Any:
         try:
             if self.is_on() and issubclass(type(task), Future):
-                self.watch.calls.spawned(task, None)
+                self.watch.family.spawned(task, None)
         except Exception as error:
             fault(error)
         return task

@@ -48,7 +48,7 @@ class Process:
         self.instrumenter = Instrumenter(scope, self.linker)
         self.finder = Finder(self.instrumenter)
         self.coverage = Coverage(self.linker.functions, self.builder.relative_path)
-        self.spawns = Spawns(self.watch.calls, self._use_trio)
+        self.spawns = Spawns(self.watch.family, self._use_trio)
         self.modes = Settings()
         self.stores = Clients(self.watch)
         self._ordering: Ordering | None = None

@@ -129,20 +129,20 @@ class Places:
         self._sites: dict[Source, Site] = {}
 
     def here(self, frame: FrameType | None) -> Place | None:
-        calls, actor = self._watch.calls, self._watch.roster.running()
+        calls, family, actor = self._watch.calls, self._watch.family, self._watch.roster.running()
         stack, outer, is_in_job = self._watched_from(frame, actor), None, actor.is_worker
         if stack is None and (greenlets := sys.modules.get("greenlet")) and (parent := greenlets.getcurrent().parent):
             stack = self._watched_from(parent.gr_frame, actor)
         if (served := (stack and actor.submitter) or actor.parent) is not None:
             if actor.is_task and stack is not None:
-                outer = calls.waiter_of(actor)
+                outer = family.waiter_of(actor)
             elif served.is_task:  # a job, or a library's helper task
                 actor = served
                 outer = calls.suspended_stack(actor)
                 if outer is None and (call := actor.call) is not None:  # a job can begin before its task is suspended
                     outer = calls.stack_from(call.frame, True, actor)
                 if stack is not None and first_watched(outer) is None:  # as in `gather(to_thread(...))`
-                    outer = calls.waiter_of(actor) or outer
+                    outer = family.waiter_of(actor) or outer
                 stack, outer = (outer, None) if stack is None else (stack, outer)
         if stack is None or stack.source is None:
             return None

@@ -124,10 +124,13 @@ class Roster:
 
     def _remains(self) -> Remains:
         """Finalizers still run watched code after a thread has lost its locals and its context."""
-        if len(self._of_threads) > _MOST_THREADS:
-            self._of_threads = {}
-        # A list that stays over half full is never reallocated.
-        return self._of_threads.setdefault(get_ident(), ([None] * 9, {}))
+        remains = self._of_threads.get(get_ident())
+        if remains is None:
+            if len(self._of_threads) > _MOST_THREADS:
+                self._of_threads = {}
+            # A list that stays over half full is never reallocated.
+            remains = self._of_threads.setdefault(get_ident(), ([None] * 9, {}))
+        return remains
 
     def put_in_context(self, variable: ContextVar[Any], value: object) -> None:
         """When a thread ends, CPython frees its context, and forgets that each variable has cached its value.

@@ -7,6 +7,7 @@ from awaitsan.rules.case import Extent, Marker, Op, Role, Token, differ
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.contention import was_waited_for
 from awaitsan.watching.crowds import bring_back, note_arrival
+from awaitsan.watching.family import Family
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.native import address_of, caller_of, code_in, offset_in
 from awaitsan.watching.observer import Observer
@@ -25,12 +26,13 @@ _MANY_FOR_ONE_CALL: Final = 64
 @final
 class Holders:
     calls: Calls
+    family: Family
     locations: Locations
     observers: list[Observer]
     exposes: bool
 
-    def __init__(self, calls: Calls, locations: Locations) -> None:
-        self.calls, self.locations = calls, locations
+    def __init__(self, family: Family, locations: Locations) -> None:
+        self.calls, self.family, self.locations = family.calls, family, locations
         self.observers, self.exposes = [], False
 
     def begin(self, site: Site, actor: Actor) -> Stamp | None:
@@ -114,7 +116,7 @@ class Holders:
         return True
 
     def _await_of_result(self, child: Actor, parent: Actor) -> Link | None:
-        waiter = self.calls.waiter_of(child) if child.born_in == parent.step else None
+        waiter = self.family.waiter_of(child) if child.born_in == parent.step else None
         source = None if waiter is None else waiter.source
         if source is None or source.point is None or source.point.header:
             return None
@@ -211,7 +213,7 @@ class Holders:
                         self._hold(stamp)
                     else:
                         stamp.release()
-        if actor.has_stored and call.outer is None and self.calls.waiter_of(actor) is not None:
+        if actor.has_stored and call.outer is None and self.family.waiter_of(actor) is not None:
             self._bequeath(actor, not call.has_callers or call.callers is not None)
 
     def _bequeath(self, child: Actor, may_go_on: bool) -> None:

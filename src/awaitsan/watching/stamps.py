@@ -12,6 +12,7 @@ from awaitsan.watching.actors import Roster
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.failures import Failures
+from awaitsan.watching.family import Family
 from awaitsan.watching.holders import Holders
 from awaitsan.watching.influence import is_in_a_getter
 from awaitsan.watching.judge import Judge
@@ -34,6 +35,7 @@ _ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
 class Watch:
     roster: Roster
     calls: Calls
+    family: Family
     locations: Locations
     holders: Holders
     layouts: Layouts
@@ -50,8 +52,9 @@ class Watch:
     def __init__(self, report: Callable[[Race], None]) -> None:
         self.roster = Roster()
         self.calls = Calls(self.roster)
+        self.family = Family(self.calls)
         self.locations = Locations()
-        self.holders = Holders(self.calls, self.locations)
+        self.holders = Holders(self.family, self.locations)
         self.layouts = Layouts()
         self._report = report
         self.judge = Judge(self.locations, self.found)
@@ -183,7 +186,7 @@ class Watch:
             if last is not None and last.actor is actor:  # it reads its own store, and not its parent's
                 inherited = [stamp for stamp in inherited if stamp.role is not _STORE]
             # A job can get here before its task has suspended to wait for it.
-            if inherited and (self.calls.is_waited_for(actor) or actor.is_current_job()):
+            if inherited and (self.family.is_waited_for(actor) or actor.is_current_job()):
                 stamps = (stamps or []) + inherited
         if stamps:
             self._revisit(access, location, stamps)

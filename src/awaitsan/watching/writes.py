@@ -329,7 +329,7 @@ def _judge_write(watch: Watch, access: Access, own: Location, touched: list[Loca
         inherited: list[Stamp] | None = None
         for location in touched:
             inherited = watch.revisits(actor.parent, location, inherited)
-        if inherited is not None and watch.calls.is_waited_for(actor):
+        if inherited is not None and watch.family.is_waited_for(actor):
             stamps = inherited if stamps is None else stamps + inherited
     is_a_race = (stamps is not None or replaced is not None) and watch.settle(access, stamps or [], replaced)
     if access.op is _REMOVE and not is_a_race and access.site.plan.flags & (DELETES | DISCARDS):
@@ -388,7 +388,7 @@ def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
     reader: Actor = stamp.actor
     if reader.is_worker and reader.thread == writer.thread and not writer.is_worker:
         return True  # the reader has called `asyncio.run`, and nothing interrupted it
-    return reader is writer or watch.calls.is_awaited_by(writer, reader)
+    return reader is writer or watch.family.is_awaited_by(writer, reader)
 
 
 def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
@@ -400,7 +400,7 @@ def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
         if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
             stamp.awaited = writer.number
     stamp.go_stale()
-    if stamp.actor is writer.parent and watch.calls.is_own_work(writer):
+    if stamp.actor is writer.parent and watch.family.is_own_work(writer):
         stamp.is_claimed = True  # the task's own work settles its check, though it can lose an update
 
 
@@ -457,7 +457,7 @@ def _overtake_store(watch: Watch, access: Access, location: Location, store: Acc
     last = location.last
     if last is None or actor is access.actor or actor.task_address == 0 or actor.epoch != watch.roster.epoch:
         return
-    if tasks.has_finished(actor.real_task()) or watch.calls.is_awaited_by(access.actor, actor):
+    if tasks.has_finished(actor.real_task()) or watch.family.is_awaited_by(access.actor, actor):
         return
     stamp = watch.holders.stamp_of_store(store, location, actor)
     stamp.suspended = watch.calls.position_of(store.call) if actor is store.actor else None
