@@ -126,6 +126,51 @@ PROGRAMS = {
                 portal.call(main)
         print(account.balance)
         """,
+    "the locals of a call that exits": """
+        import atexit
+
+        def main():
+            stop = threading.Event()
+            threading.Thread(target=stop.wait, args=[30]).start()
+            connection = type("Connection", (), {"__del__": lambda self: print("closed") or stop.set()})()
+            sys.exit(0)
+
+        atexit.register(print, "exit handler")
+        main()
+        """,
+    "the locals of a job that fails": """
+        import gc
+        from concurrent.futures import ThreadPoolExecutor
+
+        def job():
+            connection = type("Connection", (), {"__del__": lambda self: print("closed")})()
+            raise ValueError
+
+        gc.disable()
+        with ThreadPoolExecutor(1) as pool, contextlib.suppress(ValueError):
+            pool.submit(job).result()
+        print("end")
+        """,
+    "a finder that warns": """
+        class Moved:
+            def find_spec(self, name, path=None, target=None):
+                if name == "colorsys":
+                    warnings.warn("moved", DeprecationWarning, stacklevel=2)
+
+        sys.meta_path.insert(len(sys.meta_path) - 1, Moved())
+        with warnings.catch_warnings(record=True) as caught:
+            import colorsys
+        print([os.path.basename(warning.filename) for warning in caught])
+        print(sys.meta_path[0].find_spec(fullname="absent", path=None))
+        """,
+    "a compiled file whose source has changed": """
+        import pathlib, py_compile, runpy
+
+        pathlib.Path("made.py").write_text("print('old')")
+        py_compile.compile("made.py", "old.pyc")
+        pathlib.Path("made.py").write_text("print('new')")
+        runpy.run_path("old.pyc")
+        """,
 }
 OPENING = "import asyncio, contextlib, os, signal, sys, threading, time, warnings\nimport bank\n"
 
@@ -329,3 +374,44 @@ def test_a_finding_stays_out_of_a_buffer_of_the_programs(project):
     )
     run = project.awaitsan("run", "main.py")
     assert (run.stdout.splitlines()[-1], run.stderr.count("lost update")) == ("''", 1)
+
+
+@posix
+@pytest.mark.parametrize("script", ["main.py", "parent.py"])
+@pytest.mark.parametrize("ending", ["sys.exit(3)", "raise type('Shutdown', (KeyboardInterrupt,), {})"])
+def test_a_program_and_its_child_end_as_they_would(project, script, ending):
+    body = "def main():\n    log = open('log', 'w'); log.write('result')\n    " + ending
+    project.write("main.py", f"import atexit, sys\natexit.register(lambda: print(open('log').read()))\n{body}\nmain()")
+    project.write("parent.py", "import subprocess, sys\nprint(subprocess.run([sys.executable, 'main.py']).returncode)")
+    watched, plain = project.awaitsan("run", script), project.python(script)
+    assert (watched.returncode, watched.stdout) == (plain.returncode, plain.stdout)
+
+
+def test_a_summary_in_the_log_leaves_no_thread_behind(project):
+    source = """
+        import asyncio, logging, threading
+
+        class Joining(logging.Handler):
+            def emit(self, record):
+                threading.current_thread().join(0) if record.threadName != "MainThread" else None
+                logged.set()
+
+        async def main():
+            while not logged.is_set():
+                await asyncio.sleep(0.01)
+
+        logged = threading.Event()
+        logging.basicConfig(level=logging.INFO, handlers=[Joining()])
+        asyncio.run(main())
+        for thread in threading.enumerate()[1:]:
+            thread.join()
+        print(threading.active_count(), threading.Thread().name)
+        """
+    assert project.watch(source, "--sample-rate", "0.01") == "1 Thread-1\n"
+
+
+def test_with_no_temporary_folder_the_program_runs(project):
+    start = "import tempfile; tempfile._candidate_tempdir_list = list; from awaitsan.cli import main; main()"
+    run = project.python("-c", start, "run", "main.py")
+    assert (run.stdout, run.stderr.count("lost update")) == ("1\n", 1)
+    assert "no temporary folder can be written" in run.stderr

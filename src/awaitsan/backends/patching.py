@@ -7,11 +7,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from awaitsan.faults import DISGUISE, OWN_FOLDER, fault, hide_own_frame
 
 Patch = Callable[[Any], None]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def as_if_of_the_import_system(function: _Function) -> _Function:
+    """A warning that names a caller skips the import system's frames, and must skip a wrapper's too."""
+    function.__code__ = function.__code__.replace(co_filename=DISGUISE)
+    return function
 
 
 class _ImportWatcher:
@@ -22,16 +29,19 @@ class _ImportWatcher:
     def _patches_for(self, name: str) -> list[Patch]:
         return self.patches.get(name) or self.patches.get(f"*.{name.rpartition('.')[2]}") or []
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name in self._asking or not self._patches_for(name):
+    @as_if_of_the_import_system
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname in self._asking or not self._patches_for(fullname):
             return None
-        self._asking.add(name)
+        self._asking.add(fullname)
         try:
-            spec = ask_other_finders(self, name, path, target)
+            spec = ask_other_finders(self, fullname, path, target)
         finally:
-            self._asking.discard(name)
+            self._asking.discard(fullname)
         if spec is not None:
-            self.patch_after_loading(name, spec.loader)
+            self.patch_after_loading(fullname, spec.loader)
         return spec
 
     def patch_after_loading(self, name: str, loader: Any) -> None:
@@ -41,7 +51,7 @@ class _ImportWatcher:
             return
 
         def exec_module(module: ModuleType) -> None:
-            del loader.exec_module
+            vars(loader).pop("exec_module", None)
             try:
                 loader.exec_module(module)
             except BaseException as error:
@@ -55,16 +65,11 @@ class _ImportWatcher:
         loader.exec_module = as_if_of_the_import_system(exec_module)
 
 
-def as_if_of_the_import_system(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A warning that names a caller skips the import system's frames, and must skip a wrapper's too."""
-    function.__code__ = function.__code__.replace(co_filename=DISGUISE)
-    return function
-
-
 _watcher = _ImportWatcher()
 patch_after_loading = _watcher.patch_after_loading  # for a hook that gives a module another loader
 
 
+@as_if_of_the_import_system
 def ask_other_finders(
     asker: object, name: str, path: Sequence[str] | None, target: ModuleType | None
 ) -> ModuleSpec | None:
@@ -118,6 +123,7 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
             except BaseException as error:
                 hide_own_frame(error)
                 hide_own_frame(error)
+                del arguments, options  # the traceback leads here, and a future among them leads to the error
                 raise
 
         setattr(owner, name, method)

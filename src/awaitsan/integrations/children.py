@@ -32,9 +32,7 @@ class Spool:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        name = f"awaitsan-{os.urandom(12).hex()}.jsonl"
-        self._path = None if session.is_production else os.path.join(tempfile.gettempdir(), name)
-        tempfile.tempdir = None  # the program may yet set TMPDIR
+        self._path = None if session.is_production else _new_path()
 
     def export(self, scope: Scope) -> None:
         settings = dataclasses.asdict(self._session.settings)
@@ -63,6 +61,16 @@ class Spool:
         # A summary repeats the coverage only when that has changed.
         tables = {record["origin"]["process"]: record["coverage"] for record in records if "coverage" in record}
         return [{"coverage": tables.get(process, {})} | summary for process, summary in summaries.items()]
+
+
+def _new_path() -> str | None:
+    try:
+        return os.path.join(tempfile.gettempdir(), f"awaitsan-{os.urandom(12).hex()}.jsonl")
+    except FileNotFoundError:
+        tell("no temporary folder can be written, so the findings of child processes will not be counted")
+        return None
+    finally:
+        tempfile.tempdir = None  # the program may yet set TMPDIR
 
 
 def _write_to_spool(session: Session, path: str | None) -> None:
@@ -128,8 +136,7 @@ def run_script() -> None:
     assert Session.active is not None
     if sys.flags.safe_path:
         del sys.path[0]
-    ending = launch.run_script(sys.argv[0], Session.active.process.instrumenter)
-    status = launch.exit_status(ending)
-    if isinstance(ending, KeyboardInterrupt):
+    status, is_by_interrupt = launch.conclude(launch.run_script(sys.argv[0], Session.active.process.instrumenter))
+    if is_by_interrupt:
         launch.interrupt()
     sys.exit(status)

@@ -1,15 +1,16 @@
 """Runs a script or a module in this process, as `python` would have."""
 
 import builtins
-import importlib
 import os
 import runpy
 import sys
 import threading
 from contextlib import suppress
-from importlib.machinery import BuiltinImporter, PathFinder, SourceFileLoader
+from importlib.machinery import BuiltinImporter, SourceFileLoader
 from types import ModuleType, TracebackType
+from typing import NamedTuple
 
+from awaitsan import late
 from awaitsan.faults import write_error
 from awaitsan.loading.instrumenter import Instrumenter
 
@@ -37,12 +38,10 @@ def _make_way_for(entry: str) -> None:
     loaded = list(sys.modules)
     later = loaded[loaded.index("site") + 1 :] if "site" in loaded else loaded  # than the interpreter's own start
     for name in sys.stdlib_module_names.intersection(later):
-        standard, own = getattr(sys.modules[name], "__spec__", None), PathFinder.find_spec(name, [entry])
-        if standard and standard.has_location and own and own.has_location and own.origin != standard.origin:
-            importlib.import_module("awaitsan.rewrite.compiler")  # while it still gets the standard ones
-            for part in later:
-                if part.partition(".")[0] == name:
-                    del sys.modules[part]
+        standard = getattr(sys.modules[name], "__spec__", None)
+        if standard is not None and standard.name == name and late.is_hidden(standard, [entry]):
+            late.module("awaitsan.rewrite.compiler")  # before the program's own can take that name
+            late.make_way_for(name, later)
 
 
 def run_script(script: str, instrumenter: Instrumenter | None) -> BaseException | None:
@@ -83,8 +82,18 @@ def _without_launcher(error: BaseException) -> BaseException:
     return error.with_traceback(traceback.tb_next if traceback else None)
 
 
-def exit_status(error: BaseException | None) -> int:
-    """Show the program's ending as the interpreter would, and return its status."""
+class Ending(NamedTuple):
+    status: int
+    is_by_interrupt: bool
+
+
+def conclude(error: BaseException | None) -> Ending:
+    """Show the error as the interpreter would. Keep no name for it: a `SystemExit` has to let go of its locals now."""
+    is_any_kind = sys.version_info >= (3, 14) and isinstance(error, KeyboardInterrupt)
+    return Ending(_exit_status(error), is_any_kind or type(error) is KeyboardInterrupt)
+
+
+def _exit_status(error: BaseException | None) -> int:
     if error is None:
         return 0
     if isinstance(error, SystemExit):
@@ -96,7 +105,7 @@ def exit_status(error: BaseException | None) -> int:
     try:
         sys.excepthook(type(error), error, error.__traceback__)
     except SystemExit as request:
-        return exit_status(request)
+        return _exit_status(request)
     except BaseException as failure:
         _show("Error in sys.excepthook:", _without_launcher(failure))
         _show("\nOriginal exception was:", error)

@@ -47,14 +47,13 @@ class Run:
             session.start()
             close = partial(self._close, session, spool, system.process_id())
             session.end_with(close)
-        ending = self._launch()
-        status = launch.exit_status(ending)
+        status, is_by_interrupt = launch.conclude(self._launch())
         # The interpreter would do these two after the status is fixed, and findings can occur in them.
         launch.join_threads()
         atexit._run_exitfuncs()
         if close is not None and close() and status == 0:
             status = FOUND
-        if isinstance(ending, KeyboardInterrupt):
+        if is_by_interrupt:
             launch.interrupt()
         return status
 

@@ -1,6 +1,7 @@
 """The import hook."""
 
 import importlib.util
+import os
 import runpy
 import sys
 from _thread import get_ident
@@ -9,8 +10,8 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from awaitsan import system
-from awaitsan.backends.patching import after, ask_other_finders, patch_after_loading
+from awaitsan import late, system
+from awaitsan.backends.patching import after, as_if_of_the_import_system, ask_other_finders, patch_after_loading
 from awaitsan.faults import fault, hide_own_frame, pass_on_if_the_programs
 from awaitsan.loading.foreign import Prepare, compile_plain
 from awaitsan.loading.instrumenter import Instrumenter
@@ -35,18 +36,21 @@ class Finder:
             self.sharing.install()
         sys.meta_path.insert(0, self)
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if (get_ident(), name) in self._asking:
+    @as_if_of_the_import_system
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if (get_ident(), fullname) in self._asking:
             return None
-        self._asking.add((get_ident(), name))
+        self._asking.add((get_ident(), fullname))
         try:
-            spec = ask_other_finders(self, name, path, target)
+            spec = late.find_spec(fullname, path) or ask_other_finders(self, fullname, path, target)
         except BaseException as error:
             hide_own_frame(error)
             raise
         finally:
-            self._asking.discard((get_ident(), name))
-        self._consider(name, spec)
+            self._asking.discard((get_ident(), fullname))
+        self._consider(fullname, spec)
         return spec
 
     def _spec_made(self, spec: ModuleSpec | None, *_: object) -> None:
@@ -83,7 +87,8 @@ class Finder:
                 raise
             try:
                 path = (result[0] if isinstance(result, tuple) else result).co_filename
-                if path.endswith(".py") and self._scope.contains("__main__", path):
+                # A `.pyc` names its source too, which may have changed since.
+                if path.endswith(".py") and path == os.fspath(arguments[-1]) and self._scope.contains("__main__", path):
                     if code := self._instrumenter.compile("__main__", system.read_file(path), path, salt=None):
                         return (code, result[1]) if isinstance(result, tuple) else code
             except Exception as error:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from types import CodeType
 
+from awaitsan import late
 from awaitsan.errors import TooLargeError
 from awaitsan.faults import pass_on_if_the_programs
 from awaitsan.loading.cache import CacheEntry
@@ -82,7 +83,8 @@ class Instrumenter:
     def _rewritten(
         self, name: str, source: bytes, path: str, prepare: Prepare | None, tag: str, salt: bytes | None, may_warn: bool
     ) -> CodeType:
-        from awaitsan.rewrite.compiler import compile_watched  # a warm start never needs it
+        with late.importing():  # a warm start never needs it
+            from awaitsan.rewrite.compiler import compile_watched
 
         passes = [item for item in (self.test_pass and self.test_pass(path), prepare) if item]
         plan = compile_watched(source, path, self.variant, passes, may_warn)

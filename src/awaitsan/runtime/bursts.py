@@ -3,7 +3,9 @@
 import _thread
 import random
 import signal
+import threading
 from asyncio import _get_running_loop
+from collections.abc import Callable
 from contextvars import Context
 
 from awaitsan import system
@@ -36,6 +38,27 @@ class _Thread:
         self.ended.acquire(timeout=_SECONDS_TO_STOP)
         while system.exists(f"/proc/self/task/{self.native_id}") and monotonic() < until:
             system.sleep(0)
+
+
+class _Logging(threading.Thread):
+    """A logger asks which thread is running. Without this, `threading` would keep one that cannot be joined."""
+
+    def __init__(self) -> None:
+        super().__init__(name="awaitsan", daemon=True)
+        self._under_way = _thread.allocate_lock()
+
+    def show_during(self, work: Callable[[], object]) -> None:
+        listed, ident = vars(threading)["_active"], threading.get_ident()
+        with self._under_way:
+            vars(self)["_ident"], listed[ident] = ident, self
+            try:
+                work()
+            finally:
+                listed.pop(ident, None)
+
+    def join(self, timeout: float | None = None) -> None:
+        if self._under_way.acquire(timeout=-1 if timeout is None else max(timeout, 0)):
+            self._under_way.release()
 
 
 class Sampler:
@@ -139,6 +162,6 @@ class Sampler:
         while not thread.is_stopping and (now := monotonic()) < until:
             if now >= self._next_summary:
                 self._next_summary = now + self._summary_interval
-                self._process.collector.write_summary()
+                _Logging().show_during(self._process.collector.write_summary)
             thread.told_to_stop.acquire(timeout=max(min(until, self._next_summary) - monotonic(), 0))
         return not thread.is_stopping

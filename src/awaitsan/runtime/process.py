@@ -125,8 +125,8 @@ class Process:
             self._hook_libraries()
             if not HAS_COLUMNS:
                 tell(_NO_COLUMNS)
-        self.stores.want(not modes.no_stores)
         self.finder.install()
+        self.stores.want(not modes.no_stores)
         self._upgrader.add_loaded_modules()
         self._upgrader.sweep()
 

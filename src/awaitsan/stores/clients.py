@@ -1,10 +1,10 @@
 """Hooks each client when the program imports it. Until then, nothing else of this package is loaded."""
 
 from functools import cached_property, partial
-from importlib import import_module
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from awaitsan import late
 from awaitsan.backends.patching import when_imported
 from awaitsan.faults import let_finalizers_import
 from awaitsan.watching.sites import Site
@@ -31,17 +31,19 @@ class Clients:
 
     @cached_property
     def hooks(self) -> "Hooks":
-        from awaitsan.stores.hooks import Hooks
-        from awaitsan.stores.ledger import Ledger
+        with late.importing():
+            from awaitsan.stores.hooks import Hooks
+            from awaitsan.stores.ledger import Ledger
 
-        hooks = Hooks(Ledger(self._watch))
+        hooks = Hooks(Ledger(self._watch), self.unwatched)
         hooks.is_wanted = self._is_wanted
         let_finalizers_import()
         return hooks
 
     @cached_property
     def _alchemy(self) -> "Alchemy":
-        from awaitsan.stores.alchemy import Alchemy
+        with late.importing():
+            from awaitsan.stores.alchemy import Alchemy
 
         return Alchemy(self.hooks)
 
@@ -55,17 +57,21 @@ class Clients:
             for name in (*_REDIS, *_DRIVERS, *_DJANGO, "sqlalchemy", "sqlalchemy.orm"):
                 when_imported(name, partial(self._hook, name))
 
+    @cached_property
+    def _files(self) -> Any:
+        return late.module("awaitsan.stores.files")
+
     def _opening(self, site: Site, path: object, frame: FrameType) -> None:
-        import_module("awaitsan.stores.files").opening(self.hooks.ledger, site, path, frame)
+        self._files.opening(self.hooks.ledger, site, path, frame)
 
     def _hook(self, name: str, module: Any) -> None:
         try:
             if name in _REDIS:
-                import_module("awaitsan.stores.redis").hook(self.hooks, _REDIS[name], module)
+                late.module("awaitsan.stores.redis").hook(self.hooks, _REDIS[name], module)
             elif name in _DJANGO:
-                getattr(import_module("awaitsan.stores.django"), _DJANGO[name])(self.hooks, module)
+                getattr(late.module("awaitsan.stores.django"), _DJANGO[name])(self.hooks, module)
             elif name in _DRIVERS:
-                getattr(import_module("awaitsan.stores.drivers"), f"hook_{name}")(self.hooks, module)
+                getattr(late.module("awaitsan.stores.drivers"), f"hook_{name}")(self.hooks, module)
             else:
                 (self._alchemy.hook_core if name == "sqlalchemy" else self._alchemy.hook_orm)(module)
         except Exception as error:  # whatever another release of the client raises

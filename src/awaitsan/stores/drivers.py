@@ -142,6 +142,8 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
         is_many: bool, place: Place | None, /, cursor: Any, query: object = None, params: Any = (), **_: Any
     ) -> Finish | None:
         link = cursor.connection
+        if link.closed:
+            return None
         return noting_statement(
             of(link),
             place,
@@ -157,6 +159,10 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
             of(cursor.connection).fetched(place, cursor, result)
 
         return finish
+
+    def end(commits: bool, place: Place | None, /, link: Any) -> Finish | None:
+        ours = hooks.known(link)
+        return None if ours is None else noting_end(ours, commits)
 
     def enter(place: Place | None, /, block: Any) -> Finish:
         return lambda result, error: of(block.connection).save()
@@ -174,7 +180,7 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
     hooks.wrap(psycopg.AsyncCursor, "executemany", partial(execute, True))
     for method in _FETCHES:
         hooks.wrap(psycopg.AsyncCursor, method, partial(fetch, method))
-    hooks.wrap(psycopg.AsyncConnection, "commit", lambda place, link: noting_end(of(link), True))
-    hooks.wrap(psycopg.AsyncConnection, "rollback", lambda place, link: noting_end(of(link), False))
+    hooks.wrap(psycopg.AsyncConnection, "commit", partial(end, True))
+    hooks.wrap(psycopg.AsyncConnection, "rollback", partial(end, False))
     hooks.wrap(psycopg.AsyncTransaction, "__aenter__", enter)
     hooks.wrap(psycopg.AsyncTransaction, "__aexit__", leave)

@@ -10,6 +10,7 @@ from awaitsan.backends.patching import as_if_of_the_import_system
 from awaitsan.faults import fault, hide_own_frame
 from awaitsan.stores.identities import ByIdentity
 from awaitsan.stores.ledger import Ledger
+from awaitsan.stores.parsing import Parser
 from awaitsan.stores.places import Place
 from awaitsan.stores.sql import Connection
 
@@ -21,12 +22,14 @@ class Begin(Protocol):
 
 
 class Hooks:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, unwatched: dict[str, str]) -> None:
         self.ledger, self.is_wanted = ledger, True
         # While a call is doubled, gives something to wait for once a read has been answered.
         self.hold: Callable[[Place], Awaitable[object] | None] | None = None
         self._roster = ledger.watch.roster
         self._connections = ByIdentity[Connection]()
+        self._parser = Parser(unwatched)
+        self._mocked: list[Callable[[], None]] = []  # each tries again to wrap a method
 
     def is_on(self) -> bool:
         return self._roster.is_on and self.is_wanted
@@ -35,10 +38,13 @@ class Hooks:
         self.ledger.reset()
         for connection in self._connections.values():
             connection.roll_back()  # its end may not be seen
+        mocked, self._mocked = self._mocked, []
+        for wrap in mocked:
+            wrap()
 
     def connection(self, owner: object, dialect: str, server: Callable[[], object]) -> Connection:
         if (known := self._connections.get(owner)) is None:
-            self._connections.put(owner, known := Connection(self.ledger, server(), dialect))
+            self._connections.put(owner, known := Connection(self.ledger, self._parser, server(), dialect))
         return known
 
     def known(self, owner: object) -> Connection | None:
@@ -47,6 +53,9 @@ class Hooks:
     def wrap(self, owner: type, name: str, begin: Begin, needs_place: bool = True) -> None:
         """`begin` runs before the method, and what it returns runs after."""
         original = getattr(owner, name)
+        if not hasattr(type(original), "__get__"):  # a mock, which expects no `self`, and will go again
+            self._mocked.append(functools.partial(self.wrap, owner, name, begin, needs_place))
+            return
 
         def start(arguments: tuple[Any, ...], options: dict[str, Any]) -> tuple[Place | None, Finish | None]:
             try:

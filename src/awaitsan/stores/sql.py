@@ -9,21 +9,21 @@ from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.identities import ByIdentity
 from awaitsan.stores.ledger import MOST_WRITES, Ledger
+from awaitsan.stores.parsing import Parser
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import MOST_AT_ONCE, Locks, Selection, Table
 from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import ReadShape, Result, Shape
 from awaitsan.watching.race import Race
 
-_OPENING = re.compile(r"\s*(?:(?:/\*.*?\*/|--[^\n]*\n|\()\s*)*(\w+)(?:\s+(TO)\b)?", re.DOTALL | re.IGNORECASE)
+_OPENING = re.compile(r"(?:/\*.*?\*/|--[^\n]*\n|[(\s])*+(\w+)(?:\s+(TO)\b)?", re.DOTALL | re.IGNORECASE)
 _PARSED = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "WITH"})
-_LONGEST_PARSED = 50_000
 _ERRORS_ABOVE = frozenset({"IntegrityError", "DBAPIError", "SQLAlchemyError"})
 
 
 class Connection:
-    def __init__(self, ledger: Ledger, server: object, dialect: str) -> None:
-        self._ledger, self._server, self._dialect = ledger, (dialect, server), dialect
+    def __init__(self, ledger: Ledger, parser: Parser, server: object, dialect: str) -> None:
+        self._ledger, self._parser, self._server, self._dialect = ledger, parser, (dialect, server), dialect
         self._writes: list[Write] = []
         self._savepoints: list[int] = []
         self._locks = Locks()
@@ -38,10 +38,8 @@ class Connection:
         word = opening[1].upper() if opening else ""
         if opening and word == "REPLACE":  # sqlglot knows only the long form
             word, statement = "INSERT", f"INSERT OR {statement[opening.start(1) :]}"
-        if word in _PARSED and len(statement) <= _LONGEST_PARSED:
-            from awaitsan.stores.statements import shape_of
-
-            return shape_of(statement, self._dialect)
+        if word in _PARSED:
+            return self._parser.shape_of(statement, self._dialect)
         if word == "SAVEPOINT":
             self.save()
         elif word == "RELEASE" or (word == "ROLLBACK" and opening and opening[2]):

@@ -4,7 +4,6 @@ import logging
 import re
 from _thread import get_ident
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -13,16 +12,21 @@ from sqlglot import exp
 
 from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
-from awaitsan.stores.rows import ALL
+from awaitsan.stores.rows import ALL, MOST_AT_ONCE
 from awaitsan.stores.shapes import COMPUTED, Choices, Parameter, ReadShape, Shape, Term, Test, WriteShape
 
 # Each driver marks its parameters in its own way. Quoted text is matched first, so that it is passed over.
 _MARK = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|::|%%|(\?\d*|\$\d+|%s|%\(\w+\)s|:[A-Za-z_]\w*)""")
+_TEXT = r"""'[^']*+'|"[^"]*+\"|[^'"()]++"""
+_ROW = rf"\((?:{_TEXT}|\((?:{_TEXT})*+\))*+\)"  # with one more level of brackets, for a call or a cast
+# One row beyond those that are noted says that there were more.
+_MANY_ROWS = re.compile(rf"(?i)(\bVALUES\s*+{_ROW}(?:\s*+,\s*+{_ROW}){{{MOST_AT_ONCE}}})(?:\s*+,\s*+{_ROW})++")
+_NODES_FOR_EACH_CHARACTER = 10
+_LOGGER = logging.getLogger("sqlglot")
 _TESTS = {exp.EQ: "eq", exp.NEQ: "ne", exp.LT: "lt", exp.LTE: "le", exp.GT: "gt", exp.GTE: "ge", exp.Is: "eq"}
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 
 
-@lru_cache(maxsize=2048)
 def shape_of(statement: str, dialect: str) -> Shape:
     """An unknown statement reads and writes nothing."""
     positions = count()
@@ -35,7 +39,7 @@ def shape_of(statement: str, dialect: str) -> Shape:
         return f":at_{int(mark[1][1:]) - 1}" if mark[1][0] in "?$" else f":by_{re.findall(r'[^%(:)]+', mark[1])[0]}"
 
     try:
-        tree = _parse_quietly(_MARK.sub(renamed, statement), dialect)
+        tree = _parse_quietly(_MANY_ROWS.sub(r"\1", _MARK.sub(renamed, statement)), dialect)
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError):
         return Shape()
     if isinstance(tree, exp.Insert | exp.Update | exp.Delete):
@@ -45,16 +49,20 @@ def shape_of(statement: str, dialect: str) -> Shape:
 
 def _parse_quietly(statement: str, dialect: str) -> Any:
     """sqlglot logs a statement that it does not know, which would put its values into the program's log."""
-    logger, thread = logging.getLogger("sqlglot"), get_ident()
+    thread = get_ident()
+    # It can backtrack for ever, as over many joins with no ON. Older releases take no limit.
+    limit: Any = (
+        {"max_nodes": _NODES_FOR_EACH_CHARACTER * len(statement)} if hasattr(sqlglot.Parser, "max_nodes") else {}
+    )
 
     def is_the_programs(record: logging.LogRecord) -> bool:
         return get_ident() != thread
 
-    logger.addFilter(is_the_programs)
+    _LOGGER.addFilter(is_the_programs)
     try:
-        return sqlglot.parse_one(statement, read=dialect or None)
+        return sqlglot.parse_one(statement, read=dialect or None, **limit)
     finally:
-        logger.removeFilter(is_the_programs)
+        _LOGGER.removeFilter(is_the_programs)
 
 
 def _bare(node: exp.Expression | None) -> exp.Expression | None:
