@@ -141,3 +141,57 @@ def test_watch_finds_the_functions_of_a_process_whose_loop_has_run(project, prep
     )
     run = project.python("main.py")
     assert (run.returncode, run.stdout, run.stderr) == (0, "1\n1\n1\n", "")
+
+
+@pytest.mark.parametrize(("earlier", "later", "count"), [("exclude='bank'", "", 1), ("", "exclude='bank'", 0)])
+def test_an_exclusion_is_for_its_own_block(project, earlier, later, count):
+    source = f"""
+        import asyncio, awaitsan, bank
+        with awaitsan.watch({earlier}): pass
+        with awaitsan.watch({later}) as found:
+            asyncio.run(bank.race())
+        print(len(found))
+        """
+    project.write("main.py", source)
+    assert project.python("main.py").stdout == f"{count}\n"
+
+
+def test_a_block_in_another_task_closes_no_window(project):
+    source = """
+        import asyncio, awaitsan, bank
+
+        async def other():
+            with awaitsan.watch(): pass
+
+        async def main():
+            account = bank.Account()
+            await asyncio.gather(account.deposit(1), account.deposit(1), other())
+
+        with awaitsan.watch() as found:
+            asyncio.run(main())
+        print(len(found))
+        """
+    project.write("main.py", source)
+    assert project.python("main.py").stdout == "1\n"
+
+
+@pytest.mark.parametrize("gap", ["await asyncio.sleep(0)", "pass"])
+def test_functions_that_are_defined_inside_the_first_block_are_watched(project, gap):
+    source = f"""
+        import asyncio, awaitsan
+
+        async def test():
+            state = dict(count=0)
+            with awaitsan.watch() as found:
+                await asyncio.create_task(asyncio.sleep(0))
+
+                async def bump(amount):
+                    old = state["count"]; {gap}; state["count"] = old + amount
+
+                await asyncio.gather(bump(1), bump(amount=1))
+            print(state["count"] + len(found))
+
+        asyncio.run(test())
+        """
+    project.write("main.py", source)
+    assert project.python("main.py").stdout == "2\n"

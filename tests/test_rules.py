@@ -602,6 +602,7 @@ def test_clobbered_write(facts, expected):
         *(({"other_op": op}, None) for op in (Op.INSERT, Op.REMOVE, Op.CLEAR, Op.REORDER)),
         ({"other_op": Op.SET}, E.SAME_ITEMS),
         ({"other_op": Op.SET, "other_changed_size": True}, None),
+        ({"other_op": Op.REMOVE, "other_has_failed": True}, Excuse.SAME_ITEMS),
     ),
 )
 def test_mutated_during_iteration(facts, expected):

@@ -15,8 +15,9 @@ from awaitsan.errors import UsageError
 from awaitsan.faults import tell
 from awaitsan.finding import Finding
 from awaitsan.loading.scope import Scope
+from awaitsan.runtime.collector import add_to
 from awaitsan.runtime.process import Process
-from awaitsan.runtime.session import Session
+from awaitsan.runtime.session import Session, is_alone
 from awaitsan.settings import Settings, resolve
 
 Path = str | os.PathLike[str]
@@ -94,7 +95,7 @@ def watch(**options: Unpack[WatchOptions]) -> AbstractContextManager[list[Findin
 
 @contextmanager
 def _watching(caller: dict[str, Any], settings: Settings) -> Iterator[list[Finding]]:
-    process = Process.covering(_scope_around(caller, settings), settings.root)
+    process = Process.covering(_scope_around(caller, settings), settings.root, is_alone())
     outer = process.modes
     modes = {
         name: getattr(settings, name) or getattr(outer, name) for name in ("predict", "provoke", "strict", "no_stores")
@@ -102,20 +103,30 @@ def _watching(caller: dict[str, Any], settings: Settings) -> Iterator[list[Findi
     process.set_modes(replace(outer, **modes, seed=outer.seed if settings.seed is None else settings.seed))
     process.rewrite(switchable=True)
     process.sweep_again_later(caller)
-    process.reset()
     findings: list[Finding] = []
     watchers, reason = process.collector.watchers, object()
-    watchers.append(findings)
+    if not watchers:  # or another block would lose its open windows
+        process.reset()
+    watcher = partial(_collect, process, Scope((), (), settings.exclude), findings)
+    watchers.append(watcher)
     process.collector.watches += 1
     process.switch(reason, True)
     try:
         yield findings
     finally:
         process.switch(reason, False)
-        watchers[:] = [watcher for watcher in watchers if watcher is not findings]
+        watchers.remove(watcher)
         process.set_modes(outer)
         if caller.get("__file__") not in process.instrumenter.modules.values() and not process.coverage.functions_run():
             tell("watch() saw no watched code run. It watches modules in files, and not the cells of a notebook")
+
+
+def _collect(process: Process, scope: Scope, findings: list[Finding], finding: Finding) -> None:
+    """A module that this block excludes may have been rewritten for another."""
+    paths = {access.path for access in (finding.first, finding.other, finding.then) if access is not None}
+    modules = list(process.instrumenter.modules.items())
+    if not any(scope.excludes(name, path) and process.builder.relative_path(path) in paths for name, path in modules):
+        add_to(findings, finding)
 
 
 def _scope_around(caller: dict[str, Any], settings: Settings) -> Scope:

@@ -7,7 +7,7 @@ requests. So this picks the one entry out of the line table, and lets the interp
 from array import array
 from bisect import bisect_right
 from itertools import accumulate, islice
-from opcode import opname
+from opcode import opmap, opname
 from types import CodeType
 from typing import Any
 
@@ -21,11 +21,27 @@ _BLANK = (lambda: None).__code__.replace(co_firstlineno=1 << 24)
 _OF_BLOCKS = ("BEFORE_WITH", "BEFORE_ASYNC_WITH", "WITH_EXCEPT_START")
 _LOADS = ("LOAD_SPECIAL", "LOAD_CONST", "LOAD_COMMON_CONSTANT")
 _WITHIN_AWAIT = ("SEND", "YIELD_VALUE", "RESUME", "PUSH_NULL", *_LOADS)
+_RESUME, _YIELD, _SEND = opmap["RESUME"], opmap["YIELD_VALUE"], opmap["SEND"]
 
 
 def line_at(code: CodeType, offset: int) -> int:
     lines = (line for start, end, line in code.co_lines() if start <= max(offset, 0) < end)
     return next(lines, None) or code.co_firstlineno
+
+
+def is_at_a_yield(code: CodeType, offset: int) -> bool:
+    """And not at an `await` or a `yield from`, which the operand of the next `RESUME` tells apart."""
+    raw = code.co_code
+    offset += 2 * (raw[offset] == _YIELD)
+    return raw[offset] == _RESUME and raw[offset + 1] & 3 == 1
+
+
+def is_driving_a_call(code: CodeType, offset: int) -> bool:
+    """At an `await` or an `async for`. The offset may be that of the instruction's cache."""
+    raw = code.co_code
+    while offset > 0 and opname[raw[offset]] == "CACHE":
+        offset -= 2
+    return raw[offset] == _SEND
 
 
 class Positions:

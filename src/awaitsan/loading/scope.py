@@ -39,6 +39,12 @@ class Scope:
         self._include |= other._include
         self._outside = set()
 
+    def take_exclusions_from(self, other: "Scope") -> None:
+        self._exclude, self._outside = other._exclude, set()
+
+    def excludes(self, name: str, file: str) -> bool:
+        return bool(self._exclude and _matching(self._exclude, name, system.real_path(file)))
+
     def contains(self, name: str, file: str) -> bool:
         is_inside = (name, file) not in self._outside and self._contains(name, file)
         if not is_inside:

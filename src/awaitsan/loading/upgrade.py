@@ -3,6 +3,7 @@
 import gc
 import inspect
 import sys
+from asyncio import _get_running_loop
 from types import CodeType, CoroutineType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -34,6 +35,8 @@ class Upgrader:
         self._caller: dict[str, Any] = {}
         self._caller_frame: FrameType | None = None  # while the calling module is still being run
         self._swept_with = -1
+        self._defines_more = False  # a function of the caller's runs old code, which has functions in it
+        self._swept_for: set[CodeType] = set()
 
     def add_loaded_modules(self) -> None:
         instrumenter = self._instrumenter
@@ -83,19 +86,32 @@ class Upgrader:
 
     def expect_more(self, namespace: dict[str, Any], frame: FrameType | None) -> None:
         self._caller, self._swept_with, self._caller_frame = namespace, -1, None
+        self._defines_more, self._swept_for = False, set()
         while frame is not None and (frame.f_globals is not namespace or frame.f_code.co_name != "<module>"):
+            if frame.f_code.co_filename in self._upgrades:
+                inner = (code for codes in _functions_in(frame.f_code).values() for code in codes)
+                self._defines_more = self._defines_more or any(map(self._replacement, inner))
             frame = frame.f_back
         self._caller_frame = frame
 
-    def catch_up(self, coroutine: Any) -> tuple[Any, bool]:
-        """Before a task starts. Also returns whether the caller's module has ended, so that this was the last time."""
-        if len(self._caller) != self._swept_with:
+    def catch_up(self, coroutine: Any, is_in_a_block: bool) -> tuple[Any, bool]:
+        """Before a task starts. Also returns whether the caller can define no more, so that this was the last time."""
+        self._defines_more = self._defines_more and is_in_a_block
+        if len(self._caller) != self._swept_with or (self._defines_more and self._may_be_news(coroutine)):
             self._swept_with = len(self._caller)
             self.sweep()
         frame: FrameType | None = sys._getframe()
         while frame is not None and frame is not self._caller_frame:
             frame = frame.f_back
-        return self.renew(coroutine), frame is None
+        return self.renew(coroutine), frame is None and not self._defines_more
+
+    def _may_be_news(self, coroutine: Any) -> bool:
+        """A sweep takes long. So it is for a loop's first task, and for the first of each function that is old."""
+        code = coroutine.cr_code if type(coroutine) is CoroutineType else None
+        if code is not None and code not in self._swept_for and self._replacement(code):
+            self._swept_for.add(code)
+            return True
+        return code is not None and _get_running_loop() is None and not code.co_qualname.startswith("BaseEventLoop.")
 
     def _replacement(self, code: CodeType) -> CodeType | None:
         upgrade = self._upgrades.get(code.co_filename)
@@ -119,14 +135,15 @@ class Upgrader:
         if type(coroutine) is not CoroutineType or inspect.getcoroutinestate(coroutine) != inspect.CORO_CREATED:
             return coroutine
         frame, code = coroutine.cr_frame, self._replacement(coroutine.cr_code)
-        if frame is None or code is None or code.co_freevars:
+        if frame is None or code is None:
             return coroutine
+        function = next(part for part in gc.get_referents(coroutine) if type(part) is FunctionType)  # before any local
         given = inspect.getargvalues(frame)
         positional = [given.locals[name] for name in given.args[: code.co_argcount]]
         keywords = {name: given.locals[name] for name in given.args[code.co_argcount :]}
         positional += given.locals[given.varargs] if given.varargs else ()
         keywords |= given.locals[given.keywords] if given.keywords else {}
-        renewed = FunctionType(code, frame.f_globals)(*positional, **keywords)
+        renewed = FunctionType(code, frame.f_globals, closure=function.__closure__)(*positional, **keywords)
         renewed.__name__, renewed.__qualname__ = coroutine.__name__, coroutine.__qualname__
         coroutine.close()
         return renewed

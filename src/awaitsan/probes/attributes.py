@@ -12,12 +12,13 @@ from awaitsan.watching.layouts import (
     NOWHERE,
     Layout,
     classes_of,
+    descriptor_of,
     has_place,
     inherited,
     is_covered,
     is_kept,
-    is_outdated,
     is_watched,
+    may_be_outdated,
     namespace_of,
     parts_of,
     peek_attribute,
@@ -35,6 +36,7 @@ _BEHIND_DESCRIPTOR, _CACHED = Layout.BEHIND_DESCRIPTOR, Layout.CACHED
 @final
 class AttributeProbe(Mutator):
     _layout: Layout  # of the class that was met last
+    _descriptor: int
 
     def __getitem__(self, owner: Any) -> Any:
         """A read."""
@@ -154,18 +156,20 @@ class AttributeProbe(Mutator):
 
     def _layout_of(self, owner: object, name: str) -> Layout:
         if name is self.name and self.met is not None and refers_to(self.met, type(owner)):
-            if not is_outdated(self._layout, type(owner), name):
+            if not may_be_outdated(self._layout) or self._descriptor == descriptor_of(type(owner), name):
                 return self._layout
         layout = _IN_DICT if self.is_variable else self.watch.layouts.of(type(owner), name)
         if name is self.name:
             met: weakref.ref[object] = weakref.ref(type(owner))
-            self._layout, self.met = layout, met
+            self._layout, self._descriptor, self.met = layout, descriptor_of(type(owner), name), met
         return layout
 
     def _peek(self, owner: Any, name: str) -> object:
         if self.is_variable and type(owner) is not ModuleType:
             return _variable_in(owner, name)
         layout = self._layout_of(owner, name)
+        if layout is _PER_THREAD and self.roster.running().is_worker:
+            return NOWHERE  # it has no rival there, and its value must not pass for that of the tasks
         value = peek_attribute(owner, name, layout)
         if value is ABSENT and not self.is_variable and is_covered(layout, type(owner), name):
             self.met = None
@@ -299,6 +303,9 @@ class AttributeProbe(Mutator):
     def _construct(self, owner: object, name: str, op: Op, token: Token) -> None:
         watch, actor = self.watch, self.roster.running()
         location: Location | None = self.locations.find(owner, name)
+        if location is not None and location.ref is not None and _is_read_by_another(location, actor):
+            self._replace(owner, name, op, self._visible(owner, name), token, False)  # as a singleton's runs again
+            return
         if location is not None:
             location.forget()
         if self.carries and actor.loose and has_place(owner, name, self._layout_of(owner, name)):
@@ -314,7 +321,7 @@ class AttributeProbe(Mutator):
             return
         location = self._location(owner, name)
         if op is not _SET and (old is ABSENT or (old is None and op is _UPDATE)):
-            self.hear_who_emptied(location, old)
+            self.hear_who_emptied(location, location.last, old)
         before = token_again(old, location.token)
         if not actor.revisits and overwrite(watch, self, actor, location, op, before, token):
             return
@@ -325,6 +332,13 @@ class AttributeProbe(Mutator):
             note_freed(actor, location)
         access = watch.access(self, actor, op, before, token)
         note_write(watch, access, location, None, self.displaced(access, old))
+
+
+def _is_read_by_another(location: Location, actor: Actor) -> bool:
+    stamp: Stamp | None = location.pending
+    while stamp is not None and stamp.actor is actor:
+        stamp = stamp.next
+    return stamp is not None or location.stale is not None
 
 
 def _holder_of(variable: Any) -> object:

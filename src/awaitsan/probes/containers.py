@@ -8,7 +8,7 @@ from awaitsan.plan import COMPARED, DELETES, OF_THE_END
 from awaitsan.probes.mutations import MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.deferred import catch_up, note_registration
-from awaitsan.watching.items import note_stamps_on
+from awaitsan.watching.items import emptier_of, note_stamps_on
 from awaitsan.watching.keys import key_of, member_of
 from awaitsan.watching.native import class_with, is_unshared
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
@@ -278,13 +278,13 @@ class ContainerProbe(Mutator):
         is_more = is_more or _has_stamp(actor, box) or _has_stamp(actor, box.shape)
         if self.is_asserted and base is not dict and type(key) is int and not is_in_sequence:
             self._hear_of_shift(actor, box, key < 0)
-        emptied: Access | None = box.last
-        if emptied is not None and (emptied.actor is actor or not emptied.is_removal()):
+        emptied: Access | None = emptier_of(box, item, base is dict)
+        if emptied is not None and emptied.actor is actor:
             emptied = None
         if not is_more and stamp is None and emptied is None:
             return
         token = UNKNOWN if is_in_sequence else self._token_at(container, base, key)
-        if token is not ABSENT or (base is dict and emptied is not None and emptied.key is not None):
+        if token is not ABSENT:
             emptied = None
         if is_more or emptied is not None:
             is_use = self.is_dereferenced or not (self.name or self.is_membership_test)
@@ -341,7 +341,7 @@ class ContainerProbe(Mutator):
         if stamp is not None:
             watch.holders.open(stamp, location, size_of(container, base))
             last: Access | None = box.last
-            if last is not None and last.step == actor.step and last.op is _APPEND and self.plan.flags & OF_THE_END:
+            if last is not None and last.op is _APPEND and last.prepares_for(stamp) and self.plan.flags & OF_THE_END:
                 stamp.is_claimed = True  # the last item is its own
         return stamp
 

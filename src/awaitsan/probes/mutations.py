@@ -11,6 +11,7 @@ from awaitsan.rules.case import ABSENT, STRUCTURAL, UNKNOWN, Marker, Op, Token
 from awaitsan.watching.deferred import allow_for, catch_up
 from awaitsan.watching.items import (
     drop_item,
+    emptier_of,
     indexed_items,
     item_in,
     note_any_key_may_be_back,
@@ -119,12 +120,10 @@ class Mutator(Probe):
         if box is None or (old is ABSENT and class_with(type(container), "__missing__") is not None):
             return
         item: Location | None = self.locations.find_item(box, position(container, base, key))
-        may_be_any = old is ABSENT and box.last is not None and (base is not dict or box.last.key is None)
-        if not (item is not None and self.hear_who_emptied(item, old)) and may_be_any:
-            self.hear_who_emptied(box, old)
+        if not (item is not None and self.hear_who_emptied(item, item.last, old)) and old is ABSENT:
+            self.hear_who_emptied(box, emptier_of(box, item, base is dict), old)
 
-    def hear_who_emptied(self, location: Location, old: object) -> bool:
-        last: Access | None = location.last
+    def hear_who_emptied(self, location: Location, last: Access | None, old: object) -> bool:
         if last is None or not last.leaves_nothing():
             return False
         self.watch.hear(self.watch.access(self, self.roster.running(), _USE, token_of(old), UNKNOWN), location, last)
@@ -338,7 +337,7 @@ class Mutator(Probe):
             touched = self.touched(access, box, item, how & _SHIFTS != 0, start)
         if how & _IDLE:
             access.op = _READ if access.is_tolerant else op
-            note_attempt(watch, access, box if item is None else item, touched)
+            note_attempt(watch, access, box, box if item is None else item, touched)
             return
         if box.deferred is not None:
             allow_for(box.deferred, access, type(container))

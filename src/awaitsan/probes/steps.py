@@ -233,7 +233,7 @@ class StepProbe(Mutator):
     def _mark(self, location: Location) -> Access:
         actor: Actor = self.roster.running()
         access = location.last = self.watch.access(self, actor, _SET, UNKNOWN, UNKNOWN)
-        access.call = actor.call
+        access.call = actor.innermost_call()
         return access
 
     def opening(self, path: Any) -> Any:

@@ -116,6 +116,7 @@ class Other(NamedTuple):
     moves_items: bool = False  # of a sequence, to other positions
     is_further_on: bool = False  # all of those stand after the index at which the task writes
     changed_size: bool = False  # with a key that cannot be looked up safely, this alone tells a new item
+    has_failed: bool = False  # a `remove` from a sequence, which has the same size as before
     is_twin: bool = False  # a task that is in the function of the first access, with the object in the same role
     is_on_thread: bool = False
     is_at_site_of_then: bool = False

@@ -7,4 +7,6 @@ def excuse(case: Case) -> Excuse | None:
     first, other, then, _ = case
     if first.role is not Role.ITERATION or then.op is not Op.ADVANCE:
         return Excuse.OTHER_SHAPE
+    if other.has_failed:
+        return Excuse.SAME_ITEMS
     return None if other.op in STRUCTURAL or other.changed_size else Excuse.SAME_ITEMS

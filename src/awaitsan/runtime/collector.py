@@ -35,7 +35,7 @@ class Collector:
         self.on_new: list[Callable[[Finding], None]] = []
         self.on_each: list[Callable[[Finding], None]] = []
         # While there is one, findings go there and nowhere else.
-        self.watchers: list[list[Finding]] = []
+        self.watchers: list[Callable[[Finding], None]] = []
         self.accepts: Callable[[Finding], bool] = lambda finding: True
         self.extras = [describe_scope]  # each gives more fields of the summary
         self.watches = 0
@@ -68,8 +68,8 @@ class Collector:
 
     def add(self, finding: Finding) -> None:
         if self.watchers:
-            for watched in self.watchers:
-                _add_to(watched, finding)
+            for watcher in list(self.watchers):
+                watcher(finding)
         elif self.accepts(finding):
             self._count(finding)
 
@@ -160,7 +160,7 @@ def _is_better(finding: Finding, known: Finding) -> bool:
     return finding.evidence is Evidence.OBSERVED and known.evidence is Evidence.PREDICTED
 
 
-def _add_to(findings: list[Finding], finding: Finding) -> None:
+def add_to(findings: list[Finding], finding: Finding) -> None:
     for index, known in enumerate(findings):
         if known.fingerprint == finding.fingerprint:
             if _is_better(finding, known):

@@ -60,11 +60,15 @@ class Process:
         system.at_fork(after_in_child=self.collector.start_process)
 
     @classmethod
-    def covering(cls, scope: Scope, root: str) -> "Process":
+    def covering(cls, scope: Scope, root: str, is_alone: bool = False) -> "Process":
+        """While others are watching, a scope can only add to theirs."""
         if cls.instance is None:
             cls.instance = cls(scope, root)
         else:
-            cls.instance.instrumenter.scope.widen(scope)
+            known = cls.instance.instrumenter.scope
+            known.widen(scope)
+            if is_alone:
+                known.take_exclusions_from(scope)
         return cls.instance
 
     def _use_trio(self, running_task: Callable[[], object]) -> None:
@@ -150,12 +154,12 @@ class Process:
         self.watch.calls.drop_generators_of_ended_tasks()
 
     def sweep_again_later(self, namespace: dict[str, Any]) -> None:
-        """The caller's module is still running its old code, and will define more functions from it."""
+        """The caller is still running its old code, and will define more functions from it."""
         self._upgrader.expect_more(namespace, sys._getframe())
         self.spawns.on_root_task = self._task_starts
 
     def _task_starts(self, coroutine: Any) -> Any:
-        coroutine, has_settled = self._upgrader.catch_up(coroutine)
+        coroutine, has_settled = self._upgrader.catch_up(coroutine, bool(self.collector.watchers))
         if has_settled:
             self.spawns.on_root_task = None
         return coroutine

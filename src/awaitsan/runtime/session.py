@@ -25,6 +25,11 @@ from awaitsan.watching.native import IS_COMPILED
 _SLOWER = "its compiled part is missing, so it finds the same and is several times slower"
 
 
+def is_alone() -> bool:
+    """Whether there is no session and no `watch` block."""
+    return Session.active is None and not (Process.instance and Process.instance.collector.watchers)
+
+
 class Session:
     active: "Session | None" = None
 
@@ -34,7 +39,7 @@ class Session:
         self.is_production = settings.sample_rate is not None
         self.baseline = self._load_baseline()
         report = self._open_report()
-        self.process = Process.covering(scope, settings.root)
+        self.process = Process.covering(scope, settings.root, is_alone())
         self.collector = self.process.collector
         self._outer = Session.active
         self._files = [report] if report else []

@@ -139,7 +139,7 @@ class Places:
             elif served.is_task:  # a job, or a library's helper task
                 actor = served
                 outer = calls.suspended_stack(actor)
-                if outer is None and (call := actor.call) is not None:  # a job can begin before its task is suspended
+                if outer is None and (call := actor.innermost_call()):  # a job can begin before its task is suspended
                     outer = calls.stack_from(call.frame, True, actor)
                 if stack is not None and first_watched(outer) is None:  # as in `gather(to_thread(...))`
                     outer = family.waiter_of(actor) or outer

@@ -69,7 +69,8 @@ class Lane:
 class Roster:
     is_on: bool
     tick: int
-    epoch: int  # the tick at which watching last began
+    epoch: int  # the tick of the latest reset
+    on_since: int  # and of the latest at which watching was off
     variable: ContextVar[Actor | None]
     registration: ContextVar[Access | None]  # of the latest callback
     trio_task: Callable[[], object] | None
@@ -89,7 +90,7 @@ class Roster:
 
     def __init__(self) -> None:
         self.is_on = self._has_routes = False
-        self.tick = self.epoch = 0
+        self.tick = self.epoch = self.on_since = 0
         self.variable = ContextVar("awaitsan", default=None)
         self.registration = ContextVar("awaitsan.registration", default=None)
         self.trio_task = self.outsider = self.on_new_task = self.on_spawn = self._actor = self._lane = None
@@ -155,6 +156,8 @@ class Roster:
             if self._has_routes:  # asgiref routes on a thread, and copies the variable back
                 actor.request = value_in(serving) or (actor.request if actor.is_task else None)
         if actor.epoch != self.epoch:
+            if actor.epoch < self.on_since:
+                actor.forget_calls(self.epoch)
             actor.begin_epoch(self.epoch)
         if version:
             self._actor, self._step_version = actor, version

@@ -58,7 +58,7 @@ class Calls:
             outer: Call | None = actor.call
             if outer is not None:
                 outer.inner = call
-            call.outer, actor.call = outer, call
+            call.outer, actor.call, call.is_in_chain = outer, call, True
             actor.generators += function.is_generator
         elif actor.plain_calls is not None:
             for call in actor.plain_calls:
@@ -97,7 +97,7 @@ class Calls:
                 return  # it was never in the chain
             if outer is not None:
                 outer.inner = inner
-            if call.began > actor.epoch:
+            if call.is_in_chain and call.began > actor.calls_since:
                 actor.generators -= call.function.is_generator
 
     def drop_abandoned(self) -> None:
@@ -196,7 +196,7 @@ class Calls:
                 access.call = call = self.of_frame(frame, function, access.actor)
                 access.callers = self.callers_of_call(call, frame, access.actor)
             else:
-                access.call = access.actor.call
+                access.call = access.actor.innermost_call()
                 access.callers = self.stack_from(caller_of(frame), False, access.actor)
 
     def callers_of_call(self, call: Call, frame: FrameType, actor: Actor) -> Link | None:

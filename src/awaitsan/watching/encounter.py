@@ -286,6 +286,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         moves_items=other.moves_items,
         is_further_on=other.start > (then.key if type(then.key) is int else then.start),
         changed_size=other.before is UNKNOWN and (other.size != then.size or has_grown_or_shrunk),
+        has_failed=_has_failed(stamp, other, then),
         is_twin=other.site.function is stamp.site.function and other.actor.is_task and not is_a_neighbours,
         is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
         is_at_site_of_then=other.site is then.site,
@@ -294,6 +295,12 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         is_awaited=other.actor.number == stamp.awaited,
         may_be_own_work=then.actor is not stamp.actor and then.actor.is_worker and _may_work_for(other.actor, stamp),
     )
+
+
+def _has_failed(stamp: Stamp, other: Access, then: Access) -> bool:
+    """Only the program's own `==` could have told beforehand. With no later write, the size does."""
+    is_a_removal = other.op is Op.REMOVE and other.site.name == "remove"
+    return is_a_removal and stamp.location.last is other and other.size == then.size >= 0
 
 
 def _may_work_for(actor: Actor, stamp: Stamp) -> bool:

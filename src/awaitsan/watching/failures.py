@@ -16,7 +16,7 @@ from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, Role, agree
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.locations import Locations
-from awaitsan.watching.race import Race
+from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, function_in
 from awaitsan.watching.tracebacks import Place, describe_error, parts_of_error
@@ -27,7 +27,11 @@ _names_a_test_file = re.compile(r"(?:[\\/]test[^\\/]*|_test)\.py$").search
 
 class Failures:
     def __init__(
-        self, calls: Calls, locations: Locations, report: Callable[[Race], None], has_finding: Callable[[Site], bool]
+        self,
+        calls: Calls,
+        locations: Locations,
+        report: Callable[[Race], None],
+        has_finding: Callable[[Site, list[Function]], bool],
     ) -> None:
         self._calls, self._locations, self._report, self._has_finding = calls, locations, report, has_finding
         self._judged = 0, 0  # the task and the step of the latest error that was reported or counted
@@ -154,7 +158,9 @@ class Failures:
             for outer in places[:-1]:
                 link = Link(outer.frame.f_code, 0, id(outer.frame), None)
                 link.line, link.outer, then.callers = outer.line, then.callers, link
-        if self._has_finding(then.site) or self._has_finding(read.site):
+        callers = [link.function for link in links(read.callers) if link.function is not None]
+        stack = [read.site.function, *callers, *[place.function for place in places]]
+        if self._has_finding(then.site, stack) or self._has_finding(read.site, stack):
             return
         is_before = not is_here and read.origin is None
         if not is_here:
@@ -311,7 +317,7 @@ def _is_by_awaited_child(read: Access, write: Access) -> bool:
     child, actor = write.actor, read.actor
     if not child.descends_from(actor, 0) or not (child.is_worker or tasks.has_finished(child.real_task())):
         return False
-    call = read.call or actor.call
+    call = read.call or actor.innermost_call()
     while call is not None and call.began > write.tick:
         call = call.outer
     is_its_heir = actor.is_task and child.heir is actor.task

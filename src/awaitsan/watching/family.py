@@ -55,7 +55,7 @@ class Family:
     def _call_served_by(self, child: Actor, parent: Actor) -> Link | None:
         """The call into a library that started it, if the parent is still awaiting that, as with `call_next`."""
         start: Link | None = _awaited_call_in(child.created) if child.born_in == parent.step else None
-        if start is None or (start.call is not parent.call and not parent.generators):
+        if start is None or (parent.call is not None and start.call is not parent.call and not parent.generators):
             return None
         now: Link | None = self.calls.position_of(start.call)
         return start if now is not None and _statement_at(now) == _statement_at(start) else None

@@ -125,12 +125,13 @@ class Holders:
     def open(self, stamp: Stamp, location: Location, token: Token) -> None:
         if location.extent is _ITEM and location.pending is None and location.stale is None:
             if location.last is not None and location.token is not token and differ(location.token, token):
-                location.last = None  # unwatched code has written since
+                location.last = location.last_blind = None  # unwatched code has written since
             location.token = token
         last = location.last
         if last is not None and last.step == stamp.step and last.actor is stamp.actor:
             stamp.is_own_object = location.extent is _ITEM and type(token) is complex and last.token == token
-            stamp.follows_own_update = last.op is _UPDATE or last.op is _APPEND or last.site.is_fresh
+            is_an_update = last.op is _UPDATE or last.op is _APPEND or last.site.is_fresh
+            stamp.follows_own_update = is_an_update and last.prepares_for(stamp)
         stamp.put_on(location, token)
         self._hold(stamp)
         self.announce(stamp)
@@ -261,8 +262,9 @@ class Holders:
         stamp: Stamp
         actor = store.actor
         loose, call = actor.loose, actor.call
-        if not loose and (call is None or call.stamps is None or call.function is not store.site.function):
-            return
+        if not loose and not actor.generators and not store.site.function.is_generator:
+            if call is None or call.stamps is None or call.function is not store.site.function:
+                return
         frame = self.calls.frame_of(store.site)
         call = self.calls.known(frame, actor)
         if loose is not None:

@@ -80,6 +80,14 @@ def removal_of(box: Box, key: object, member: Token) -> Access | None:
     return box.clearing
 
 
+def emptier_of(box: Box, item: Location | None, is_mapping: bool) -> Access | None:
+    """The write that names no key and may be why this item is missing, whatever was done to others since."""
+    last = box.last
+    if last is not None and last.is_removal() and not (is_mapping and last.key is not None):
+        return last
+    return box.clearing if item is None or item.last is None else None
+
+
 def note_any_key_may_be_back(box: Box) -> None:
     box.uncleared = None
 

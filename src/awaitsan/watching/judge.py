@@ -24,16 +24,19 @@ from awaitsan.watching.influence import (
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Box, Stamp
-from awaitsan.watching.sites import Site
+from awaitsan.watching.sites import Function, Site
 
 
 class Judge:
     def __init__(self, locations: Locations, report: Callable[[Race], None]) -> None:
         self._locations, self.report = locations, report
-        self._blamed: set[tuple[str, plan.Statement]] = set()  # by file, or each reload would add to it
+        # Each act, with the function that held its window. By name, or each reload would add to it.
+        self._blamed: set[tuple[str, plan.Statement, str]] = set()
 
-    def has_finding(self, site: Site) -> bool:
-        return (site.function.module.path, site.plan.statement) in self._blamed
+    def has_finding(self, act: Site, stack: list[Function]) -> bool:
+        """A helper's statement may have one for another of its callers, which says nothing of this one."""
+        path = act.function.module.path
+        return any((path, act.plan.statement, holder.plan.qualname) in self._blamed for holder in stack)
 
     def reset(self) -> None:
         self._blamed = set()
@@ -112,7 +115,9 @@ class Judge:
         return 3 << 2 * planned.parameters.index(owner)
 
     def _found(self, race: Race) -> None:
-        self._blamed.add((race.then.site.function.module.path, race.then.site.plan.statement))
+        act, callers = race.then.site, [link.function for link in links(race.then.callers)]
+        holder = race.first.source.function if race.first and race.first.source.function in callers else act.function
+        self._blamed.add((act.function.module.path, act.plan.statement, holder.plan.qualname))
         race.then.is_reported = True
         self.report(race)
 

@@ -57,24 +57,24 @@ _COMPUTED = Layout.COMPUTED
 class Layouts:
     """What has been found out about each living class."""
 
-    _known: Table[dict[str, Layout]]  # by the address of the class
+    _known: Table[dict[str, tuple[Layout, int]]]  # by the address of the class. Each holds for one descriptor
     _references: dict[int, "weakref.ref[type]"]
 
     def __init__(self) -> None:
         self._known, self._references = Table(), {}
 
     def of(self, kind: type, name: str) -> Layout:
-        known: dict[str, Layout] | None = self._known.get(address_of(kind))
+        known: dict[str, tuple[Layout, int]] | None = self._known.get(address_of(kind))
         if known is None:
             known = {}
             self._references[id(kind)] = weakref.ref(kind, partial(self.forget, id(kind)))
             self._known.put(address_of(kind), known)
-        layout = known.get(name)
-        if layout is None or is_outdated(layout, kind, name) or is_covered(layout, kind, name):
+        found, descriptor = known.get(name), descriptor_of(kind, name)
+        if found is None or found[1] != descriptor:
             if len(known) >= _MOST_NAMES:  # as where `setattr` makes them up
                 known.clear()
-            layout = known[name] = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name)
-        return layout
+            found = known[name] = _find_mapping(kind) if name is _MAPPING else _find_layout(kind, name), descriptor
+        return found[0]
 
     def may_be_mapping(self, kind: type) -> bool:
         return self.of(kind, _MAPPING) is not _NOT_KEPT
@@ -91,13 +91,18 @@ class Layouts:
             self._known.remove(address, known)
 
 
-def is_outdated(layout: Layout, kind: type, name: str) -> bool:
-    """A test may have patched the class for a while."""
-    return layout is _COMPUTED and not is_descriptor(class_value(kind, name, None))
+def descriptor_of(kind: type, name: str) -> int:
+    """Its address, or zero. A test may patch the class for a while."""
+    found = class_value(kind, name, None)
+    return address_of(found) if is_descriptor(found) else 0
+
+
+def may_be_outdated(layout: Layout) -> bool:
+    return layout is not _IN_DICT and layout is not _IN_SLOT
 
 
 def is_covered(layout: Layout, kind: type, name: str) -> bool:
-    """By a descriptor that the class has been given since. Apart from `is_outdated`, which every access asks."""
+    """By a descriptor that the class has been given since. Asked only if the instance has no such value."""
     return layout is _IN_DICT and is_descriptor(class_value(kind, name, None))
 
 

@@ -21,7 +21,7 @@ _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.ST
 MOST_IDLE: Final = 2048
 # Those where a live task stored something are kept besides, up to this many.
 MOST_OF_INTEREST: Final = 8192
-# And so are the attributes of objects that are known to be alive.
+# And so are the attributes and aspects of objects that are known to be alive.
 MOST_ALIVE: Final = 65_536
 
 
@@ -306,7 +306,7 @@ def _forget_writes(location: Location, tick: int) -> bool:
             else:
                 drop_item(box, item)
         box.clearing = box.removals = box.deferred = None
-    location.last, location.trace, location.reborn_at = None, None, tick
+    location.last, location.last_blind, location.trace, location.reborn_at = None, None, None, tick
     return is_read or location.pending is not None or location.stale is not None or location.carried is not None
 
 
@@ -339,7 +339,8 @@ def _rank(location: Location, ticks: list[list[int]]) -> None:
 
 
 def _group_of(location: Location) -> int:
-    if location.ref is not None and not location.is_item:
+    is_an_aspect = location.extent is _WHOLE and location.key is not None
+    if location.ref is not None and (is_an_aspect or not location.is_item):
         return 2
     return 1 if _could_have_mattered(location) else 0
 

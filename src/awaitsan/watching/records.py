@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from types import CodeType, FrameType
 from typing import Final, final
 
+from awaitsan.backends.positions import is_at_a_yield
 from awaitsan.backends.requests import Request
 from awaitsan.rules.case import UNKNOWN, Extent, Op, Role, Token
-from awaitsan.watching.native import Table, address_of
+from awaitsan.watching.native import Table, address_of, code_in, offset_in
 from awaitsan.watching.sites import Function, Site, Source, Window
 
 _REMOVE, _CLEAR, _STORE = Op.REMOVE, Op.CLEAR, Role.STORE
@@ -89,7 +90,8 @@ class Actor:
     era: int  # how many awaits it has reached, in the modes that count them
     is_woken: bool
     epoch: int
-    call: "Call | None"  # the innermost one that can suspend
+    call: "Call | None"  # the latest to begin of those that can suspend, and are under way
+    calls_since: int  # the tick since which every such call has joined that chain
     left: Function | None  # of the latest call that began or ended in this step
     left_frame: int
     generators: int  # how many of its calls are generators, which leave `call` in doubt
@@ -107,7 +109,7 @@ class Actor:
         "dict[Site, list[Location]] | None"  # the latest that each store has filled, of those with no weak reference
     )
     plain_calls: "list[Call] | None"  # of a worker
-    heard: "dict[Site, Access] | None"  # reads of what another actor wrote, in case something fails
+    heard: "dict[tuple[Site, Source], Access] | None"  # reads of what another actor wrote, in case something fails
     turn: "Turn | None"  # at the latest lock that it has asked for
     clock: object  # for `ordering`
     unprovoked: "list[Stamp] | None"  # opened since its last suspension, under `provoke`
@@ -122,17 +124,21 @@ class Actor:
         self.lineage = ()
         self.task_address = self.born_in = self.era = 0
         self.step, self.plain_calls = number, None
+        self.forget_calls(0)
         self.begin_epoch(0)
+
+    def forget_calls(self, tick: int) -> None:
+        self.call, self.generators, self.calls_since = None, 0, tick
 
     def begin_epoch(self, epoch: int) -> None:
         call: Call
         for call in self.plain_calls or ():
             call.stamps = None  # each leads back to it
         self.epoch = epoch
-        self.call = self.waiter = self.not_behind = self.turn = self.stores = None
+        self.waiter = self.not_behind = self.turn = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.columns = None
         self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = None
-        self.generators = self.waiter_step = self.opaque_items = self.left_frame = 0
+        self.waiter_step = self.opaque_items = self.left_frame = 0
 
     def retire(self) -> None:
         stamp: Stamp
@@ -144,10 +150,18 @@ class Actor:
             for stamps in held:
                 for stamp in list(stamps):
                     stamp.close()
+        self.forget_calls(self.epoch)
         self.begin_epoch(self.epoch)
 
     def real_task(self) -> object:
         return None if self.task is None else self.task()
+
+    def innermost_call(self) -> "Call | None":
+        """Past the generators that have yielded, as a context manager's has while its block runs."""
+        call: Call | None = self.call
+        while self.generators and call is not None and call.function.is_generator and call.has_yielded():
+            call = call.outer
+        return call
 
     def outermost_call(self) -> "Call | None":
         call: Call | None = self.call
@@ -254,6 +268,7 @@ class Call:
     address: int
     began: int
     outer: "Call | None"
+    is_in_chain: bool  # of its actor. Not if it began before watching did
     inner: "Call | None"  # while both are under way
     callers: Link | None
     has_callers: bool
@@ -261,6 +276,7 @@ class Call:
     gathered: "dict[Source, OrderedDict[Location, Stamp]] | None"  # from the earlier rounds of its loops
     offset: int  # the latest that was looked up
     may_use_result: bool  # of the call there
+    yielded_at: int  # the offset of the latest `yield` at which it was found
     has_reserved: bool  # one of its stamps may have
     link: Link | None  # the latest stack that ends in it
 
@@ -269,8 +285,17 @@ class Call:
         self.function, self.address, self.began = function, address_of(frame), began
         self.frame = frame if function.can_suspend else None
         self.outer = self.inner = self.callers = self.stamps = self.gathered = self.link = None
-        self.has_callers = self.has_reserved = self.may_use_result = False
-        self.offset = -1
+        self.is_in_chain = self.has_callers = self.has_reserved = self.may_use_result = False
+        self.offset = self.yielded_at = -1
+
+    def has_yielded(self) -> bool:
+        frame = self.frame
+        if frame is None:
+            return False
+        offset: int = offset_in(frame)
+        if offset != self.yielded_at and is_at_a_yield(code_in(frame), offset):
+            self.yielded_at = offset
+        return offset == self.yielded_at
 
 
 @final
@@ -304,6 +329,9 @@ class Access:
     is_unnamed: bool  # it changes some keys of a mapping or a set, and does not say which
     heard: "Access | None"  # the earlier write that it met there, where a rule may ask for that
     continues: "Access | None"  # its task's blind store there, in a call that was still under way
+    acts_on: Site | None  # its task's latest read there that a call still holds
+    ends_a_window: bool  # one such is from an earlier step
+    is_given_up: bool  # its task has written there again, or been told that another has
     is_overtaken: bool  # its task still relies on a read from before that write
     is_reported: bool  # as the last access of a finding
     origin: "Access | None"  # the registration of the callback that made it
@@ -314,7 +342,8 @@ class Access:
         self.tick, self.step, self.era = tick, actor.step, actor.era
         self.request = actor.request
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
-        self.continues = None
+        self.continues = self.acts_on = None
+        self.ends_a_window = self.is_given_up = False
         self.size, self.start, self.address, self.frame, self.owner = -1, 0, 0, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = self.is_reported = False
@@ -322,7 +351,13 @@ class Access:
     def repeat(self, site: Site, actor: Actor, op: Op, before: Token, token: Token, tick: int) -> None:
         """Stands for the next write to its location, which is cheaper than a new record."""
         self.site, self.actor, self.op, self.before, self.token = site, actor, op, before, token
-        self.tick, self.step, self.era, self.request, self.call = tick, actor.step, actor.era, actor.request, actor.call
+        self.tick, self.step, self.era, self.request = tick, actor.step, actor.era, actor.request
+        self.call, self.acts_on, self.ends_a_window = actor.innermost_call(), None, False
+
+    def prepares_for(self, read: "Stamp") -> bool:
+        """Whether it comes first in the same piece of work, and is not the act of an earlier call or round."""
+        is_in_its_step = self.step == read.step and self.actor is read.actor
+        return is_in_its_step and not self.ends_a_window and self.acts_on is not read.site
 
     def first_of_its_run(self) -> "Access":
         """To store None once more changes nothing, so the store that did is to blame."""
@@ -403,6 +438,7 @@ class Location:
     is_opaque: bool  # of a mapping whose items cannot be looked at
     token: Token  # what it should hold, if every write was seen
     last: Access | None  # its last write
+    last_blind: Access | None  # its latest blind store
     reborn_at: int  # the tick at which its owner was last taken for a new object at that address
     read_in: int  # the step of its latest read
     pending: "Stamp | None"  # the first of a chain: the stamps that nobody else has written into
@@ -418,6 +454,7 @@ class Location:
     def __init__(self, address: int, key: object, extent: Extent) -> None:
         self.address, self.key, self.extent = address, key, extent
         self.ref = self.last = self.pending = self.stale = self.writes = self.carried = self.trace = None
+        self.last_blind = None
         self.read_in = self.indexed = self.room = self.tried_by = self.reborn_at = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
@@ -454,7 +491,7 @@ class Location:
                 stamp.leave_carrier()
                 if not stamp.followers:
                     stamp.close()
-        self.last = self.trace = self.carried = None
+        self.last = self.last_blind = self.trace = self.carried = None
         self.token, self.read_in = UNKNOWN, 0
 
 

@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Final, final
 
 from awaitsan import plan
+from awaitsan.backends.positions import is_driving_a_call
 from awaitsan.plan import FunctionPlan, Point, SitePlan, Sources, WindowPlan
 from awaitsan.watching.comprehensions import has_comprehension
 from awaitsan.watching.native import Table, address_of, last_constant
@@ -84,6 +85,8 @@ class Function:
         source: Source | None = self.source_at(code, offset)
         if source is not None and (source.is_wanted or source.is_returned or source.is_carried):
             return True
+        if is_driving_a_call(code, offset):
+            return True  # of a coroutine that is not in its chain, such as a generator that another task began
         if self._has_comprehension is None:
             self._has_comprehension = has_comprehension(code)
         # A frame that stands at no call of its own may be running a comprehension, which could make any.

@@ -71,6 +71,8 @@ class Watch:
     def reset(self) -> None:
         """Begin an epoch. A stamp from an earlier one may have missed a recheck, so it is never judged."""
         self.roster.epoch = self.roster.next_tick()
+        if not self.roster.is_on:
+            self.roster.on_since = self.roster.epoch
         self.roster.look_again()
         self.locations.clear()
         self.judge.reset()
@@ -238,7 +240,8 @@ class Watch:
             access.origin = self.roster.registration.get()
         if actor.heard is None:
             actor.heard = {}
-        actor.heard[access.site] = access
+        holder = next(reversed(self.calls.reached_by(access)))  # a getter serves many statements
+        actor.heard[access.site, holder] = access
 
     def is_tested(self, site: Site, actor: Actor) -> bool:
         """Whether the value being read feeds a branch, there or in a call that it is returned to."""

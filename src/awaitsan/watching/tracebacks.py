@@ -7,6 +7,7 @@ from types import FrameType, TracebackType
 from typing import NamedTuple
 
 from awaitsan.backends import joins, tasks
+from awaitsan.backends.handlers import errors_named_at
 from awaitsan.plan import Sources, Statement
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.watching.records import Actor
@@ -117,7 +118,8 @@ def _frames_above(frame: FrameType | None, actor: Actor) -> Iterator[tuple[Frame
 def _handles(frame: FrameType, line: int, names: set[str]) -> bool:
     function = function_in(frame.f_code)
     if function is None:
-        return not names.isdisjoint(frame.f_code.co_names)  # with no plan, to mention it has to do
+        is_mentioned = not names.isdisjoint(frame.f_code.co_names)  # which is quicker to tell
+        return is_mentioned and not names.isdisjoint(errors_named_at(frame.f_code, frame.f_lasti))
     return not names.isdisjoint(function.plan.errors_named_at(line))
 
 
@@ -147,7 +149,7 @@ def describe_error(
             places[-1] = _narrowed(places[-1], entries[-1])
         if _is_from_a_future(failure, places[-1], entries[-1]):
             return None
-    # Unwatched code that the error has left may name it only in order to raise it.
+    # Unwatched code that the error has left did not handle it.
     passed = [(entry.tb_frame, entry.tb_lineno) for entry in entries if function_in(entry.tb_frame.f_code)]
     frames = [*passed, *_frames_above(catcher, actor)]
     names = {kind.__name__ for kind in type(error).__mro__ if kind not in _CATCH_ALL}

@@ -8,7 +8,6 @@ from awaitsan.rules.case import (
     ABSENT,
     CUMULATIVE,
     OVERWRITES,
-    REMOVALS,
     UNKNOWN,
     Extent,
     Op,
@@ -22,10 +21,11 @@ from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
 from awaitsan.watching.keys import is_plain_key
 from awaitsan.watching.native import has_one_holder
 from awaitsan.watching.observer import Observer
-from awaitsan.watching.records import Access, Actor, Box, Link, Location, Stamp
-from awaitsan.watching.sites import CONTENDED, RAN, Site
+from awaitsan.watching.records import Access, Actor, Box, Call, Link, Location, Stamp
+from awaitsan.watching.sites import CONTENDED, Site
 from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import base_of, peek_item, token_of
+from awaitsan.watching.working import continue_store, meet_working_values, note_blind_store, repeats_a_blind_store
 
 _READ, _STORE, _ITERATION = Role.READ, Role.STORE, Role.ITERATION
 _SET, _UPDATE, _CLEAR, _INSERT, _REMOVE = Op.SET, Op.UPDATE, Op.CLEAR, Op.INSERT, Op.REMOVE
@@ -33,7 +33,7 @@ _ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
 _ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
 
 
-def note_attempt(watch: Watch, access: Access, own: Location, touched: list[Location]) -> None:
+def note_attempt(watch: Watch, access: Access, box: Box, own: Location, touched: list[Location]) -> None:
     """A write that finds nothing to change, as `pop` does with a key that is gone. It may be about to fail."""
     location: Location
     stamps: list[Stamp] | None = None
@@ -45,7 +45,7 @@ def note_attempt(watch: Watch, access: Access, own: Location, touched: list[Loca
         for stamp in stamps if access.is_tolerant else ():
             if stamp.location is own:
                 watch.recheck(stamp, access.before)
-    cause: Access | None = None
+    cause: Access | None = None if access.is_tolerant or own.last is not None else box.clearing
     for location in () if access.is_tolerant else touched:
         last = location.last
         if last is not None and (location is own or last.op is _CLEAR or (last.is_unnamed and last.is_removal())):
@@ -111,7 +111,7 @@ def note_possible(watch: Watch, access: Access, shape: Location) -> None:
 
 def note_doubtful(watch: Watch, access: Access, location: Location) -> None:
     """A first store, which `__setattr__` may put anywhere. It counts only once an access finds the attribute there."""
-    access.call, access.owner = access.actor.call, location.owner
+    access.call, access.owner = access.actor.innermost_call(), location.owner
     location.last, location.token = access, access.token
     if access.site.is_blind and access.actor.is_task:
         access.is_blind = True
@@ -124,6 +124,11 @@ def note_freed(writer: Actor, location: Location | None) -> None:
     last = None if location is None else location.last
     if last is not None and last.actor is not writer and last.blind_store() is not None and type(last.token) is complex:
         last.token = freed(last.tick)
+    stamp: Stamp | None = None if location is None else location.pending
+    while stamp is not None:
+        if stamp.actor is not writer and stamp.role is _READ and type(stamp.seen) is complex:
+            stamp.seen = freed(stamp.tick)
+        stamp = stamp.next
 
 
 def judge_second_insert(watch: Watch, access: Access, item: Location, box: Box, shape: Location) -> None:
@@ -185,7 +190,8 @@ def overwrite_item(
         last.repeat(site, actor, op, before, token, watch.roster.next_tick())
     else:
         access = item.last = watch.access(site, actor, op, before, token)
-        access.key, access.call, access.is_kept, access.continues = item.key, actor.call, True, last.continues
+        access.key, access.is_kept, access.continues = item.key, True, last.continues
+        access.call = actor.innermost_call()
     box.last, item.token, box.token = item.last, token, UNKNOWN
     return True
 
@@ -194,6 +200,9 @@ def _is_usual(watch: Watch, site: Site, actor: Actor, location: Location, token:
     if watch.observers or actor.columns is not None or not _is_quiet(location):
         return False
     if token is None or token is ABSENT or site.carries or site.counts_in:
+        return False
+    store = location.last_blind
+    if store is not None and store.actor is actor and (store.site is site or not store.is_given_up):
         return False
     return not site.is_blind or location.read_in == actor.step
 
@@ -215,13 +224,13 @@ def note_write(
     location: Location
     observer: Observer
     site, actor, op = access.site, access.actor, access.op
-    access.call, access.owner = actor.call, own.owner
+    access.call, access.owner = actor.innermost_call(), own.owner
     access.is_cumulative = access.is_cumulative or site.is_fresh or (op is not _SET and op in CUMULATIVE)
     has_working_value = own.last is not None and own.last.blind_store() is not None
     if own.extent is _ITEM and (has_working_value or own.pending is not None or own.stale is not None):
         _check_continuity(watch, access, own)
         if own.last is not None and own.last.actor is actor:
-            _continue_store(access, own.last)
+            continue_store(access, own.last)
     if access.token is None and access.before is None and own.last is not None and own.last.token is None:
         access.heard = own.last.first_of_its_run()
         access.heard.is_kept = True
@@ -230,7 +239,7 @@ def note_write(
         access.meet(own.last)
     may_be_judged: bool = actor.revisits is not None or (actor.parent is not None and actor.parent.revisits is not None)
     had_read: bool = may_be_judged and _judge_write(watch, access, own, touched or [own], displaced)
-    had_read = had_read or own.read_in == actor.step
+    had_read = had_read or (own.read_in == actor.step and not repeats_a_blind_store(watch, access, own))
     if touched is None:
         had_read = _touch(watch, access, own) or had_read
     else:
@@ -239,7 +248,7 @@ def note_write(
         access.is_kept = access.is_kept or len(touched) > 1
     own.token = access.token
     if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
-        _remember(watch, access, own)
+        note_blind_store(watch, access, own)
     elif site.counts_in or access.leaves_nothing():
         watch.note_suspect(access)
     if actor.columns is not None and not own.is_item:
@@ -256,9 +265,8 @@ def _touch(watch: Watch, access: Access, location: Location) -> bool:
     """Returns whether the writer had read it."""
     if location.has_untried:
         contend(access.actor, location)
-    last = location.last
-    if last is not None and last.actor is not access.actor and location.extent is _ITEM:
-        _clobber(watch, access, location, last)
+    if location.extent is _ITEM:
+        meet_working_values(watch, access, location)
     had_read: bool = location.pending is not None and _meet_stamps(watch, access, location)
     if location.stale:
         _log(watch, access, location)
@@ -269,27 +277,6 @@ def _touch(watch: Watch, access: Access, location: Location) -> bool:
     return had_read
 
 
-def _remember(watch: Watch, access: Access, location: Location) -> None:
-    """The location's last write stands for the stamp, until another actor replaces it."""
-    access.is_blind = True
-    watch.note_suspect(access)
-    window = access.site.window
-    if window is not None and window.reached < CONTENDED:
-        window.reach(RAN)
-        location.note_untried()
-    if watch.observers:
-        watch.holders.announce(watch.holders.stamp_of_store(access, location, access.actor))
-
-
-def _continue_store(access: Access, last: Access) -> None:
-    """As in `self.total = 0` and then `self.total += price`: it is still the task's working value."""
-    if (access.op is _SET or access.op is _UPDATE) and access.token is not None:
-        if last.continues is not None and last.continues.is_under_way():
-            access.continues = last.continues
-        elif last.is_blind and last.is_under_way():
-            access.continues, last.continues = last, None  # so that no chain grows
-
-
 def _check_continuity(watch: Watch, access: Access, location: Location) -> None:
     """It should hold what was last seen in it. If not, unwatched code wrote it, or the address is reused."""
     stamp: Stamp
@@ -297,7 +284,7 @@ def _check_continuity(watch: Watch, access: Access, location: Location) -> None:
         location.last.token = access.before
     if location.token is access.before or not differ(location.token, access.before):
         return
-    location.last = None
+    location.last = location.last_blind = None
     for stamp in location.stamps():
         if stamp.tick <= location.reborn_at and differ(stamp.token, access.before):  # two signs of another object
             stamp.close()
@@ -338,6 +325,7 @@ def _judge_write(watch: Watch, access: Access, own: Location, touched: list[Loca
     for stamp in stamps or ():
         had_read = had_read or _has_looked(stamp, access)
         if stamp.role is _READ and not stamp.is_claimed and stamp.step != access.step:
+            access.ends_a_window = True
             note_act(stamp)
             watch.holders.note_progress(stamp)
         if stamp.role is _STORE and access.op is not _UPDATE:
@@ -393,8 +381,9 @@ def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
 
 def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
     if stamp.actor is not watch.roster.running():
-        innermost: Link | None = watch.calls.position_of(stamp.actor.call)
-        is_innermost = stamp.call is None or stamp.call is stamp.actor.call
+        call: Call | None = stamp.actor.innermost_call()
+        innermost: Link | None = watch.calls.position_of(call)
+        is_innermost = stamp.call is None or stamp.call is call
         stamp.suspended = innermost if is_innermost else watch.calls.position_of(stamp.call)
         stamp.was_joining = innermost is not None and innermost.source is not None and innermost.source.is_joined
         if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
@@ -412,62 +401,20 @@ def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
         return
     if stamp.role is _READ and not stamp.is_claimed:
         if stamp.step == access.step:
+            if access.acts_on is None and stamp.call is not None:
+                access.acts_on = stamp.site
             if access.is_cumulative:
                 stamp.is_reserved = True
                 if stamp.call is not None:
                     stamp.call.has_reserved = True
         else:
+            access.ends_a_window = True
             note_act(stamp)
         if stamp.era != stamp.actor.era:
             for observer in watch.observers:
                 observer.crossed(stamp.site, access)
     watch.holders.note_progress(stamp)
     stamp.is_claimed, stamp.token = True, access.token
-
-
-def _store_clobbered_by(access: Access, last: Access) -> Access | None:
-    if last.is_blind and (access.op in REMOVALS or _is_twin(access, last)):
-        return last
-    first = last.continues
-    starts_anew = access.site.is_blind and access.op is _SET  # and does not only add its share
-    if first is not None and starts_anew and first.is_under_way() and _is_twin(access, first):
-        return first
-    return None
-
-
-def _is_twin(access: Access, store: Access) -> bool:
-    return access.site.function is store.site.function and access.actor.is_task
-
-
-def _clobber(watch: Watch, access: Access, location: Location, last: Access) -> None:
-    """Another task's write is being replaced or deleted."""
-    store: Access | None = _store_clobbered_by(access, last)
-    if store is None:
-        return
-    if location.is_per_thread and store.actor.thread != access.actor.thread:
-        return
-    # A framework may call watched code again in a child that seemed to have ended, so both may read the store back.
-    _overtake_store(watch, access, location, store, store.actor)
-    heir: Actor | None = None if store.actor.heir is None else watch.roster.known(store.actor.heir())
-    if heir is not None:
-        _overtake_store(watch, access, location, store, heir)
-
-
-def _overtake_store(watch: Watch, access: Access, location: Location, store: Access, actor: Actor) -> None:
-    last = location.last
-    if last is None or actor is access.actor or actor.task_address == 0 or actor.epoch != watch.roster.epoch:
-        return
-    if tasks.has_finished(actor.real_task()) or watch.family.is_awaited_by(access.actor, actor):
-        return
-    stamp = watch.holders.stamp_of_store(store, location, actor)
-    stamp.suspended = watch.calls.position_of(store.call) if actor is store.actor else None
-    if stamp.suspended is None:  # no watched call that led to the store is left, as under a library's decorator
-        stamp.suspended = watch.calls.position_of(actor.call)
-    stamp.is_handed = watch.holders.was_handed(location, store)
-    if store is not last:
-        stamp.seen = stamp.token = access.before if last.token is UNKNOWN else last.token
-        stamp.is_claimed = True
-    stamp.go_stale()
 
 
 def _log(watch: Watch, access: Access, location: Location) -> None:

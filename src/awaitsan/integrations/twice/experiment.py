@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import partial
 from types import FrameType
 from typing import Any
 from zlib import crc32
@@ -17,6 +18,7 @@ from awaitsan.ordering.provoke import has_just_woken_on_trio
 from awaitsan.report.wording import plural
 from awaitsan.rules.case import READS, UNKNOWN, Op, Token
 from awaitsan.rules.stores import Change
+from awaitsan.runtime.collector import add_to
 from awaitsan.runtime.process import Process
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import Mutation, Text
@@ -95,7 +97,7 @@ class Experiment(Notes):
 
     def begin(self) -> None:
         self.is_running, self._began = True, monotonic()
-        self._process.collector.watchers.append(self._findings)
+        self._process.collector.watchers.append(partial(add_to, self._findings))
         self._process.collector.watches += 1
         self._tell({"began": True})
 
