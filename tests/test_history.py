@@ -75,6 +75,23 @@ CASES = {
         task = rival = Client().query
         """,
     ),
+    "a set-up that is half done under many context managers": (
+        FAILED,
+        """
+        class Client:
+            started, link = False, None
+            async def query(self):
+                async with contextlib.AsyncExitStack() as stack:
+                    for _ in range(20): await stack.enter_async_context(perhaps_a_span())
+                    if not self.started:
+                        self.started = True
+                        await steps()
+                        self.link = "link"
+                    return self.link.upper()
+
+        task = rival = Client().query
+        """,
+    ),
     "a generator that another task began": (
         LOST,
         """
@@ -278,18 +295,6 @@ CASES = {
         async def rival(): await drop("b")
         """,
     ),
-    "many other futures": (
-        FAILED,
-        """
-        futures = []
-        async def before(): futures.extend(asyncio.Future() for _ in range(1 + 6000 * DISTURBED))
-        async def task():
-            await steps(); futures[0].set_result(1)
-        async def rival():
-            for future in futures:
-                if not future.done(): future.set_result(2)
-        """,
-    ),
     "a singleton that is initialised again": (
         LOST,
         """
@@ -302,6 +307,17 @@ CASES = {
         async def rival():
             if DISTURBED: stats.__init__()
             stats.hits += 1
+        """,
+    ),
+    "a removal that fails after one that did not": (
+        MUTATED,
+        """
+        clients = ["a", "b", "c"]
+        async def task():
+            for client in clients: await steps()
+        async def rival():
+            for _ in range(1 + DISTURBED):
+                with contextlib.suppress(ValueError): clients.remove("a")
         """,
     ),
     "a removal that fails": (
@@ -329,8 +345,8 @@ def test_the_verdict_is_the_same(project, name, is_disturbed, is_racy):
     assert [finding["kind"] for finding in project.findings()] == [kind] * is_racy
 
 
-def test_a_shared_task_that_is_awaited_under_a_context_manager_is_still_shared(project):
-    parts = """
+CORRECT = {
+    "a shared task that is awaited under a context manager": """
         class Client:
             pool = starting = None
             async def joined(self):
@@ -342,9 +358,75 @@ def test_a_shared_task_that_is_awaited_under_a_context_manager_is_still_shared(p
                     self.pool = await self.joined()
 
         task = rival = Client().get
+        """,
+    **{
+        f"a key that was never there, after a clear and a refill of {start}": f"""
+            table = {start}
+            async def task():
+                await steps(); table[7]
+            async def rival():
+                old = table.copy(); table.clear(); table.{fill}(old)
+            """
+        for start, fill in (("{1: 1}", "update"), ("[1]", "extend"))
+    },
+    "numbers that are drawn for one request after another": """
+        class Client:
+            number = 0
+            async def request(self):
+                self.number += 1
+                return await self.send(self.number)
+            async def send(self, number):
+                await steps(2); return number
+
+        client = Client()
+        async def task():
+            if await client.request() and await client.request() and await client.request(): await client.request()
+        rival = task
+        """,
+    "a slot that another function has emptied": """
+        class Client:
+            waiter = None
+            async def ask(self):
+                self.waiter = object()
+                await steps()
+                return str(self.waiter)
+
+        client = Client()
+        task = client.ask
+        async def answer(): client.waiter = None
+        async def rival():
+            await asyncio.gather(answer()); await client.ask()
+        """,
+    "a singleton that keeps its value when it is initialised again": """
+        class Stats:
+            def __init__(self): self.hits = getattr(self, "hits", 0)
+
+        stats = Stats()
+        async def task():
+            old = stats.hits; await steps(); stats.hits = old + 1
+        async def rival(): stats.__init__()
+        """,
+}
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_what_went_before_raises_no_false_alarm(project, name):
+    project.watch(PROGRAM.format(parts=textwrap.dedent(CORRECT[name]), is_disturbed=True, is_racy=True))
+    assert project.findings() == []
+
+
+@pytest.mark.parametrize(("others", "expected"), [(0, (1, 0)), (6000, (0, 1))])
+def test_who_settled_a_future_is_known_or_counted_as_forgotten(project, others, expected):
+    parts = f"""
+        futures = []
+        async def before(): futures.extend(asyncio.Future() for _ in range(1 + {others}))
+        async def task():
+            await steps(); futures[0].set_result(1)
+        async def rival():
+            for future in futures: future.set_result(2)
         """
     project.watch(PROGRAM.format(parts=textwrap.dedent(parts), is_disturbed=True, is_racy=True))
-    assert project.findings() == []
+    assert (len(project.findings()), project.records("summary")[-1]["forgotten"]) == expected
 
 
 WRAPPERS = {
@@ -354,6 +436,9 @@ WRAPPERS = {
     "handles another": ("try: await work\nexcept OSError: raise KeyError", True),
     "handles it": ("try: await work\nexcept OSError: pass\nexcept (ValueError, KeyError): pass", False),
     "handles it further out": ("try:\n    try: await work\n    finally: pass\nexcept LookupError: pass", False),
+    "handles it among others": ("try: await work\nexcept (KeyError, *[OSError]): pass", False),
+    "handles it by a variable": ("errors = KeyError\ntry: await work\nexcept errors: pass", False),
+    "tests for it": ("try: await work\nexcept Exception as error: isinstance(error, KeyError)", False),
     "suppresses it": ("with contextlib.suppress(KeyError): await work", False),
 }
 

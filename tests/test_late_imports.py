@@ -124,6 +124,7 @@ def test_only_the_first_rows_of_a_bulk_insert_are_parsed_and_later_parameters_ke
 def test_the_remembered_shapes_are_bounded_by_their_size(monkeypatch):
     parsed, parser = [], Parser({})
     monkeypatch.setattr(statements, "shape_of", lambda statement, dialect: parsed.append(statement[:3]) or Shape())
-    for number in [0, 0, *range(1, 300), 0]:
+    for number in [0, 0, *range(2, 900), 0]:
         parser.shape_of(f"{number:03}" + " " * 40_000, "")
-    assert parsed.count("000") == 2
+        parser.shape_of("hot", "")
+    assert (parsed.count("000"), parsed.count("hot")) == (2, 1)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypedDict, Unpack
 
 from awaitsan import system
@@ -107,7 +107,7 @@ def _watching(caller: dict[str, Any], settings: Settings) -> Iterator[list[Findi
     watchers, reason = process.collector.watchers, object()
     if not watchers:  # or another block would lose its open windows
         process.reset()
-    watcher = partial(_collect, process, Scope((), (), settings.exclude), findings)
+    watcher = partial(_collect, findings, cache(partial(_is_excluded, process, Scope((), (), settings.exclude))))
     watchers.append(watcher)
     process.collector.watches += 1
     process.switch(reason, True)
@@ -121,12 +121,15 @@ def _watching(caller: dict[str, Any], settings: Settings) -> Iterator[list[Findi
             tell("watch() saw no watched code run. It watches modules in files, and not the cells of a notebook")
 
 
-def _collect(process: Process, scope: Scope, findings: list[Finding], finding: Finding) -> None:
-    """A module that this block excludes may have been rewritten for another."""
-    paths = {access.path for access in (finding.first, finding.other, finding.then) if access is not None}
-    modules = list(process.instrumenter.modules.items())
-    if not any(scope.excludes(name, path) and process.builder.relative_path(path) in paths for name, path in modules):
+def _collect(findings: list[Finding], is_excluded: Callable[[str], bool], finding: Finding) -> None:
+    if not any(is_excluded(access.path) for access in (finding.first, finding.other, finding.then) if access):
         add_to(findings, finding)
+
+
+def _is_excluded(process: Process, scope: Scope, shown: str) -> bool:
+    """A module that this block excludes may have been rewritten for another."""
+    modules = list(process.instrumenter.modules.items())
+    return any(scope.excludes(name, path) and process.builder.relative_path(path) == shown for name, path in modules)
 
 
 def _scope_around(caller: dict[str, Any], settings: Settings) -> Scope:

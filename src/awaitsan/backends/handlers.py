@@ -6,7 +6,7 @@ from types import CodeType
 from typing import Any
 
 _MATCHES = "CHECK_EXC_MATCH", "CHECK_EG_MATCH"
-_WITHIN_A_CLAUSE = "LOAD_", "BUILD_TUPLE", "EXTENDED_ARG"
+_CATCH_ALL = "Exception", "BaseException"
 
 
 @lru_cache(maxsize=256)
@@ -21,11 +21,13 @@ def errors_named_at(code: CodeType, offset: int) -> frozenset[str]:
     named_under: dict[int | None, set[str]] = {}
     loaded: set[str] = set()
     for place, instruction in instructions.items():
-        if instruction.opname in _MATCHES:
-            named_under.setdefault(handler_of(place), set()).update(loaded)
-        elif not instruction.opname.startswith(_WITHIN_A_CLAUSE):
+        if instruction.is_jump_target or instruction.opname == "PUSH_EXC_INFO":  # as each clause begins
             loaded = set()
-        elif type(instruction.argval) is str:
+        if instruction.opname in _MATCHES:
+            # A variable, or a test in the body, may stand for any error that the function mentions.
+            is_vague = not loaded.isdisjoint((*_CATCH_ALL, *code.co_varnames, *code.co_cellvars))
+            named_under.setdefault(handler_of(place), set()).update(code.co_names if is_vague else loaded)
+        elif instruction.opname.startswith("LOAD_") and type(instruction.argval) is str:
             loaded.add(instruction.argval)
     named: set[str] = set()
     handler = handler_of(offset)

@@ -106,12 +106,12 @@ class Upgrader:
         return self.renew(coroutine), frame is None and not self._defines_more
 
     def _may_be_news(self, coroutine: Any) -> bool:
-        """A sweep takes long. So it is for a loop's first task, and for the first of each function that is old."""
+        """A sweep takes long. So it is for the first task of each function that is old, or that starts a loop."""
         code = coroutine.cr_code if type(coroutine) is CoroutineType else None
-        if code is not None and code not in self._swept_for and self._replacement(code):
-            self._swept_for.add(code)
-            return True
-        return code is not None and _get_running_loop() is None and not code.co_qualname.startswith("BaseEventLoop.")
+        if code is None or code in self._swept_for or not (_get_running_loop() is None or self._replacement(code)):
+            return False
+        self._swept_for.add(code)
+        return True
 
     def _replacement(self, code: CodeType) -> CodeType | None:
         upgrade = self._upgrades.get(code.co_filename)

@@ -7,7 +7,7 @@ from typing import Any, final
 
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
-from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, differ
+from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, agree, differ
 from awaitsan.watching.layouts import (
     NOWHERE,
     Layout,
@@ -304,7 +304,9 @@ class AttributeProbe(Mutator):
         watch, actor = self.watch, self.roster.running()
         location: Location | None = self.locations.find(owner, name)
         if location is not None and location.ref is not None and _is_read_by_another(location, actor):
-            self._replace(owner, name, op, self._visible(owner, name), token, False)  # as a singleton's runs again
+            old = self._visible(owner, name)  # the constructor runs again, as a singleton's does
+            if not agree(token_of(old), token):
+                self._replace(owner, name, op, old, token, False)
             return
         if location is not None:
             location.forget()

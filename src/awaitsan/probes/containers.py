@@ -278,7 +278,7 @@ class ContainerProbe(Mutator):
         is_more = is_more or _has_stamp(actor, box) or _has_stamp(actor, box.shape)
         if self.is_asserted and base is not dict and type(key) is int and not is_in_sequence:
             self._hear_of_shift(actor, box, key < 0)
-        emptied: Access | None = emptier_of(box, item, base is dict)
+        emptied: Access | None = emptier_of(box, place, item, base is dict)
         if emptied is not None and emptied.actor is actor:
             emptied = None
         if not is_more and stamp is None and emptied is None:

@@ -15,6 +15,7 @@ from awaitsan.watching.items import (
     indexed_items,
     item_in,
     note_any_key_may_be_back,
+    note_cleared_keys,
     note_removal,
     note_stamps_on,
     parts_to_clear,
@@ -119,9 +120,10 @@ class Mutator(Probe):
         box: Box | None = self.locations.find_box(container)
         if box is None or (old is ABSENT and class_with(type(container), "__missing__") is not None):
             return
-        item: Location | None = self.locations.find_item(box, position(container, base, key))
+        place = position(container, base, key)
+        item: Location | None = self.locations.find_item(box, place)
         if not (item is not None and self.hear_who_emptied(item, item.last, old)) and old is ABSENT:
-            self.hear_who_emptied(box, emptier_of(box, item, base is dict), old)
+            self.hear_who_emptied(box, emptier_of(box, place, item, base is dict), old)
 
     def hear_who_emptied(self, location: Location, last: Access | None, old: object) -> bool:
         if last is None or not last.leaves_nothing():
@@ -332,6 +334,7 @@ class Mutator(Probe):
         if watch.observers or (key is None and op is not _CLEAR and op is not _REMOVE):
             note_any_key_may_be_back(box)  # or would be, in another order
         if op is _CLEAR:
+            note_cleared_keys(box, container, base)
             touched = parts_to_clear(box, access, not has_keys)
         else:
             touched = self.touched(access, box, item, how & _SHIFTS != 0, start)

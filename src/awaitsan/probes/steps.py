@@ -16,13 +16,14 @@ from awaitsan.watching.holders import HANDED
 from awaitsan.watching.items import note_any_key_may_be_back
 from awaitsan.watching.keys import is_plain_key, takes_weak_references
 from awaitsan.watching.layouts import namespace_of
+from awaitsan.watching.locations import SETTLED
 from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Call, Location, Stamp
 from awaitsan.watching.rounds import note_repetition, release_gathered
 from awaitsan.watching.values import is_bound_method
 from awaitsan.watching.writes import note_write
 
-_ASKED, _SETTLED, _NAMESPACE = Marker("who last asked for it"), Marker("who settled it"), Marker("its __dict__")
+_ASKED, _NAMESPACE = Marker("who last asked for it"), Marker("its __dict__")
 _READ, _SET, _UPDATE = Op.READ, Op.SET, Op.UPDATE
 _STAGE = FileUse.STAGE.value
 
@@ -189,16 +190,16 @@ class StepProbe(Mutator):
 
     def _settle(self, future: Any) -> None:
         if not Future.done(future):
-            settling: Access = self._mark(self.locations.aspect(future, _SETTLED))
+            settling: Access = self._mark(self.locations.aspect(future, SETTLED))
             self.watch.note_suspect(settling)
             awaited: Any = future_awaited_by(future) if issubclass(type(future), Task) else None
             if issubclass(type(awaited), Future) and not Future.done(awaited):  # cancelling a task cancels that
-                self.locations.aspect(awaited, _SETTLED).last = settling
+                self.locations.aspect(awaited, SETTLED).last = settling
             return
         self._hear_who_settled(future)
 
     def _hear_who_settled(self, future: Any) -> Access | None:
-        location: Location | None = self.locations.find(future, _SETTLED)
+        location: Location | None = self.locations.find(future, SETTLED)
         settling: Access | None = None if location is None else location.last
         actor: Actor = self.roster.running()
         # With no record, only a cancellation, as by a timeout, is sure to have come from elsewhere.
@@ -206,7 +207,7 @@ class StepProbe(Mutator):
         if not is_by_another:
             return None
         access = self.watch.access(self, actor, _SET, UNKNOWN, UNKNOWN)
-        self.watch.hear(access, self.locations.aspect(future, _SETTLED), settling)
+        self.watch.hear(access, self.locations.aspect(future, SETTLED), settling)
         return access
 
     def settle_soon(self, future: Any) -> Any:

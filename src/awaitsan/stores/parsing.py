@@ -1,29 +1,32 @@
 """Loads the SQL parser when the first statement comes, and remembers the shapes of the latest."""
 
+from collections import OrderedDict
+
 from awaitsan import late
 from awaitsan.stores.shapes import Shape
 
 _LONGEST_PARSED = 50_000
-_MOST_BYTES, _BYTES_FOR_EACH_PART = 8_000_000, 1000
+_MOST_SHAPES, _MOST_BYTES, _BYTES_FOR_EACH_PART = 2048, 32_000_000, 1000
 
 
 class Parser:
     def __init__(self, unwatched: dict[str, str]) -> None:
         self._unwatched = unwatched
-        self._shapes: dict[tuple[str, str], Shape] = {}
+        self._known: OrderedDict[tuple[str, str], tuple[Shape, int]] = OrderedDict()  # each with its size
         self._bytes = 0
 
     def shape_of(self, statement: str, dialect: str) -> Shape:
         if len(statement) > _LONGEST_PARSED:
             return Shape()
-        shape = self._shapes.get((statement, dialect))
-        if shape is None:
+        known = self._known.pop((statement, dialect), None)
+        if known is None:
             shape = self._parsed(statement, dialect)
-            size = len(statement) + _BYTES_FOR_EACH_PART * (1 + len(shape.reads) + len(shape.writes))
-            if self._bytes + size > _MOST_BYTES:
-                self._shapes, self._bytes = {}, 0
-            self._shapes[statement, dialect], self._bytes = shape, self._bytes + size
-        return shape
+            known = shape, len(statement) + _BYTES_FOR_EACH_PART * (len(shape.reads) + len(shape.writes))
+            self._bytes += known[1]
+            while self._known and (self._bytes > _MOST_BYTES or len(self._known) >= _MOST_SHAPES):
+                self._bytes -= self._known.popitem(last=False)[1][1]
+        self._known[statement, dialect] = known
+        return known[0]
 
     def _parsed(self, statement: str, dialect: str) -> Shape:
         if "SQL" in self._unwatched:

@@ -58,6 +58,8 @@ class Calls:
             outer: Call | None = actor.call
             if outer is not None:
                 outer.inner = call
+                if function.is_generator:
+                    call.host = outer.host if outer.function.is_generator else outer
             call.outer, actor.call, call.is_in_chain = outer, call, True
             actor.generators += function.is_generator
         elif actor.plain_calls is not None:
@@ -86,7 +88,7 @@ class Calls:
             self._running.remove(call.address, call)
             call.function.calls_known -= 1
             actor = call.actor
-            call.frame = call.actor = call.link = None
+            call.frame = call.actor = call.link = call.host = None
             inner: Call | None = call.inner
             outer: Call | None = call.outer
             if actor.call is call:

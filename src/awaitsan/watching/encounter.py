@@ -299,7 +299,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
 
 def _has_failed(stamp: Stamp, other: Access, then: Access) -> bool:
     """Only the program's own `==` could have told beforehand. With no later write, the size does."""
-    is_a_removal = other.op is Op.REMOVE and other.site.name == "remove"
+    is_a_removal = other.op is Op.REMOVE and other.site.name == "remove" and not other.stands_for_a_change
     return is_a_removal and stamp.location.last is other and other.size == then.size >= 0
 
 

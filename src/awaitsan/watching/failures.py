@@ -63,8 +63,9 @@ class Failures:
     def _note_unexplained(self, actor: Actor, facts: FailedUse) -> None:
         """Most writes that are dropped never matter. One may have, if a call that was under way then has failed."""
         may_be_a_race = failed_use.excuse(facts._replace(op=Op.REMOVE)) is None
-        if may_be_a_race and facts.failure in (Failure.MISSING, Failure.NONE) and actor.is_task:
-            if self._locations.lost_cause > _call_began(actor) and self._judged != (actor.number, actor.step):
+        if may_be_a_race and facts.failure in (Failure.MISSING, Failure.NONE, Failure.SETTLED) and actor.is_task:
+            lost = self._locations.lost_outcome if facts.failure is Failure.SETTLED else self._locations.lost_cause
+            if lost > _call_began(actor) and self._judged != (actor.number, actor.step):
                 self._judged = actor.number, actor.step
                 self._locations.forgotten += 1
 

@@ -4,12 +4,15 @@ A small container can have had thousands of keys, each with its last write. So a
 items that it can concern, which are listed from the first such change on.
 """
 
-from typing import Final
+from typing import Any, Final
 
 from awaitsan.rules.case import Token, agree
+from awaitsan.watching.keys import key_of
 from awaitsan.watching.records import Access, Box, Location
 
 _MOST_REMOVALS: Final = 16
+_MOST_CLEARED: Final = 256
+_NO_KEYS = frozenset[object]()
 
 
 def item_in(box: Box, key: object) -> Location | None:
@@ -80,12 +83,26 @@ def removal_of(box: Box, key: object, member: Token) -> Access | None:
     return box.clearing
 
 
-def emptier_of(box: Box, item: Location | None, is_mapping: bool) -> Access | None:
-    """The write that names no key and may be why this item is missing, whatever was done to others since."""
+def emptier_of(box: Box, key: object, item: Location | None, is_mapping: bool) -> Access | None:
+    """The write that names no key and may be why this item is missing."""
     last = box.last
     if last is not None and last.is_removal() and not (is_mapping and last.key is not None):
         return last
-    return box.clearing if item is None or item.last is None else None
+    return clearing_of(box, key) if item is None or item.last is None else None
+
+
+def clearing_of(box: Box, key: object) -> Access | None:
+    """The latest, if it is known to have taken that key, whatever was done to others since."""
+    clearing = box.clearing
+    if clearing is None or box.cleared is not None:
+        return clearing if key in (box.cleared or ()) else None
+    return clearing if type(key) is int and -clearing.size <= key < clearing.size else None
+
+
+def note_cleared_keys(box: Box, container: Any, base: Any) -> None:
+    box.cleared = None if base is not dict and base is not set and not box.is_opaque else _NO_KEYS
+    if (base is dict or base is set) and base.__len__(container) <= _MOST_CLEARED:
+        box.cleared = frozenset([key_of(key) for key in list(base.__iter__(container))])
 
 
 def note_any_key_may_be_back(box: Box) -> None:

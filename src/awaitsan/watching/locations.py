@@ -8,7 +8,7 @@ import sys
 import weakref
 from typing import Final, final
 
-from awaitsan.rules.case import Extent, Role, Token
+from awaitsan.rules.case import Extent, Marker, Role, Token
 from awaitsan.watching.items import add_item, drop_item, item_in
 from awaitsan.watching.keys import takes_weak_references
 from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to, weak_reference
@@ -16,12 +16,13 @@ from awaitsan.watching.records import Box, Location, Stamp
 from awaitsan.watching.values import owner_label
 
 _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
+SETTLED = Marker("who settled it")
 
 # Of the locations with no stamp, a sweep keeps those that were used last.
 MOST_IDLE: Final = 2048
 # Those where a live task stored something are kept besides, up to this many.
 MOST_OF_INTEREST: Final = 8192
-# And so are the attributes and aspects of objects that are known to be alive.
+# And so are the attributes of objects that are known to be alive.
 MOST_ALIVE: Final = 65_536
 
 
@@ -55,6 +56,7 @@ class Owner(Table[Location]):
 class Locations:
     forgotten: int  # how many were dropped that could have mattered
     lost_cause: int  # the tick of the latest write that was dropped, and that could explain an error
+    lost_outcome: int  # and of the latest that settled a future which is still there
     _owners: Table[Owner]
     _by_reference: Table[Owner]
     _room: int  # how many more may be made before the next sweep
@@ -63,7 +65,8 @@ class Locations:
     _note_death: object
 
     def __init__(self) -> None:
-        self.forgotten, self.lost_cause, self._owners, self._dead = 0, 0, Table(), []
+        self.forgotten = self.lost_cause = self.lost_outcome = 0
+        self._owners, self._dead = Table(), []
         # No Python code runs when an owner dies: an error from a signal handler would be lost in it.
         self._note_death = self._dead.append
         self.clear()
@@ -263,6 +266,8 @@ class Locations:
         last = location.last
         if last is not None and last.tick > self.lost_cause and last.leaves_nothing():
             self.lost_cause = last.tick
+        elif last is not None and last.tick > self.lost_outcome and location.key is SETTLED:
+            self.lost_outcome = last.tick
         location.forget()
         return 0
 
@@ -339,8 +344,7 @@ def _rank(location: Location, ticks: list[list[int]]) -> None:
 
 
 def _group_of(location: Location) -> int:
-    is_an_aspect = location.extent is _WHOLE and location.key is not None
-    if location.ref is not None and (is_an_aspect or not location.is_item):
+    if location.ref is not None and not location.is_item:
         return 2
     return 1 if _could_have_mattered(location) else 0
 

@@ -20,6 +20,7 @@ from awaitsan.watching.sites import Function, Site, Source, Window
 _REMOVE, _CLEAR, _STORE = Op.REMOVE, Op.CLEAR, Role.STORE
 _STORES: Final = 1  # added to an address, which is even
 _MOST_CARRIERS: Final = 4
+_MOST_GENERATORS: Final = 4
 NO_CODE = compile("", "", "exec")
 
 
@@ -159,8 +160,11 @@ class Actor:
     def innermost_call(self) -> "Call | None":
         """Past the generators that have yielded, as a context manager's has while its block runs."""
         call: Call | None = self.call
+        passed: int = 0
         while self.generators and call is not None and call.function.is_generator and call.has_yielded():
-            call = call.outer
+            if passed == _MOST_GENERATORS:  # it may have thousands open
+                return call.host if call.host is not None and call.host.frame is not None else call
+            call, passed = call.outer, passed + 1
         return call
 
     def outermost_call(self) -> "Call | None":
@@ -268,6 +272,7 @@ class Call:
     address: int
     began: int
     outer: "Call | None"
+    host: "Call | None"  # of a generator: the nearest outer call that was none, when it began
     is_in_chain: bool  # of its actor. Not if it began before watching did
     inner: "Call | None"  # while both are under way
     callers: Link | None
@@ -284,7 +289,7 @@ class Call:
         self.actor = actor
         self.function, self.address, self.began = function, address_of(frame), began
         self.frame = frame if function.can_suspend else None
-        self.outer = self.inner = self.callers = self.stamps = self.gathered = self.link = None
+        self.outer = self.host = self.inner = self.callers = self.stamps = self.gathered = self.link = None
         self.is_in_chain = self.has_callers = self.has_reserved = self.may_use_result = False
         self.offset = self.yielded_at = -1
 
@@ -331,7 +336,8 @@ class Access:
     continues: "Access | None"  # its task's blind store there, in a call that was still under way
     acts_on: Site | None  # its task's latest read there that a call still holds
     ends_a_window: bool  # one such is from an earlier step
-    is_given_up: bool  # its task has written there again, or been told that another has
+    stands_for_a_change: bool  # of the size, by an earlier write whose place it has taken in a log
+    is_given_up: bool  # of a blind store: its task has written there again, or its value has been replaced
     is_overtaken: bool  # its task still relies on a read from before that write
     is_reported: bool  # as the last access of a finding
     origin: "Access | None"  # the registration of the callback that made it
@@ -343,7 +349,7 @@ class Access:
         self.request = actor.request
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
         self.continues = self.acts_on = None
-        self.ends_a_window = self.is_given_up = False
+        self.ends_a_window = self.stands_for_a_change = self.is_given_up = False
         self.size, self.start, self.address, self.frame, self.owner = -1, 0, 0, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = self.is_reported = False
@@ -505,6 +511,7 @@ class Box(Location):
     uncleared: dict[Location, None] | None = None  # the items that its next clearing has to visit, if not all
     positions: dict[Location, None] | None = None  # the items that have an index, once a change has needed them
     clearing: Access | None = None  # its latest
+    cleared: frozenset[object] | None = None  # the keys which that is known to have taken. None of a sequence
     removals: list[Access] | None = None  # the latest from a sequence, whose members seldom have a location
     removal_lost_at: int = 0  # the tick of the latest that was dropped from those
     write_lost_at: int = 0  # the tick of the latest write whose key is not remembered
@@ -520,7 +527,7 @@ class Box(Location):
             for part in list(self.items.values()):
                 part.forget()
         self.items = self.shape = self.stamped = self.uncleared = self.positions = None
-        self.clearing = self.removals = self.deferred = self.alias = None
+        self.clearing = self.cleared = self.removals = self.deferred = self.alias = None
 
 
 @final

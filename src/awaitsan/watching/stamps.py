@@ -129,7 +129,7 @@ class Watch:
             self.failures.judge(actor, catcher, error)
 
     def _may_have_lost_its_cause(self, actor: Actor) -> bool:
-        return self.locations.lost_cause > actor.number and actor.is_task
+        return max(self.locations.lost_cause, self.locations.lost_outcome) > actor.number and actor.is_task
 
     def is_traced(self, site: Site) -> bool:
         return self.traces == ALL_READS or (self.traces == CHECKS and site.may_precede_store)

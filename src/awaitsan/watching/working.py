@@ -1,7 +1,7 @@
 """Follows a task's working values: what it stores with no look at the old one, and may read back after an await."""
 
 from awaitsan.backends import tasks
-from awaitsan.rules.case import REMOVALS, UNKNOWN, Op
+from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, agree
 from awaitsan.watching.records import Access, Actor, Link, Location
 from awaitsan.watching.sites import CONTENDED, RAN
 from awaitsan.watching.stamps import Watch
@@ -54,10 +54,10 @@ def meet_working_values(watch: Watch, access: Access, location: Location) -> Non
         _clobber(watch, access, location, _store_clobbered_by(access, last))
     store = location.last_blind
     if store is not None and not store.is_given_up:
-        if store.actor is access.actor:
+        if store.actor is not access.actor and store is not last and _starts_anew(access, store):
+            _clobber(watch, access, location, store)  # others have only added to it since
+        elif store.actor is access.actor or not (access.is_cumulative or agree(access.before, access.token)):
             store.is_given_up = True
-        elif store is not last and _starts_anew(access, store):  # other functions have written since
-            _clobber(watch, access, location, store)
 
 
 def _store_clobbered_by(access: Access, last: Access) -> Access | None:

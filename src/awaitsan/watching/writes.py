@@ -3,7 +3,7 @@
 from typing import Final
 
 from awaitsan.backends import tasks
-from awaitsan.plan import DELETES, DISCARDS
+from awaitsan.plan import DELETES, DISCARDS, OF_THE_END
 from awaitsan.rules.case import (
     ABSENT,
     CUMULATIVE,
@@ -17,7 +17,7 @@ from awaitsan.rules.case import (
     freed,
 )
 from awaitsan.watching.contention import contend, note_act
-from awaitsan.watching.items import note_any_key_may_be_back, note_stamps_on
+from awaitsan.watching.items import clearing_of, note_any_key_may_be_back, note_stamps_on
 from awaitsan.watching.keys import is_plain_key
 from awaitsan.watching.native import has_one_holder
 from awaitsan.watching.observer import Observer
@@ -45,7 +45,7 @@ def note_attempt(watch: Watch, access: Access, box: Box, own: Location, touched:
         for stamp in stamps if access.is_tolerant else ():
             if stamp.location is own:
                 watch.recheck(stamp, access.before)
-    cause: Access | None = None if access.is_tolerant or own.last is not None else box.clearing
+    cause: Access | None = None if access.is_tolerant or own.last is not None else clearing_of(box, access.key)
     for location in () if access.is_tolerant else touched:
         last = location.last
         if last is not None and (location is own or last.op is _CLEAR or (last.is_unnamed and last.is_removal())):
@@ -202,8 +202,10 @@ def _is_usual(watch: Watch, site: Site, actor: Actor, location: Location, token:
     if token is None or token is ABSENT or site.carries or site.counts_in:
         return False
     store = location.last_blind
-    if store is not None and store.actor is actor and (store.site is site or not store.is_given_up):
-        return False
+    if store is not None:
+        may_replace_it = not store.is_given_up and (store.actor is actor or site.is_blind)
+        if may_replace_it or (store.actor is actor and store.site is site):
+            return False
     return not site.is_blind or location.read_in == actor.step
 
 
@@ -325,7 +327,7 @@ def _judge_write(watch: Watch, access: Access, own: Location, touched: list[Loca
     for stamp in stamps or ():
         had_read = had_read or _has_looked(stamp, access)
         if stamp.role is _READ and not stamp.is_claimed and stamp.step != access.step:
-            access.ends_a_window = True
+            access.ends_a_window = access.ends_a_window or _decides(stamp)
             note_act(stamp)
             watch.holders.note_progress(stamp)
         if stamp.role is _STORE and access.op is not _UPDATE:
@@ -401,20 +403,25 @@ def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
         return
     if stamp.role is _READ and not stamp.is_claimed:
         if stamp.step == access.step:
-            if access.acts_on is None and stamp.call is not None:
+            if access.acts_on is None and stamp.call is not None and _decides(stamp):
                 access.acts_on = stamp.site
             if access.is_cumulative:
                 stamp.is_reserved = True
                 if stamp.call is not None:
                     stamp.call.has_reserved = True
         else:
-            access.ends_a_window = True
+            access.ends_a_window = access.ends_a_window or _decides(stamp)
             note_act(stamp)
         if stamp.era != stamp.actor.era:
             for observer in watch.observers:
                 observer.crossed(stamp.site, access)
     watch.holders.note_progress(stamp)
     stamp.is_claimed, stamp.token = True, access.token
+
+
+def _decides(read: Stamp) -> bool:
+    """Whether a later write there may be an act on it. A number that the task has drawn decides nothing."""
+    return not read.follows_own_update and (read.source.is_branched or bool(read.site.plan.flags & OF_THE_END))
 
 
 def _log(watch: Watch, access: Access, location: Location) -> None:
@@ -424,6 +431,9 @@ def _log(watch: Watch, access: Access, location: Location) -> None:
     sort = access.site, access.op, access.key is None
     earlier = location.writes.get(sort, [])
     by_others = [write for write in earlier if write.actor is not access.actor]
+    for write in earlier:
+        if write.actor is access.actor and (write.size != access.size or write.stands_for_a_change):
+            access.stands_for_a_change = True
     for write in earlier if access.start else ():  # it stands for those too
         access.start = min(access.start, write.start)
     location.writes[sort] = [*by_others[1 - _ACTORS_LOGGED :], access]
