@@ -215,3 +215,22 @@ def test_nothing_can_come_between_the_hooks_around_one_step(project):
 def test_a_window_that_suspended_is_counted_in_each_mode(project, options):
     project.write("main.py", "import asyncio, bank\nasyncio.run(bank.Account().deposit(1))\n")
     assert "1 ran, 1 suspended" in project.awaitsan("run", *options, "main.py").stderr
+
+
+@pytest.mark.parametrize(("capacity", "count"), [(1, 0), (2, 1)])
+def test_a_release_by_a_callback_does_not_widen_a_semaphore(project, capacity, count):
+    case = f"""
+gate = asyncio.Semaphore({capacity})
+
+async def late():
+    async with gate:
+        old = shared.value or 0; await asyncio.sleep(0); shared.value = old + 1
+
+async def early():
+    await gate.acquire()
+    asyncio.get_running_loop().call_soon(gate.release)
+    await asyncio.sleep(0); await asyncio.sleep(0)
+    await late()
+"""
+    project.watch(PROGRAM.format(case=case), "--predict")
+    assert len(project.findings()) == count

@@ -122,7 +122,7 @@ class OrderProbe(Probe):
         action: int = primitive.methods.get(self.name, 0)
         if action & ACQUIRE:
             free = primitive.free
-            mutex.capacity = 1 if free is None else max(mutex.capacity, free(receiver) + mutex.holders)
+            mutex.capacity = 1 if free is None else max(mutex.capacity, free(receiver))  # a holder may have left unseen
         if action & RECEIVE:
             clock.absorb(channel)
             if primitive is FUTURE and issubclass(type(receiver), Future):

@@ -14,14 +14,14 @@ class Interest:
 
 
 class Read:
-    __slots__ = ("place", "selection", "tick", "interest", "reached", "fetched", "is_spent")
+    __slots__ = ("place", "selection", "tick", "interest", "reached", "fetched", "spent")
 
     def __init__(self, place: Place, selection: Selection, tick: int, interest: Interest) -> None:
         self.place, self.selection, self.tick = place, selection, tick  # when its answer came
         self.interest = interest
         self.reached = place.reached()
         self.fetched: list[tuple[Source, Link]] = []  # as `reached`, for a later call that gave the rows of a cursor
-        self.is_spent = False
+        self.spent: tuple[str, ...] = ()  # the columns on which it has given a finding
 
     def repeats(self, earlier: "Read") -> bool:
         # Not by identity: the test of a `while` is compiled twice.
@@ -57,6 +57,6 @@ class Write:
         self.fixed = fixed_by(mutation.where)
         self.assigned: dict[str, Access] = {}  # where the task set the attributes that have these columns' names
         self.looks: dict[str, list[Look]] = {}  # and where it read them
-        self.added: Place | None = None
+        self.added: list[Place] = []  # where it gave an ORM new rows of this table
         self.not_before, self.tick = place.access.tick, 0  # it took effect between these two
         self.is_void = self.has_lost_looks = False

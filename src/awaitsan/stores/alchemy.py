@@ -1,13 +1,15 @@
-"""SQLAlchemy, through its public events."""
+"""SQLAlchemy, through its public events and methods."""
 
 import sys
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from awaitsan.backends.patching import after
 from awaitsan.faults import fault
 from awaitsan.stores.hooks import Hooks
 from awaitsan.stores.places import Place
+from awaitsan.stores.servers import server_at
 from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import Result
 from awaitsan.stores.sql import Connection
@@ -19,7 +21,6 @@ class Alchemy:
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
         self._sent: dict[int, Place | None] = {}  # by connection
-        self._committing: dict[int, Connection] = {}  # by the driver's connection
         self._users: WeakKeyDictionary[object, Users] = WeakKeyDictionary()  # by session, before it has a connection
 
     def hook_core(self, sqlalchemy: Any) -> None:
@@ -32,7 +33,7 @@ class Alchemy:
         }
         for name, listener in listeners.items():
             sqlalchemy.event.listen(sqlalchemy.engine.Engine, name, self._guarded(listener))
-        sqlalchemy.event.listen(sqlalchemy.pool.Pool, "checkin", self._guarded(self._returned))
+        after(sqlalchemy.engine.RootTransaction, "commit", self._guarded(self._committed))
 
     def hook_orm(self, orm: Any) -> None:
         listeners: dict[str, Callable[..., object]] = {
@@ -54,14 +55,13 @@ class Alchemy:
         return guarded
 
     def _of(self, connection: Any) -> Connection:
-        return self._hooks.known(connection) or self._hooks.connection(
-            connection, _DIALECTS.get(connection.dialect.name, ""), lambda: _server_of(connection.engine)
-        )
+        if (ours := self._hooks.known(connection)) is None:
+            dialect = _DIALECTS.get(connection.dialect.name, "")
+            ours = self._hooks.connection(connection, dialect, lambda: _server_of(dialect, connection.engine))
+        return ours
 
     def _sending(self, connection: Any, *_: object) -> None:
         place = self._sent[id(connection)] = self._hooks.ledger.places.here(sys._getframe(2))
-        if self._committing:
-            self._returned(connection.connection.dbapi_connection)
         if place is not None:
             self._of(connection).users.add(place)
 
@@ -84,16 +84,14 @@ class Alchemy:
                 ours.failed(place, context.statement, _sets_of(context.parameters), context.original_exception)
 
     def _commit(self, connection: Any) -> None:
-        """The event comes first. That it worked shows when the connection is next used, or given back."""
+        """The event comes first. There is none to say that it worked."""
         ours = self._of(connection)
         if place := self._hooks.ledger.places.here(sys._getframe(2)):
             ours.users.add(place)
         ours.commit(is_known=False)
-        if not connection.invalidated:
-            self._committing[id(connection.connection.dbapi_connection)] = ours
 
-    def _returned(self, driver_connection: object, record: object = None) -> None:
-        if ours := self._committing.pop(id(driver_connection), None):
+    def _committed(self, result: None, transaction: Any) -> None:
+        if ours := self._hooks.known(transaction.connection):
             ours.committed()
 
     def _added(self, session: object, instance: object) -> None:
@@ -102,7 +100,8 @@ class Alchemy:
         if place := ledger.places.here(sys._getframe(2)):
             self._users.setdefault(session, Users(ledger)).add(place)
             if table is not None and place.actor.stores is not None:
-                ledger.account_of(place.actor).added[str(getattr(table, "name", "")).lower()] = place
+                name = str(getattr(table, "name", "")).lower()
+                ledger.account_of(place.actor).added.setdefault(name, {})[place.source] = place
 
     def _began(self, session: object, transaction: object, connection: Any) -> None:
         if session in self._users:
@@ -113,14 +112,14 @@ class Alchemy:
             self._users.pop(session, None)
 
     def reset(self) -> None:
-        self._committing, self._sent, self._users = {}, {}, WeakKeyDictionary()
+        self._sent, self._users = {}, WeakKeyDictionary()
 
 
-def _server_of(engine: Any) -> object:
+def _server_of(dialect: str, engine: Any) -> object:
     url = engine.url
     if url.database in (None, "", ":memory:") and url.host is None:
         return id(engine.pool)
-    return url.host or url.query.get("host"), url.port, url.database
+    return server_at(dialect, url.host or url.query.get("host"), url.port or url.query.get("port"), url.database)
 
 
 def _default_isolation(connection: Any) -> object:

@@ -29,8 +29,8 @@ def bearing_of(read: Read, write: Write, column: str) -> Bearing:
     looks = [look for look in write.looks.get(column, ()) if look.access.tick > read.tick]
     if assignment is not None and assignment.tick > read.tick:
         return _through_the_object(read, write, column, looks)
-    if not column and write.added is not None:
-        if (found := _through(read, "", write.added.influences, None, [])).governed:
+    for adding in () if column else write.added:
+        if (found := _through(read, "", adding.influences, None, [])).governed:
             return found
     found = _through(read, column, write.place.influences, write.place, looks)
     if any(look.is_to_change_it() for look in looks):

@@ -11,10 +11,12 @@ from typing import Any
 from awaitsan.stores.drivers import noting_end, noting_statement
 from awaitsan.stores.hooks import Finish, Hooks
 from awaitsan.stores.places import Place
+from awaitsan.stores.servers import server_at
 from awaitsan.stores.shapes import Result
 from awaitsan.stores.sql import Connection
 
 _DIALECTS = {"postgresql": "postgres", "sqlite": "sqlite", "mysql": "mysql"}
+_ADDRESS = "HOST", "PORT", "NAME"
 
 
 def _of(hooks: Hooks, database: Any) -> Connection | None:
@@ -23,8 +25,8 @@ def _of(hooks: Hooks, database: Any) -> Connection | None:
     if type(settings) is not dict:
         return None
     if (ours := hooks.known(database)) is None:
-        server = settings.get("HOST"), settings.get("PORT"), str(settings.get("NAME"))
-        ours = hooks.connection(database, _DIALECTS.get(database.vendor, ""), lambda: server)
+        dialect = _DIALECTS.get(database.vendor, "")
+        ours = hooks.connection(database, dialect, partial(server_at, dialect, *map(settings.get, _ADDRESS)))
         ours.gives_objects = True
     return ours
 

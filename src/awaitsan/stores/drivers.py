@@ -7,6 +7,7 @@ from typing import Any
 
 from awaitsan.stores.hooks import Finish, Hooks
 from awaitsan.stores.places import Place
+from awaitsan.stores.servers import server_at
 from awaitsan.stores.shapes import MOST_ROWS, Result, names_in
 from awaitsan.stores.sql import Connection
 
@@ -46,12 +47,17 @@ def hook_asyncpg(hooks: Hooks, asyncpg: Any) -> None:
     def begin(
         name: str, place: Place | None, /, link: Any, query: object = None, *given: Any, **_: Any
     ) -> Finish | None:
-        ours = hooks.connection(link, "postgres", lambda: (link._addr, link._params.database))
+        ours = hooks.connection(link, "postgres", partial(_asyncpg_server, link))
         sets = given[0] if name == "executemany" and given else [given]
         return noting_statement(ours, place, query, sets, partial(_asyncpg_result, name), lambda: _is_open(link))
 
     for name in ("execute", "executemany", "fetch", "fetchrow", "fetchval"):
         hooks.wrap(asyncpg.Connection, name, partial(begin, name))
+
+
+def _asyncpg_server(link: Any) -> object:
+    host, port = link._addr if type(link._addr) is tuple else (link._addr, None)
+    return server_at("postgres", host, port, link._params.database)
 
 
 def _is_open(link: Any) -> bool:
@@ -98,7 +104,7 @@ def _sqlite_file(link: Any) -> object:
     connector = link._connector
     cells = dict(zip(connector.__code__.co_freevars, connector.__closure__ or (), strict=True))
     path = str(cells["database"].cell_contents) if "database" in cells else ""
-    return id(link) if path in ("", ":memory:") else (None, None, path)
+    return id(link) if path in ("", ":memory:") else server_at("sqlite", None, None, path)
 
 
 def _sqlite_result(result: Any) -> Result:
@@ -136,7 +142,9 @@ def _composed(sql: Any, query: Any) -> str:
 
 def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
     def of(link: Any) -> Connection:
-        return hooks.connection(link, "postgres", lambda: (link.info.host, link.info.port, link.info.dbname))
+        return hooks.connection(
+            link, "postgres", lambda: server_at("postgres", link.info.host, link.info.port, link.info.dbname)
+        )
 
     def execute(
         is_many: bool, place: Place | None, /, cursor: Any, query: object = None, params: Any = (), **_: Any
@@ -165,12 +173,14 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
         return None if ours is None else noting_end(ours, commits)
 
     def enter(place: Place | None, /, block: Any) -> Finish:
-        return lambda result, error: of(block.connection).save()
+        return lambda result, error: of(block.connection).save("")
 
     def leave(place: Place | None, /, block: Any, kind: object = None, *_: object) -> Finish:
         def finish(result: object, error: BaseException | None) -> None:
             ours = of(block.connection)
-            ours.release(is_kept=kind is None and error is None and not block.force_rollback)
+            if kind is not None or error is not None or block.force_rollback:
+                ours.roll_back_to("")
+            ours.release("")
             if block.connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                 ours.commit(is_known=True)
 

@@ -21,16 +21,24 @@ _OPS = {Change.SET: Op.SET, Change.COMPUTE: Op.UPDATE, Change.INSERT: Op.APPEND,
 def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
     earliest, bearing_on = min(read.tick for read in reads), cache(lambda read, column: bearing_of(read, write, column))
     claims = any(may_claim_a_value(read.selection, write.mutation) for read in reads)
+    met: set[str] = set()  # the columns on which a later one of the others conflicts
     for other in others:
-        if (other.not_before <= earliest and other is not others[0]) or (not claims and are_apart(write, other)):
+        overwritten = frozenset(met)
+        is_overwritten = bool(met) and (
+            write.mutation.change is not Change.SET or met.issuperset(write.mutation.values)
+        )
+        if (other.not_before <= earliest and is_overwritten) or (not claims and are_apart(write, other)):
             continue  # there may be thousands, if as many tasks run at once
         settled: set[str] = set()  # columns on which a later read bears
-        found: set[str] = set()  # and those that one only found to be still there
+        found: set[str] = set()  # and those that one only found to be still there, or only passed on
         was_not_refreshed = False
         for read in reversed(reads):
-            if _shares_what_was_read(read, write, other):
+            if not is_a_rival(other, write, read) or _shares_what_was_read(read, write, other):
                 continue
             for conflict in conflicts_of(read.selection, write.mutation, other.mutation):
+                met.add(conflict.column)
+                if conflict.column in read.spent:
+                    continue
                 bearing = bearing_on(read, conflict.column)
                 if conflict.column in settled or not (bearing.derived or bearing.governed or _is_handed(read)):
                     continue
@@ -39,19 +47,25 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                     continue
                 if conflict.column in found and not bearing.derived:
                     continue
-                if read.selection.has_only_found_it:
+                if read.selection.has_only_found_it or not (bearing.derived or bearing.governed):
                     found.add(conflict.column)
                 elif not (read.selection.is_only_a_test and read.selection.table.store is Store.FILE):
                     settled.add(conflict.column)
                 # A write that was on its way while the read was counts only if the values show that it came later.
-                is_shown = other is others[0] and was_not_seen(conflict)
+                is_shown = conflict.column not in overwritten and was_not_seen(conflict)
                 if other.not_before > read.tick or (is_shown and other.tick > read.place.access.tick):
                     case = _case(read, write, conflict, bearing)
                     if isinstance(kind := verdict(case), Kind):
-                        read.is_spent = True
+                        read.spent += (conflict.column, *write.mutation.values)
                         cure = "sql-refresh" if was_not_refreshed else cure_for(kind, case, write.mutation, conflict)
                         return _race(kind, cure, read, write, other, conflict), other
     return None
+
+
+def is_a_rival(other: Write, write: Write, read: Read) -> bool:
+    """The write of a child that was started since the read is its parent's own."""
+    theirs, actor = other.place.actor, write.place.actor
+    return not other.is_void and theirs is not actor and not theirs.descends_from(actor, read.place.access.tick)
 
 
 def _shares_what_was_read(read: Read, write: Write, other: Write) -> bool:

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 from awaitsan.finding import Store
 from awaitsan.stores.accesses import Interest, Read, Write
 from awaitsan.stores.bearing import bears_on
-from awaitsan.stores.judge import find_race, state_of
+from awaitsan.stores.judge import find_race, is_a_rival, state_of
 from awaitsan.stores.naming import named_after
-from awaitsan.stores.objects import follow_objects, has_left_out, looks_at
+from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Selection, Table
 from awaitsan.watching.contention import list_window, was_waited_for
@@ -35,7 +35,7 @@ class Account:
 
     reads: dict[Table, list[Read]] = field(default_factory=dict)
     most_tables: int = 2 * _LATEST_TABLES  # before they are weeded
-    added: dict[object, Place] = field(default_factory=dict)  # where it gave an ORM a new row, by table name
+    added: dict[object, dict[Source, Place]] = field(default_factory=dict)  # where it gave an ORM new rows, by table
     last_file: Place | None = None  # where it wrote one
 
 
@@ -108,10 +108,10 @@ class Ledger:
         write = Write(place, mutation, reads)
         if reads:
             columns = actor.columns or Columns()
-            write.assigned = {name: columns.assigned[name] for name in mutation.values if name in columns.assigned}
+            write.assigned = assignments_behind(mutation, columns)
             write.looks = looks_at(mutation, columns, self.watch.calls)
             write.has_lost_looks = has_left_out(mutation, columns)
-            write.added = accounts[-1].added.pop(mutation.table.name, None)
+            write.added = list(accounts[-1].added.get(mutation.table.name, {}).values())
             self._note_windows(write)
             _note_waiters(write)
         return write
@@ -155,7 +155,10 @@ class Ledger:
     def _enter(self, writes: list[Write], tick: int, is_known: bool) -> None:
         for write in writes:
             write.not_before, write.tick = (write.not_before, tick) if is_known else (tick, sys.maxsize)
-            write.reads, write.assigned, write.looks, write.added = [], {}, {}, None
+            note_saved(write.mutation, write.assigned.values())
+            if isinstance(account := write.place.actor.stores, Account):
+                account.added.pop(write.mutation.table.name, None)
+            write.reads, write.assigned, write.looks, write.added = [], {}, {}, []
             self._writes.setdefault(write.mutation.table, deque()).append(write)
             self._order.append(write.mutation.table)
             if self.on_write is not None:
@@ -169,7 +172,7 @@ class Ledger:
     def _races_of(self, writes: list[Write]) -> Iterator[tuple[Race, Write]]:
         """Each write meets each that came after its task's read. Two large batches would hold up the loop for long."""
         for write in writes:
-            reads = [read for read in write.reads if read.tick > self.watch.roster.epoch and not read.is_spent]
+            reads = [read for read in write.reads if read.tick > self.watch.roster.epoch]
             if not reads:
                 continue
             if self._comparisons > _MOST_COMPARISONS:
@@ -178,8 +181,8 @@ class Ledger:
             since = min(read.place.access.tick for read in reads)
             later = self._writes_since(write.mutation.table, since)
             self._comparisons += len(later) * len(reads)
-            actor = write.place.actor
-            if found := self._race_of(write, reads, [other for other in later if _is_a_rival(other, actor, since)]):
+            latest = max(reads, key=lambda read: read.place.access.tick)
+            if found := self._race_of(write, reads, [other for other in later if is_a_rival(other, write, latest)]):
                 yield found
 
     def _race_of(self, write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
@@ -218,9 +221,3 @@ def _lasting(reads: list[Read]) -> set[Read]:
 
 def _has_gaps(write: Write, others: list[Write]) -> bool:
     return write.has_lost_looks or any(item.mutation.is_partial for item in (write, *others))
-
-
-def _is_a_rival(write: Write, actor: Actor, since: int) -> bool:
-    """A child's write is its parent's own."""
-    theirs = write.place.actor
-    return not write.is_void and theirs is not actor and not theirs.descends_from(actor, since)

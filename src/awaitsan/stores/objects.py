@@ -4,11 +4,12 @@ They come by ways that no plan shows, as from an identity map or a framework's d
 that is named like a column is noted as it runs.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from awaitsan.analysis.vocabulary import MUTATORS
-from awaitsan.rules.case import UNKNOWN, agree
-from awaitsan.stores.rows import Mutation, Selection
+from awaitsan.rules.case import UNKNOWN, Token, agree, is_scalar
+from awaitsan.stores.rows import Mutation, Selection, fixed_by
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.influence import Influences, influence_at
 from awaitsan.watching.records import Access, Actor, Columns
@@ -56,6 +57,37 @@ def follow_objects(actor: Actor, selection: Selection) -> None:
 
 def has_left_out(mutation: Mutation, columns: Columns) -> bool:
     return len(columns.consulted) >= _MOST_COLUMNS and not mutation.values.keys() <= columns.consulted.keys()
+
+
+def assignments_behind(mutation: Mutation, columns: Columns) -> dict[str, Access]:
+    """For each column. Other rows, and objects that stand for none, may have an attribute of that name too."""
+    found, row = {}, _row_of(mutation)
+    for column, value in mutation.values.items():
+        assignments = list(columns.assigned.get(column, {}).values())
+        latest = max((item.tick for item in assignments), default=0)
+        # One statement of a loop stands for all the objects that it has assigned to, which may be saved one by one.
+        unsaved = [
+            item for item in assignments if not item.saved_in or (item.tick == latest and row not in item.saved_in)
+        ]
+        if unsaved:
+            found[column] = max(unsaved, key=lambda item: (_likeness(item.token, value), item.tick))
+    return found
+
+
+def note_saved(mutation: Mutation, assignments: Iterable[Access]) -> None:
+    for assignment in assignments:
+        assignment.saved_in = assignment.saved_in or set()
+        assignment.saved_in.add(_row_of(mutation))
+
+
+def _row_of(mutation: Mutation) -> object:
+    return frozenset(fixed_by(mutation.where).items())
+
+
+def _likeness(assigned: Token, sent: Token) -> int:
+    if not is_scalar(assigned) or not is_scalar(sent):
+        return 0
+    return 1 if type(assigned) is type(sent) and assigned == sent else -1
 
 
 def looks_at(mutation: Mutation, columns: Columns, calls: Calls) -> dict[str, list[Look]]:

@@ -10,6 +10,7 @@ from awaitsan.stores.hooks import Finish, Hooks
 from awaitsan.stores.ledger import MOST_TABLES_HELD, Ledger
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Mutation, Selection
+from awaitsan.stores.servers import server_at
 
 
 def hook(hooks: Hooks, client_class: str, module: Any) -> None:
@@ -35,7 +36,7 @@ def _pipeline(ledger: Ledger, place: Place | None, /, client: Any, *_: Any, **__
 
 def _note(ledger: Ledger, place: Place, client: Any, replies: list[tuple[Words, object]], is_watching: bool) -> None:
     address = getattr(client.connection_pool, "connection_kwargs", {})
-    server = address.get("path") or address.get("host"), address.get("port"), address.get("db", 0)
+    server = server_at("redis", address.get("path") or address.get("host"), address.get("port"), address.get("db") or 0)
     reads: list[Selection] = []
     writes: list[Mutation] = []
     for words, reply in replies:

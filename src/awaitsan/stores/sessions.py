@@ -8,6 +8,8 @@ from awaitsan.stores.ledger import Ledger
 from awaitsan.stores.places import Place
 from awaitsan.watching.race import Race
 
+_MOST_USERS = 8
+
 
 class Users:
     def __init__(self, ledger: Ledger) -> None:
@@ -15,14 +17,17 @@ class Users:
         self.clear()
 
     def clear(self) -> None:
-        self._latest: Place | None = None
+        self._places: list[Place] = []  # the latest of each task that has not finished
         self._is_reported = False
 
     def add(self, place: Place) -> None:
-        earlier, self._latest = self._latest, place
-        if earlier is None or self._is_reported or not (earlier.actor.is_task and place.actor.is_task):
+        if self._is_reported or not place.actor.is_task:
             return
-        if earlier.actor.is_kin_of(place.actor) or tasks.has_finished(earlier.actor.real_task()):
+        others = [item for item in self._places if item.actor is not place.actor]
+        others = [item for item in others[-_MOST_USERS:] if not tasks.has_finished(item.actor.real_task())]
+        self._places = [*others, place]
+        earlier = next((item for item in reversed(others) if not item.actor.is_kin_of(place.actor)), None)
+        if earlier is None:
             return
         # A test that lends its session to an application waits for the answer, in a way that cannot be seen.
         if not is_test_code("/".join(earlier.source.function.module.path.replace("\\", "/").split("/")[-2:])):

@@ -16,7 +16,8 @@ from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import ReadShape, Result, Shape
 from awaitsan.watching.race import Race
 
-_OPENING = re.compile(r"(?:/\*.*?\*/|--[^\n]*\n|[(\s])*+(\w+)(?:\s+(TO)\b)?", re.DOTALL | re.IGNORECASE)
+_OPENING = re.compile(r"(?:/\*.*?\*/|--[^\n]*\n|[(\s])*+(\w+)", re.DOTALL)
+_SAVEPOINT = re.compile(r"""(?i)(?:\s+(?:WORK|TRANSACTION)\b)?(\s+TO\b)?(?:\s+SAVEPOINT\b)?\s*["'`]?([^\s;"'`]*)""")
 _PARSED = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "WITH"})
 _ERRORS_ABOVE = frozenset({"IntegrityError", "DBAPIError", "SQLAlchemyError"})
 
@@ -25,7 +26,7 @@ class Connection:
     def __init__(self, ledger: Ledger, parser: Parser, server: object, dialect: str) -> None:
         self._ledger, self._parser, self._server, self._dialect = ledger, parser, (dialect, server), dialect
         self._writes: list[Write] = []
-        self._savepoints: list[int] = []
+        self._savepoints: list[tuple[str, int]] = []  # each with the number of writes before it
         self._locks = Locks()
         self._answered = 0  # the tick of its latest answer
         self.users = Users(ledger)
@@ -40,10 +41,14 @@ class Connection:
             word, statement = "INSERT", f"INSERT OR {statement[opening.start(1) :]}"
         if word in _PARSED:
             return self._parser.shape_of(statement, self._dialect)
+        savepoint = _SAVEPOINT.match(statement, opening.end() if opening else 0)
+        assert savepoint is not None
         if word == "SAVEPOINT":
-            self.save()
-        elif word == "RELEASE" or (word == "ROLLBACK" and opening and opening[2]):
-            self.release(is_kept=word == "RELEASE")
+            self.save(savepoint[2].lower())
+        elif word == "RELEASE":
+            self.release(savepoint[2].lower())
+        elif word == "ROLLBACK" and savepoint[1]:
+            self.roll_back_to(savepoint[2].lower())
         elif word in ("ROLLBACK", "ABORT"):
             self.roll_back()
         return Shape()
@@ -80,9 +85,9 @@ class Connection:
             last_of_table = {write.mutation.table: write for write in self._writes[:-MOST_WRITES]}
             for write in last_of_table.values():
                 write.mutation.is_partial = True
-            count = len(self._writes)
+            dropped = len(self._writes) - MOST_WRITES - len(last_of_table)
             self._writes[:-MOST_WRITES] = last_of_table.values()
-            self._savepoints = [max(0, position - count + len(self._writes)) for position in self._savepoints]
+            self._savepoints = [(name, max(0, position - dropped)) for name, position in self._savepoints]
 
     def fetched(self, place: Place | None, cursor: object, result: Result) -> None:
         for shape, read in self._unfetched.pop(cursor) or ():
@@ -111,12 +116,21 @@ class Connection:
                 write.mutation.refused_with = names
             self._ledger.report(self._ledger.races_of_refused(writes)[:1])
 
-    def save(self) -> None:
-        self._savepoints.append(len(self._writes))
+    def save(self, name: str) -> None:
+        self._savepoints.append((name, len(self._writes)))
 
-    def release(self, is_kept: bool) -> None:
-        if self._savepoints and (count := self._savepoints.pop()) <= len(self._writes) and not is_kept:
-            del self._writes[count:]
+    def release(self, name: str) -> None:
+        del self._savepoints[self._depth_of(name) :]
+
+    def roll_back_to(self, name: str) -> None:
+        """The savepoint itself stays."""
+        depth = self._depth_of(name)
+        if depth < len(self._savepoints):
+            del self._writes[self._savepoints[depth][1] :], self._savepoints[depth + 1 :]
+
+    def _depth_of(self, name: str) -> int:
+        depths = range(len(self._savepoints))
+        return next((depth for depth in reversed(depths) if self._savepoints[depth][0] == name), len(depths))
 
     def roll_back(self) -> None:
         self._locks.are_held = False

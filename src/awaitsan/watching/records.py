@@ -60,7 +60,7 @@ def first_watched(link: Link | None) -> Link | None:
 class Columns:
     """What a task and its jobs do with attributes, any of which may stand for a column of a row."""
 
-    assigned: "dict[object, Access]"  # the latest write to each name
+    assigned: "dict[object, dict[Site, Access]]"  # the latest write to each name, by each statement
     # The latest reads of those that are named like a column, as `stores.objects.Look` begins.
     consulted: "dict[str, dict[Site, tuple[Access, bool, bool]]]"
 
@@ -319,6 +319,7 @@ class Access:
     size: int  # of the container, beforehand
     owner: str  # the name of the class or module that has the attribute
     address: int  # of that object, if it may stand for a row
+    saved_in: set[object] | None  # the rows whose committed writes have been traced to this assignment
     frame: int
     callers: Link | None
     call: Call | None
@@ -348,7 +349,7 @@ class Access:
         self.tick, self.step, self.era = tick, actor.step, actor.era
         self.request = actor.request
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
-        self.continues = self.acts_on = None
+        self.continues = self.acts_on = self.saved_in = None
         self.ends_a_window = self.stands_for_a_change = self.is_given_up = False
         self.size, self.start, self.address, self.frame, self.owner = -1, 0, 0, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False

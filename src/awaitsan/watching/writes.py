@@ -255,7 +255,8 @@ def note_write(
         watch.note_suspect(access)
     if actor.columns is not None and not own.is_item:
         watch.calls.note_stack(access)
-        access.is_kept, access.address, actor.columns.assigned[own.key] = True, own.address, access
+        access.is_kept, access.address = True, own.address
+        actor.columns.assigned.setdefault(own.key, {})[site] = access
     if site.carries and actor.is_task:
         watch.holders.load(access, own)
     for observer in watch.observers:
