@@ -154,3 +154,13 @@ def add_numbered(item, step):
 def test_a_next_number(project, postgres_folder, step, expected):  # noqa: F811
     body = f"await asyncio.to_thread(add_numbered, Item(id=n + 5), {step})"
     assert found(project, SETUP + NUMBERED, body, HOST=postgres_folder) == expected
+
+
+@pytest.mark.parametrize(("fields", "expected"), [(None, [(LOST, "items.stock")]), (["name"], [])])
+def test_a_second_save_sends_the_old_value_again(project, fields, expected):
+    first = "item = await Item.objects.aget(id=1); item.stock -= 1; await item.asave(); saved.set(); await both()"
+    second = f"item.name = 'done'; await item.asave(update_fields={fields})"
+    rival = "await saved.wait(); await asyncio.sleep(0); " + ROW.format("", "models.F('stock') + 100")
+    lines = ["if n == 1:", *f"{first}; {second}".split("; ")]
+    body = ";     ".join(lines) + "; else:;     " + f"{rival}; await both()".replace("; ", ";     ")
+    assert found(project, SETUP + "saved = asyncio.Event()", body, HOST="") == expected

@@ -19,6 +19,38 @@ def test_another_object_with_an_attribute_of_that_name(project, change, more, ex
     assert found(project, ORM, f"{body}; {change}; {more}; await db.commit()", URL=SQLITE) == expected
 
 
+@pytest.mark.parametrize("before", ["reply.stock += 1", "other.stock = 9"])
+def test_an_earlier_assignment_is_not_taken_for_this_one(project, before):
+    body = "item = await db.get(Item, 1); other = await db.get(Item, 2); reply = type('Reply', (), {'stock': 0})()"
+    change, expected = ("item.stock = 7.0 + n", []) if "reply" in before else ("item.stock -= 1", STOCK)
+    assert found(project, ORM, f"{body}; await both(); {before}; {change}; await db.commit()", URL=SQLITE) == expected
+
+
+def test_a_test_governs_only_the_row_that_is_added_under_it(project):
+    body = "known = await db.scalar(select(Item).where(Item.name == 'ann')); await both()"
+    body += "; if known is None: db.add(Item(name='first')); db.add(Item(name='ann')); await db.commit()"
+    assert found(project, ORM, body, URL=SQLITE) == []
+
+
+def test_a_mock_of_a_commit_is_called(project):
+    source = """
+        import sqlalchemy, unittest.mock
+        with unittest.mock.patch.object(sqlalchemy.engine.Transaction, "commit") as commit:
+            with sqlalchemy.create_engine("sqlite://").connect() as link:
+                link.execute(sqlalchemy.text("SELECT 1")); link.commit()
+        print(commit.call_count)
+        """
+    project.write("app.py", source)
+    assert project.awaitsan("run", "app.py").stdout == "1\n"
+
+
+def test_a_fresh_value_that_a_helper_merges_into_the_old_one(project, redis_socket):  # noqa: F811
+    setup = REDIS + "async def merge(state, fresh): state['n'] = int(fresh)"
+    body = "await db.setnx('n', 0); state = {'n': int(await db.get('n'))}; await both()"
+    body += "; await merge(state, await db.get('n')); await db.set('n', state['n'] + 1)"
+    assert found(project, setup, body, SOCKET=redis_socket) == []
+
+
 def test_an_assignment_that_was_saved_long_ago_is_not_behind_a_later_write(project):
     sale = "item = await db.get(Item, 1); item.stock -= 1; await db.commit()"
     restock = "await db.execute(text('UPDATE items SET stock = :n WHERE id = 1'), {'n': 100 + n}); await db.commit()"

@@ -121,8 +121,8 @@ class OrderProbe(Probe):
         clock.using[self] = use
         action: int = primitive.methods.get(self.name, 0)
         if action & ACQUIRE:
-            free = primitive.free
-            mutex.capacity = 1 if free is None else max(mutex.capacity, free(receiver))  # a holder may have left unseen
+            free = primitive.free  # the holders cannot be added to that, since one may have left unseen
+            mutex.capacity = 1 if free is None else max(mutex.capacity, free(receiver), min(mutex.holders, 1))
         if action & RECEIVE:
             clock.absorb(channel)
             if primitive is FUTURE and issubclass(type(receiver), Future):

@@ -186,7 +186,8 @@ class AttributeProbe(Mutator):
 
     def _new_location(self, owner: object, name: str) -> Location:
         location = self.locations.add_attribute(owner, name)
-        location.is_per_thread = self._layout_of(owner, name) is _PER_THREAD
+        layout = self._layout_of(owner, name)
+        location.is_per_thread, location.is_mapped = layout is _PER_THREAD, _is_mapped(layout)
         return location
 
     def _read(self, owner: object, name: str) -> None:
@@ -223,7 +224,7 @@ class AttributeProbe(Mutator):
             look.address = address_of(owner)
             if self.may_precede_store:
                 self.watch.calls.note_stack(look)
-            looks[self] = look, layout is _BEHIND_DESCRIPTOR or layout is _CACHED, base_of(value) is not None
+            looks[self] = look, _is_mapped(layout), base_of(value) is not None
 
     def _read_on_classes(self, owner: object, name: str, actor: Actor) -> None:
         if self._peek(owner, name) is ABSENT:
@@ -334,6 +335,10 @@ class AttributeProbe(Mutator):
             note_freed(actor, location)
         access = watch.access(self, actor, op, before, token)
         note_write(watch, access, location, None, self.displaced(access, old))
+
+
+def _is_mapped(layout: Layout) -> bool:
+    return layout is _BEHIND_DESCRIPTOR or layout is _CACHED
 
 
 def _is_read_by_another(location: Location, actor: Actor) -> bool:

@@ -21,7 +21,7 @@ class Read:
         self.interest = interest
         self.reached = place.reached()
         self.fetched: list[tuple[Source, Link]] = []  # as `reached`, for a later call that gave the rows of a cursor
-        self.spent: tuple[str, ...] = ()  # the columns on which it has given a finding
+        self.spent: tuple[object, ...] = ()  # the columns and the calls of the writes with which it has given a finding
 
     def repeats(self, earlier: "Read") -> bool:
         # Not by identity: the test of a `while` is compiled twice.
@@ -32,6 +32,11 @@ class Read:
             self.selection.where,
             self.selection.columns,
         )
+
+    def is_spent_on(self, write: "Write") -> bool:
+        if not self.spent:
+            return False
+        return write.place.source in self.spent or all(column in self.spent for column in write.mutation.values)
 
     def is_held(self) -> bool:
         holders = self.reached[-1:] + self.fetched[-1:]

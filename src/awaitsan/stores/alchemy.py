@@ -1,6 +1,7 @@
 """SQLAlchemy, through its public events and methods."""
 
 import sys
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -8,19 +9,25 @@ from weakref import WeakKeyDictionary
 from awaitsan.backends.patching import after
 from awaitsan.faults import fault
 from awaitsan.stores.hooks import Hooks
+from awaitsan.stores.identities import ByIdentity
+from awaitsan.stores.ledger import Account
 from awaitsan.stores.places import Place
+from awaitsan.stores.rows import token_of
 from awaitsan.stores.servers import server_at
 from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import Result
 from awaitsan.stores.sql import Connection
+from awaitsan.watching.layouts import namespace_of
 
 _DIALECTS = {"postgresql": "postgres", "sqlite": "sqlite", "mysql": "mysql", "mariadb": "mysql"}
+_MOST_ADDED = 64
 
 
 class Alchemy:
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
         self._sent: dict[int, Place | None] = {}  # by connection
+        self._servers = ByIdentity[object]()  # once for each engine, which has fixed a relative path too
         self._users: WeakKeyDictionary[object, Users] = WeakKeyDictionary()  # by session, before it has a connection
 
     def hook_core(self, sqlalchemy: Any) -> None:
@@ -33,7 +40,7 @@ class Alchemy:
         }
         for name, listener in listeners.items():
             sqlalchemy.event.listen(sqlalchemy.engine.Engine, name, self._guarded(listener))
-        after(sqlalchemy.engine.RootTransaction, "commit", self._guarded(self._committed))
+        after(sqlalchemy.engine.Transaction, "commit", self._guarded(self._committed))
 
     def hook_orm(self, orm: Any) -> None:
         listeners: dict[str, Callable[..., object]] = {
@@ -57,7 +64,9 @@ class Alchemy:
     def _of(self, connection: Any) -> Connection:
         if (ours := self._hooks.known(connection)) is None:
             dialect = _DIALECTS.get(connection.dialect.name, "")
-            ours = self._hooks.connection(connection, dialect, lambda: _server_of(dialect, connection.engine))
+            if (server := self._servers.get(connection.dialect)) is None:
+                self._servers.put(connection.dialect, server := _server_of(dialect, connection.engine))
+            ours = self._hooks.connection(connection, dialect, lambda: server)
         return ours
 
     def _sending(self, connection: Any, *_: object) -> None:
@@ -92,7 +101,7 @@ class Alchemy:
 
     def _committed(self, result: None, transaction: Any) -> None:
         if ours := self._hooks.known(transaction.connection):
-            ours.committed()
+            ours.committed()  # which has nothing to do for a savepoint
 
     def _added(self, session: object, instance: object) -> None:
         """The check that governs a new row stands around `add`, and may not around the flush."""
@@ -101,7 +110,9 @@ class Alchemy:
             self._users.setdefault(session, Users(ledger)).add(place)
             if table is not None and place.actor.stores is not None:
                 name = str(getattr(table, "name", "")).lower()
-                ledger.account_of(place.actor).added.setdefault(name, {})[place.source] = place
+                row = {key: token_of(value) for key, value in list((namespace_of(instance) or {}).items())}
+                added = ledger.account_of(place.actor).added
+                added.setdefault(name, deque(maxlen=_MOST_ADDED)).append((place, row))
 
     def _began(self, session: object, transaction: object, connection: Any) -> None:
         if session in self._users:
@@ -110,6 +121,8 @@ class Alchemy:
     def _ended(self, session: object, transaction: Any) -> None:
         if transaction.parent is None:
             self._users.pop(session, None)
+            if isinstance(account := self._hooks.ledger.watch.roster.running().stores, Account):
+                account.added.clear()
 
     def reset(self) -> None:
         self._sent, self._users = {}, WeakKeyDictionary()

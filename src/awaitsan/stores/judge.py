@@ -1,7 +1,8 @@
 """Builds the cases for a write to a store, column by column, and asks the rule."""
 
 import ast
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
+from operator import or_
 
 from awaitsan.finding import Harm, Kind, Store
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, agree
@@ -37,8 +38,6 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                 continue
             for conflict in conflicts_of(read.selection, write.mutation, other.mutation):
                 met.add(conflict.column)
-                if conflict.column in read.spent:
-                    continue
                 bearing = bearing_on(read, conflict.column)
                 if conflict.column in settled or not (bearing.derived or bearing.governed or _is_handed(read)):
                     continue
@@ -47,7 +46,8 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                     continue
                 if conflict.column in found and not bearing.derived:
                     continue
-                if read.selection.has_only_found_it or not (bearing.derived or bearing.governed):
+                is_only_passed_on = not (bearing.derived or bearing.governed or _is_merged(read, reads))
+                if read.selection.has_only_found_it or is_only_passed_on:
                     found.add(conflict.column)
                 elif not (read.selection.is_only_a_test and read.selection.table.store is Store.FILE):
                     settled.add(conflict.column)
@@ -56,7 +56,7 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                 if other.not_before > read.tick or (is_shown and other.tick > read.place.access.tick):
                     case = _case(read, write, conflict, bearing)
                     if isinstance(kind := verdict(case), Kind):
-                        read.spent += (conflict.column, *write.mutation.values)
+                        read.spent += (write.place.source, *write.mutation.values)
                         cure = "sql-refresh" if was_not_refreshed else cure_for(kind, case, write.mutation, conflict)
                         return _race(kind, cure, read, write, other, conflict), other
     return None
@@ -73,6 +73,15 @@ def _shares_what_was_read(read: Read, write: Write, other: Write) -> bool:
     if read.selection.table.store is not Store.FILE or not other.place.actor.descends_from(read.place.actor, read.tick):
         return False
     return any(changes_a_parameter(call.function, call.data) for call in write.place.influences.values())
+
+
+def _is_merged(read: Read, reads: list[Read]) -> bool:
+    """Whether one call is given both what it found and what an earlier read did."""
+    source = read.reached[-1][0]
+    earlier = [item.reached[-1][0] for item in reads if item.tick < read.tick]
+    bits = reduce(or_, [item.bit for item in earlier if item.function is source.function], 0) & ~source.bit
+    calls = (point.given | (point.receiver or 0) for point in source.function.plan.points)
+    return any(given & source.bit and given & bits for given in calls)
 
 
 def _is_handed(read: Read) -> bool:

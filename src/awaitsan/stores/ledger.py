@@ -8,13 +8,14 @@ from itertools import groupby, takewhile
 from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
+from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Interest, Read, Write
 from awaitsan.stores.bearing import bears_on
 from awaitsan.stores.judge import find_race, is_a_rival, state_of
 from awaitsan.stores.naming import named_after
-from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved
+from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved, places_of
 from awaitsan.stores.places import Place, Places
-from awaitsan.stores.rows import Mutation, Selection, Table
+from awaitsan.stores.rows import Mutation, Row, Selection, Table
 from awaitsan.watching.contention import list_window, was_waited_for
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Columns
@@ -35,7 +36,7 @@ class Account:
 
     reads: dict[Table, list[Read]] = field(default_factory=dict)
     most_tables: int = 2 * _LATEST_TABLES  # before they are weeded
-    added: dict[object, dict[Source, Place]] = field(default_factory=dict)  # where it gave an ORM new rows, by table
+    added: dict[object, deque[tuple[Place, Row]]] = field(default_factory=dict)  # new rows of an ORM, by table name
     last_file: Place | None = None  # where it wrote one
 
 
@@ -111,7 +112,8 @@ class Ledger:
             write.assigned = assignments_behind(mutation, columns)
             write.looks = looks_at(mutation, columns, self.watch.calls)
             write.has_lost_looks = has_left_out(mutation, columns)
-            write.added = list(accounts[-1].added.get(mutation.table.name, {}).values())
+            if mutation.change is Change.INSERT:
+                write.added = places_of(mutation, accounts[-1].added.get(mutation.table.name, ()))
             self._note_windows(write)
             _note_waiters(write)
         return write
@@ -155,9 +157,7 @@ class Ledger:
     def _enter(self, writes: list[Write], tick: int, is_known: bool) -> None:
         for write in writes:
             write.not_before, write.tick = (write.not_before, tick) if is_known else (tick, sys.maxsize)
-            note_saved(write.mutation, write.assigned.values())
-            if isinstance(account := write.place.actor.stores, Account):
-                account.added.pop(write.mutation.table.name, None)
+            note_saved(write.mutation, write.assigned)
             write.reads, write.assigned, write.looks, write.added = [], {}, {}, []
             self._writes.setdefault(write.mutation.table, deque()).append(write)
             self._order.append(write.mutation.table)
@@ -172,7 +172,9 @@ class Ledger:
     def _races_of(self, writes: list[Write]) -> Iterator[tuple[Race, Write]]:
         """Each write meets each that came after its task's read. Two large batches would hold up the loop for long."""
         for write in writes:
-            reads = [read for read in write.reads if read.tick > self.watch.roster.epoch]
+            reads = [
+                read for read in write.reads if read.tick > self.watch.roster.epoch and not read.is_spent_on(write)
+            ]
             if not reads:
                 continue
             if self._comparisons > _MOST_COMPARISONS:

@@ -5,14 +5,18 @@ that is named like a column is noted as it runs.
 """
 
 from collections.abc import Iterable
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from awaitsan.analysis.vocabulary import MUTATORS
 from awaitsan.rules.case import UNKNOWN, Token, agree, is_scalar
-from awaitsan.stores.rows import Mutation, Selection, fixed_by
+from awaitsan.stores.places import Place
+from awaitsan.stores.rows import Mutation, Row, Selection, fixed_by, token_of
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.influence import Influences, influence_at
-from awaitsan.watching.records import Access, Actor, Columns
+from awaitsan.watching.layouts import namespace_of
+from awaitsan.watching.records import Access, Actor, Columns, Location
 from awaitsan.watching.sites import Source
 
 _MOST_COLUMNS = 1024  # as where a task makes its queries up
@@ -60,34 +64,50 @@ def has_left_out(mutation: Mutation, columns: Columns) -> bool:
 
 
 def assignments_behind(mutation: Mutation, columns: Columns) -> dict[str, Access]:
-    """For each column. Other rows, and objects that stand for none, may have an attribute of that name too."""
-    found, row = {}, _row_of(mutation)
+    """Another row, or an object that stands for none, may have an attribute with a column's name too."""
+    found = {}
     for column, value in mutation.values.items():
-        assignments = list(columns.assigned.get(column, {}).values())
-        latest = max((item.tick for item in assignments), default=0)
-        # One statement of a loop stands for all the objects that it has assigned to, which may be saved one by one.
-        unsaved = [
-            item for item in assignments if not item.saved_in or (item.tick == latest and row not in item.saved_in)
-        ]
-        if unsaved:
-            found[column] = max(unsaved, key=lambda item: (_likeness(item.token, value), item.tick))
+        assignments = sorted(columns.assigned.get(column, {}).values(), key=lambda item: -item[0].tick)
+        assignments = [item for item in assignments if item[1].is_mapped] or assignments
+        assignments = [item for item in assignments if _is_of_the_row(item[1], mutation)] or assignments
+        latest_first = (access for access, _ in assignments)
+        if unsaved := list(takewhile(partial(_may_be_behind, _row_of(mutation), value), latest_first)):
+            found[column] = next((access for access in unsaved if not _is_another(access.token, value)), unsaved[0])
     return found
 
 
-def note_saved(mutation: Mutation, assignments: Iterable[Access]) -> None:
-    for assignment in assignments:
-        assignment.saved_in = assignment.saved_in or set()
-        assignment.saved_in.add(_row_of(mutation))
+def _is_of_the_row(attribute: Location, mutation: Mutation) -> bool:
+    fields = namespace_of(attribute.ref and attribute.ref()) or {}
+    key = [(token_of(fields[name]), value) for name, value in fixed_by(mutation.where).items() if name in fields]
+    return bool(key) and not any(_is_another(*pair) for pair in key)
+
+
+def _may_be_behind(row: object, value: Token, assignment: Access) -> bool:
+    """One statement of a loop stands for all its objects, and a save of a whole row sends a value again."""
+    return assignment.saved_in is None or not _is_another(assignment.saved_in.get(row, UNKNOWN), value)
+
+
+def note_saved(mutation: Mutation, assignments: dict[str, Access]) -> None:
+    for column, assignment in assignments.items():
+        assignment.saved_in = assignment.saved_in or {}
+        assignment.saved_in[_row_of(mutation)] = mutation.values[column]
 
 
 def _row_of(mutation: Mutation) -> object:
-    return frozenset(fixed_by(mutation.where).items())
+    return mutation.table, frozenset(fixed_by(mutation.where).items())
 
 
-def _likeness(assigned: Token, sent: Token) -> int:
-    if not is_scalar(assigned) or not is_scalar(sent):
-        return 0
-    return 1 if type(assigned) is type(sent) and assigned == sent else -1
+def places_of(mutation: Mutation, added: Iterable[tuple[Place, Row]]) -> list[Place]:
+    """Where this new row may have been given to an ORM. Its values may have changed since."""
+    rows = list(added)
+    sent = mutation.values.items()
+    alike = [place for place, row in rows if not any(_is_another(row.get(name), value) for name, value in sent)]
+    return list({place.source: place for place in alike or [place for place, _ in rows[-1:]]}.values())
+
+
+def _is_another(given: Token, sent: Token) -> bool:
+    """Only of one type, since an ORM converts values on their way."""
+    return type(given) is type(sent) and is_scalar(given) and given != sent
 
 
 def looks_at(mutation: Mutation, columns: Columns, calls: Calls) -> dict[str, list[Look]]:

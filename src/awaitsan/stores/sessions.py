@@ -23,7 +23,8 @@ class Users:
     def add(self, place: Place) -> None:
         if self._is_reported or not place.actor.is_task:
             return
-        others = [item for item in self._places if item.actor is not place.actor]
+        actor = place.actor  # if it has the session back, its children are done with that
+        others = [item for item in self._places if item.actor is not actor and not item.actor.descends_from(actor, 0)]
         others = [item for item in others[-_MOST_USERS:] if not tasks.has_finished(item.actor.real_task())]
         self._places = [*others, place]
         earlier = next((item for item in reversed(others) if not item.actor.is_kin_of(place.actor)), None)

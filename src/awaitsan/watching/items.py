@@ -12,7 +12,7 @@ from awaitsan.watching.records import Access, Box, Location
 
 _MOST_REMOVALS: Final = 16
 _MOST_CLEARED: Final = 256
-_NO_KEYS = frozenset[object]()
+_NO_KEYS = frozenset[int]()
 
 
 def item_in(box: Box, key: object) -> Location | None:
@@ -95,14 +95,14 @@ def clearing_of(box: Box, key: object) -> Access | None:
     """The latest, if it is known to have taken that key, whatever was done to others since."""
     clearing = box.clearing
     if clearing is None or box.cleared is not None:
-        return clearing if key in (box.cleared or ()) else None
+        return clearing if hash(key) in (box.cleared or ()) else None
     return clearing if type(key) is int and -clearing.size <= key < clearing.size else None
 
 
 def note_cleared_keys(box: Box, container: Any, base: Any) -> None:
     box.cleared = None if base is not dict and base is not set and not box.is_opaque else _NO_KEYS
     if (base is dict or base is set) and base.__len__(container) <= _MOST_CLEARED:
-        box.cleared = frozenset([key_of(key) for key in list(base.__iter__(container))])
+        box.cleared = frozenset([hash(key_of(key)) for key in list(base.__iter__(container))])
 
 
 def note_any_key_may_be_back(box: Box) -> None:

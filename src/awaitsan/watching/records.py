@@ -60,7 +60,7 @@ def first_watched(link: Link | None) -> Link | None:
 class Columns:
     """What a task and its jobs do with attributes, any of which may stand for a column of a row."""
 
-    assigned: "dict[object, dict[Site, Access]]"  # the latest write to each name, by each statement
+    assigned: "dict[object, dict[Site, tuple[Access, Location]]]"  # the latest of each statement to each name
     # The latest reads of those that are named like a column, as `stores.objects.Look` begins.
     consulted: "dict[str, dict[Site, tuple[Access, bool, bool]]]"
 
@@ -319,7 +319,7 @@ class Access:
     size: int  # of the container, beforehand
     owner: str  # the name of the class or module that has the attribute
     address: int  # of that object, if it may stand for a row
-    saved_in: set[object] | None  # the rows whose committed writes have been traced to this assignment
+    saved_in: dict[object, Token] | None  # each row whose committed write was traced to this assignment, and its value
     frame: int
     callers: Link | None
     call: Call | None
@@ -441,6 +441,7 @@ class Location:
     is_item: bool
     is_from_end: bool  # of a sequence, and has been read by a negative index
     is_per_thread: bool
+    is_mapped: bool  # its class has a descriptor there, as a model has
     is_recent_carrier: bool
     is_opaque: bool  # of a mapping whose items cannot be looked at
     token: Token  # what it should hold, if every write was seen
@@ -465,7 +466,7 @@ class Location:
         self.read_in = self.indexed = self.room = self.tried_by = self.reborn_at = 0
         self.owner, self.token = "", UNKNOWN
         self.is_item = self.is_from_end = self.is_per_thread = self.is_opaque = self.has_untried = False
-        self.is_recent_carrier = False
+        self.is_recent_carrier = self.is_mapped = False
 
     def stamps(self) -> "list[Stamp]":
         found = [] if self.stale is None else list(self.stale)
@@ -512,7 +513,7 @@ class Box(Location):
     uncleared: dict[Location, None] | None = None  # the items that its next clearing has to visit, if not all
     positions: dict[Location, None] | None = None  # the items that have an index, once a change has needed them
     clearing: Access | None = None  # its latest
-    cleared: frozenset[object] | None = None  # the keys which that is known to have taken. None of a sequence
+    cleared: frozenset[int] | None = None  # the hashes of the keys that it is known to have taken. None of a sequence
     removals: list[Access] | None = None  # the latest from a sequence, whose members seldom have a location
     removal_lost_at: int = 0  # the tick of the latest that was dropped from those
     write_lost_at: int = 0  # the tick of the latest write whose key is not remembered

@@ -256,7 +256,7 @@ def note_write(
     if actor.columns is not None and not own.is_item:
         watch.calls.note_stack(access)
         access.is_kept, access.address = True, own.address
-        actor.columns.assigned.setdefault(own.key, {})[site] = access
+        actor.columns.assigned.setdefault(own.key, {})[site] = access, own
     if site.carries and actor.is_task:
         watch.holders.load(access, own)
     for observer in watch.observers:
