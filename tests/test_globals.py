@@ -162,3 +162,25 @@ def test_to_call_a_function_through_its_module_reads_no_global(project, key, fou
         """
     )
     assert [finding["kind"] for finding in project.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("flush", "expected"),
+    [("await send(pending); pending = []", ["lost-update"]), ("batch, pending = pending, []; await send(batch)", [])],
+)
+def test_a_buffer_that_is_sent_and_then_rebound(project, flush, expected):
+    source = f"""
+        import asyncio
+
+        pending = [1]
+        async def send(items): await asyncio.sleep(0, len(items))
+        async def add(): pending.append(2)
+        async def flush():
+            global pending
+            {flush}
+
+        async def main(): await asyncio.gather(flush(), add())
+        asyncio.run(main())
+        """
+    project.watch(source)
+    assert [finding["kind"] for finding in project.findings()] == expected

@@ -407,7 +407,8 @@ def test_a_summary_in_the_log_leaves_no_thread_behind(project):
             thread.join()
         print(threading.active_count(), threading.Thread().name)
         """
-    assert project.watch(source, "--sample-rate", "0.01") == "1 Thread-1\n"
+    project.write("main.py", source)
+    assert project.awaitsan("run", "--sample-rate", "0.01", "main.py").stdout == "1 Thread-1\n"
 
 
 def test_with_no_temporary_folder_the_program_runs(project):

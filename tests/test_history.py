@@ -167,6 +167,41 @@ CASES = {
         )
         for store in ("self.user = user", "self.note(user)")
     },
+    **{
+        f"an earlier round that sent its working value, stored by {store}": (
+            CLOBBERED,
+            f"""
+            class Agent:
+                def note(self, user): self.user = user
+                async def send(self, text): await steps(1)
+                async def serve(self, messages):
+                    for user, rounds in messages:
+                        {store}
+                        await steps(rounds)
+                        await self.send(self.user)
+
+            agent = Agent()
+            async def task(): await agent.serve([("carol", 0)] * DISTURBED + [("alice", 9)])
+            async def rival(): await agent.serve([("bob", 0)])
+            """,
+        )
+        for store in ("self.user = user", "self.note(user)")
+    },
+    "an earlier round that yielded its working value": (
+        CLOBBERED,
+        """
+        class Agent:
+            async def chunks(self, messages):
+                for user, rounds in messages:
+                    self.user = user; await steps(rounds); yield self.user
+            async def serve(self, messages):
+                async for chunk in self.chunks(messages): print(chunk)
+
+        agent = Agent()
+        async def task(): await agent.serve([("carol", 1)] * DISTURBED + [("alice", 9)])
+        async def rival(): await agent.serve([("dave", 0), ("bob", 0)])
+        """,
+    ),
     "a write by another function between a store and its twin": (
         CLOBBERED,
         """
@@ -382,6 +417,16 @@ CORRECT = {
         async def task():
             if await client.request() and await client.request() and await client.request(): await client.request()
         rival = task
+        """,
+    "an old value that a child in a task group only logs": """
+        class Stats:
+            count = 0
+            async def record(self, shown):
+                print(shown); await steps(); self.count = self.count + 1
+            async def run(self):
+                async with asyncio.TaskGroup() as group: group.create_task(self.record(self.count))
+
+        task = rival = Stats().run
         """,
     "a slot that another function has emptied": """
         class Client:

@@ -211,12 +211,12 @@ class CallFlow(PositionFlow):
             return union([self.value(key) | self._argument(item, how, may_read) for key, item in pairs])
         if how is not None:
             return self.whole(node, how)
-        if not may_read or (type(node) is Name and not self._is_changed_here(node.id)):
+        if not may_read or (type(node) is Name and not self._may_be_changed(node.id)):
             return self.value(node)
         return self.whole(node, plan.PASSED) if self.scope.can_suspend else self.value(node)
 
-    def _is_changed_here(self, local: str) -> bool:
-        return local in self.scope.mutated or self.aliases.get(local) in self.scope.reset
+    def _may_be_changed(self, name: str) -> bool:
+        return name in self.scope.mutated or self.aliases.get(name) in self.scope.reset or bool(self.sharing(name))
 
     def _container_method(self, node: Call, base: ast.expr, sources: int, given: int, awaited: bool) -> int:
         name = syntax.last_name(node)

@@ -213,7 +213,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
             if (planned.handed | planned.lent) & bit and not _went_only_to_be_changed(stamp, then, influence, bit):
                 handed |= bool(planned.handed & bit)
                 lent |= bool(planned.lent & bit)
-            queued |= bool(influence.passed & bit) and was_at_a_block(stamp, source)
+            queued |= bool(influence.passed & bit) and _has_queued(stamp, source, then)
             polled |= source.is_polled
             follows |= _follows_from_its_loop(influence, bit, influences)
             waited |= bool(influence.waits & bit) and _did_wait(stamp, source)
@@ -344,6 +344,13 @@ def _did_wait(stamp: Stamp, test: Source) -> bool:
     return any(
         bits & test.bit and first <= line <= last for bits, (first, last) in test.function.plan.wait_lines.items()
     )
+
+
+def _has_queued(stamp: Stamp, holder: Source, then: Access) -> bool:
+    """If a child writes, the block may be its task group, at whose end the holder was waiting."""
+    turn = stamp.actor.turn
+    is_at_a_lock = then.actor is stamp.actor or (turn is not None and turn.asked.tick > stamp.tick)
+    return is_at_a_lock and was_at_a_block(stamp, holder)
 
 
 def was_at_a_block(stamp: Stamp, holder: Source) -> bool:

@@ -2,7 +2,7 @@
 
 from awaitsan.backends import tasks
 from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, agree
-from awaitsan.watching.records import Access, Actor, Link, Location
+from awaitsan.watching.records import Access, Actor, Link, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN
 from awaitsan.watching.stamps import Watch
 
@@ -33,6 +33,26 @@ def repeats_a_blind_store(watch: Watch, access: Access, location: Location) -> b
     if not is_same_call and store.is_given_up:
         location.last_blind = None  # or each later call of that setter would need its stack
     return is_same_call
+
+
+def is_of_an_earlier_round(watch: Watch, read: Stamp, store: Access) -> bool:
+    """Whether the call that holds the read makes the store further up, as it did in the first round with no look."""
+    holder = read.source
+    if read.call is None or read.actor is not store.actor:
+        return False
+    if store.call is not None and store.call.function is read.site.function is store.site.function:
+        # A generator's consumer may hold what it has yielded.
+        return read.tick > store.call.began and store.site.plan.statement < read.site.plan.statement
+    statement = (holder.point or read.site.plan).statement
+    if store.site.function is holder.function:
+        return store.call is read.call and store.site.plan.statement < statement
+    if read.step != store.step:
+        watch.calls.note_stack(store)
+    link: Link | None = store.callers
+    while link is not None and link.call is not read.call:
+        link = link.outer
+    point = None if link is None or link.source is None else link.source.point
+    return point is not None and point.statement < statement
 
 
 def _source_of(link: Link | None) -> object:

@@ -25,7 +25,13 @@ from awaitsan.watching.records import Access, Actor, Box, Call, Link, Location, 
 from awaitsan.watching.sites import CONTENDED, Site
 from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import base_of, peek_item, token_of
-from awaitsan.watching.working import continue_store, meet_working_values, note_blind_store, repeats_a_blind_store
+from awaitsan.watching.working import (
+    continue_store,
+    is_of_an_earlier_round,
+    meet_working_values,
+    note_blind_store,
+    repeats_a_blind_store,
+)
 
 _READ, _STORE, _ITERATION = Role.READ, Role.STORE, Role.ITERATION
 _SET, _UPDATE, _CLEAR, _INSERT, _REMOVE = Op.SET, Op.UPDATE, Op.CLEAR, Op.INSERT, Op.REMOVE
@@ -326,7 +332,7 @@ def _judge_write(watch: Watch, access: Access, own: Location, touched: list[Loca
         _judge_deletion(watch, access)
     had_read = False
     for stamp in stamps or ():
-        had_read = had_read or _has_looked(stamp, access)
+        had_read = had_read or _has_looked(watch, stamp, access)
         if stamp.role is _READ and not stamp.is_claimed and stamp.step != access.step:
             access.ends_a_window = access.ends_a_window or _decides(stamp)
             note_act(stamp)
@@ -358,7 +364,7 @@ def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
     while following is not None:
         stamp, following = following, following.next
         if _works_for(watch, actor, stamp):
-            had_read = had_read or _has_looked(stamp, access)
+            had_read = had_read or _has_looked(watch, stamp, access)
             _claim(watch, access, stamp)
         elif stamp.role is _STORE or not watch.holders.is_held(stamp):
             stamp.close()
@@ -369,10 +375,12 @@ def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
     return had_read
 
 
-def _has_looked(stamp: Stamp, write: Access) -> bool:
+def _has_looked(watch: Watch, stamp: Stamp, write: Access) -> bool:
     """At what the write replaces. To hand on the container does not count, nor to have read it in an earlier step."""
     is_recent = stamp.location.extent is _ITEM or stamp.step == write.step
-    return stamp.role is _READ and is_recent and not stamp.site.is_passed_on
+    if stamp.role is not _READ or not is_recent or stamp.site.is_passed_on:
+        return False
+    return not (write.site.is_blind and is_of_an_earlier_round(watch, stamp, write))
 
 
 def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
