@@ -416,3 +416,9 @@ def test_with_no_temporary_folder_the_program_runs(project):
     run = project.python("-c", start, "run", "main.py")
     assert (run.stdout, run.stderr.count("lost update")) == ("1\n", 1)
     assert "no temporary folder can be written" in run.stderr
+
+
+def test_a_child_may_skip_its_first_line(project):
+    project.write("child.py", "@echo off & python -x %0 & exit\nprint('ran')")
+    project.write("main.py", "import subprocess, sys\nsubprocess.run([sys.executable, '-x', 'child.py'])")
+    assert project.awaitsan("run", "main.py").stdout == "ran\n"

@@ -59,39 +59,26 @@ CASES = {
             account.balance += 1
         """,
     ),
-    "a set-up that is half done under a context manager": (
-        FAILED,
-        """
-        class Client:
-            started, link = False, None
-            async def query(self):
-                async with perhaps_a_span():
-                    if not self.started:
-                        self.started = True
-                        await steps()
-                        self.link = "link"
-                    return self.link.upper()
+    **{
+        f"a set-up that is half done under {count} context managers": (
+            FAILED,
+            f"""
+            class Client:
+                started, link = False, None
+                async def query(self):
+                    async with contextlib.AsyncExitStack() as stack:
+                        for _ in range({count}): await stack.enter_async_context(perhaps_a_span())
+                        if not self.started:
+                            self.started = True
+                            await steps()
+                            self.link = "link"
+                        return self.link.upper()
 
-        task = rival = Client().query
-        """,
-    ),
-    "a set-up that is half done under many context managers": (
-        FAILED,
-        """
-        class Client:
-            started, link = False, None
-            async def query(self):
-                async with contextlib.AsyncExitStack() as stack:
-                    for _ in range(20): await stack.enter_async_context(perhaps_a_span())
-                    if not self.started:
-                        self.started = True
-                        await steps()
-                        self.link = "link"
-                    return self.link.upper()
-
-        task = rival = Client().query
-        """,
-    ),
+            task = rival = Client().query
+            """,
+        )
+        for count in (2, 20)
+    },
     "a generator that another task began": (
         LOST,
         """

@@ -99,7 +99,8 @@ def join_parent() -> None:
         atexit.register(lambda: session.close() if session.process.instrumenter.modules else None)
         session.end_with(session.close)
         script = sys.argv[0] if sys.argv else ""
-        if script.endswith(".py") and os.path.isfile(script) and not sys.flags.inspect:
+        needs_the_interpreter = sys.flags.inspect or "-x" in sys.orig_argv[: -len(sys.argv)]
+        if script.endswith(".py") and os.path.isfile(script) and not needs_the_interpreter:
             if session.process.instrumenter.scope.contains("__main__", script):
                 sys.path_hooks.insert(0, _ScriptFinder(script).claim)
     except UsageError as error:
