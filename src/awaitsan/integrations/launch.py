@@ -128,4 +128,4 @@ def _show(heading: str, error: BaseException) -> None:
 def interrupt() -> None:
     """Only an uncaught KeyboardInterrupt makes the interpreter finalize and then die of SIGINT, as shells expect."""
     sys.excepthook = lambda *_: None
-    raise KeyboardInterrupt
+    raise KeyboardInterrupt from getattr(sys, "last_value", None)  # whose locals last until the exit

@@ -1,7 +1,6 @@
 """The import hook."""
 
 import importlib.util
-import os
 import runpy
 import sys
 from _thread import get_ident
@@ -88,7 +87,7 @@ class Finder:
             try:
                 path = (result[0] if isinstance(result, tuple) else result).co_filename
                 # A `.pyc` names its source too, which may have changed since.
-                if path.endswith(".py") and path == os.fspath(arguments[-1]) and self._scope.contains("__main__", path):
+                if path.endswith(".py") and path in arguments and self._scope.contains("__main__", path):
                     if code := self._instrumenter.compile("__main__", system.read_file(path), path, salt=None):
                         return (code, result[1]) if isinstance(result, tuple) else code
             except Exception as error:
