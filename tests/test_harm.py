@@ -378,7 +378,9 @@ def test_a_finding_stays_out_of_a_buffer_of_the_programs(project):
 
 @posix
 @pytest.mark.parametrize("script", ["main.py", "parent.py"])
-@pytest.mark.parametrize("ending", ["sys.exit(3)", "raise KeyboardInterrupt", "raise type('Shutdown', (KeyboardInterrupt,), {})"])
+@pytest.mark.parametrize(
+    "ending", ["sys.exit(3)", "raise KeyboardInterrupt", "raise type('Shutdown', (KeyboardInterrupt,), {})"]
+)
 def test_a_program_and_its_child_end_as_they_would(project, script, ending):
     body = "def main():\n    log = open('log', 'w'); log.write('result')\n    " + ending
     project.write("main.py", f"import atexit, sys\natexit.register(lambda: print(open('log').read()))\n{body}\nmain()")

@@ -531,3 +531,26 @@ def test_a_task_that_began_in_an_earlier_test(project, is_racy):
     project.python("-m", "pytest", "--awaitsan", "--awaitsan-report", "out.jsonl")
     assert [finding["kind"] for finding in project.findings()] == [FAILED] * is_racy
     assert project.records("summary")[-1]["functions_run"] > 0
+
+
+def test_a_total_that_each_round_builds_on_does_not_gather_their_reads(project):
+    source = """
+        import asyncio, gc, sys
+
+        class Box: pass
+
+        async def count(box, rounds):
+            for _ in range(rounds):
+                box.items["count"] = box.items.get("count", 0) + 1
+                await asyncio.sleep(0)
+            gc.collect()
+            return sys.getallocatedblocks()
+
+        async def main():
+            box = Box(); box.items = {}
+            first, second, third = [await count(box, 500) for _ in range(3)]
+            print(third - second)
+
+        asyncio.run(main())
+        """
+    assert int(project.watch(source)) < 500  # one for each round

@@ -290,6 +290,8 @@ class Holders:
                 source = stamp.source
                 is_stored = source.function is store.site.function and source.bit & store.site.plan.data != 0
             if is_stored:
+                if store.is_cumulative and carrier.carried is not None:
+                    _drop_repetitions(stamp, carrier)
                 stamp.move_to(carrier)
                 if not stamp.source.is_wanted:
                     stamp.release()
@@ -328,6 +330,18 @@ class Holders:
                 stamp.leave_carrier()
                 if not stamp.frame:
                     stamp.release()
+
+
+def _drop_repetitions(read: Stamp, carrier: Location) -> None:
+    """A total that is built on in each round would carry that read of every round. The first and the last will do."""
+    earlier: Stamp
+    is_first: bool = True
+    for earlier in carrier.cargo():
+        is_alike = earlier.site is read.site and earlier.location is read.location and earlier.actor is read.actor
+        if is_alike and not (earlier.frame or earlier.is_stale or earlier.followers) and earlier is not read:
+            if not is_first:
+                earlier.close()
+            is_first = False
 
 
 def _keeps(source: Source, actor: Actor) -> bool:
