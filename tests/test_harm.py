@@ -424,3 +424,10 @@ def test_a_child_may_skip_its_first_line(project):
     project.write("child.py", "@echo off & python -x %0 & exit\nprint('ran')")
     project.write("main.py", "import subprocess, sys\nsubprocess.run([sys.executable, '-x', 'child.py'])")
     assert project.awaitsan("run", "main.py").stdout == "ran\n"
+
+
+@pytest.mark.parametrize("given", ["'main.py'", "pathlib.Path('main.py')"])
+def test_a_script_that_is_run_by_its_path_is_watched(project, given):
+    project.write("outer.py", f"import pathlib, runpy\nrunpy.run_path({given})")
+    project.write("main.py", (project.root / "bank.py").read_text() + "asyncio.run(race())\n")
+    assert "lost update" in project.awaitsan("run", "outer.py").stderr

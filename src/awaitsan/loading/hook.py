@@ -1,6 +1,7 @@
 """The import hook."""
 
 import importlib.util
+import os
 import runpy
 import sys
 from _thread import get_ident
@@ -87,7 +88,8 @@ class Finder:
             try:
                 path = (result[0] if isinstance(result, tuple) else result).co_filename
                 # A `.pyc` names its source too, which may have changed since.
-                if path.endswith(".py") and path in arguments and self._scope.contains("__main__", path):
+                given = [os.fsdecode(item) for item in arguments if isinstance(item, str | bytes | os.PathLike)]
+                if path.endswith(".py") and path in given and self._scope.contains("__main__", path):
                     if code := self._instrumenter.compile("__main__", system.read_file(path), path, salt=None):
                         return (code, result[1]) if isinstance(result, tuple) else code
             except Exception as error:
