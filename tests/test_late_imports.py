@@ -1,9 +1,12 @@
 """What awaitsan loads or parses in the middle of a program's work does not disturb that."""
 
+import ast
 import os
+from pathlib import Path
 
 import pytest
 
+import awaitsan
 from awaitsan.stores import statements
 from awaitsan.stores.parsing import Parser
 from awaitsan.stores.rows import MOST_AT_ONCE
@@ -55,6 +58,19 @@ def test_sql_is_named_as_unwatched_if_such_a_module_keeps_the_parser_from_loadin
     project.write("decimal.py", "")
     project.watch(f"import decimal\n{SHOP}asyncio.run(main())")
     assert "sqlglot cannot be imported" in project.records("summary")[-1]["skipped"]["SQL"]
+
+
+@pytest.mark.parametrize("package", ["backends", "loading", "ordering", "probes", "runtime", "stores", "watching"])
+def test_each_import_in_a_function_is_one_that_a_fork_waits_for(package):
+    paths = list(Path(awaitsan.__file__).with_name(package).glob("*.py"))
+    assert paths
+    for path in paths:
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+        blocks = [node for node in nodes if isinstance(node, ast.With) and "late.importing" in ast.unparse(node.items)]
+        guarded = {part for block in blocks for part in ast.walk(block)}
+        in_functions = {part for node in nodes if isinstance(node, ast.FunctionDef) for part in ast.walk(node)}
+        imports = [node for node in in_functions - guarded if isinstance(node, ast.Import | ast.ImportFrom)]
+        assert [ast.unparse(node) for node in imports] == [], path.name
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it forks")

@@ -238,3 +238,47 @@ def test_a_finished_child_does_not_hide_that_its_parent_uses_a_session(project, 
 )
 def test_one_server_in_two_spellings(one, other, are_one):
     assert (server_at(*one) == server_at(*other)) is are_one
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_an_engine_keeps_its_file_when_the_program_changes_its_folder(project, is_racy):
+    scenario = f"""
+async def scenario(first, second):
+    os.mkdir("elsewhere"); os.chdir("elsewhere")
+    async with one.connect() as third:
+        if not {is_racy}: await asyncio.create_task(write(second, 50))
+        has_read = asyncio.Event()
+
+        async def sell():
+            stock = await third.scalar(text("SELECT stock FROM items WHERE id = 1"))
+            has_read.set(); await other
+            await write(third, stock - 1)
+
+        async def restock():
+            await has_read.wait()
+            if {is_racy}: await write(second, 50)
+
+        await asyncio.gather(other := asyncio.create_task(restock()), sell())
+
+asyncio.run(main())
+"""
+    engines = ENGINES.replace("    os._exit(0)", "await one.dispose(); await two.dispose()")
+    assert kinds_of(project, engines + scenario) == [LOST] * is_racy
+
+
+def test_a_cursor_of_a_closed_connection_gives_its_own_error(project, postgres_folder):  # noqa: F811
+    source = f"""
+        import asyncio, psycopg
+
+        async def main():
+            link = await psycopg.AsyncConnection.connect(host={postgres_folder!r}, user="test", dbname="postgres")
+            cursor = link.cursor()
+            await link.close()
+            try:
+                await cursor.execute("SELECT 1")
+            except psycopg.OperationalError as error:
+                print(error)
+
+        asyncio.run(main())
+        """
+    assert project.watch(source) == "the connection is closed\n"

@@ -7,6 +7,7 @@ from typing import Any
 
 from awaitsan.backends.patching import around, when_imported
 from awaitsan.loading.foreign import compile_plain
+from awaitsan.rewrite.quietly import without_warnings
 from awaitsan.watching.points import Module
 from awaitsan.watching.sites import Function, Site
 
@@ -50,8 +51,6 @@ def _functions_behind(code: CodeType) -> Iterator[Function]:
 
 @lru_cache(maxsize=16)
 def _plain_code(module: Module) -> list[CodeType]:
-    from awaitsan.rewrite.quietly import without_warnings
-
     with without_warnings():
         found = [_from_other_hooks.get(module.path) or compile_plain("\n".join(module.lines()), module.path)]
     for code in found:

@@ -14,6 +14,7 @@ from awaitsan.backends.patching import after, around, as_if_of_the_import_system
 from awaitsan.faults import fault, hide_own_frame
 from awaitsan.loading import foreign, originals
 from awaitsan.loading.instrumenter import Instrumenter
+from awaitsan.rewrite.quietly import without_warnings
 
 _EXEC_MODULE = SourceFileLoader.exec_module  # which asks its loader for nothing but `get_code`
 
@@ -99,8 +100,6 @@ class Sharing:
     def _rewritten(
         self, name: str, path: str, loader: object, theirs: CodeType, compiled: list[object]
     ) -> CodeType | None:
-        from awaitsan.rewrite.quietly import without_warnings
-
         instrumenter, prepare = self._instrumenter, None
         instrumenter.skipped[name] = f"{type(loader).__qualname__} gives other code than its source compiles to"
         try:

@@ -13,6 +13,7 @@ from awaitsan.loading.escapes import not_as_compiled
 from awaitsan.loading.foreign import compile_plain, pass_of
 from awaitsan.loading.hook import assertion_pass, is_pytest_loader
 from awaitsan.loading.instrumenter import Instrumenter
+from awaitsan.rewrite.quietly import without_warnings
 from awaitsan.watching.layouts import referents_of
 from awaitsan.watching.sites import function_in
 
@@ -53,8 +54,6 @@ class Upgrader:
                 self._prepare(name, path, namespace.get("__loader__"))
 
     def _prepare(self, name: str, path: str, loader: object) -> None:
-        from awaitsan.rewrite.quietly import without_warnings
-
         try:
             with without_warnings():
                 source = system.read_file(path)

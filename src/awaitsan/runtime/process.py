@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from awaitsan import system
+from awaitsan import late, system
 from awaitsan.backends.patching import after, before, for_each_loop_class
 from awaitsan.backends.positions import HAS_COLUMNS
 from awaitsan.backends.requests import Requests
@@ -91,7 +91,8 @@ class Process:
     @property
     def ordering(self) -> "Ordering":
         if self._ordering is None:
-            from awaitsan.ordering.modes import Ordering  # the default mode loads none of that
+            with late.importing():  # the default mode loads none of that
+                from awaitsan.ordering.modes import Ordering
 
             self._ordering = Ordering(self.watch, self.spawns, self.collector.add_lead)
             self.linker.makers[SiteKind.ORDER] = self._ordering.probe
@@ -102,7 +103,8 @@ class Process:
         if self._is_hooked:
             self.stores.want(not settings.no_stores)
         if _ordering(before) != _ordering(settings):
-            from awaitsan.ordering.modes import Modes
+            with late.importing():
+                from awaitsan.ordering.modes import Modes
 
             self._mode_observers = self.ordering.observers_for(Modes(*_ordering(settings)))
             self.observe([])

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from awaitsan import system
+from awaitsan import late, system
 from awaitsan.backends.patching import after
 from awaitsan.errors import UsageError
 from awaitsan.faults import error_target, tell, write_error
@@ -84,7 +84,8 @@ class Session:
         if settings.provoke:
             self.collector.extras.append(lambda: {"seed": self.settings.seed})
         if settings.only_in_debug:
-            from awaitsan.runtime.debug_hook import DebugHook
+            with late.importing():
+                from awaitsan.runtime.debug_hook import DebugHook
 
             DebugHook(process, functools.partial(self._first_debug_loop, caller)).install()
             return
