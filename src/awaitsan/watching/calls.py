@@ -309,6 +309,14 @@ class Calls:
             link = link.outer
         return reached
 
+    def last_reached_by(self, access: Access) -> Source:
+        source = access.site.source
+        link: Link | None = self.receiver_of(source.function, access.callers) if source.is_returned else None
+        while link is not None and link.source is not None:
+            source = link.source
+            link = self.receiver_of(source.function, link.outer) if source.is_returned else None
+        return source
+
     def suspended_stack(self, actor: Actor) -> Link | None:
         """Of a task that is not running, from its innermost watched call outwards."""
         stack: Link | None = None

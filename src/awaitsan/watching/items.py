@@ -94,8 +94,10 @@ def emptier_of(box: Box, key: object, item: Location | None, is_mapping: bool) -
 def clearing_of(box: Box, key: object) -> Access | None:
     """The latest, if it is known to have taken that key, whatever was done to others since."""
     clearing = box.clearing
-    if clearing is None or box.cleared is not None:
-        return clearing if hash(key) in (box.cleared or ()) else None
+    if clearing is None:
+        return None
+    if box.cleared is not None:
+        return clearing if hash(key) in box.cleared else None
     return clearing if type(key) is int and -clearing.size <= key < clearing.size else None
 
 

@@ -55,13 +55,14 @@ class Function:
     _packed: bytes
     # By the offset of an instruction, or its address if it is a comprehension's. False where that is no call.
     _sources: "Table[Source | bool]"
+    _uses: "Table[bool] | None"  # by offset, as `may_use_result_at` has found
     _has_comprehension: bool | None
 
     def __init__(self, module: Module, packed: bytes) -> None:
         self.module = module
         self._packed = packed
         self.windows = ()
-        self.original = self._has_comprehension = None
+        self.original = self._uses = self._has_comprehension = None
         self.is_prepared = False
         self.calls_known = 0
 
@@ -82,6 +83,14 @@ class Function:
         return source if isinstance(source, Source) else None
 
     def may_use_result_at(self, code: CodeType, offset: int) -> bool:
+        """The code is the function's own."""
+        if self._uses is None:
+            self._uses = Table()
+        if self._uses.get(offset) is None:
+            self._uses.put(offset, self._find_use_at(code, offset))
+        return self._uses.get(offset) is True
+
+    def _find_use_at(self, code: CodeType, offset: int) -> bool:
         source: Source | None = self.source_at(code, offset)
         if source is not None and (source.is_wanted or source.is_returned or source.is_carried):
             return True

@@ -240,7 +240,7 @@ class Watch:
             access.origin = self.roster.registration.get()
         if actor.heard is None:
             actor.heard = {}
-        holder = next(reversed(self.calls.reached_by(access)))  # a getter serves many statements
+        holder = self.calls.last_reached_by(access)  # a getter serves many statements
         actor.heard[access.site, holder] = access
 
     def is_tested(self, site: Site, actor: Actor) -> bool:
