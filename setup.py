@@ -14,8 +14,8 @@ import joining
 
 # Whatever a probe calls before it takes the stack has to be here: a Python frame would stand in for the program's.
 COMPILED = {
-    "watching": "comprehensions sites layouts keys values iterators records items actors calls family locations "
-    "observer crowds contention holders rounds stamps working writes deferred",
+    "watching": "comprehensions sites layouts keys values iterators records shelves items actors calls family "
+    "locations observer crowds carriers contention holders rounds stamps working writes deferred",
     "probes": "probe mutations attributes containers iteration steps births",
     "ordering": "clocks tracker probes prediction history",
 }

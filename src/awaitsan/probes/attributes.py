@@ -8,6 +8,7 @@ from typing import Any, final
 from awaitsan.faults import fault
 from awaitsan.probes.mutations import Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token, agree, differ
+from awaitsan.watching.carriers import load
 from awaitsan.watching.layouts import (
     NOWHERE,
     Layout,
@@ -314,7 +315,7 @@ class AttributeProbe(Mutator):
         if self.carries and actor.loose and has_place(owner, name, self._layout_of(owner, name)):
             location = self._new_location(owner, name) if location is None else location
             location.token = token
-            watch.holders.load(watch.access(self, actor, op, ABSENT, token), location)
+            load(watch.calls, watch.access(self, actor, op, ABSENT, token), location)
 
     def _replace(self, owner: object, name: str, op: Op, old: object, token: Token, frees_old: bool) -> None:
         watch, actor = self.watch, self.roster.running()

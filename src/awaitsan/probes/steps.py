@@ -20,6 +20,7 @@ from awaitsan.watching.locations import SETTLED
 from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Call, Location, Stamp
 from awaitsan.watching.rounds import note_repetition, release_gathered
+from awaitsan.watching.shelves import take_down
 from awaitsan.watching.values import is_bound_method
 from awaitsan.watching.writes import note_write
 
@@ -82,6 +83,7 @@ class StepProbe(Mutator):
         try:
             call = self._call()
             if call is not None and call.stamps is not None:
+                take_down(call, self.source.bit)
                 for stamp in call.stamps:
                     if stamp.call is call and stamp.source.overlaps(self.source):
                         stamp.is_dropped = True
@@ -95,6 +97,7 @@ class StepProbe(Mutator):
         try:
             call = self._call()
             if call is not None and call.stamps is not None:
+                take_down(call, self.source.bit)
                 step = self.roster.running().step
                 for stamp in call.stamps:
                     if stamp.call is call and stamp.step != step and stamp.source.overlaps(self.source):
@@ -109,6 +112,7 @@ class StepProbe(Mutator):
         try:
             call = self._call()
             if call is not None and call.stamps is not None:
+                take_down(call, self.plan.data)
                 for stamp in call.stamps:
                     if stamp.is_open and stamp.call is call and not stamp.hops and stamp.source.bit & self.plan.data:
                         if isinstance(stamp.location, Box):

@@ -22,6 +22,7 @@ from awaitsan.watching.native import (
     program_frame,
 )
 from awaitsan.watching.records import Access, Actor, Call, Link, Stamp
+from awaitsan.watching.shelves import take_all
 from awaitsan.watching.sites import Function, Site, Source, function_in
 
 _ASYNC: Final = 0x280  # CO_COROUTINE and CO_ASYNC_GENERATOR
@@ -170,7 +171,7 @@ class Calls:
 
     def empty(self, call: Call) -> None:
         stamp: Stamp
-        stamps, call.stamps = call.stamps, None
+        stamps = take_all(call)
         if stamps is not None:
             for stamp in stamps:
                 if stamp.call is call:

@@ -28,34 +28,42 @@ def note_arrival(calls: Calls, location: Location) -> None:
 def _thin(calls: Calls, location: Location) -> int:
     """Returns how many stamps are left."""
     stamp: Stamp
-    older: Stamp
-    newer: Stamp
+    alike: list[Stamp]
     stack: set[int] = set()
-    kept: dict[tuple[object, ...], Stamp] = {}
+    sorts: dict[tuple[object, ...], list[Stamp]] = {}
     stamps = location.stamps()
     left: int = len(stamps)
     for stamp in stamps:
         if stamp.role is not _READ or not stamp.is_open or (stamp.call is None and stamp.frame):
             continue
-        holder = _running_copies(calls, stamp, stack) if stamp.call is None else (stamp.call, stamp.carrier)
+        holder = _running_copies(calls, stamp, stack) if stamp.call is None else (stamp.call, stamp.carrier())
         sort = stamp.actor, stamp.site, stamp.source, holder, stamp.is_stale, stamp.is_claimed
-        older = kept.setdefault(sort, stamp)
-        if older is not stamp:
-            older, newer = (older, stamp) if older.tick < stamp.tick else (stamp, older)
-            left -= 1
-            if stamp.call is None:
-                newer.follow(older, calls.roster.next_tick())
-                kept[sort] = older
-            else:
-                older.close()  # the later read has gone to the same place, and excuses what came between
-                kept[sort] = newer
+        sorts.setdefault(sort, []).append(stamp)
+    for alike in sorts.values():
+        left -= len(alike) - 1
+        _leave_one(calls, alike)
     return left
+
+
+def _leave_one(calls: Calls, alike: list[Stamp]) -> None:
+    stamp: Stamp
+    kept: Stamp = alike[0]
+    is_in_a_call: bool = kept.call is not None
+    for stamp in alike:
+        if stamp.tick > kept.tick if is_in_a_call else stamp.tick < kept.tick:
+            kept = stamp
+    for stamp in alike:
+        if stamp is not kept and is_in_a_call:
+            stamp.close()  # the later read has gone to the same place, and excuses what came between
+        elif stamp is not kept:
+            stamp.follow(kept, calls.roster.next_tick())
 
 
 def _running_copies(calls: Calls, stamp: Stamp, stack: set[int]) -> object:
     """The calls that have fetched the value from its object, and may still act on it."""
     source: Source
-    if stamp.copies is None:
+    copies = stamp.copies()
+    if copies is None:
         return None
     if not stack:
         frame: FrameType | None = program_frame()
@@ -64,18 +72,26 @@ def _running_copies(calls: Calls, stamp: Stamp, stack: set[int]) -> object:
             frame = caller_of(frame)
     running = []
     is_elsewhere: bool = stamp.actor.thread != calls.roster.lane().own.thread
-    for source, address in stamp.copies.items():  # such a table is replaced, and never changed
+    for source, address in copies.items():  # such a table is replaced, and never changed
         if is_elsewhere or calls.is_running(source.function, address) or address in stack:
             running.append((source, address))
     return frozenset(running) if running else None
 
 
 def bring_back(stamp: Stamp) -> None:
+    """Its leaders come first, of which there may be too many for a recursion."""
+    line: list[Stamp] = []
+    while stamp.leader is not None:
+        line.append(stamp)
+        stamp = stamp.leader
+    while line:
+        stamp = line.pop()
+        if stamp.leader is not None:
+            _catch_up_with(stamp, stamp.leader)
+
+
+def _catch_up_with(stamp: Stamp, leader: Stamp) -> None:
     """All that has happened to its leader since it was set aside would have happened to it."""
-    leader: Stamp | None = stamp.leader
-    if leader is None:
-        return
-    bring_back(leader)
     if not leader.is_open:
         stamp.close()
         return

@@ -1,4 +1,4 @@
-"""Follows a stamp to whatever holds its value: a call, its callers, a waiting parent, or an attribute."""
+"""Follows a stamp to whatever holds its value: a call, its callers, or a waiting parent."""
 
 from types import FrameType
 from typing import Final, final
@@ -6,12 +6,13 @@ from typing import Final, final
 from awaitsan.rules.case import Extent, Marker, Op, Role, Token, differ
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.contention import was_waited_for
-from awaitsan.watching.crowds import bring_back, note_arrival
+from awaitsan.watching.crowds import note_arrival
 from awaitsan.watching.family import Family
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.native import address_of, caller_of, code_in, offset_in
 from awaitsan.watching.observer import Observer
 from awaitsan.watching.records import Access, Actor, Call, Link, Location, Stamp, first_watched
+from awaitsan.watching.shelves import MANY_FOR_ONE_CALL, MOST_FOR_ONE_SOURCE, shelve, take_all
 from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Site, Source, function_in
 
 HANDED = Marker("who last handed it on")
@@ -19,8 +20,6 @@ _READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM
 _UPDATE, _APPEND = Op.UPDATE, Op.APPEND  # the second where a Counter has no such key yet
 _MOST_LOOSE: Final = 16  # they wait only for the end of their statement
 _MOST_PLAIN_CALLERS: Final = 16
-MOST_FOR_ONE_CALL: Final = 20_000
-_MANY_FOR_ONE_CALL: Final = 64
 
 
 @final
@@ -106,7 +105,7 @@ class Holders:
             if receiver.call is None:
                 return False
             is_indexed = stamp.is_indexed
-            stamp.leave_carrier()
+            stamp.leave_cargo()
             stamp.unindex()
             stamp.actor, stamp.step, stamp.era = actor, actor.step, -1
             if is_indexed:
@@ -169,13 +168,12 @@ class Holders:
             stamp.highest = max(latest.highest, source.highest)
             if latest.site is stamp.site and latest.location is stamp.location and latest.source is source:
                 call.stamps.pop().release()
-            elif len(call.stamps) >= MOST_FOR_ONE_CALL:
-                oldest: Stamp = call.stamps.pop(0)
-                self.locations.forgotten += oldest.is_open
-                oldest.release()
+            elif len(call.stamps) >= MANY_FOR_ONE_CALL:
+                self.locations.forgotten += shelve(call)
+                stamp.highest = source.highest
             call.stamps.append(stamp)
-            if len(call.stamps) > _MANY_FOR_ONE_CALL:
-                note_arrival(self.calls, stamp.location)
+        if call.shelves is not None:
+            note_arrival(self.calls, stamp.location)
 
     def _hold_loosely(self, stamp: Stamp) -> None:
         """Nothing says when its statement ends, so later ones push it out. Those of one comprehension do not."""
@@ -185,23 +183,16 @@ class Holders:
         while len(loose) >= _MOST_LOOSE:
             oldest: Stamp = loose[0]
             if stamp.site.is_nested and oldest.frame == stamp.frame and oldest.step == stamp.step:
-                if len(loose) < MOST_FOR_ONE_CALL:
+                if len(loose) < MOST_FOR_ONE_SOURCE:
                     break
                 self.locations.forgotten += oldest.is_open
             del loose[0]
             oldest.release()
         loose.append(stamp)
 
-    def is_held(self, stamp: Stamp) -> bool:
-        """False if the value was only kept on an object that has died since."""
-        carrier = stamp.carrier
-        if stamp.frame or stamp.copies is not None or stamp.followers or carrier is None or carrier.ref is None:
-            return True
-        return carrier.ref() is not None
-
     def leave(self, call: Call, actor: Actor) -> None:
         stamp: Stamp
-        stamps, call.stamps = call.stamps, None
+        stamps = take_all(call)
         if call.gathered is not None and stamps is not None:
             for held in call.gathered.values():
                 stamps[:0] = held.values()
@@ -255,93 +246,6 @@ class Holders:
         aspect = self.locations.at(location.address, HANDED)
         handing = None if aspect is None else aspect.last
         return handing is not None and handing.actor is store.actor and handing.tick > store.tick
-
-    # Values that the task keeps in an attribute or an item, as from `__aenter__` to `__aexit__`.
-
-    def load(self, store: Access, carrier: Location) -> None:
-        stamp: Stamp
-        actor = store.actor
-        loose, call = actor.loose, actor.call
-        if not loose and not actor.generators and not store.site.function.is_generator:
-            if call is None or call.stamps is None or call.function is not store.site.function:
-                return
-        frame = self.calls.frame_of(store.site)
-        call = self.calls.known(frame, actor)
-        if loose is not None:
-            self._load_from(loose, store, address_of(frame), carrier)
-            left = []
-            for stamp in loose:
-                if stamp.carrier is None and stamp.is_open:
-                    left.append(stamp)
-            actor.loose = left or None
-        if call is not None and call.stamps is not None:
-            self._load_from(call.stamps, store, address_of(frame), carrier)
-        if carrier.ref is None and carrier.carried is not None:
-            actor.note_carrier(store.site, carrier)
-
-    def _load_from(self, stamps: list[Stamp], store: Access, frame: int, carrier: Location) -> None:
-        stamp: Stamp
-        source: Source | None = None
-        is_stored: bool = False
-        for stamp in stamps:
-            if stamp.frame != frame or not stamp.is_open or stamp.location is carrier:
-                continue
-            if stamp.source is not source:
-                source = stamp.source
-                is_stored = source.function is store.site.function and source.bit & store.site.plan.data != 0
-            if is_stored:
-                if store.is_cumulative and carrier.carried is not None:
-                    _drop_repetitions(stamp, carrier)
-                stamp.move_to(carrier)
-                if not stamp.source.is_wanted:
-                    stamp.release()
-                note_arrival(self.calls, stamp.location)
-
-    def unload(self, read: Access, carrier: Location) -> None:
-        stamp: Stamp
-        if carrier.token is not read.before and differ(carrier.token, read.before):
-            self.drop_carried(carrier, None)
-        reached: dict[Source, int] | None = None
-        before: dict[Source, int] | None = None
-        after: dict[Source, int] | None = None
-        cargo = carrier.cargo()
-        returned = []
-        for stamp in cargo:
-            if stamp.actor is read.actor and stamp.leader is not None:
-                bring_back(stamp)
-                returned.append(stamp)
-        for stamp in cargo:
-            if stamp.actor is read.actor:
-                if reached is None:
-                    self.calls.note_stack(read)
-                    after = reached = self.calls.reached_by(read)
-                if stamp.copies is not before:  # stamps that travel together share one table
-                    before = stamp.copies
-                    after = reached if before is None else before | reached
-                stamp.copies = after
-        for stamp in returned:
-            note_arrival(self.calls, stamp.location)
-
-    def drop_carried(self, carrier: Location, builder: Actor | None) -> None:
-        """But for the reads of an actor whose new value there is computed from the old one."""
-        stamp: Stamp
-        for stamp in carrier.cargo():
-            if stamp.actor is not builder:
-                stamp.leave_carrier()
-                if not stamp.frame:
-                    stamp.release()
-
-
-def _drop_repetitions(read: Stamp, carrier: Location) -> None:
-    """A total that is built on in each round would carry that read of every round. The first and the last will do."""
-    earlier: Stamp
-    is_first: bool = True
-    for earlier in carrier.cargo():
-        is_alike = earlier.site is read.site and earlier.location is read.location and earlier.actor is read.actor
-        if is_alike and not (earlier.frame or earlier.is_stale or earlier.followers) and earlier is not read:
-            if not is_first:
-                earlier.close()
-            is_first = False
 
 
 def _keeps(source: Source, actor: Actor) -> bool:

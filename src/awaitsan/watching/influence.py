@@ -198,7 +198,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     derived = governed = waited = awaited = handed = lent = is_idle = queued = follows = is_direct = False
     polled = stamp.site.source.is_polled
     was_under_way = _was_under_way(then.actor, stamp)
-    for source, frame in ((stamp.source, stamp.frame), *(stamp.copies or {}).items()):
+    for source, frame in ((stamp.source, stamp.frame), *(stamp.copies() or {}).items()):
         influence = influence_at(source, frame, influences)
         if influence is not None and not (source is stamp.source and _is_in_a_later_round(stamp, influence)):
             planned, bit = source.function.plan, source.bit
@@ -249,7 +249,7 @@ def _was_under_way(child: Actor, stamp: Stamp) -> bool:
 
 
 def _was_sent(stamp: Stamp) -> bool:
-    beside = stamp.call.stamps if stamp.call is not None else None
+    beside = stamp.call.held() if stamp.call is not None else None
     sent = stamp.source.function.plan.handed | stamp.source.function.plan.lent
     return any(own.location is stamp.location and own.is_stale and own.source.bit & sent for own in beside or ())
 
@@ -321,7 +321,7 @@ def is_in_a_getter(read: Site) -> bool:
 def stores_what_another_made(stamp: Stamp, then: Access, influences: Influences) -> bool:
     """Whether it took a lock, and has the object from other state, where a rival put it during the window."""
     has_queued = then.actor.turn is not None and then.actor.turn.asked.tick > stamp.tick
-    beside = stamp.call.stamps if stamp.call is not None and has_queued and type(then.token) is complex else None
+    beside = stamp.call.held() if stamp.call is not None and has_queued and type(then.token) is complex else None
     for read in beside or ():
         if read.seen == then.token and read.location is not stamp.location and (last := read.location.last) is not None:
             holder = influence_at(read.source, read.frame, influences)
@@ -376,14 +376,14 @@ def _has_reserved(stamp: Stamp, influences: Influences) -> bool:
     return any(
         _statement_of(other) == _statement_of(stamp)
         or (other.step == stamp.step and other.tick > stamp.tick and other.source.bit & guards)
-        for other in stamp.call.stamps or ()
+        for other in stamp.call.held()
         if other.is_reserved
     )
 
 
 def was_read_by_the_callee(passed: Stamp) -> bool:
     """If watched code looked into the container that it was passed, its own reads say what was checked."""
-    beside = passed.call.stamps if passed.call is not None else None
+    beside = passed.call.held() if passed.call is not None else None
     address, statement = passed.location.address, _statement_of(passed)
     return any(
         other.hops > passed.hops and other.location.address == address and _statement_of(other) == statement

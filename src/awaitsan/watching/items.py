@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from awaitsan.rules.case import Token, agree
 from awaitsan.watching.keys import key_of
-from awaitsan.watching.records import Access, Box, Location
+from awaitsan.watching.records import Access, Actor, Box, Location
 
 _MOST_REMOVALS: Final = 16
 _MOST_CLEARED: Final = 256
@@ -40,6 +40,8 @@ def drop_item(box: Box, item: Location) -> None:
         box.items.pop(item.key, None)
     if box.stamped is not None:
         box.stamped.pop(item, None)
+    if box.claimed is not None:
+        box.claimed.pop(item, None)
     if box.uncleared is not None:
         box.uncleared.pop(item, None)
     if box.positions is not None:
@@ -51,6 +53,22 @@ def note_stamps_on(box: Box, item: Location) -> None:
         if box.stamped is None:
             box.stamped = {}
         box.stamped[item] = None
+
+
+def take_stamped(box: Box, writer: Actor) -> list[Location]:
+    """The items that an unnamed write has to visit. The writer's last has done all there is to do for its own reads."""
+    stamped, box.stamped = box.stamped, None
+    if box.claimant == writer.number:
+        return list(stamped or ())
+    claimed, box.claimed, box.claimant = box.claimed, None, writer.number
+    return list((claimed or {}) | (stamped or {}))
+
+
+def note_claimed(box: Box, item: Location) -> None:
+    claimed = box.claimed
+    if claimed is None:
+        claimed = box.claimed = {}
+    claimed[item] = None
 
 
 def indexed_items(box: Box) -> list[Location]:

@@ -12,7 +12,7 @@ from awaitsan.rules.case import Extent, Marker, Role, Token
 from awaitsan.watching.items import add_item, drop_item, item_in
 from awaitsan.watching.keys import takes_weak_references
 from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to, weak_reference
-from awaitsan.watching.records import Box, Location, Stamp
+from awaitsan.watching.records import Box, Cargo, Location, Stamp
 from awaitsan.watching.values import owner_label
 
 _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
@@ -370,9 +370,9 @@ def _latest(location: Location) -> int:
         return max(deferred.step, 0 if adds is None else adds.tick, 0 if removes is None else removes.tick)
     if location.last is not None:
         return max(location.last.tick, location.read_in)
-    stamp: Stamp
-    for stamp in location.cargo():
-        return max(stamp.tick, location.read_in)
+    cargo: Cargo
+    for cargo in location.carried or ():
+        return max(cargo.tick, location.read_in)
     return location.read_in
 
 

@@ -13,6 +13,7 @@ from typing import Final, final
 
 from awaitsan.backends.positions import is_at_a_yield
 from awaitsan.backends.requests import Request
+from awaitsan.plan import Sources
 from awaitsan.rules.case import UNKNOWN, Extent, Op, Role, Token
 from awaitsan.watching.native import Table, address_of, code_in, offset_in
 from awaitsan.watching.sites import Function, Site, Source, Window
@@ -105,7 +106,7 @@ class Actor:
     revisited_items: "Table[dict[Stamp, None]] | None"  # those on items, by their `group`
     opaque_items: int  # how many of those are of mappings that cannot be looked into
     loose: "list[Stamp] | None"  # read by a plain function, which is about to store the value
-    carried: "dict[Stamp, None] | None"  # its stamps whose value is kept in an attribute or an item
+    carried: "dict[Cargo, None] | None"  # its stamps whose value is kept in an attribute or an item
     carriers: (
         "dict[Site, list[Location]] | None"  # the latest that each store has filled, of those with no weak reference
     )
@@ -134,7 +135,7 @@ class Actor:
     def begin_epoch(self, epoch: int) -> None:
         call: Call
         for call in self.plain_calls or ():
-            call.stamps = None  # each leads back to it
+            call.stamps = call.shelves = None  # each leads back to it
         self.epoch = epoch
         self.waiter = self.not_behind = self.turn = self.stores = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.columns = None
@@ -144,10 +145,13 @@ class Actor:
     def retire(self) -> None:
         stamp: Stamp
         call: Call
+        cargo: Cargo
         if self.revisits or self.carried or self.loose or self.plain_calls:
-            held = [*(self.revisits or {}).values(), self.carried or (), self.loose or ()]
+            held = [*(self.revisits or {}).values(), self.loose or ()]
+            for cargo in list(self.carried or ()):
+                held.append(cargo.stamps)
             for call in self.plain_calls or ():
-                held.append(call.stamps or ())
+                held.append(call.held())
             for stamps in held:
                 for stamp in list(stamps):
                     stamp.close()
@@ -277,7 +281,9 @@ class Call:
     inner: "Call | None"  # while both are under way
     callers: Link | None
     has_callers: bool
-    stamps: "list[Stamp] | None"
+    stamps: "list[Stamp] | None"  # the latest few, if it has shelves
+    shelves: "dict[Source, Shelf] | None"
+    shelved: Sources  # at least those of its shelves, if it has any
     gathered: "dict[Source, OrderedDict[Location, Stamp]] | None"  # from the earlier rounds of its loops
     offset: int  # the latest that was looked up
     may_use_result: bool  # of the call there
@@ -290,8 +296,17 @@ class Call:
         self.function, self.address, self.began = function, address_of(frame), began
         self.frame = frame if function.can_suspend else None
         self.outer = self.host = self.inner = self.callers = self.stamps = self.gathered = self.link = None
+        self.shelves = None
         self.is_in_chain = self.has_callers = self.has_reserved = self.may_use_result = False
         self.offset = self.yielded_at = -1
+
+    def held(self) -> "list[Stamp]":
+        """All but those that its loops have gathered."""
+        shelf: Shelf
+        stamps: list[Stamp] = []
+        for shelf in list((self.shelves or {}).values()):
+            stamps += shelf.stamps
+        return stamps + (self.stamps or [])
 
     def has_yielded(self) -> bool:
         frame = self.frame
@@ -301,6 +316,75 @@ class Call:
         if offset != self.yielded_at and is_at_a_yield(code_in(frame), offset):
             self.yielded_at = offset
         return offset == self.yielded_at
+
+
+@final
+class Shelf:
+    """The stamps of one source, in a call that holds too many to search in each round of a loop."""
+
+    stamps: "list[Stamp]"
+    room: int  # how long it may get before the closed ones are taken out
+    cargo: "Cargo | None"  # in which they were last stored
+
+    def __init__(self, room: int) -> None:
+        self.stamps, self.room, self.cargo = [], room, None
+
+
+@final
+class Cargo:
+    """One actor's stamps whose values lie in one attribute or item. What happens there takes one step for them all."""
+
+    actor: Actor
+    tick: int  # of the first
+    stamps: "dict[Stamp, None]"
+    carrier: "Location | None"
+    copies: dict[Source, int] | None  # where the values went from there: each frame. Replaced, and never changed
+    set_aside: "dict[Stamp, None] | None"  # those that have got a leader since the carrier was last read
+    is_a_shelf: bool  # its stamps are those of one shelf, which the call still holds and may store again
+
+    def __init__(self, actor: Actor, tick: int) -> None:
+        self.actor, self.tick, self.stamps = actor, tick, {}
+        self.carrier = self.copies = self.set_aside = None
+        self.is_a_shelf = False
+
+    def add(self, stamp: "Stamp") -> None:
+        stamp.leave_cargo()
+        stamp.cargo, self.stamps[stamp] = self, None
+        if stamp.leader is not None:
+            self.note_set_aside(stamp)
+
+    def note_set_aside(self, stamp: "Stamp") -> None:
+        set_aside = self.set_aside
+        if set_aside is None:
+            set_aside = self.set_aside = {}
+        set_aside[stamp] = None
+
+    def put_on(self, carrier: "Location") -> None:
+        if self.carrier is not None:
+            self.take_off()
+        here, with_actor = carrier.carried, self.actor.carried
+        if with_actor is None:
+            with_actor = self.actor.carried = {}
+        self.carrier, carrier.carried, with_actor[self] = carrier, [self] if here is None else [*here, self], None
+
+    def take_off(self) -> None:
+        carrier, self.carrier = self.carrier, None
+        if carrier is not None:
+            here, with_actor = carrier.carried, self.actor.carried
+            if with_actor is not None:
+                with_actor.pop(self, None)
+            if here is not None:
+                is_alone: bool = len(here) == 1 and here[0] is self
+                carrier.carried = None if is_alone else [cargo for cargo in here if cargo is not self]
+
+    def drop(self) -> None:
+        """Its carrier holds something else now, or is gone."""
+        stamp: Stamp
+        self.take_off()
+        if not self.is_a_shelf:
+            for stamp in list(self.stamps):
+                if not stamp.frame:
+                    stamp.release()
 
 
 @final
@@ -454,7 +538,7 @@ class Location:
     writes: "dict[tuple[object, ...], list[Access]] | None"  # while there are stale stamps: the latest of each sort
     room: int  # counts down to the next thinning of its stamps
     indexed: int  # how many stamps here are among their actors' `revisits`
-    carried: "dict[Stamp, None] | None"  # stamps on other locations, whose value was put here
+    carried: list[Cargo] | None  # stamps on other locations, whose value was put here. Replaced, and never changed
     has_untried: bool  # a stamp here is of a window that has never been contended
     tried_by: int  # the number of the latest task that was no rival to any of those
     trace: object  # for `ordering`
@@ -479,14 +563,11 @@ class Location:
     def note_untried(self) -> None:
         self.has_untried, self.tried_by = True, 0
 
-    def cargo(self) -> "list[Stamp]":
-        carried = self.carried
-        return [] if carried is None else list(carried)
-
     def forget(self) -> None:
         """Its owner has died, or it is too long since anything happened here."""
         stamp: Stamp
-        # Every owner's death comes here, so it builds none of the lists that `stamps` and `cargo` would.
+        cargo: Cargo
+        # Every owner's death comes here, so it builds no list, as `stamps` would.
         following: Stamp | None = self.pending
         while following is not None:
             stamp, following = following, following.next
@@ -494,11 +575,10 @@ class Location:
         if self.stale is not None:
             for stamp in list(self.stale):
                 stamp.close()
-        if self.carried is not None:
-            for stamp in self.cargo():
-                stamp.leave_carrier()
-                if not stamp.followers:
-                    stamp.close()
+        carried = self.carried
+        if carried is not None:
+            for cargo in carried:
+                cargo.drop()
         self.last = self.last_blind = self.trace = self.carried = None
         self.token, self.read_in = UNKNOWN, 0
 
@@ -510,6 +590,8 @@ class Box(Location):
     items: dict[object, Location] | None = None
     shape: Location | None = None
     stamped: dict[Location, None] | None = None  # the items of a mapping or a set that may have pending stamps
+    claimed: dict[Location, None] | None = None  # those where only one actor has, which has made an unnamed write since
+    claimant: int = 0  # its number
     uncleared: dict[Location, None] | None = None  # the items that its next clearing has to visit, if not all
     positions: dict[Location, None] | None = None  # the items that have an index, once a change has needed them
     clearing: Access | None = None  # its latest
@@ -528,7 +610,7 @@ class Box(Location):
         if self.items:
             for part in list(self.items.values()):
                 part.forget()
-        self.items = self.shape = self.stamped = self.uncleared = self.positions = None
+        self.items = self.shape = self.stamped = self.claimed = self.uncleared = self.positions = None
         self.clearing = self.cleared = self.removals = self.deferred = self.alias = None
 
 
@@ -574,8 +656,8 @@ class Stamp:
     suspended: Link | None  # where the task was when another wrote
     awaited: int  # the number of that other, if the task was waiting for it to end
     rereads: dict[Source, tuple[int, int]] | None  # where the values of later reads went: each frame, and the tick
-    copies: dict[Source, int] | None  # where the value went after it was kept in an attribute: each frame
-    carrier: Location | None
+    cargo: Cargo | None
+    earlier_copies: dict[Source, int] | None  # those of the cargoes that it has left
     leader: "Stamp | None"  # stands on the location in its stead
     left_at: int  # the tick since which it does
     followers: int
@@ -587,7 +669,7 @@ class Stamp:
         self.site, self.actor, self.role, self.callers = site, actor, role, callers
         self.tick, self.step, self.era, self.request = tick, actor.step, actor.era, actor.request
         self.source, self.seen = site.source, UNKNOWN
-        self.call = self.window = self.suspended = self.rereads = self.copies = self.carrier = self.order = None
+        self.call = self.window = self.suspended = self.rereads = self.earlier_copies = self.cargo = self.order = None
         self.previous = self.next = self.leader = self.gathered_by = None
         self.frame = self.hops = self.highest = self.rechecked_at = self.left_at = self.followers = self.awaited = 0
         self.found_at = self.seen_at = 0
@@ -611,7 +693,7 @@ class Stamp:
         twin.is_own_object, twin.follows_own_update = self.is_own_object, self.follows_own_update
         twin.found_at, twin.seen_at, twin.awaited = self.found_at, self.seen_at, self.awaited
         twin.rereads = None if self.rereads is None else dict(self.rereads)
-        twin.copies, twin.suspended, twin.request = self.copies, self.suspended, self.request
+        twin.earlier_copies, twin.suspended, twin.request = self.copies(), self.suspended, self.request
         twin.gathered_by = self.gathered_by
         return twin
 
@@ -693,10 +775,15 @@ class Stamp:
         self._leave_location()
         self.leader, self.left_at, self.is_stale = leader, tick, leader.is_stale
         leader.followers += 1
+        cargo = self.cargo
+        if cargo is not None:
+            cargo.note_set_aside(self)
 
     def stand_beside(self, leader: "Stamp") -> None:
         self._stand_as(leader)
-        self._leave_leader(leader)
+        self.leader = None
+        leader.followers -= 1
+        leader.release()
 
     def _stand_as(self, model: "Stamp") -> None:
         """On its location, with what it has seen, and as stale as that one is."""
@@ -708,48 +795,56 @@ class Stamp:
         elif model.is_indexed:
             self.index()
 
-    def _leave_leader(self, leader: "Stamp") -> None:
-        self.leader = None
-        leader.followers -= 1
-        leader.release()
+    def carrier(self) -> Location | None:
+        cargo = self.cargo
+        return None if cargo is None else cargo.carrier
 
-    def move_to(self, carrier: Location) -> None:
-        self.leave_carrier()
-        here, with_actor = carrier.carried, self.actor.carried
-        if here is None:
-            here = carrier.carried = {}
-        if with_actor is None:
-            with_actor = self.actor.carried = {}
-        self.carrier, here[self], with_actor[self] = carrier, None, None
+    def copies(self) -> dict[Source, int] | None:
+        """Where the value went after it was kept in an attribute: each frame."""
+        cargo, earlier = self.cargo, self.earlier_copies
+        if cargo is None or cargo.copies is None:
+            return earlier
+        return cargo.copies if earlier is None else earlier | cargo.copies
 
-    def leave_carrier(self) -> None:
-        """At once, since either of the two that list it may live long, and it keeps a whole stack."""
-        carrier, self.carrier = self.carrier, None
-        if carrier is not None:
-            here, with_actor = carrier.carried, self.actor.carried
-            if with_actor is not None:
-                with_actor.pop(self, None)
-            if here is not None:
-                here.pop(self, None)
-                if not here:
-                    carrier.carried = None
+    def leave_cargo(self) -> None:
+        """At once, since a carrier or an actor may live long, and it keeps a whole stack."""
+        cargo = self.cargo
+        if cargo is not None:
+            self.earlier_copies, self.cargo = self.copies(), None
+            cargo.stamps.pop(self, None)
+            set_aside = cargo.set_aside
+            if set_aside is not None:
+                set_aside.pop(self, None)
+            cargo.is_a_shelf = cargo.is_a_shelf and not self.is_open
+            if not cargo.stamps:
+                cargo.take_off()
 
     def release(self) -> None:
         """The call that held it has no more use for it."""
-        if self.carrier is None and not self.followers:
-            self.close()
-        else:
+        if self._is_needed():
             self.frame, self.call = 0, None
+            cargo = self.cargo
+            if cargo is not None:
+                cargo.is_a_shelf = False
+        else:
+            self.close()
+
+    def _is_needed(self) -> bool:
+        return self.followers != 0 or self.carrier() is not None
 
     def close(self) -> None:
-        if self.is_open:
-            self.is_open = False
-            if self.leader is None:
-                self._leave_location()
+        """And the leaders that stood only for it, of which there may be too many for a recursion."""
+        following: Stamp | None = self
+        while following is not None and following.is_open:
+            stamp: Stamp = following
+            following, stamp.leader, stamp.is_open = stamp.leader, None, False
+            if following is None:
+                stamp._leave_location()
             else:
-                self.is_stale = False
-                self._leave_leader(self.leader)
-            if self.is_indexed:
-                self.unindex()
-            if self.carrier is not None:
-                self.leave_carrier()
+                stamp.is_stale = False
+                following.followers -= 1
+                following = None if following._is_needed() else following
+            if stamp.is_indexed:
+                stamp.unindex()
+            if stamp.cargo is not None:
+                stamp.leave_cargo()

@@ -3,8 +3,9 @@
 from collections import OrderedDict
 
 from awaitsan.plan import Sources
-from awaitsan.watching.holders import MOST_FOR_ONE_CALL, Holders
+from awaitsan.watching.holders import Holders
 from awaitsan.watching.records import Call, Stamp
+from awaitsan.watching.shelves import MOST_FOR_ONE_SOURCE, take_down
 from awaitsan.watching.sites import Site, Source
 
 
@@ -13,6 +14,7 @@ def note_repetition(holders: Holders, call: Call, repetition: Site) -> None:
     stamp: Stamp
     source, gathered = repetition.source, repetition.gathered
     release_gathered(holders, call, source, gathered)
+    take_down(call, source.bit)
     stamps = call.stamps
     if stamps is not None:
         kept: int = len(stamps)
@@ -50,7 +52,7 @@ def _gather(holders: Holders, call: Call, stamp: Stamp) -> None:
         call.gathered[stamp.source] = OrderedDict()
     held = call.gathered[stamp.source]
     earlier: Stamp | None = held.pop(stamp.location, None)
-    if earlier is None and len(held) >= MOST_FOR_ONE_CALL:
+    if earlier is None and len(held) >= MOST_FOR_ONE_SOURCE:
         earlier = held.popitem(False)[1]
         holders.locations.forgotten += earlier.is_open
     if earlier is not None:

@@ -10,6 +10,7 @@ from awaitsan.rules import recheck
 from awaitsan.rules.case import ABSENT, OVERWRITES, UNKNOWN, Extent, Op, Role, Token, is_set
 from awaitsan.watching.actors import Roster
 from awaitsan.watching.calls import Calls
+from awaitsan.watching.carriers import unload
 from awaitsan.watching.contention import contend, list_window
 from awaitsan.watching.failures import Failures
 from awaitsan.watching.family import Family
@@ -205,7 +206,7 @@ class Watch:
                 for observer in self.observers:
                     observer.crossed(store.site, access)
         if location.carried is not None:
-            self.holders.unload(access, location)
+            unload(self.calls, access, location)
         if self.is_traced(access.site):
             for observer in self.observers:
                 observer.read(access, location)
@@ -324,7 +325,7 @@ class Watch:
 
     def _may_bear_on(self, stamp: Stamp, then: Access) -> bool:
         """No rule finds fault with a read whose value is not even on this stack."""
-        if stamp.role is not _READ or stamp.copies is not None or stamp.frame == then.frame:
+        if stamp.role is not _READ or stamp.frame == then.frame or stamp.copies() is not None:
             return True
         link: Link | None = then.callers
         while link is not None and link.frame != stamp.frame:

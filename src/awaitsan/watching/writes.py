@@ -16,8 +16,9 @@ from awaitsan.rules.case import (
     differ,
     freed,
 )
+from awaitsan.watching.carriers import drop_carried, is_held, load
 from awaitsan.watching.contention import contend, note_act
-from awaitsan.watching.items import clearing_of, note_any_key_may_be_back, note_stamps_on
+from awaitsan.watching.items import clearing_of, note_any_key_may_be_back, note_claimed, note_stamps_on, take_stamped
 from awaitsan.watching.keys import is_plain_key
 from awaitsan.watching.native import has_one_holder
 from awaitsan.watching.observer import Observer
@@ -68,16 +69,17 @@ def note_unnamed(watch: Watch, access: Access, box: Box, container: object) -> N
     """
     item: Location
     stamp: Stamp
-    stamped, box.stamped = box.stamped, None
     if not access.is_removal():
         box.write_lost_at = access.tick
-    for item in [*(stamped or ()), *access.actor.items_revisited_in(box.address)]:
+    for item in [*take_stamped(box, access.actor), *access.actor.items_revisited_in(box.address)]:
         if not item.is_item or item.extent is not _ITEM:
             continue
         item.token = UNKNOWN
         is_read: bool = False
+        is_its_own: bool = item.pending is not None
         for stamp in item.stamps():
             is_read = is_read or stamp.role is not _STORE
+            is_its_own = is_its_own and stamp.actor is access.actor and not stamp.is_stale and not stamp.followers
             if _works_for(watch, access.actor, stamp):
                 stamp.token = UNKNOWN  # another value there is no sign of another writer now
             elif stamp.role is _READ and not stamp.is_stale:
@@ -86,7 +88,9 @@ def note_unnamed(watch: Watch, access: Access, box: Box, container: object) -> N
                 _overtake(watch, access.actor, stamp)
         if item.stale:
             _log(watch, access, item)
-        if is_read:  # a task may have stored thousands of keys that are gone
+        if is_read and is_its_own:
+            note_claimed(box, item)
+        elif is_read:  # a task may have stored thousands of keys that are gone
             note_stamps_on(box, item)
 
 
@@ -264,7 +268,7 @@ def note_write(
         access.is_kept, access.address = True, own.address
         actor.columns.assigned.setdefault(own.key, {})[site] = access, own
     if site.carries and actor.is_task:
-        watch.holders.load(access, own)
+        load(watch.calls, access, own)
     for observer in watch.observers:
         observer.wrote(access, own, touched or [own])
     watch.locations.tidy()
@@ -281,7 +285,7 @@ def _touch(watch: Watch, access: Access, location: Location) -> bool:
         _log(watch, access, location)
     if location.carried is not None:
         is_built_on = location.extent is _ITEM and access.is_cumulative
-        watch.holders.drop_carried(location, access.actor if is_built_on else None)
+        drop_carried(location, access.actor if is_built_on else None)
     location.token, location.last = UNKNOWN, access
     return had_read
 
@@ -366,7 +370,7 @@ def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
         if _works_for(watch, actor, stamp):
             had_read = had_read or _has_looked(watch, stamp, access)
             _claim(watch, access, stamp)
-        elif stamp.role is _STORE or not watch.holders.is_held(stamp):
+        elif stamp.role is _STORE or not is_held(stamp):
             stamp.close()
         elif not location.is_per_thread or stamp.actor.thread == actor.thread:
             _overtake(watch, actor, stamp)
