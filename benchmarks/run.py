@@ -145,6 +145,8 @@ def growth(repeats: int) -> None:
     print(f"expiry, predict, 20,000 keys against 2,000: time for each {each:.2f}x")
     each, _ = _tenfold("harvest", "awaitsan", repeats)
     print(f"harvest, 15,000 children against 1,500: time for each {each:.2f}x")
+    each, _ = _tenfold("imports", "awaitsan", repeats)
+    print(f"imports, 20,000 rows against 2,000: time for each {each:.2f}x")
     show("churn, time", rounds("churn", ["plain", "awaitsan"], repeats, 10), "cpu")
     for shape, source in (("function", _long_function), ("module", _long_module)):
         ratio = statistics.median(_time_to_rewrite(source(400)) / _time_to_rewrite(source(40)) for _ in range(repeats))

@@ -3,14 +3,25 @@
 from awaitsan.stores.objects import Look
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import Mutation, Selection, fixed_by
-from awaitsan.watching.records import Access, Link
+from awaitsan.watching.records import Access, Actor, Link
 from awaitsan.watching.sites import Source
 
 
 class Interest:
     """All reads of a table share one, so it lives for as long as any is remembered."""
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("_lost", "__weakref__")
+
+    def __init__(self) -> None:
+        self._lost: dict[int, int] = {}  # the tick of the latest dropped write, for the two latest writers
+
+    def note_lost(self, write: "Write") -> None:
+        writer = write.place.actor.number
+        others = [(number, tick) for number, tick in self._lost.items() if number != writer]
+        self._lost = dict([*others[-1:], (writer, write.not_before)])
+
+    def has_lost_a_rival_of(self, writer: Actor, since: int) -> bool:
+        return any(number != writer.number and tick > since for number, tick in self._lost.items())
 
 
 class Read:
@@ -23,11 +34,12 @@ class Read:
         self.fetched: list[tuple[Source, Link]] = []  # as `reached`, for a later call that gave the rows of a cursor
         self.spent: tuple[object, ...] = ()  # the columns and the calls of the writes with which it has given a finding
 
+    def call(self) -> int:
+        """Tells apart the calls that hold reads. Not by their source: the test of a `while` is compiled twice."""
+        return id(self.reached[-1][0].point)
+
     def repeats(self, earlier: "Read") -> bool:
-        # Not by identity: the test of a `while` is compiled twice.
-        is_same_call = (
-            earlier.reached[-1][0].point is self.reached[-1][0].point and earlier.place.actor is self.place.actor
-        )
+        is_same_call = earlier.call() == self.call() and earlier.place.actor is self.place.actor
         return is_same_call and (earlier.selection.where, earlier.selection.columns) == (
             self.selection.where,
             self.selection.columns,

@@ -1,12 +1,13 @@
 """Finds the columns or fields in which another's write concerns both a read and a write."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from awaitsan.finding import Store
 from awaitsan.rules.case import ABSENT, UNKNOWN, Token, agree, differ
 from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Write
+from awaitsan.stores.journal import Search
 from awaitsan.stores.rows import ALL, SCORE, Mutation, Row, Selection, fixed_by, satisfies
 
 
@@ -67,6 +68,35 @@ def are_apart(write: Write, other: Write) -> bool:
             if differ(value, other.fixed.get(column, UNKNOWN)):
                 return True
     return False
+
+
+def searches_for_conflicts(reads: list[Selection], write: Write) -> list[list[Search]]:
+    """What `Journal.since` needs to give each write that can conflict with this one, and few others."""
+    mine = write.mutation
+    if mine.table.store is not Store.SQL:
+        if ALL in mine.values or (mine.change is Change.INSERT and any(read.columns == (ALL,) for read in reads)):
+            return [[]]
+        return [[Search(_fields_of, "", (ALL, *mine.values))]]
+    needs = [
+        [Search(_value_left, column, (value, UNKNOWN)) for column, value in fixed_by(read.where).items()]
+        for read in reads
+        if (mine.change is Change.INSERT and not mine.may_insert) or _moves_into(read, mine)
+    ]
+    if mine.change is Change.SET:
+        needs.append([Search(_row_set, column, (value, UNKNOWN)) for column, value in write.fixed.items()])
+    return needs
+
+
+def _fields_of(write: Write, _: str) -> Iterable[Token]:
+    return write.mutation.values
+
+
+def _value_left(write: Write, column: str) -> Iterable[Token]:
+    return (write.mutation.values.get(column, write.fixed.get(column, UNKNOWN)),)
+
+
+def _row_set(write: Write, column: str) -> Iterable[Token]:
+    return (write.fixed.get(column, UNKNOWN),) if write.mutation.change is Change.SET else ()
 
 
 def _adds_to_selection(read: Selection, mine: Mutation, theirs: Mutation) -> bool:

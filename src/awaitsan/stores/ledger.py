@@ -4,13 +4,15 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby, takewhile
+from itertools import groupby
 from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
 from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Interest, Read, Write
 from awaitsan.stores.bearing import bears_on
+from awaitsan.stores.conflicts import searches_for_conflicts
+from awaitsan.stores.journal import EVERY_WRITE, Journal, Search
 from awaitsan.stores.judge import find_race, is_a_rival, state_of
 from awaitsan.stores.naming import named_after
 from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved, places_of
@@ -28,6 +30,7 @@ _LATEST_TABLES = 256  # that one task has read
 MOST_TABLES_HELD = 4096  # before those, where a call still holds the read
 _LATEST_READS = 16  # of one table, by one task
 _MOST_OLDER_READS = 256  # of those that a call still holds
+_PARTIAL = Search(lambda write, _: (write.mutation.is_partial,), "", (True,))
 
 
 @dataclass(slots=True)
@@ -49,10 +52,9 @@ class Ledger:
         self.reset()
 
     def reset(self) -> None:
-        self._writes: dict[Table, deque[Write]] = {}
+        self._writes: dict[Table, Journal] = {}
         self._interests: WeakValueDictionary[Table, Interest] = WeakValueDictionary()
         self._order: deque[Table] = deque()
-        self._horizon = 0  # of the latest write that was dropped
 
     def account_of(self, actor: Actor) -> Account:
         if not isinstance(actor.stores, Account):
@@ -159,15 +161,27 @@ class Ledger:
             write.not_before, write.tick = (write.not_before, tick) if is_known else (tick, sys.maxsize)
             note_saved(write.mutation, write.assigned)
             write.reads, write.assigned, write.looks, write.added = [], {}, {}, []
-            self._writes.setdefault(write.mutation.table, deque()).append(write)
+            self._writes.setdefault(write.mutation.table, Journal([])).writes.append(write)
             self._order.append(write.mutation.table)
             if self.on_write is not None:
                 self.on_write(write.place.access, write.mutation)
         while len(self._order) > MOST_WRITES:
-            of_table = self._writes[table := self._order.popleft()]
-            self._horizon = of_table.popleft().not_before
-            if not of_table:
-                del self._writes[table]
+            self._expire(self._order.popleft())
+
+    def _expire(self, table: Table) -> None:
+        """Its oldest write. They go once they are half of all."""
+        if (journal := self._writes.get(table)) is None:
+            return
+        journal.expired += 1
+        if 2 * journal.expired < len(journal.writes):
+            return
+        if left := journal.writes[journal.expired :]:
+            self._writes[table] = Journal(left)
+        else:
+            self._writes.pop(table, None)
+        if (interest := self._interests.get(table)) is not None:
+            for write in journal.writes[: journal.expired]:
+                interest.note_lost(write)
 
     def _races_of(self, writes: list[Write]) -> Iterator[tuple[Race, Write]]:
         """Each write meets each that came after its task's read. Two large batches would hold up the loop for long."""
@@ -180,26 +194,34 @@ class Ledger:
             if self._comparisons > _MOST_COMPARISONS:
                 self.watch.locations.forgotten += any(read.is_held() for read in reads)
                 continue
-            since = min(read.place.access.tick for read in reads)
-            later = self._writes_since(write.mutation.table, since)
-            self._comparisons += len(later) * len(reads)
-            latest = max(reads, key=lambda read: read.place.access.tick)
-            if found := self._race_of(write, reads, [other for other in later if is_a_rival(other, write, latest)]):
+            if found := self._race_of(write, reads):
                 yield found
 
-    def _race_of(self, write: Write, reads: list[Read], others: list[Write]) -> tuple[Race, Write] | None:
-        found = find_race(write, reads, others) if others else None
-        is_partial = bool(others) and found is None and _has_gaps(write, others)
-        if any((is_partial or read.tick < self._horizon) and read.is_held() for read in reads):
-            self.watch.locations.forgotten += 1
-        for read in reads if others else ():
-            if (window := read.reached[-1][0].window) is not None and others[0].tick > read.tick:
-                window.reach(CONTENDED)
+    def _race_of(self, write: Write, reads: list[Read]) -> tuple[Race, Write] | None:
+        found, has_gaps = None, False
+        if (latest := next(self._rivals(write, reads, [[EVERY_WRITE]]), None)) is not None:
+            others = list(self._rivals(write, reads, searches_for_conflicts([read.selection for read in reads], write)))
+            self._comparisons += len(others) * len(reads)
+            found = find_race(write, reads, others) if others else None
+            has_gaps = found is None and (
+                write.has_lost_looks or write.mutation.is_partial or any(self._rivals(write, reads, [[_PARTIAL]]))
+            )
+            for read in reads:
+                if (window := read.reached[-1][0].window) is not None and latest.tick > read.tick:
+                    window.reach(CONTENDED)
+        for read in reads:
+            if (has_gaps or read.interest.has_lost_a_rival_of(write.place.actor, read.tick)) and read.is_held():
+                self.watch.locations.forgotten += 1
+                break
         return found
 
-    def _writes_since(self, table: Table, tick: int) -> list[Write]:
-        """The latest first."""
-        return list(takewhile(lambda write: write.tick >= tick, reversed(self._writes.get(table, deque()).copy())))
+    def _rivals(self, write: Write, reads: list[Read], needs: list[list[Search]]) -> Iterator[Write]:
+        """Of any of the reads, the latest first."""
+        journal = self._writes.get(write.mutation.table)
+        since = min(read.place.access.tick for read in reads)
+        latest = max(reads, key=lambda read: read.place.access.tick)
+        later = () if journal is None else journal.since(since, write.place.actor, needs)
+        return (other for other in later if is_a_rival(other, write, latest))
 
     def report(self, races: list[tuple[Race, Write]]) -> None:
         for race, other in races:
@@ -217,9 +239,5 @@ def _note_waiters(write: Write) -> None:
 
 def _lasting(reads: list[Read]) -> set[Read]:
     """Those that a call still holds, less those that a later run of their statement has replaced."""
-    last_runs = {read.reached[-1][0]: read.place for read in reads}
-    return {read for read in reads if read.is_held() and (read.lasts() or read.place is last_runs[read.reached[-1][0]])}
-
-
-def _has_gaps(write: Write, others: list[Write]) -> bool:
-    return write.has_lost_looks or any(item.mutation.is_partial for item in (write, *others))
+    last_runs = {read.call(): read.place for read in reads}
+    return {read for read in reads if read.is_held() and (read.lasts() or read.place is last_runs[read.call()])}
