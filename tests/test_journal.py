@@ -10,7 +10,7 @@ from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Write
 from awaitsan.stores.conflicts import are_apart, conflicts_of, may_claim_a_value, searches_for_conflicts
-from awaitsan.stores.journal import EVERY_WRITE, Journal
+from awaitsan.stores.journal import Journal
 from awaitsan.stores.rows import ALL, Condition, Mutation, Selection, Table
 
 COLUMNS, VALUES, ACTORS = ["id", "name", "stock"], [1, 2, 2.0, "a", None, UNKNOWN], ["one", "two", "three"]
@@ -49,7 +49,7 @@ def test_a_search_gives_each_conflicting_write_once_and_the_latest_first(store):
         reads = [read_of(table, chance) for _ in range(chance.randrange(1, 3))]
         mine, actor = write.mutation, write.place.actor
         later = [other for other in journal.writes[::-1] if other.tick >= since and other.place.actor is not actor]
-        assert list(journal.since(since, actor, [[EVERY_WRITE]])) == later
+        assert list(journal.since(since, actor, [[]])) == later
         found = list(journal.since(since, actor, searches_for_conflicts(reads, write)))
         assert found == [other for other in later if other in found]
         for other in later:

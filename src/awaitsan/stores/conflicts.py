@@ -10,6 +10,8 @@ from awaitsan.stores.accesses import Write
 from awaitsan.stores.journal import Search
 from awaitsan.stores.rows import ALL, SCORE, Mutation, Row, Selection, fixed_by, satisfies
 
+_MOST_FIELDS_FILED = 16  # of one write. A wider one is met by every search
+
 
 class Conflict(NamedTuple):
     column: str  # empty for the set of rows
@@ -88,7 +90,7 @@ def searches_for_conflicts(reads: list[Selection], write: Write) -> list[list[Se
 
 
 def _fields_of(write: Write, _: str) -> Iterable[Token]:
-    return write.mutation.values
+    return write.mutation.values if len(write.mutation.values) <= _MOST_FIELDS_FILED else (ALL,)
 
 
 def _value_left(write: Write, column: str) -> Iterable[Token]:

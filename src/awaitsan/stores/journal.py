@@ -1,6 +1,6 @@
 """Keeps the latest writes to one table or key, so that a write need not be compared with them all.
 
-Its lists only grow, so threads need no lock. To drop writes is to make a new journal.
+Its lists only grow, so one thread can walk them while another adds. To drop writes is to make a new journal.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,60 +21,57 @@ class Search(NamedTuple):
     values: Sequence[Token]
 
 
-def _nothing(write: Write, column: str) -> Iterable[Token]:
-    return (None,)
-
-
-EVERY_WRITE = Search(_nothing, "", (None,))
-
-
-class _Group:
-    __slots__ = ("positions", "run_starts")
-
-    def __init__(self) -> None:
-        self.positions: list[int] = []
-        self.run_starts: dict[int, int] = {}  # where one actor's unbroken run begins, for those that were passed over
+_EVERY_WRITE = Search(lambda write, column: (None,), "", (None,))
+_FEW = 8  # writes, for which no index is worth its memory
 
 
 class Journal:
-    __slots__ = ("writes", "expired", "_indexes")
+    __slots__ = ("writes", "expired", "_indexes", "_run_starts")
 
     def __init__(self, writes: list[Write]) -> None:
         self.writes = writes
         self.expired = 0  # how many of the first may go
-        # Each with the number of writes that it has. It is brought up to date by a search.
-        self._indexes: dict[object, tuple[dict[Token, _Group], int]] = {}
+        # The positions of the writes with each value, and how many writes that covers. A search brings it up to date.
+        self._indexes: dict[object, tuple[dict[Token, list[int]], int]] = {}
+        # For each list of positions, where the unbroken run of one actor that ends at each place begins.
+        self._run_starts: dict[tuple[object, int], int] = {}
 
     def since(self, tick: int, writer: Actor, needs: list[list[Search]]) -> Iterator[Write]:
-        """Those of other actors, the latest first. For each need, any one of its searches will do."""
-        groups: dict[_Group, None] = {}
+        """Those of other actors, the latest first, and perhaps more than were asked for.
+
+        For each need, any one of its searches will do. A need with none is for every write.
+        """
+        if needs and (len(self.writes) < _FEW or self.writes[-_FEW].tick < tick):
+            needs = [[]]
+        groups: dict[object, list[int]] = {}
         for searches in needs:
-            found = map(self._found_by, searches or [EVERY_WRITE])
-            groups |= dict.fromkeys(min(found, key=lambda each: sum(len(group.positions) for group in each)))
-        positions = merge(*[self._walk(group, tick, writer) for group in groups], reverse=True)
+            found = map(self._found_by, searches or [_EVERY_WRITE])
+            groups |= min(found, key=lambda each: sum(map(len, each.values())))
+        positions = merge(*[self._walk(*group, tick, writer) for group in groups.items()], reverse=True)
         return (self.writes[position] for position, _ in groupby(positions))
 
-    def _found_by(self, search: Search) -> list[_Group]:
-        index, filed = self._indexes.setdefault(search[:2], ({}, 0))
+    def _found_by(self, search: Search) -> dict[object, list[int]]:
+        # Taken out meanwhile, so that another thread makes its own.
+        index, filed = self._indexes.pop(search[:2], ({}, 0))
         count = len(self.writes)
         for position in range(filed, count):
             for value in search.values_of(self.writes[position], search.column):
-                index.setdefault(value, _Group()).positions.append(position)
+                index.setdefault(value, []).append(position)
         self._indexes[search[:2]] = index, count
-        return [index[value] for value in search.values if value in index]
+        return {(search[:2], value): index[value] for value in search.values if value in index}
 
-    def _walk(self, group: _Group, tick: int, writer: Actor) -> Iterator[int]:
-        place = len(group.positions) - 1
-        while place >= 0 and (write := self.writes[group.positions[place]]).tick >= tick:
+    def _walk(self, name: object, positions: list[int], tick: int, writer: Actor) -> Iterator[int]:
+        place = len(positions) - 1
+        while place >= 0 and (write := self.writes[positions[place]]).tick >= tick:
             if write.place.actor is writer:
-                place = self._start_of_run(group, place, writer)
+                place = self._start_of_run(name, positions, place, writer)
             else:
-                yield group.positions[place]
+                yield positions[place]
             place -= 1
 
-    def _start_of_run(self, group: _Group, last: int, writer: Actor) -> int:
-        start = group.run_starts.get(last, last)
-        while start and self.writes[group.positions[start - 1]].place.actor is writer:
-            start = group.run_starts.get(start - 1, start - 1)
-        group.run_starts[last] = start
+    def _start_of_run(self, name: object, positions: list[int], last: int, writer: Actor) -> int:
+        start = self._run_starts.get((name, last), last)
+        while start and self.writes[positions[start - 1]].place.actor is writer:
+            start = self._run_starts.get((name, start - 1), start - 1)
+        self._run_starts[name, last] = start
         return start

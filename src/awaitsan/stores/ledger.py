@@ -12,7 +12,7 @@ from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Interest, Read, Write
 from awaitsan.stores.bearing import bears_on
 from awaitsan.stores.conflicts import searches_for_conflicts
-from awaitsan.stores.journal import EVERY_WRITE, Journal, Search
+from awaitsan.stores.journal import Journal, Search
 from awaitsan.stores.judge import find_race, is_a_rival, state_of
 from awaitsan.stores.naming import named_after
 from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved, places_of
@@ -169,11 +169,11 @@ class Ledger:
             self._expire(self._order.popleft())
 
     def _expire(self, table: Table) -> None:
-        """Its oldest write. They go once they are half of all."""
+        """Its oldest write. They go once they are a fifth of all."""
         if (journal := self._writes.get(table)) is None:
             return
         journal.expired += 1
-        if 2 * journal.expired < len(journal.writes):
+        if 5 * journal.expired < len(journal.writes):
             return
         if left := journal.writes[journal.expired :]:
             self._writes[table] = Journal(left)
@@ -199,12 +199,14 @@ class Ledger:
 
     def _race_of(self, write: Write, reads: list[Read]) -> tuple[Race, Write] | None:
         found, has_gaps = None, False
-        if (latest := next(self._rivals(write, reads, [[EVERY_WRITE]]), None)) is not None:
+        if (latest := next(self._rivals(write, reads, [[]]), None)) is not None:
             others = list(self._rivals(write, reads, searches_for_conflicts([read.selection for read in reads], write)))
-            self._comparisons += len(others) * len(reads)
+            self._comparisons += len(others) * (len(reads) - 1)
             found = find_race(write, reads, others) if others else None
             has_gaps = found is None and (
-                write.has_lost_looks or write.mutation.is_partial or any(self._rivals(write, reads, [[_PARTIAL]]))
+                write.has_lost_looks
+                or write.mutation.is_partial
+                or any(other.mutation.is_partial for other in self._rivals(write, reads, [[_PARTIAL]]))
             )
             for read in reads:
                 if (window := read.reached[-1][0].window) is not None and latest.tick > read.tick:
@@ -220,8 +222,10 @@ class Ledger:
         journal = self._writes.get(write.mutation.table)
         since = min(read.place.access.tick for read in reads)
         latest = max(reads, key=lambda read: read.place.access.tick)
-        later = () if journal is None else journal.since(since, write.place.actor, needs)
-        return (other for other in later if is_a_rival(other, write, latest))
+        for other in () if journal is None else journal.since(since, write.place.actor, needs):
+            self._comparisons += 1
+            if is_a_rival(other, write, latest):
+                yield other
 
     def report(self, races: list[tuple[Race, Write]]) -> None:
         for race, other in races:
