@@ -140,3 +140,50 @@ async def script(shop, others):
 @pytest.mark.parametrize(("wait", "count"), [("await task", 0), ("await asyncio.sleep(0.01)", 1)])
 def test_a_stamp_that_was_set_aside_knows_whom_its_task_awaited(project, crowd, wait, count):
     assert len(verdicts(project, RESET.format(wait), crowd, ())) == count
+
+
+def test_threads_that_thin_and_renew_the_same_stamps_come_to_an_end(project):
+    source = """
+        import asyncio, faulthandler, random, sys, threading, time
+
+        class State:
+            def __init__(self):
+                self.value = self.other = self.total = 0
+
+        class Copy:
+            def __init__(self, state):
+                self.value = state.value
+
+        shared, rows, table = State(), [State() for _ in range(90)], dict.fromkeys(range(90), 1)
+
+        def job(state):
+            values = [row.value + table[key] for key, row in enumerate(rows)]
+            state.other = values[0]; rows[3].value = values[1] % 5; table.update(iter([(1, 1)]))
+            shared.total = [shared.total + values[0]][0] % 7
+            return values
+
+        async def work(state, own, chance):
+            values = [row.value + table[key] for key, row in enumerate(rows)]
+            copies = [Copy(state) for _ in rows]
+            for index in range(3):
+                await asyncio.sleep(0)
+                state.other = values[index]; state.total = [state.total + values[0]][0] % 9
+                own.value = copies[index].value
+                print(end="" * state.other * state.total * own.value); table.update(iter([(2, 1)]))
+            if chance.random() < 0.3:
+                more = await asyncio.to_thread(job, state); state.value = more[0] % 3
+            state.value = copies[-1].value; rows[chance.randrange(90)].value = values[0] % 4
+            return values
+
+        async def main(chance, end):
+            while time.monotonic() < end:
+                await asyncio.gather(*[work(chance.choice([shared, State()]), State(), chance) for _ in range(4)])
+            print("done")
+
+        faulthandler.dump_traceback_later(120, exit=True)
+        sys.setswitchinterval(1e-6)
+        end = time.monotonic() + 4
+        threads = [threading.Thread(target=asyncio.run, args=[main(random.Random(seed), end)]) for seed in range(3)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        """
+    assert project.watch(source).count("done") == 3

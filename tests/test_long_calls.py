@@ -67,6 +67,9 @@ SELECTED = "ids = await db.execute_fetchall('SELECT id, stock FROM items')\n"
 IN_MEMORY = {
     "copies": "for row in rows:\n    await asyncio.sleep(0)\n    state.last = row['id']",
     "copies of chosen rows": f"{CHOSEN}state.id = row['id']; state.table[row['id']] = row['ok']; repr(state.id)",
+    "a peak of the same hundred rows": "for _ in rows[::20]:\n    ids = [row['id'] for row in rows[:100]]\n"
+    "    await asyncio.sleep(0); state.total = sorted([state.total, *ids])[-1]",
+    "a peak of all rows": "for row in rows:\n    state.total = sorted([state.total, row['id']])[-1]",
     "a total that awaits": f"{CHOSEN}state.total += len(await fetch([row]))",
     "a local that is rebound": "ids = [row['id'] for row in rows]\nfor number in ids:\n"
     "    total = state.total; await fetch([])\n    if number % 2: total = 0\n    state.total = total + number",
@@ -139,7 +142,7 @@ STEPS = [
     *["await interfere(stock)"] * 4,
     *["note.first = counts[0]"] * 2,
     "note.second = counts[0]",
-    "note.first = note.first + counts[-1]",
+    "note.first = [note.first + counts[-1]][0]",
     "note.first = 0",
     "note.first += await asyncio.sleep(0, 1)",
     "counts = [0]",
@@ -198,6 +201,69 @@ def test_thousands_of_objects_that_read_one_counter(project, order, is_racy):
             await asyncio.gather(issue(), skip())
 
         sys.setrecursionlimit(150)
+        asyncio.run(main())
+        """
+    project.watch(source)
+    assert len(project.findings()) == is_racy
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize("stores", ["pass", "account.before = old[0]"])
+def test_a_value_that_is_written_back_stays_where_it_was_noted(project, stores, is_racy):
+    source = f"""
+        import asyncio, types
+
+        async def prepare(account, prices):
+            old = [account.balance]
+            account.before = old[0]
+            costs = [prices[key] for key in prices]
+            await asyncio.sleep(0)
+            {stores}
+            account.balance = old[0]
+            print(end="" * costs[0])
+
+        async def charge(account, is_ready, other):
+            await prepare(account, dict.fromkeys(range(100), 1))
+            is_ready.set(); await other
+            account.balance = account.before - 1
+
+        async def deposit(account, is_ready):
+            await is_ready.wait()
+            if {is_racy}: account.balance += 50
+
+        async def main():
+            account, is_ready = types.SimpleNamespace(balance=100), asyncio.Event()
+            other = asyncio.create_task(deposit(account, is_ready))
+            await asyncio.gather(charge(account, is_ready, other), other)
+
+        asyncio.run(main())
+        """
+    project.watch(source)
+    assert len(project.findings()) == is_racy
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_a_read_that_a_call_holds_outlives_the_object_in_which_it_was_noted(project, is_racy):
+    source = f"""
+        import asyncio
+
+        class Note: pass
+
+        async def bump(state, note):
+            counts = [state.count]
+            note.count = counts[0]; note = None
+            await asyncio.sleep(0)
+            state.count = counts[0] + 1
+
+        async def churn(state):
+            if {is_racy}: state.count += 1
+            for note in [Note() for _ in range(5000)]:
+                note.count = None
+
+        async def main():
+            state = Note(); state.count = 0
+            await asyncio.gather(bump(state, Note()), churn(state))
+
         asyncio.run(main())
         """
     project.watch(source)

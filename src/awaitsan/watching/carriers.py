@@ -1,7 +1,5 @@
 """Follows the values that a task keeps in an attribute or an item, as from `__aenter__` to `__aexit__`."""
 
-from typing import Final
-
 from awaitsan.rules.case import differ
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.crowds import bring_back, note_arrival
@@ -9,8 +7,6 @@ from awaitsan.watching.native import address_of
 from awaitsan.watching.records import Access, Actor, Call, Cargo, Location, Shelf, Stamp
 from awaitsan.watching.shelves import take_down
 from awaitsan.watching.sites import Source
-
-_FEW: Final = 16
 
 
 def load(calls: Calls, store: Access, carrier: Location) -> None:
@@ -30,7 +26,7 @@ def load(calls: Calls, store: Access, carrier: Location) -> None:
                 left.append(stamp)
         actor.loose = left or None
     if call is not None and call.shelves is not None and call.shelved & store.site.plan.data:
-        _load_shelves(call, store, carrier)
+        _load_shelves(calls, call, store, carrier)
     if call is not None and call.stamps is not None:
         _load_from(calls, call.stamps, store, address_of(frame), carrier)
     if carrier.ref is None and carrier.carried is not None:
@@ -51,13 +47,18 @@ def _load_from(calls: Calls, stamps: list[Stamp], store: Access, frame: int, car
         if stamp.source is not source:
             source, is_stored = stamp.source, _is_stored(stamp.source, store)
         if is_stored:
-            if store.is_cumulative and carrier.carried is not None:
-                _drop_repetitions(stamp, carrier)
-            stamp.leave_cargo()
-            _cargo_for(stamp, carrier).add(stamp)
-            if not stamp.source.is_wanted:
-                stamp.release()
-            note_arrival(calls, stamp.location)
+            _take_aboard(calls, stamp, store, carrier, None)
+
+
+def _take_aboard(calls: Calls, stamp: Stamp, store: Access, carrier: Location, cargo: Cargo | None) -> None:
+    stamp.leave_cargo()
+    if store.is_cumulative and carrier.carried is not None:
+        _drop_repetitions(stamp, carrier)
+    cargo = _cargo_for(stamp, carrier) if cargo is None else cargo
+    cargo.add(stamp)
+    if not stamp.source.is_wanted:
+        stamp.release()
+    note_arrival(calls, stamp.location)
 
 
 def _cargo_for(stamp: Stamp, carrier: Location) -> Cargo:
@@ -69,27 +70,38 @@ def _cargo_for(stamp: Stamp, carrier: Location) -> Cargo:
     return cargo
 
 
-def _load_shelves(call: Call, store: Access, carrier: Location) -> None:
-    """Each round of a loop over rows may store what depends on the reads of them all."""
+def _load_shelves(calls: Calls, call: Call, store: Access, carrier: Location) -> None:
     source: Source
     shelf: Shelf
-    stamp: Stamp
     for source, shelf in list((call.shelves or {}).items()):
-        if not _is_stored(source, store):
-            continue
-        if not source.is_wanted:  # the call is done with these, once they are stored
-            take_down(call, source.bit)
-            continue
-        if shelf.cargo is None or not shelf.cargo.is_a_shelf:
-            shelf.cargo = None
-            for stamp in shelf.stamps:
-                if stamp.is_open and stamp.call is call:
-                    if shelf.cargo is None:
-                        shelf.cargo = Cargo(stamp.actor, stamp.tick)
-                    shelf.cargo.add(stamp)
-        if shelf.cargo is not None and shelf.cargo.stamps:
-            shelf.cargo.is_a_shelf = True
-            shelf.cargo.put_on(carrier)
+        if _is_stored(source, store):
+            if source.is_wanted:
+                _load_shelf(calls, shelf, store, carrier)
+            else:  # the call is done with these, once they are stored
+                take_down(call, source.bit)
+
+
+def _load_shelf(calls: Calls, shelf: Shelf, store: Access, carrier: Location) -> None:
+    """Each round of a loop over rows may store what depends on the reads of them all. So only the first visits each."""
+    stamp: Stamp
+    cargo: Cargo | None = shelf.cargo
+    outside: list[Stamp] = shelf.stamps if cargo is None else shelf.strays or []
+    if cargo is None:
+        cargo = shelf.cargo = Cargo(store.actor, store.tick)
+        cargo.is_a_shelf = True
+    strays = shelf.strays = cargo.stamps_on(carrier)  # no location carries a read of itself
+    former: Location | None = cargo.carrier
+    for stamp in strays:
+        stamp.leave_cargo()
+        if former is not None:
+            _cargo_for(stamp, former).add(stamp)
+    for stamp in outside:
+        if stamp.is_open and stamp.location is carrier:
+            strays.append(stamp)
+        elif stamp.is_open:
+            _take_aboard(calls, stamp, store, carrier, cargo)
+    if cargo.stamps:
+        cargo.put_on(carrier)
 
 
 def _drop_repetitions(read: Stamp, carrier: Location) -> None:
@@ -97,21 +109,16 @@ def _drop_repetitions(read: Stamp, carrier: Location) -> None:
     earlier: Stamp
     cargo: Cargo
     first: Stamp | None = None
-    stamps: list[Stamp] = []
     for cargo in carrier.carried or ():
-        if len(cargo.stamps) > _FEW:  # as of a sum over many objects, where each has few
-            stamps = read.location.stamps()
-            break
-        stamps.extend(cargo.stamps)
-    for earlier in stamps:
-        is_alike = earlier.site is read.site and earlier.location is read.location and earlier.actor is read.actor
-        if is_alike and not (earlier.frame or earlier.is_stale or earlier.followers) and earlier.carrier() is carrier:
-            if first is not None and earlier.tick < first.tick:
-                first, earlier = earlier, first
-            if first is None:
-                first = earlier
-            else:
-                earlier.close()
+        for earlier in cargo.stamps_on(read.location):
+            is_alike = earlier.site is read.site and earlier.actor is read.actor
+            if is_alike and not (earlier.frame or earlier.is_stale or earlier.followers):
+                if first is not None and earlier.tick < first.tick:
+                    first, earlier = earlier, first
+                if first is None:
+                    first = earlier
+                else:
+                    earlier.close()
 
 
 def unload(calls: Calls, read: Access, carrier: Location) -> None:
@@ -144,18 +151,12 @@ def _merge_alike(carried: list[Cargo]) -> None:
     cargo: Cargo
     other: Cargo
     stamp: Stamp
-    kept: list[Cargo] = []
     for cargo in carried:
-        if not cargo.is_a_shelf:
-            for other in kept:
-                if other.actor is cargo.actor and other.copies == cargo.copies and other.stamps:
-                    if len(other.stamps) < len(cargo.stamps):
-                        kept[kept.index(other)], other, cargo = cargo, cargo, other
-                    for stamp in list(cargo.stamps):
-                        other.add(stamp)
-                    break
-            else:
-                kept.append(cargo)
+        for other in carried:
+            is_alike = other is not cargo and other.actor is cargo.actor and other.copies == cargo.copies
+            if is_alike and not (cargo.is_a_shelf or other.is_a_shelf) and len(cargo.stamps) <= len(other.stamps):
+                for stamp in list(cargo.stamps):
+                    other.add(stamp)
 
 
 def drop_carried(carrier: Location, builder: Actor | None) -> None:

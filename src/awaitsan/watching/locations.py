@@ -204,10 +204,13 @@ class Locations:
     def _add_owner(self, owner: object) -> Owner:
         known: Owner | None
         self.note_birth(owner)
-        while self._dead:
-            known = self._by_reference.get(address_of(self._dead.pop()))
-            if known is not None:
-                self._drop(known)
+        if self._dead:
+            dead = self._dead[:]  # another thread may take them too. The next sweep finds any that both miss
+            del self._dead[: len(dead)]
+            for reference in dead:
+                known = self._by_reference.get(address_of(reference))
+                if known is not None:
+                    self._drop(known)
         known = Owner(owner, self._note_death)
         self._owners.put(known.address, known)
         if known.ref is not None:

@@ -22,6 +22,7 @@ _REMOVE, _CLEAR, _STORE = Op.REMOVE, Op.CLEAR, Role.STORE
 _STORES: Final = 1  # added to an address, which is even
 _MOST_CARRIERS: Final = 4
 _MOST_GENERATORS: Final = 4
+_MOST_SEARCHED: Final = 16
 NO_CODE = compile("", "", "exec")
 
 
@@ -325,9 +326,11 @@ class Shelf:
     stamps: "list[Stamp]"
     room: int  # how long it may get before the closed ones are taken out
     cargo: "Cargo | None"  # in which they were last stored
+    strays: "list[Stamp] | None"  # those that are not in it
 
     def __init__(self, room: int) -> None:
-        self.stamps, self.room, self.cargo = [], room, None
+        self.stamps, self.room = [], room
+        self.cargo = self.strays = None
 
 
 @final
@@ -340,11 +343,12 @@ class Cargo:
     carrier: "Location | None"
     copies: dict[Source, int] | None  # where the values went from there: each frame. Replaced, and never changed
     set_aside: "dict[Stamp, None] | None"  # those that have got a leader since the carrier was last read
-    is_a_shelf: bool  # its stamps are those of one shelf, which the call still holds and may store again
+    by_location: "dict[Location, dict[Stamp, None]] | None"  # once there are too many to search
+    is_a_shelf: bool  # its stamps are on one shelf, so a call still holds them all and may store them again
 
     def __init__(self, actor: Actor, tick: int) -> None:
         self.actor, self.tick, self.stamps = actor, tick, {}
-        self.carrier = self.copies = self.set_aside = None
+        self.carrier = self.copies = self.set_aside = self.by_location = None
         self.is_a_shelf = False
 
     def add(self, stamp: "Stamp") -> None:
@@ -352,6 +356,31 @@ class Cargo:
         stamp.cargo, self.stamps[stamp] = self, None
         if stamp.leader is not None:
             self.note_set_aside(stamp)
+        if self.by_location is not None:
+            self.by_location.setdefault(stamp.location, {})[stamp] = None
+
+    def remove(self, stamp: "Stamp") -> None:
+        self.stamps.pop(stamp, None)
+        set_aside = self.set_aside
+        if set_aside is not None:
+            set_aside.pop(stamp, None)
+        beside: dict[Stamp, None] | None = None if self.by_location is None else self.by_location.get(stamp.location)
+        if beside is not None and self.by_location is not None:
+            beside.pop(stamp, None)
+            if not beside:
+                self.by_location.pop(stamp.location, None)
+        if not self.stamps:
+            self.take_off()
+
+    def stamps_on(self, location: "Location") -> "list[Stamp]":
+        stamp: Stamp
+        if self.by_location is None:
+            if len(self.stamps) <= _MOST_SEARCHED:
+                return [stamp for stamp in list(self.stamps) if stamp.location is location]
+            self.by_location = {}
+            for stamp in list(self.stamps):
+                self.by_location.setdefault(stamp.location, {})[stamp] = None
+        return list(self.by_location.get(location, ()))
 
     def note_set_aside(self, stamp: "Stamp") -> None:
         set_aside = self.set_aside
@@ -704,6 +733,8 @@ class Stamp:
         copy._stand_as(self)
 
     def put_on(self, location: Location, token: Token) -> None:
+        if self.is_open:
+            self._unlink()  # another thread may have put it back, and twice would make a ring of the chain
         self.location, self.seen, self.token = location, token, token
         following, location.pending = location.pending, self
         self.next = following
@@ -733,7 +764,13 @@ class Stamp:
         for source, frame in reached.items():
             self.rereads[source] = frame, tick
 
+    def _stands(self) -> bool:
+        """Another thread may have closed it or set it aside, since a probe took it from its location."""
+        return self.is_open and self.leader is None
+
     def go_stale(self) -> None:
+        if not self._stands():
+            return
         location = self.location
         self._leave_location()
         if location.stale is None:
@@ -744,7 +781,7 @@ class Stamp:
 
     def renew(self, token: Token, tick: int) -> None:
         """What others wrote is gone now, or was allowed for, so the window starts over."""
-        if self.is_open:
+        if self._stands():
             seen = self.seen
             self._leave_location()
             self.put_on(self.location, token)
@@ -759,8 +796,10 @@ class Stamp:
                 location.stale.pop(self, None)
             if not location.stale:
                 location.stale = location.writes = None
-            return
-        previous, following = self.previous, self.next
+        self._unlink()
+
+    def _unlink(self) -> None:
+        location, previous, following = self.location, self.previous, self.next
         self.previous = self.next = None
         if following is not None:
             following.previous = previous
@@ -771,19 +810,23 @@ class Stamp:
 
     def follow(self, leader: "Stamp", tick: int) -> None:
         """It leaves the location, but keeps what it knew."""
+        if not self._stands() or not leader._stands():
+            return
+        self.leader, self.left_at = leader, tick
+        leader.followers += 1
         self.unindex()
         self._leave_location()
-        self.leader, self.left_at, self.is_stale = leader, tick, leader.is_stale
-        leader.followers += 1
+        self.is_stale = leader.is_stale
         cargo = self.cargo
         if cargo is not None:
             cargo.note_set_aside(self)
 
     def stand_beside(self, leader: "Stamp") -> None:
-        self._stand_as(leader)
-        self.leader = None
-        leader.followers -= 1
-        leader.release()
+        if self.leader is leader:
+            self.leader = None
+            leader.followers -= 1
+            self._stand_as(leader)
+            leader.release()
 
     def _stand_as(self, model: "Stamp") -> None:
         """On its location, with what it has seen, and as stale as that one is."""
@@ -811,21 +854,12 @@ class Stamp:
         cargo = self.cargo
         if cargo is not None:
             self.earlier_copies, self.cargo = self.copies(), None
-            cargo.stamps.pop(self, None)
-            set_aside = cargo.set_aside
-            if set_aside is not None:
-                set_aside.pop(self, None)
-            cargo.is_a_shelf = cargo.is_a_shelf and not self.is_open
-            if not cargo.stamps:
-                cargo.take_off()
+            cargo.remove(self)
 
     def release(self) -> None:
         """The call that held it has no more use for it."""
         if self._is_needed():
             self.frame, self.call = 0, None
-            cargo = self.cargo
-            if cargo is not None:
-                cargo.is_a_shelf = False
         else:
             self.close()
 

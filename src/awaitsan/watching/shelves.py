@@ -36,7 +36,8 @@ def shelve(call: Call) -> int:
 
 def _part_from_cargo(shelf: Shelf) -> None:
     if shelf.cargo is not None:
-        shelf.cargo.is_a_shelf, shelf.cargo = False, None
+        shelf.cargo.is_a_shelf = False
+        shelf.cargo = shelf.strays = None
 
 
 def _make_room(shelf: Shelf) -> int:

@@ -439,14 +439,15 @@ def _decides(read: Stamp) -> bool:
 
 def _log(watch: Watch, access: Access, location: Location) -> None:
     watch.describe(access)
-    if location.writes is None:
-        location.writes = {}
+    log = location.writes  # once, since another thread may close the last stale stamp
+    if log is None:
+        log = location.writes = {}
     sort = access.site, access.op, access.key is None
-    earlier = location.writes.get(sort, [])
+    earlier = log.get(sort, [])
     by_others = [write for write in earlier if write.actor is not access.actor]
     for write in earlier:
         if write.actor is access.actor and (write.size != access.size or write.stands_for_a_change):
             access.stands_for_a_change = True
     for write in earlier if access.start else ():  # it stands for those too
         access.start = min(access.start, write.start)
-    location.writes[sort] = [*by_others[1 - _ACTORS_LOGGED :], access]
+    log[sort] = [*by_others[1 - _ACTORS_LOGGED :], access]
