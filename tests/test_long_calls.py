@@ -49,7 +49,7 @@ async def main():
     global lines
     async with aiosqlite.connect(":memory:") as db:
         await db.execute("CREATE TABLE items (id, stock)")
-        for size in (5, 100, 1600):
+        for size in (5, 200, 1600):
             rows, lines = [{{"id": number + 1, "ok": True}} for number in range(size)], 0
             state = types.SimpleNamespace(total=0, cache=collections.OrderedDict(), table={{}})
             await db.execute("DELETE FROM items")
@@ -67,7 +67,7 @@ SELECTED = "ids = await db.execute_fetchall('SELECT id, stock FROM items')\n"
 IN_MEMORY = {
     "copies": "for row in rows:\n    await asyncio.sleep(0)\n    state.last = row['id']",
     "copies of chosen rows": f"{CHOSEN}state.id = row['id']; state.table[row['id']] = row['ok']; repr(state.id)",
-    "a peak of the same hundred rows": "for _ in rows[::20]:\n    ids = [row['id'] for row in rows[:100]]\n"
+    "a peak of the same rows": "for _ in rows[::20]:\n    ids = [row['id'] for row in rows[:200]]\n"
     "    await asyncio.sleep(0); state.total = sorted([state.total, *ids])[-1]",
     "a peak of all rows": "for row in rows:\n    state.total = sorted([state.total, row['id']])[-1]",
     "a total that awaits": f"{CHOSEN}state.total += len(await fetch([row]))",
@@ -89,7 +89,7 @@ UNCOMPILED = pytest.mark.skipif(IS_COMPILED, reason="compiled code has no lines 
 
 
 @pytest.mark.parametrize("name", [*(pytest.param(name, marks=UNCOMPILED) for name in IN_MEMORY), *IN_A_STORE])
-def test_sixteen_times_the_rows_take_no_more_work_for_each(project, name):
+def test_eight_times_the_rows_take_no_more_work_for_each(project, name):
     source = COUNTING.format(body=textwrap.indent((IN_MEMORY | IN_A_STORE)[name], "    "))
     _, few, many = map(float, project.watch(source).split())
     assert many < 1.25 * few
@@ -172,7 +172,7 @@ def test_more_rows_change_no_verdict(project, seed):
     scripts = "".join(script(number, chance) for number in range(count))
     with_few = verdicts(project, scripts, 3)
     assert count / 20 < len(with_few) < count * 4 / 5  # there are racy scripts and safe ones
-    assert verdicts(project, scripts, 150) == with_few
+    assert verdicts(project, scripts, 300) == with_few
 
 
 @pytest.mark.parametrize("is_racy", [True, False])
@@ -223,7 +223,7 @@ def test_a_value_that_is_written_back_stays_where_it_was_noted(project, stores, 
             print(end="" * costs[0])
 
         async def charge(account, is_ready, other):
-            await prepare(account, dict.fromkeys(range(100), 1))
+            await prepare(account, dict.fromkeys(range(200), 1))
             is_ready.set(); await other
             account.balance = account.before - 1
 

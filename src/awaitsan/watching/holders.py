@@ -20,6 +20,7 @@ _READ, _STORE, _ITEM = Role.READ, Role.STORE, Extent.ITEM
 _UPDATE, _APPEND = Op.UPDATE, Op.APPEND  # the second where a Counter has no such key yet
 _MOST_LOOSE: Final = 16  # they wait only for the end of their statement
 _MOST_PLAIN_CALLERS: Final = 16
+_MOST_UNTHINNED: Final = 64  # in one call
 
 
 @final
@@ -172,7 +173,7 @@ class Holders:
                 self.locations.forgotten += shelve(call)
                 stamp.highest = source.highest
             call.stamps.append(stamp)
-        if call.shelves is not None:
+        if call.shelves is not None or len(call.stamps) > _MOST_UNTHINNED:
             note_arrival(self.calls, stamp.location)
 
     def _hold_loosely(self, stamp: Stamp) -> None:

@@ -6,7 +6,7 @@ from awaitsan.plan import Sources
 from awaitsan.watching.records import Call, Shelf, Stamp
 from awaitsan.watching.sites import Source
 
-MANY_FOR_ONE_CALL: Final = 64
+MANY_FOR_ONE_CALL: Final = 128  # a long function with no loop may hold a hundred, each from its own source
 MOST_FOR_ONE_SOURCE: Final = 20_000
 
 
