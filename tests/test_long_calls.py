@@ -24,7 +24,7 @@ async def fetch(rows):
     return {{row["id"]: row for row in rows}}
 
 async def refresh(state, rows):
-    state.table = await fetch(rows)
+    state.table = await state.fetch(rows)
 
 async def update(db, number):
     await db.execute("UPDATE items SET stock = ? WHERE id = ?", (number, number))
@@ -51,7 +51,7 @@ async def main():
         await db.execute("CREATE TABLE items (id, stock)")
         for size in (5, 200, 1600):
             rows, lines = [{{"id": number + 1, "ok": True}} for number in range(size)], 0
-            state = types.SimpleNamespace(total=0, cache=collections.OrderedDict(), table={{}})
+            state = types.SimpleNamespace(total=0, cache=collections.OrderedDict(), table={{}}, fetch=fetch)
             await db.execute("DELETE FROM items")
             await db.executemany("INSERT INTO items VALUES (:id, 0)", rows)
             await db.commit()
@@ -76,8 +76,7 @@ IN_MEMORY = {
     "a loaded table": "await refresh(state, rows)\nfor row in rows:\n    await fetch([state.table[row['id']]])",
     "a cache that is filled": "for key in [row['id'] for row in rows if row['id'] not in state.cache]:\n"
     "    await asyncio.sleep(0); state.cache[key] = key; state.cache.popitem()",
-    "serial numbers": "tickets = [Ticket() for _ in rows]\n"
-    "for ticket in tickets:\n    await asyncio.sleep(0); state.table[ticket.number] = ticket",
+    "serial numbers": "tickets = [Ticket() for _ in rows]\nfor ticket in tickets:\n    repr(ticket.number)",
 }
 IN_A_STORE = {
     "one task writes each row": f"{SELECTED}for number, _ in ids:\n    await update(db, number)",
