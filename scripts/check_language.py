@@ -17,9 +17,10 @@ import tempfile
 import unittest
 import warnings
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
+from types import CodeType
 
 import awaitsan
 from awaitsan.plan import Variant
@@ -48,20 +49,26 @@ def each_test(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
         yield from each_test(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
+def watching(variant: Variant) -> AbstractContextManager[object]:
+    return awaitsan.watch(predict=variant.ordered, strict=variant.ordered, provoke=variant.lingers, seed=1)
+
+
+def link(source: bytes, path: str, variant: Variant) -> CodeType:
+    assert Process.instance is not None, "only a watched process has probes to link"
+    return Process.instance.linker.link(compile_watched(source, path, variant))
+
+
 def run_here(name: str, variant: Variant | None) -> Outcomes:
     spec = find_spec(f"test.{name}")
     assert spec is not None and spec.origin is not None
     source = Path(spec.origin).read_bytes()
-    modes = variant and {"predict": variant.ordered, "strict": variant.ordered, "provoke": variant.lingers}
-    watching = awaitsan.watch(**modes, seed=1) if modes else None
     module = sys.modules[spec.name] = module_from_spec(spec)
     setattr(sys.modules["test"], name, module)
     result = unittest.TestResult()
-    with watching or nullcontext():
-        if variant is None or Process.instance is None:
-            code = compile(source, spec.origin, "exec", dont_inherit=True)
-        else:
-            code = Process.instance.linker.link(compile_watched(source, spec.origin, variant))
+    with watching(variant) if variant else nullcontext():
+        code = (
+            link(source, spec.origin, variant) if variant else compile(source, spec.origin, "exec", dont_inherit=True)
+        )
         exec(code, module.__dict__)
         suite = unittest.defaultTestLoader.loadTestsFromModule(module)
         outcomes: Outcomes = {test.id(): ("passed", "") for test in each_test(suite)}
@@ -133,7 +140,8 @@ def check_stdlib(paths: list[Path], variants: list[str]) -> int:
         modules, lines = modules + 1, lines + source.count(b"\n")
         for variant in variants:
             try:
-                Process.instance.linker.link(compile_watched(source, str(path), VARIANTS[variant]))
+                with watching(VARIANTS[variant]):
+                    link(source, str(path), VARIANTS[variant])
             except Exception as error:
                 failures += 1
                 print(f"{path} [{variant}]: {type(error).__name__}: {error}", flush=True)
