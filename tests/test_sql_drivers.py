@@ -405,3 +405,58 @@ def test_a_count_tells_whether_the_value_was_free(project, name, test, is_racy):
     body = f"(count,) = await (await db.execute('SELECT count(*) FROM items WHERE name = ?', ['{name}'])).fetchone(); "
     body += f"await both(); if {test}:;     await db.execute('UPDATE items SET name = ? WHERE id = ?', ('{name}', n))"
     assert found(project, driver("aiosqlite"), body) == [(CHECK, "items.name")] * is_racy
+
+
+FLAGS = """
+import decimal
+from decimal import Decimal
+
+def show_flags():
+    for signal, is_set in decimal.getcontext().flags.items():
+        if is_set:
+            print(signal.__name__)
+"""
+LONG = "Decimal('0.123456789012345678901234567890123')"
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize(
+    ("test", "inside", "outside"),
+    [
+        ("= 9.99", "9.99", "9.98"),
+        ("= 9.99", "Decimal('9.990')", "Decimal('NaN')"),
+        ("< 9.99", "9.5", "9.99"),
+        ("< 9.99", "Decimal('-Infinity')", "Decimal('sNaN')"),
+        ("= -100", "-100", "100"),
+        ("> -0.5", "Decimal('-0.25')", "Decimal('-0.50')"),
+        ("IN (1.0, 2.5)", "1", "Decimal('1E+99999')"),
+        ("= 0.123456789012345678901234567890123", LONG, LONG.replace("123')", "124')")),
+    ],
+)
+def test_a_decimal_is_compared_by_its_value_and_sets_no_flag(project, postgres_folder, test, inside, outside, is_racy):  # noqa: F811
+    setup = driver("psycopg").replace("price integer", "price numeric") + FLAGS
+    body = f"row = await (await db.execute('SELECT id FROM items WHERE id > 2 AND price {test}')).fetchone(); "
+    body += "await both(); if not row:;     await db.execute('INSERT INTO items (id, price) VALUES (%s, %s)', "
+    body += f"[n + 5, {inside if is_racy else outside}]); show_flags()"
+    findings = found(project, setup, body, HOST=postgres_folder)
+    assert [kind for kind, _ in findings] == [CHECK] * is_racy
+
+
+def test_a_literal_gives_the_task_no_decimal_context_that_its_children_would_share(project):
+    program = """
+        import aiosqlite, asyncio, decimal
+
+        async def precision(digits):
+            before = decimal.getcontext().prec
+            decimal.getcontext().prec = digits
+            return before
+
+        async def main():
+            async with aiosqlite.connect(":memory:") as db:
+                await db.execute("CREATE TABLE items (price real)")
+                await db.execute("INSERT INTO items VALUES (1.5), (-0.1234567890123456789)")
+            print(await asyncio.gather(precision(3), precision(4)))
+
+        asyncio.run(main())
+    """
+    assert project.watch(program) == "[28, 28]\n"

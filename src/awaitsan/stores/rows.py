@@ -3,10 +3,12 @@
 import datetime
 import operator
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from awaitsan import late
 from awaitsan.finding import Store
 from awaitsan.rules.case import UNKNOWN, Token, agree
 from awaitsan.rules.stores import Change
@@ -53,7 +55,22 @@ def token_of(value: Any) -> Token:
         return int.__int__(value)
     if kind is str or kind is bytes:
         return value if len(value) <= _LONGEST_KEPT else Text(len(value), hash(value), value[:_LONGEST_COMPARED])
-    return str(value) if kind.__name__ == "UUID" else value if kind.__module__ == "decimal" else UNKNOWN
+    if kind.__name__ == "Decimal" and kind.__module__ == "decimal":
+        sign, digits, exponent = value.as_tuple()  # nearly all else makes a context for the task, or sets its flags
+        return number_in("-" * sign + ("inf" if exponent == "F" else f"{''.join(map(str, digits))}e{exponent}"))
+    return str(value) if kind.__name__ == "UUID" else value if kind.__module__ == "fractions" else UNKNOWN
+
+
+def number_in(text: str) -> Token:
+    """The float that is spelt so, which a server takes it for too, or else the exact fraction."""
+    try:
+        near = float(text)
+        if abs(near) in (0, float("inf")) or len(text.partition("e")[0].strip("-0.")) <= sys.float_info.dig:
+            return near
+        fraction = late.module("fractions").Fraction
+        return near if fraction(repr(near)) == fraction(text) else fraction(text)
+    except ValueError:
+        return UNKNOWN
 
 
 class Condition(NamedTuple):

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
-from awaitsan.stores.rows import ALL, MOST_AT_ONCE
+from awaitsan.stores.rows import ALL, MOST_AT_ONCE, number_in
 from awaitsan.stores.shapes import COMPUTED, Choices, Parameter, ReadShape, Shape, Term, Test, WriteShape
 
 # Each driver marks its parameters in its own way. Quoted text is matched first, so that it is passed over.
@@ -75,9 +75,17 @@ def _term(node: exp.Expression | None) -> Term:
     node = _bare(node)
     if isinstance(node, exp.Placeholder) and node.name[:3] in ("at_", "by_"):
         return Parameter(int(node.name[3:]) if node.name.startswith("at_") else node.name[3:])
+    if isinstance(node, exp.Literal | exp.Neg) and (text := _number_spelt(node)):
+        return int(text) if re.fullmatch(r"-?[0-9]{1,40}", text) else number_in(text)
     if isinstance(node, exp.Literal | exp.Boolean | exp.Null):
         return node.to_py()
     return COMPUTED if node is not None and node.find(exp.Column, exp.Select) else UNKNOWN
+
+
+def _number_spelt(node: exp.Literal | exp.Neg) -> str:
+    """Empty for anything else. sqlglot would make a `Decimal` of it, in the program's context."""
+    literal = node.this if isinstance(node, exp.Neg) else node
+    return "-" * (literal is not node) + literal.name if isinstance(literal, exp.Literal) and literal.is_number else ""
 
 
 def _tests(owner: exp.Expression, table: exp.Table, is_alone: bool) -> tuple[Test, ...]:
