@@ -2,7 +2,7 @@
 
 from awaitsan.stores.objects import Look
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import Mutation, Selection, fixed_by
+from awaitsan.stores.rows import Mutation, Selection, keys_in
 from awaitsan.watching.records import Access, Actor, Link
 from awaitsan.watching.sites import Source
 
@@ -40,10 +40,8 @@ class Read:
 
     def repeats(self, earlier: "Read") -> bool:
         is_same_call = earlier.call() == self.call() and earlier.place.actor is self.place.actor
-        return is_same_call and (earlier.selection.where, earlier.selection.columns) == (
-            self.selection.where,
-            self.selection.columns,
-        )
+        old, new = earlier.selection, self.selection
+        return is_same_call and (old.where, old.joined, old.columns) == (new.where, new.joined, new.columns)
 
     def is_spent_on(self, write: "Write") -> bool:
         if not self.spent:
@@ -71,7 +69,7 @@ class Write:
 
     def __init__(self, place: Place, mutation: Mutation, reads: list[Read]) -> None:
         self.place, self.mutation, self.reads = place, mutation, reads
-        self.fixed = fixed_by(mutation.where)
+        self.fixed = keys_in(mutation.where)
         self.assigned: dict[str, Access] = {}  # where the task set the attributes that have these columns' names
         self.looks: dict[str, list[Look]] = {}  # and where it read them
         self.added: list[Place] = []  # where it gave an ORM new rows of this table

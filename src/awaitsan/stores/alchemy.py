@@ -12,11 +12,11 @@ from awaitsan.stores.hooks import Hooks
 from awaitsan.stores.identities import ByIdentity
 from awaitsan.stores.ledger import Account
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import token_of
 from awaitsan.stores.servers import server_at
 from awaitsan.stores.sessions import Users
 from awaitsan.stores.shapes import Result
 from awaitsan.stores.sql import Connection
+from awaitsan.stores.values import token_of_field
 from awaitsan.watching.layouts import namespace_of
 
 _DIALECTS = {"postgresql": "postgres", "sqlite": "sqlite", "mysql": "mysql", "mariadb": "mysql"}
@@ -110,7 +110,7 @@ class Alchemy:
             self._users.setdefault(session, Users(ledger)).add(place)
             if table is not None and place.actor.stores is not None:
                 name = str(getattr(table, "name", "")).lower()
-                row = {key: token_of(value) for key, value in list((namespace_of(instance) or {}).items())}
+                row = {key: token_of_field(value) for key, value in list((namespace_of(instance) or {}).items())}
                 added = ledger.account_of(place.actor).added
                 added.setdefault(name, deque(maxlen=_MOST_ADDED)).append((place, row))
 

@@ -9,7 +9,8 @@ from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.conflicts import Conflict
 from awaitsan.stores.objects import Look
 from awaitsan.stores.places import Place, words_in
-from awaitsan.stores.rows import ALL, fixed_by, is_copy_of
+from awaitsan.stores.rows import ALL, fixed_by
+from awaitsan.stores.values import is_copy_of
 from awaitsan.watching.influence import Influence, Influences, influence_at
 from awaitsan.watching.records import Link
 

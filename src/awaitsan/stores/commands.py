@@ -8,7 +8,8 @@ from typing import Any
 from awaitsan.finding import Store
 from awaitsan.rules.case import ABSENT, UNKNOWN, Token
 from awaitsan.rules.stores import Change
-from awaitsan.stores.rows import ALL, MOST_AT_ONCE, SCORE, Condition, Mutation, Row, Selection, Table, token_of
+from awaitsan.stores.rows import ALL, MOST_AT_ONCE, SCORE, Condition, Mutation, Row, Selection, Table
+from awaitsan.stores.values import token_of
 
 Words = Sequence[Any]  # those after the command's name
 Key = Callable[[object], Table]
@@ -18,11 +19,14 @@ _SCORE_OPTIONS = frozenset({b"NX", b"XX", b"GT", b"LT", b"CH", b"INCR"})
 _MOST_VALUES_SEEN = 64  # of a hash that is read whole
 
 
-def _token(value: object) -> Token:
+def _token(value: Any) -> Token:
     """What is sent as a number or as text comes back as bytes."""
-    if type(value) in (str, int, float):
-        value = str(value).encode("utf-8", "replace")
-    return ABSENT if value is None else token_of(value) if type(value) is bytes else UNKNOWN
+    kind = type(value)
+    if issubclass(kind, int | float) and kind is not bool:
+        return token_of(str(token_of(value)).encode())
+    if issubclass(kind, str):
+        return token_of(str.encode(value, "utf-8", "replace"))
+    return ABSENT if value is None else token_of(value) if issubclass(kind, bytes | bytearray | memoryview) else UNKNOWN
 
 
 def _field(name: object) -> str:

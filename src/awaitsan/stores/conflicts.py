@@ -8,7 +8,8 @@ from awaitsan.rules.case import ABSENT, UNKNOWN, Token, agree, differ
 from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Write
 from awaitsan.stores.journal import Search
-from awaitsan.stores.rows import ALL, SCORE, Mutation, Row, Selection, fixed_by, satisfies
+from awaitsan.stores.rows import ALL, SCORE, Mutation, Row, Selection, fixed_by, keys_in, satisfies
+from awaitsan.stores.values import as_key
 
 _MOST_FIELDS_FILED = 16  # of one write. A wider one is met by every search
 
@@ -38,20 +39,23 @@ def conflicts_of(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[
             number = mine.values.get(read.peak)
             if type(number) is int and number == theirs.values.get(read.peak) and number != read.highest:
                 yield Conflict(read.peak, UNKNOWN, number, Change.INSERT)
-    elif _moves_into(read, mine) and _moves_into(read, theirs) and fixed_by(mine.where) != fixed_by(theirs.where):
+    elif _moves_into(read, mine) and _moves_into(read, theirs) and keys_in(mine.where) != keys_in(theirs.where):
         yield Conflict("", ABSENT, UNKNOWN, Change.INSERT)
     if mine.change is Change.SET and theirs.change is Change.SET and not mine.refused_with:
-        rows = [fixed_by(mine.where)] if read.rows is None else read.rows
-        asked = {*read.columns, *fixed_by(read.where)}
-        for row in [{**fixed_by(read.where), **row} for row in rows]:
-            if mine.touches(row) and theirs.touches(row):
+        if theirs.guesses_its_key and satisfies(theirs.values, mine.where) is False:
+            return
+        found_by = read.joined + read.where
+        known, asked = fixed_by(found_by), {*read.columns, *fixed_by(read.where)}
+        rows = [{**fixed_by(mine.where), **known}] if read.rows is None else [{**known, **row} for row in read.rows]
+        for row in rows:
+            if mine.touches(row, found_by) and theirs.touches(row, found_by):
                 for column in mine.values:
                     if column in theirs.values and {column, ALL} & asked:
                         yield Conflict(
                             column, row.get(column, UNKNOWN), theirs.values[column], theirs.change_of(column)
                         )
                 return
-        are_upserts = mine.may_insert and theirs.may_insert and fixed_by(mine.where) == fixed_by(theirs.where)
+        are_upserts = mine.may_insert and theirs.may_insert and keys_in(mine.where) == keys_in(theirs.where)
         if read.rows == [] and read.columns and are_upserts:
             # What a hit would not have given, such as the time of a cache's entry, may differ.
             for name in [name for name in mine.values if name in asked or ALL in asked] or mine.values:
@@ -80,7 +84,7 @@ def searches_for_conflicts(reads: list[Selection], write: Write) -> list[list[Se
             return [[]]
         return [[Search(_fields_of, "", (ALL, *mine.values))]]
     needs = [
-        [Search(_value_left, column, (value, UNKNOWN)) for column, value in fixed_by(read.where).items()]
+        [Search(_value_left, column, (value, UNKNOWN)) for column, value in keys_in(read.where).items()]
         for read in reads
         if (mine.change is Change.INSERT and not mine.may_insert) or _moves_into(read, mine)
     ]
@@ -94,7 +98,7 @@ def _fields_of(write: Write, _: str) -> Iterable[Token]:
 
 
 def _value_left(write: Write, column: str) -> Iterable[Token]:
-    return (write.mutation.values.get(column, write.fixed.get(column, UNKNOWN)),)
+    return (as_key(write.mutation.values.get(column, write.fixed.get(column, UNKNOWN))),)
 
 
 def _row_set(write: Write, column: str) -> Iterable[Token]:
@@ -105,13 +109,14 @@ def _adds_to_selection(read: Selection, mine: Mutation, theirs: Mutation) -> boo
     if mine.may_insert:
         return False  # it works whether or not the row is there
     ours, others = ({**fixed_by(item.where), **item.values} for item in (mine, theirs))
-    if satisfies(ours, read.where) is False or (outcome := satisfies(others, read.where)) is False:
+    where = read.where + tuple([condition for condition in read.joined if condition.column in others])
+    if satisfies(ours, where) is False or (outcome := satisfies(others, where)) is False:
         return False
     if read.rows and not read.is_only_a_test and any(_is_same_row(row, others) for row in read.rows):
         return False
-    unsure = [condition.column for condition in read.where if condition.holds_for(others) is None]
-    is_alike = all(agree(ours.get(column, ABSENT), others.get(column, ABSENT)) for column in unsure)
-    return bool(outcome) or (is_alike and any(condition.column in others for condition in read.where))
+    unsure = [condition.column for condition in where if condition.holds_for(others) is None]
+    is_alike = all(agree(as_key(ours.get(column, ABSENT)), as_key(others.get(column, ABSENT))) for column in unsure)
+    return bool(outcome) or (is_alike and any(condition.column in others for condition in where))
 
 
 def _moves_into(read: Selection, write: Mutation) -> bool:
@@ -127,7 +132,7 @@ def may_claim_a_value(read: Selection, mine: Mutation) -> bool:
 
 
 def _is_same_row(seen: Row, inserted: Row) -> bool:
-    return all(not differ(value, seen.get(column, UNKNOWN)) for column, value in inserted.items())
+    return bool(seen) and all(not differ(value, seen.get(column, UNKNOWN)) for column, value in inserted.items())
 
 
 def _in_fields(read: Selection, mine: Mutation, theirs: Mutation) -> Iterator[Conflict]:

@@ -9,7 +9,8 @@ from awaitsan.plan import FileUse
 from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
 from awaitsan.stores.ledger import Ledger
-from awaitsan.stores.rows import ALL, Mutation, Selection, Table, token_of
+from awaitsan.stores.rows import ALL, Mutation, Selection, Table
+from awaitsan.stores.values import token_of
 from awaitsan.watching.layouts import inherited
 from awaitsan.watching.sites import Site
 

@@ -14,7 +14,7 @@ from awaitsan.stores.bearing import bears_on
 from awaitsan.stores.conflicts import searches_for_conflicts
 from awaitsan.stores.journal import Journal, Search
 from awaitsan.stores.judge import find_race, is_a_rival, state_of
-from awaitsan.stores.naming import named_after
+from awaitsan.stores.naming import keyed_after, named_after
 from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved, places_of
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import Mutation, Row, Selection, Table
@@ -108,6 +108,8 @@ class Ledger:
         reads = [read for account in accounts for read in account.reads.get(mutation.table, ())]
         if mutation.unnamed:
             mutation = named_after(mutation, [read.selection for read in reads])
+        elif mutation.guesses_its_key:
+            mutation = keyed_after(mutation, [read.selection for read in reads])
         write = Write(place, mutation, reads)
         if reads:
             columns = actor.columns or Columns()

@@ -1,4 +1,4 @@
-"""Names the values of an INSERT that lists no columns, by what its task has read of the table.
+"""Names what an INSERT leaves unnamed, its columns or its key, by what its task has read of the table.
 
 awaitsan sends nothing to a server, so it cannot ask for the order of the columns.
 """
@@ -6,7 +6,8 @@ awaitsan sends nothing to a server, so it cannot ask for the order of the column
 from dataclasses import replace
 
 from awaitsan.rules.case import Token, agree
-from awaitsan.stores.rows import ALL, Condition, Mutation, Selection, fixed_by
+from awaitsan.stores.rows import ALL, Condition, Mutation, Selection, fixed_by, satisfies
+from awaitsan.stores.values import as_key
 
 
 class _OneOf:
@@ -17,6 +18,9 @@ class _OneOf:
 
     def __eq__(self, other: object) -> bool:
         return type(other) is _OneOf and any(map(agree, self._values, other._values))
+
+    def __hash__(self) -> int:
+        return 0
 
     def __repr__(self) -> str:
         return repr(self._values)  # doubling compares what two calls wrote by this
@@ -38,9 +42,20 @@ def named_after(insert: Mutation, reads: list[Selection]) -> Mutation:
     return insert
 
 
+def keyed_after(upsert: Mutation, reads: list[Selection]) -> Mutation:
+    """Its key is taken to have the columns by which the task looked for that one row, and a REPLACE's its first too."""
+    first = tuple([condition for condition in upsert.where if condition.column in upsert.values])
+    row = upsert.values if first else fixed_by(upsert.where)
+    for read in reversed(reads):
+        keys = tuple([condition for condition in read.where if condition.test == "eq" and condition.column in row])
+        if keys and (first or (read.rows is not None and len(read.rows) <= 1)) and satisfies(row, keys):
+            return replace(upsert, where=first + keys)
+    return upsert
+
+
 def _take(value: Token, values: list[Token]) -> bool:
     for index, candidate in enumerate(values):
-        if agree(value, candidate):
+        if agree(as_key(value), as_key(candidate)):
             del values[index]
             return True
     return False

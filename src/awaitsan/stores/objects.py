@@ -12,7 +12,8 @@ from typing import NamedTuple
 from awaitsan.analysis.vocabulary import MUTATORS
 from awaitsan.rules.case import UNKNOWN, Token, agree, is_scalar
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import Mutation, Row, Selection, fixed_by, token_of
+from awaitsan.stores.rows import Mutation, Row, Selection, fixed_by
+from awaitsan.stores.values import as_key, token_of_field
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.influence import Influences, influence_at
 from awaitsan.watching.layouts import namespace_of
@@ -78,7 +79,8 @@ def assignments_behind(mutation: Mutation, columns: Columns) -> dict[str, Access
 
 def _is_of_the_row(attribute: Location, mutation: Mutation) -> bool:
     fields = namespace_of(attribute.ref and attribute.ref()) or {}
-    key = [(token_of(fields[name]), value) for name, value in fixed_by(mutation.where).items() if name in fields]
+    sent = fixed_by(mutation.where).items()
+    key = [(token_of_field(fields[name]), value) for name, value in sent if name in fields]
     return bool(key) and not any(_is_another(*pair) for pair in key)
 
 
@@ -107,7 +109,7 @@ def places_of(mutation: Mutation, added: Iterable[tuple[Place, Row]]) -> list[Pl
 
 def _is_another(given: Token, sent: Token) -> bool:
     """Only of one type, since an ORM converts values on their way."""
-    return type(given) is type(sent) and is_scalar(given) and given != sent
+    return type(given) is type(sent) and is_scalar(given) and as_key(given) != as_key(sent)
 
 
 def looks_at(mutation: Mutation, columns: Columns, calls: Calls) -> dict[str, list[Look]]:

@@ -1,99 +1,62 @@
 """What was read and written, in a form that suits SQL and Redis alike. A Redis key is a table of one row."""
 
-import datetime
 import operator
-import re
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from awaitsan import late
 from awaitsan.finding import Store
 from awaitsan.rules.case import UNKNOWN, Token, agree
 from awaitsan.rules.stores import Change
+from awaitsan.stores.values import as_key
 
 ALL = "*"  # stands for every column
 SCORE = "score"  # of a member of a sorted set
 Row = Mapping[str, Token]
 # The rows or fields of one write that are noted, and its keys that nobody has read. More would flood the ledger.
 MOST_AT_ONCE = 256
+MATCHES = "matches"  # an equality such as `lower(name) = ?`, whose value is its form and its own values
 
-_LONGEST_KEPT = 64
-_LONGEST_COMPARED = 1024
-_LEAST_WORDS, _LEAST_SHARE = 4, 0.75
-_PLAIN = frozenset({int, float, bool, type(None), datetime.datetime, datetime.date, datetime.time})
-_TESTS: dict[str, Callable[[Any, Any], bool]] = {
-    **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-    "in": lambda value, choices: value in choices,
+_ORDERS: dict[str, Callable[[Any, Any], bool]] = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge")}
+_TESTS: dict[str, Callable[[Any, Any], bool]] = _ORDERS | {
+    "eq": lambda value, other: as_key(value) == as_key(other),
+    "ne": lambda value, other: as_key(value) != as_key(other),
+    "in": lambda value, choices: as_key(value) in map(as_key, choices),
 }
-
-
-class Text(NamedTuple):
-    length: int
-    digest: int
-    opening: str | bytes
-
-
-def is_copy_of(written: Token, read: Token) -> bool:
-    """Whether a document has most of the words of an earlier one, as when a task loads it, edits it and saves it."""
-    old, new = _words_of(read), _words_of(written)
-    return len(old) >= _LEAST_WORDS and len(old & new) >= _LEAST_SHARE * len(old)
-
-
-def _words_of(token: Token) -> set[str]:
-    text = token.opening if type(token) is Text else token
-    return set(re.findall(r"\w+", text.decode("latin-1") if type(text) is bytes else text if type(text) is str else ""))
-
-
-def token_of(value: Any) -> Token:
-    """Small values stand for themselves, so that a condition can be tried on them. They never leave the process."""
-    kind = type(value)
-    if kind in _PLAIN:
-        return value
-    if issubclass(kind, int):  # Django gives psycopg a subclass for each width
-        return int.__int__(value)
-    if kind is str or kind is bytes:
-        return value if len(value) <= _LONGEST_KEPT else Text(len(value), hash(value), value[:_LONGEST_COMPARED])
-    if kind.__name__ == "Decimal" and kind.__module__ == "decimal":
-        sign, digits, exponent = value.as_tuple()  # nearly all else makes a context for the task, or sets its flags
-        return number_in("-" * sign + ("inf" if exponent == "F" else f"{''.join(map(str, digits))}e{exponent}"))
-    return str(value) if kind.__name__ == "UUID" else value if kind.__module__ == "fractions" else UNKNOWN
-
-
-def number_in(text: str) -> Token:
-    """The float that is spelt so, which a server takes it for too, or else the exact fraction."""
-    try:
-        near = float(text)
-        if abs(near) in (0, float("inf")) or len(text.partition("e")[0].strip("-0.")) <= sys.float_info.dig:
-            return near
-        fraction = late.module("fractions").Fraction
-        return near if fraction(repr(near)) == fraction(text) else fraction(text)
-    except ValueError:
-        return UNKNOWN
 
 
 class Condition(NamedTuple):
     column: str
-    test: str  # a key of `_TESTS`, or empty for one that is not understood
+    test: str  # a key of `_TESTS`, `MATCHES`, or empty for one that is not understood
     value: Token
 
     def bounds(self, value: Token) -> bool:
-        return self.test in ("lt", "le", "gt", "ge") and agree(self.value, value)
+        return self.test in _ORDERS and agree(self.value, value)
 
     def holds_for(self, row: Row) -> bool | None:
         """None where that cannot be told."""
         value = row.get(self.column, UNKNOWN)
-        if not self.test or value is UNKNOWN or self.value is UNKNOWN:
+        if self.test not in _TESTS or value is UNKNOWN or self.value is UNKNOWN:
             return None
         try:
             return bool(_TESTS[self.test](value, self.value))
         except TypeError:
             return None
 
+    def picks_the_same_as(self, others: tuple["Condition", ...]) -> bool | None:
+        """For one that `MATCHES`. None if none of those has its form."""
+        spellings: list[Any] = [other.value for other in (self, *others) if other[:2] == self[:2]]
+        alike = [item for item in spellings[1:] if UNKNOWN not in (item, spellings[0]) and item[0] == spellings[0][0]]
+        return spellings[0] in alike if alike else None
+
 
 def fixed_by(conditions: tuple[Condition, ...]) -> Row:
     return {column: value for column, test, value in conditions if test == "eq" and value is not UNKNOWN}
+
+
+def keys_in(conditions: tuple[Condition, ...]) -> Row:
+    """As `fixed_by`, for a comparison with those of another statement."""
+    return {column: as_key(value) for column, value in fixed_by(conditions).items()}
 
 
 class Table(NamedTuple):
@@ -118,6 +81,7 @@ class Selection:
     columns: tuple[str, ...] = (ALL,)
     rows: list[Row] | None = None  # None if they could not all be seen
     is_only_a_test: bool = False  # of whether something is there, or how many
+    joined: tuple[Condition, ...] = ()  # what a join asks of its rows, if they have such a column
     found_none: bool = False  # no row came back, or a count of zero
     has_only_found_it: bool = False  # it asked whether a key or a field is there, and it is
     is_all_members: bool = False  # of a Redis hash or set
@@ -145,14 +109,16 @@ class Mutation:
     is_counted_after: bool = False  # its pipeline goes on to ask how many members there are
     needs_it_there: bool = False  # it changes a member only if that is there
     unnamed: tuple[Token, ...] = ()  # the values of an INSERT that lists no columns
+    guesses_its_key: bool = False  # of an upsert that does not name it
     is_partial: bool = False  # it also wrote rows or fields that are not noted
 
     def change_of(self, column: str) -> Change:
         return Change.COMPUTE if column in self.computed else self.change
 
-    def touches(self, row: Row) -> bool:
+    def touches(self, row: Row, found_by: tuple[Condition, ...]) -> bool:
         """Whether something shows that it is about this row, and nothing shows otherwise."""
         outcomes = [condition.holds_for(row) for condition in self.where if condition.test in ("eq", "in")]
+        outcomes += [condition.picks_the_same_as(found_by) for condition in self.where if condition.test == MATCHES]
         return not self.where or (True in outcomes and False not in outcomes)
 
 

@@ -1,5 +1,6 @@
 """A statement with gaps for its parameters, and how to fill them in."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -8,7 +9,8 @@ from typing import Any, NamedTuple
 
 from awaitsan.rules.case import UNKNOWN, Marker, Token
 from awaitsan.rules.stores import Change
-from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Condition, Mutation, Row, Selection, Table, token_of
+from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Condition, Mutation, Row, Selection, Table
+from awaitsan.stores.values import token_of
 from awaitsan.watching.layouts import classes_of, namespace_of_class
 
 COMPUTED = Marker("computed by the server")
@@ -22,6 +24,12 @@ class Choices(NamedTuple):
     """The array of `= ANY(...)`."""
 
     array: Term
+
+
+class IfGiven(NamedTuple):
+    """`SET name = COALESCE(?, name)`, which writes nothing if it is given a NULL."""
+
+    value: Term
 
 
 class Parameter(NamedTuple):
@@ -70,6 +78,8 @@ def _value(term: Term, given: Any) -> Token:
             return token_of(_item_of(given, term.key))
         except (LookupError, TypeError):
             return UNKNOWN
+    if type(term) is IfGiven:
+        return _value(term.value, given)
     if type(term) is Choices:
         return _choices(term.array, given)
     if type(term) is tuple:
@@ -95,14 +105,17 @@ def _conditions(tests: tuple[Test, ...], given: Any) -> tuple[Condition, ...]:
 class ReadShape(NamedTuple):
     table: str
     tests: tuple[Test, ...]
-    positions: Mapping[str, int]  # of its columns in the result; none for a count and its like
+    # Of its columns in the result; none for a count and its like. None for one that only goes into an expression.
+    # That of `ALL` is 0 or -1, if its columns are at that end.
+    positions: Mapping[str, int | None]
     peak: str = ""
     highest_at: int | None = None  # where in the result the aggregate of that stands, unless something is added to it
     locks: bool = False  # FOR UPDATE
+    joined: tuple[Test, ...] = ()
 
     def filled(self, table: Table, given: Any, result: Result) -> Selection:
         selection = Selection(table, _conditions(self.tests, given), tuple(self.positions), peak=self.peak)
-        selection.is_only_a_test = not self.positions
+        selection.is_only_a_test, selection.joined = not self.positions, _conditions(self.joined, given)
         self.note_result(selection, result)
         return selection
 
@@ -124,16 +137,26 @@ class ReadShape(NamedTuple):
     def _rows_of(self, result: Result) -> list[Row] | None:
         if result.rows is None or len(result.rows) > MOST_ROWS:
             return None
-        positions = self.positions
-        if ALL in positions:
-            positions = {name.lower(): index for index, name in enumerate(result.names)}
+        names = [name.lower() for name in result.names]
+        positions = {name: index for name, index in self.positions.items() if index is not None and name != ALL}
+        if ALL in self.positions:
+            positions = _positions_of_all(names, self.positions[ALL]) | positions
         try:
-            return [
-                {name: token_of(_item_of(row, index)) for name, index in positions.items()}
-                for row in islice(result.rows, MOST_ROWS)
-            ]
+            rows = [_in_order(row, len(names)) for row in islice(result.rows, MOST_ROWS)]
+            return [{name: token_of(_item_of(row, index)) for name, index in positions.items()} for row in rows]
         except (LookupError, TypeError):
             return None
+
+
+def _positions_of_all(names: list[str], end: int | None) -> dict[str, int]:
+    """The tables of a join may have columns of one name."""
+    counts, pairs = Counter(names), list(enumerate(names))
+    return {name: index for index, name in (pairs[::-1] if end == 0 else pairs) if end is not None or counts[name] == 1}
+
+
+def _in_order(row: Any, width: int) -> object:
+    """A driver may give each row as a dict."""
+    return tuple(row.values()) if type(row) is dict and len(row) == width else row
 
 
 class WriteShape(NamedTuple):
@@ -145,10 +168,14 @@ class WriteShape(NamedTuple):
     is_conditional: bool = False
     unnamed: tuple[Term, ...] = ()
     bounded: frozenset[str] = frozenset()  # by the WHERE of an upsert
+    guesses_its_key: bool = False
 
     def filled(self, table: Table, given: Any, is_counted: bool) -> Mutation:
         """With no count of the rows that it changed, a WHERE on a column that it sets has to stand for a refusal."""
         values = {column: _value(term, given) for column, term in self.values.items()}
+        for column, term in self.values.items():
+            if type(term) is IfGiven and values[column] is None:
+                del values[column]
         computed = frozenset([column for column, term in self.values.items() if term is COMPUTED])
         may_be_refused = not is_counted and not self.may_insert and any(test.column in values for test in self.tests)
         where = _conditions(self.tests, given)
@@ -162,6 +189,7 @@ class WriteShape(NamedTuple):
             (self.is_conditional and not is_counted) or may_be_refused,
             self.may_insert,
             unnamed=tuple([_value(term, given) for term in self.unnamed]),
+            guesses_its_key=self.guesses_its_key,
             is_partial=any(condition.test == "in" and condition.value is UNKNOWN for condition in where),
         )
 
@@ -170,6 +198,9 @@ class Shape(NamedTuple):
     reads: tuple[ReadShape, ...] = ()
     writes: tuple[WriteShape, ...] = ()
     returns_rows: bool = False  # one for each that it writes
+    is_counted: bool = True  # not if it writes in a WITH, or has several statements
 
     def changed_by(self, result: Result) -> int:
+        if not self.is_counted:
+            return -1
         return len(result.rows) if self.returns_rows and result.rows is not None else result.changed

@@ -21,7 +21,8 @@ from awaitsan.rules.stores import Change
 from awaitsan.runtime.collector import add_to
 from awaitsan.runtime.process import Process
 from awaitsan.stores.places import Place
-from awaitsan.stores.rows import Mutation, Text
+from awaitsan.stores.rows import Mutation
+from awaitsan.stores.values import Text
 from awaitsan.system import monotonic, read_file
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.sites import SUSPENDED, Site, function_in
