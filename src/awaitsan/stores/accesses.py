@@ -25,7 +25,7 @@ class Interest:
 
 
 class Read:
-    __slots__ = ("place", "selection", "tick", "interest", "reached", "fetched", "spent")
+    __slots__ = ("place", "selection", "tick", "interest", "reached", "fetched", "spent", "leader")
 
     def __init__(self, place: Place, selection: Selection, tick: int, interest: Interest) -> None:
         self.place, self.selection, self.tick = place, selection, tick  # when its answer came
@@ -33,6 +33,17 @@ class Read:
         self.reached = place.reached()
         self.fetched: list[tuple[Source, Link]] = []  # as `reached`, for a later call that gave the rows of a cursor
         self.spent: tuple[object, ...] = ()  # the columns and the calls of the writes with which it has given a finding
+        self.leader: Selection | None = None  # whose rows the call gave, if this only loaded others that go with them
+
+    def follow(self, previous: "Read") -> None:
+        """An ORM loads those by a join, or by further queries with an IN."""
+        leader, own = previous.leader or previous.selection, self.selection
+        if own.is_only_a_test or [source for source, _ in previous.reached] != [source for source, _ in self.reached]:
+            return
+        is_another_query = (own.table, _columns_of(own)) != (leader.table, _columns_of(leader))
+        has_an_in = any(condition.test == "in" for condition in own.where)
+        if previous.place is self.place or (is_another_query and has_an_in):
+            self.leader = leader
 
     def call(self) -> int:
         """Tells apart the calls that hold reads. Not by their source: the test of a `while` is compiled twice."""
@@ -59,6 +70,10 @@ class Read:
         """Whether it still counts when its statement has run again."""
         source = self.reached[-1][0]
         return not source.bit & source.function.plan.replaced
+
+
+def _columns_of(query: Selection) -> list[str]:
+    return [condition.column for condition in query.where]
 
 
 class Write:

@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from awaitsan.finding import Store
-from awaitsan.plan import AUGMENTED, TRUTH
+from awaitsan.plan import AUGMENTED
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, agree, differ
 from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.conflicts import Conflict
 from awaitsan.stores.objects import Look
 from awaitsan.stores.places import Place, words_in
-from awaitsan.stores.rows import ALL, fixed_by
+from awaitsan.stores.questions import asks_only_about_a_row, asks_only_for_truth
+from awaitsan.stores.rows import ALL, Mutation, fixed_by
 from awaitsan.stores.values import is_copy_of
 from awaitsan.watching.influence import Influence, Influences, influence_at
 from awaitsan.watching.records import Link
@@ -30,10 +31,14 @@ def bearing_of(read: Read, write: Write, column: str) -> Bearing:
     looks = [look for look in write.looks.get(column, ()) if look.access.tick > read.tick]
     if assignment is not None and assignment.tick > read.tick:
         return _through_the_object(read, write, column, looks)
+    fills_a_gap = not column and _fills_a_gap(read, mutation)
     for adding in () if column else write.added:
-        if (found := _through(read, "", adding.influences, None, [])).governed:
-            return found
+        found = _through(read, "", adding.influences, None, [])
+        if found.governed or (fills_a_gap and found.derived):
+            return found._replace(governed=True)
     found = _through(read, column, write.place.influences, write.place, looks)
+    if fills_a_gap and found.derived:
+        return found._replace(governed=True)
     if any(look.is_to_change_it() for look in looks):
         return found._replace(derived=True)
     rows = read.selection.rows or ()
@@ -44,6 +49,16 @@ def bearing_of(read: Read, write: Write, column: str) -> Bearing:
     if mutation.table.store is not Store.SQL:  # a document may travel through any number of objects
         writes_back = any(is_copy_of(value, row.get(column, UNKNOWN)) for row in rows)
     return found._replace(derived=found.derived or writes_back)
+
+
+def _fills_a_gap(read: Read, insert: Mutation) -> bool:
+    """It adds one that an IN had asked for in vain. So a filter or a difference of the result has picked it."""
+    selection, gaps = read.selection, []
+    for condition in selection.where if selection.rows is not None and read.leader is None else ():
+        if condition.test == "in" and condition.holds_for(insert.values) and not selection.is_only_a_test:
+            same = condition._replace(test="eq", value=insert.values[condition.column])
+            gaps.append(all(same.holds_for(row) is False for row in selection.rows or ()))
+    return any(gaps)
 
 
 def _writes_back(read: Read, write: Write, column: str) -> bool:
@@ -96,21 +111,22 @@ def left_the_object_stale(read: Read, write: Write, conflict: Conflict) -> bool:
 
 def _through(read: Read, column: str, influences: Influences, place: Place | None, looks: list[Look]) -> Bearing:
     derived = governed = False
-    holder = None
+    holder, selection = None, read.selection
     for source, link in read.reached + read.fetched:
         influence = influence_at(source, link.frame, influences)
         if influence is not None and (place is None or place.is_inside(link.call)):
             derived |= bool(influence.data & source.bit)
             governed |= bool(influence.guards & source.bit)
             holder = holder or link
-    selection = read.selection
     if selection.table.store is Store.FILE:
         # With no contents, a cache that is filled twice would look like a race.
         return Bearing(derived and not (governed and selection.is_only_a_test), False, holder)
     if column and column == selection.peak and selection.is_only_a_test:
         return Bearing(derived, False, holder)
     if selection.is_all_members and selection.rows != [{ALL: ABSENT}]:
-        governed = governed and not _is_only_tested_for_truth(read, influences)
+        governed = governed and not asks_only_for_truth(read, influences)
+    if selection.table.store is Store.SQL and not column:
+        governed = governed and not asks_only_about_a_row(read, influences, derived)
     if selection.table.store is Store.SQL and column and selection.columns != (column,):
         # A row is more than this column. Its id may only have named the row, and a test only asked if it is there.
         columns = {*selection.columns, *(selection.rows[0] if selection.rows else ())}
@@ -130,16 +146,3 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
 
 def _words_used(influences: Influences) -> set[str]:
     return {word for item in influences.values() for word in words_in(item.function, item.data)}
-
-
-def _is_only_tested_for_truth(read: Read, influences: Influences) -> bool:
-    """As in `if session:`. To add to it, or to change a field, leaves that true."""
-    for source, link in read.reached:
-        planned, influence = source.function.plan, influence_at(source, link.frame, influences)
-        deciding = planned.branched | planned.returned if influence is None else influence.guards
-        for site in planned.sites:
-            deciding &= ~site.bit if site.flags & TRUTH else -1
-        uses = [point for point in planned.points if (point.given | (point.receiver or 0)) & source.bit]
-        if any(point.bit & deciding for point in uses) or (influence is not None and influence.passed & source.bit):
-            return False
-    return True

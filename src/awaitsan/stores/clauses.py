@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
 
 from sqlglot import exp
 
 from awaitsan.rules.case import UNKNOWN
-from awaitsan.stores.rows import MATCHES
-from awaitsan.stores.shapes import COMPUTED, Choices, Parameter, Term, Test
+from awaitsan.stores.rows import EITHER, MATCHES
+from awaitsan.stores.shapes import COMPUTED, Choices, Parameter, Sides, Term, Test
 from awaitsan.stores.values import number_in
 
 _TESTS: dict[type, str] = {exp.NEQ: "ne", exp.LT: "lt", exp.LTE: "le", exp.GT: "gt", exp.GTE: "ge"}
@@ -15,6 +17,8 @@ _TESTS |= dict.fromkeys((exp.EQ, exp.NullSafeEQ, exp.Is), "eq")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _EQUALITIES = exp.EQ, exp.NullSafeEQ, exp.Like, exp.ILike, exp.In
 _VALUES = exp.Placeholder, exp.Literal
+_MOST_IN_AN_OR = 16  # columns
+_UNTOLD = Test("", "", UNKNOWN)  # as of `? IS NULL`
 
 
 def bare(node: exp.Expression | None) -> exp.Expression | None:
@@ -71,6 +75,11 @@ def tests_in(part: exp.Expression, is_its_own: Callable[[exp.Column], bool]) -> 
     test = _plain_test(part, columns[0]) if len(columns) == 1 else None
     if test is not None and test.term is not UNKNOWN and test.term is not COMPUTED:
         return [test]
+    if isinstance(part, exp.Or) and len(columns) == len(named) <= _MOST_IN_AN_OR:
+        choices: list[Any] = list(part.flatten())
+        sides = [[tests_in(item, is_its_own) or [_UNTOLD] for item in parts_of(side)] for side in choices]
+        either = Sides(tuple(tuple(chain.from_iterable(side)) for side in sides))
+        return [Test(name, EITHER, either) for name in dict.fromkeys(column.name.lower() for column in columns)]
     is_an_equality = isinstance(part, _EQUALITIES) and not part.args.get("negate") and part.find(*_VALUES)
     if is_an_equality and len(columns) == len(named):
         return [Test(column.name.lower(), MATCHES, _spelling_of(part)) for column in columns]

@@ -115,8 +115,14 @@ def _adds_to_selection(read: Selection, mine: Mutation, theirs: Mutation) -> boo
     if read.rows and not read.is_only_a_test and any(_is_same_row(row, others) for row in read.rows):
         return False
     unsure = [condition.column for condition in where if condition.holds_for(others) is None]
-    is_alike = all(agree(as_key(ours.get(column, ABSENT)), as_key(others.get(column, ABSENT))) for column in unsure)
+    is_alike = all(agree(_loosely(ours, column), _loosely(others, column)) for column in unsure)
     return bool(outcome) or (is_alike and any(condition.column in others for condition in where))
+
+
+def _loosely(row: Row, column: str) -> Token:
+    """A condition that is not understood is most often one that ignores case."""
+    value = as_key(row.get(column, ABSENT))
+    return value.lower() if type(value) is str else value
 
 
 def _moves_into(read: Selection, write: Mutation) -> bool:

@@ -40,6 +40,7 @@ class Account:
     reads: dict[Table, list[Read]] = field(default_factory=dict)
     most_tables: int = 2 * _LATEST_TABLES  # before they are weeded
     added: dict[object, deque[tuple[Place, Row]]] = field(default_factory=dict)  # new rows of an ORM, by table name
+    last_query: Read | None = None
     last_file: Place | None = None  # where it wrote one
 
 
@@ -65,6 +66,11 @@ class Ledger:
     def read(self, place: Place, selection: Selection) -> Read:
         interest = self._interests.setdefault(selection.table, Interest())
         read = Read(place, selection, self.watch.roster.next_tick(), interest)
+        if selection.table.store is Store.SQL:
+            own = self.account_of(place.actor)
+            previous, own.last_query = own.last_query, read
+            if previous is not None:
+                read.follow(previous)
         parent = place.actor.parent
         is_for_parent = parent is not None and read.reached[-1][1].call is not None
         is_for_parent = is_for_parent and getattr(read.reached[-1][1].call, "actor", None) is parent

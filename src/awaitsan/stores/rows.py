@@ -16,6 +16,7 @@ Row = Mapping[str, Token]
 # The rows or fields of one write that are noted, and its keys that nobody has read. More would flood the ledger.
 MOST_AT_ONCE = 256
 MATCHES = "matches"  # an equality such as `lower(name) = ?`, whose value is its form and its own values
+EITHER = "either"  # an OR, whose value has the conditions of each side
 
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge")}
 _TESTS: dict[str, Callable[[Any, Any], bool]] = _ORDERS | {
@@ -27,7 +28,7 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = _ORDERS | {
 
 class Condition(NamedTuple):
     column: str
-    test: str  # a key of `_TESTS`, `MATCHES`, or empty for one that is not understood
+    test: str  # a key of `_TESTS`, `MATCHES`, `EITHER`, or empty for one that is not understood
     value: Token
 
     def bounds(self, value: Token) -> bool:
@@ -35,6 +36,10 @@ class Condition(NamedTuple):
 
     def holds_for(self, row: Row) -> bool | None:
         """None where that cannot be told."""
+        if self.test == EITHER:
+            sides: Any = self.value
+            outcomes = [satisfies(row, side) for side in sides]
+            return True if True in outcomes else None if None in outcomes else False
         value = row.get(self.column, UNKNOWN)
         if self.test not in _TESTS or value is UNKNOWN or self.value is UNKNOWN:
             return None
@@ -82,6 +87,7 @@ class Selection:
     rows: list[Row] | None = None  # None if they could not all be seen
     is_only_a_test: bool = False  # of whether something is there, or how many
     joined: tuple[Condition, ...] = ()  # what a join asks of its rows, if they have such a column
+    found_some: bool = False  # rows with its columns came back
     found_none: bool = False  # no row came back, or a count of zero
     has_only_found_it: bool = False  # it asked whether a key or a field is there, and it is
     is_all_members: bool = False  # of a Redis hash or set

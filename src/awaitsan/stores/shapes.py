@@ -42,6 +42,12 @@ class Test(NamedTuple):
     term: Term
 
 
+class Sides(NamedTuple):
+    """Of an OR."""
+
+    tests: tuple[tuple[Test, ...], ...]
+
+
 class Result(NamedTuple):
     """As far as it can be seen without consuming it."""
 
@@ -78,6 +84,8 @@ def _value(term: Term, given: Any) -> Token:
             return token_of(_item_of(given, term.key))
         except (LookupError, TypeError):
             return UNKNOWN
+    if type(term) is Sides:
+        return tuple([_conditions(side, given) for side in term.tests])
     if type(term) is IfGiven:
         return _value(term.value, given)
     if type(term) is Choices:
@@ -121,6 +129,7 @@ class ReadShape(NamedTuple):
 
     def note_result(self, selection: Selection, result: Result) -> None:
         selection.rows = self._rows_of(result) if self.positions else None
+        selection.found_some = bool(self.positions and result.rows)
         selection.found_none = result.rows is not None and (not result.rows or self._is_a_zero(result.rows))
         if self.highest_at is not None and result.rows:
             with suppress(LookupError, TypeError):

@@ -1,0 +1,122 @@
+"""Which tests of a query's result another task's new row can overturn."""
+
+import pytest
+from servers import postgres_folder  # noqa: F401 - fixtures
+from storing import CHECK, driver, found
+
+BLOG = """
+from sqlalchemy import ForeignKey, or_, select
+from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
+from sqlalchemy.orm import DeclarativeBase, Mapped, joinedload, mapped_column, relationship, selectinload
+from sqlalchemy.pool import NullPool
+
+class Base(DeclarativeBase):
+    pass
+
+class Post(Base):
+    __tablename__ = "posts"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    locked: Mapped[bool] = mapped_column(default=False)
+    comments: Mapped[list["Comment"]] = relationship()
+
+    def is_full(self):
+        return len(self.comments) > 1
+
+class Comment(Base):
+    __tablename__ = "comments"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    post_id: Mapped[int] = mapped_column(ForeignKey("posts.id"))
+    author: Mapped[str]
+    body: Mapped[str] = mapped_column(default="")
+
+engine = create_async_engine(os.environ["URL"], poolclass=NullPool)
+connect = async_sessionmaker(engine)
+
+async def prepare():
+    async with engine.begin() as db:
+        await db.run_sync(Base.metadata.drop_all)
+        await db.run_sync(Base.metadata.create_all)
+    async with connect.begin() as db:
+        db.add_all([Post(comments=[Comment(author="first")]), Post()])
+
+async def load(db, key):
+    result = await db.execute(select(Post).filter_by(id=key).options(selectinload(Post.comments)))
+    return result.scalar_one_or_none()
+
+async def comment_on(db, post):
+    if len(post.comments) < 2:
+        post.comments.append(Comment(author="a"))
+"""
+SQLITE = "sqlite+aiosqlite:///test.db"
+ADD = "await both(); post.comments.append(Comment(author=str(n))); await db.commit()"
+LOADS = {
+    "by a further query": "await db.get(Post, 1, options=[selectinload(Post.comments)])",
+    "with none yet, in a helper": "await load(db, 2)",
+}
+TESTS = {
+    "post is None": False,
+    "not post or post.locked": False,
+    "post is None or len(post.comments) > 1": True,
+    "post.is_full()": True,
+    "any(comment.author == str(n) for comment in post.comments)": True,
+}
+
+
+@pytest.mark.parametrize("test", TESTS)
+@pytest.mark.parametrize("load", LOADS)
+def test_a_test_of_a_row_is_no_test_of_those_loaded_with_it(project, load, test):
+    body = f"post = {LOADS[load]}; if {test}:;     return; {ADD}"
+    assert found(project, BLOG, body, URL=SQLITE) == [(CHECK, "comments.post_id")] * TESTS[test]
+
+
+def test_the_test_may_be_in_the_helper_that_adds(project):
+    body = "post = await load(db, 1); await both(); await comment_on(db, post); await db.commit()"
+    assert found(project, BLOG, body, URL=SQLITE) == [(CHECK, "comments.post_id")]
+
+
+REPLY = "db.add(Comment(post_id=1, author={})); await db.commit()"
+LATEST = "select(Comment).filter_by(post_id=1).order_by(Comment.id.desc()).limit(1)"
+ROWS = {
+    "a parent": ("select(Comment).filter_by(post_id=1, id=1)", "row is None or row.body", "row.author", False),
+    "the latest is there": (LATEST, "row is None", "'a'", False),
+    "the latest is tested": (LATEST, "row.author == 'a'", "'a'", True),
+    "the latest is built on": (LATEST, "row is None", "row.author + 'a'", True),
+    "none is there": ("select(Comment).filter_by(post_id=1, author='a')", "row is not None", "'a'", True),
+}
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_a_row_that_was_found_stays_found(project, name):
+    query, test, author, is_racy = ROWS[name]
+    body = f"row = await db.scalar({query}); if {test}:;     return; await both(); {REPLY.format(author)}"
+    assert len(found(project, BLOG, body, URL=SQLITE)) == is_racy
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize("missing", ["[name for name in names if name not in there]", "set(names) - there"])
+def test_the_missing_ones_of_a_list_are_added_at_once(project, postgres_folder, missing, is_racy):  # noqa: F811
+    body = f"names = ['first', f'a{{n}}', f'b{{{1 if is_racy else 'n'}}}']; "
+    body += "there = set(await db.scalars(select(Comment.author).where(Comment.author.in_(names)))); await both(); "
+    body += f"db.add_all([Comment(post_id=1, author=name) for name in {missing}]); await db.commit()"
+    url = f"postgresql+asyncpg://test@/postgres?host={postgres_folder}"
+    assert found(project, BLOG, body, URL=url) == [(CHECK, "comments.author")] * is_racy
+
+
+def test_a_new_row_may_be_made_from_those_that_a_list_named(project):
+    body = "rows = (await db.scalars(select(Comment).where(Comment.post_id.in_([1, 2])))).all(); await both(); "
+    assert found(project, BLOG, body + REPLY.format("rows[0].author"), URL=SQLITE) == []
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+@pytest.mark.parametrize(
+    ("test", "given", "row"),
+    [
+        ("name = ? OR price = ?", "name, 10 + n", "name, 10 + n"),
+        ("lower(name) = lower(?)", "name,", "name.upper() if n == 1 else name, 1"),
+    ],
+)
+def test_two_rows_may_differ_and_still_meet_one_condition(project, test, given, row, is_racy):
+    body = f"name = f'x{{{1 if is_racy else 'n'}}}'; "
+    body += f"if not await db.execute_fetchall('SELECT 1 FROM items WHERE {test}', ({given})):;     await both();     "
+    body += f"await db.execute('INSERT INTO items (name, price) VALUES (?, ?)', ({row}))"
+    assert len(found(project, driver("aiosqlite"), body)) == is_racy
