@@ -122,6 +122,13 @@ def renew(self, reply):
             "if self.is_first(): await asyncio.gather(self.take(ready), self.take(ready), self.give(ready))",
             "in a `while` loop",
         ),
+        ("old = self.count; self.set_count(id(asyncio.current_task())); GAP; self.set_count(old)", "in a ContextVar"),
+        ("hits = self.table.get(0) or []\nif len(hits) < 1: GAP; self.table[0] = [1, *hits]", "check it again"),
+        (
+            "if self.is_first():\n    self.link = asyncio.Future(); GAP; self.link.set_result(1)\n"
+            "else: self.link.cancel(); GAP; self.link = None",
+            "Test `done()` first",
+        ),
         ("self.link = self.link or await asyncio.sleep(0, object())", "one task or future that every caller awaits"),
     ],
 )

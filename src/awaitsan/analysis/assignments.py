@@ -182,7 +182,7 @@ class AssignmentFlow(CallFlow):
                     self.note_index(site, syntax.spelling(target.value), target.slice, key)
         if site is not None:
             site.data = sources & ~self.validated
-            site.flags |= self.whereabouts(text)
+            site.flags |= self.whereabouts(text) | (plan.VOUCHED if self.validated & self.steps[0] else 0)
             site.flags |= plan.DELETES if isinstance(getattr(target, "ctx", None), ast.Del) else 0
             site.flags |= plan.CONSTANT if is_constant else 0
             is_the_tested_flag = self.reads_of.get(text, 0) if is_constant else 0

@@ -27,6 +27,7 @@ from awaitsan.watching.layouts import (
 from awaitsan.watching.native import address_of, class_value, class_with, has_one_holder, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.values import base_of, is_immutable, token_again, token_of
+from awaitsan.watching.working import note_replaced
 from awaitsan.watching.writes import note_doubtful, note_freed, note_write, overwrite
 
 _READ, _USE, _SET, _UPDATE, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.REMOVE
@@ -335,6 +336,7 @@ class AttributeProbe(Mutator):
         if frees_old:
             note_freed(actor, location)
         access = watch.access(self, actor, op, before, token)
+        note_replaced(access, location, old)
         note_write(watch, access, location, None, self.displaced(access, old))
 
 

@@ -27,6 +27,7 @@ from awaitsan.watching.layouts import few_parts_of
 from awaitsan.watching.native import class_with, has_one_holder, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.values import OPAQUE, base_of, is_immutable, peek_item, position, size_of, token_again, token_of
+from awaitsan.watching.working import note_replaced
 from awaitsan.watching.writes import (
     judge_second_insert,
     note_attempt,
@@ -355,6 +356,8 @@ class Mutator(Probe):
             judge_second_insert(watch, access, item, box, box.shape)
         is_displacing = op is _SET or (op is _REMOVE and not self.name and not self._was_found_empty(old, actor))
         own = item if has_own and item is not None else box
+        if op is _SET:
+            note_replaced(access, own, old)
         note_write(watch, access, own, touched, self.displaced(access, old) if is_displacing else None)
         if access.is_unnamed:
             note_unnamed(watch, access, box, container)

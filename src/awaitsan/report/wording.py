@@ -86,6 +86,8 @@ CURES = {
     "undo": "To put the old value back also undoes what others did. Undo only your own change, as with += or -=.",
     "cut": "Take the batch out before the await, and put it back if the work fails.",
     "deleted": "Keep the value in a local, or look it up after the await and make it anew if it has gone.",
+    "never-woken": "Give each waiter an entry of its own, or let it use the one that is there. Or hold one lock from "
+    "the store to the end of the wait.",
     "own-or-shared": "Keep the value in a local, a copy or a ContextVar. If it is meant to be set up once and shared, "
     "hold one lock from the check to the end of the set-up.",
     "reset": "Take the value out and reset it before the await, then work on what you took.",
@@ -142,6 +144,7 @@ _HARMS = {
     "half-undone": "{other} has removed it, and has yet to change the rest of what {task} relies on.",
     "changed-before": "{other} changes it before {task} gets here, and {task} does not allow for that.",
     "emptied": "{other} takes out its last item while {task} relies on one.",
+    "never-woken": "{other} has replaced what {task} waits for, so nothing wakes {task}.",
     "in-use": "{task} deletes an object that it had found unused, and that {other} has begun to use.",
     "cut": "{other} has moved the items, so {task} cuts off the wrong ones.",
     "sent-twice": "{other} has handled the same items, so they are handled twice.",
@@ -274,6 +277,8 @@ def steps(finding: Finding) -> list[Step]:
             action = "cancels or settles it"
         elif access is finding.then and access.op == "iterate":
             action = "goes on iterating"
+        elif access is finding.then and finding._cure == "never-woken":
+            action = "waits in vain"
         elif access.op == "begin" and finding._cure == "callback":
             action = "is registered"
         elif finding._cure == "future-soon" and not is_other:

@@ -15,6 +15,7 @@ class Scene(NamedTuple):
     is_first_under_a_check: bool = False
     is_by_a_callback: bool = False
     is_by_the_same_code: bool = False  # the other write came through the function that holds the window
+    tests_a_limit: bool = False  # that function compares a length with `<` or `>`, as a rate limiter does
 
 
 def harm_of(kind: Kind, case: Case) -> Harm | None:
@@ -36,7 +37,7 @@ def cure_for(kind: Kind, case: Case, scene: Scene) -> str:
     if case.first.is_on_thread:
         return "thread"
     if kind is Kind.LOST_UPDATE:
-        cure = _cure_for_a_loss(case)
+        cure = _cure_for_a_loss(case, scene)
     elif kind is Kind.CHECK_THEN_ACT:
         cure = _cure_for_a_check(case, scene)
     else:
@@ -85,7 +86,7 @@ def _would_pass_again(case: Case) -> bool:
     return first.seen is True and other.token is True and then.token is False
 
 
-def _cure_for_a_loss(case: Case) -> str:
+def _cure_for_a_loss(case: Case, scene: Scene) -> str:
     first, other, then, flow = case
     if flow.cuts and other.moves_items:
         return "cut"
@@ -94,8 +95,8 @@ def _cure_for_a_loss(case: Case) -> str:
     if first.is_claimed and agree(first.seen, then.token):
         if then.notes_a_failure and other.is_cumulative:
             return "undo"
-        if other.is_twin:
+        if other.is_twin or (other.is_at_site_of_then and scene.is_by_the_same_code):
             return "restore"
-    if (flow.governed or first.is_flag_test) and _is_set_up_twice(case):
+    if (flow.governed or first.is_flag_test) and _is_set_up_twice(case) and not scene.tests_a_limit:
         return "once"
     return "used" if flow.handed else "by-thread" if other.is_on_thread else "checked" if flow.governed else ""

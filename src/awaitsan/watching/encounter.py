@@ -53,7 +53,7 @@ class Encounter:
         if then.tests_own_flag and stamp.frame != self.access.frame and _user_of(other) is not _user_of(stamp):
             then = then._replace(tests_own_flag=False)  # a setter serves other functions too
         did_reread = self._reread_at > (0 if is_supposed else other.tick)
-        is_rechecked = not is_supposed and stamp.rechecked_at > other.tick
+        is_rechecked = (not is_supposed and stamp.rechecked_at > other.tick) or _is_vouched_for(stamp, self.access)
         written_at = self.access.step if is_supposed else other.tick
         flow = self.flow._replace(
             is_reread=self._is_fresh or did_reread,
@@ -70,6 +70,12 @@ class Encounter:
 def is_found_by_its_iterator(stamp: Stamp) -> bool:
     """The source of such a loop does not show which container it walks. Its stamp has the size."""
     return stamp.role is Role.ITERATION and stamp.seen is not UNKNOWN
+
+
+def _is_vouched_for(read: Stamp, then: Access) -> bool:
+    """By a version number that a callee read in the same step. Within one function, the analysis allows for that."""
+    call = then.call if then.site.plan.flags & plan.VOUCHED and read.role is Role.READ else None
+    return call is not None and read.tick < call.began and any(own.step == read.step for own in call.held())
 
 
 def _first(stamp: Stamp) -> First:

@@ -19,7 +19,7 @@ from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, function_in
-from awaitsan.watching.tracebacks import Place, describe_error, parts_of_error
+from awaitsan.watching.tracebacks import Place, describe_error, parts_of_error, site_at, site_in
 
 _OF_NO_ITEM = Failure.MISSING, Failure.EMPTY
 _names_a_test_file = re.compile(r"(?:[\\/]test[^\\/]*|_test)\.py$").search
@@ -153,7 +153,7 @@ class Failures:
     def _found(self, read: Access, case: FailedUse, places: list[Place], error: str) -> None:
         place, actor = places[-1], read.actor
         is_here = read.frame == id(place.frame) and read.site.plan.statement == place.statement
-        then = read if is_here else Access(_site_at(place, read.site.plan.text), actor, Op.USE, UNKNOWN, UNKNOWN, 0)
+        then = read if is_here else Access(site_at(place, read.site.plan.text), actor, Op.USE, UNKNOWN, UNKNOWN, 0)
         if not is_here:
             then.owner = read.owner
             for outer in places[:-1]:
@@ -177,7 +177,7 @@ class Failures:
             is_before = self._began_after(read.heard, places, places[0].function)
             line = places[0].frame.f_code.co_firstlineno
             start = places[0]._replace(line=line, statement=(line, line, 0, 0))  # a fingerprint has no text of it
-            first = Stamp(_site_at(start, ""), actor, Role.BEGINNING, None, 0)
+            first = Stamp(site_at(start, ""), actor, Role.BEGINNING, None, 0)
         cure = _cure(case, read, is_before, error)
         self._report(Race(Kind.FAILED_USE, first, read.heard, then, Harm.ERROR, error, cure=cure, subject=read))
 
@@ -190,11 +190,11 @@ class Failures:
 def _cure(case: FailedUse, read: Access, is_before: bool, error: str) -> str:
     write, is_registered = read.heard, read.origin is not None
     is_changed_before = is_before and write is not None
+    if case.failure is Failure.SETTLED:
+        return "future-before" if is_changed_before else "future"
     if case.is_half_done:
         is_emptied = write is not None and write.token is None and write.before is not None
         return "half-undone" if case.op in REMOVALS or is_emptied else "half-done"
-    if case.failure is Failure.SETTLED:
-        return "future-before" if is_changed_before else "future"
     if is_changed_before:
         return "changed-before"
     if _has_waited_once(read.site):
@@ -210,16 +210,6 @@ def _has_waited_once(use: Site) -> bool:
     """For the state that it now fails on, as in `if not items: await ready.wait()`."""
     tests = (site for site in use.function.plan.sites if site.bit & use.plan.waits & ~use.function.plan.polled)
     return any(state_name(test.text) == use.state_name for test in tests)
-
-
-def _site_at(place: Place, text: str) -> Site:
-    return _site_in(place, SitePlan(state_name(text), text, place.line, place.line, 0, 0, 0, 0, 0, place.statement))
-
-
-def _site_in(place: Place, planned: SitePlan) -> Site:
-    site = Site(place.function, -1)
-    site.follow(planned)
-    return site
 
 
 def _still_written_by(writers: dict[Function, int]) -> set[str]:
@@ -238,7 +228,7 @@ def _earlier_access(read: Access, places: list[Place]) -> Site | None:
             is_certain = site.statement[1] < place.statement[0] and not site.guards & ~guards
             may_be_cut_short = any(first < site.line <= last for first, last, *_ in planned.handlers)
             if is_certain and not may_be_cut_short and site.text == read.site.plan.text:
-                return _site_in(place, site)
+                return site_in(place, site)
     return None
 
 

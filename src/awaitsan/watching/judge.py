@@ -2,19 +2,22 @@
 
 import sys
 from collections.abc import Callable
+from types import FrameType
 
 from awaitsan import plan
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
-from awaitsan.rules import RULES, check_then_act, verdict
+from awaitsan.rules import RULES, check_then_act, clobbered_write, verdict
 from awaitsan.rules.advice import Scene, cure_for, harm_of
 from awaitsan.rules.case import (
     Case,
     Extent,
+    Op,
     Role,
     differ,
     is_scalar,
 )
+from awaitsan.watching.calls import Calls
 from awaitsan.watching.encounter import Encounter, is_found_by_its_iterator
 from awaitsan.watching.influence import (
     flow_between,
@@ -23,13 +26,14 @@ from awaitsan.watching.influence import (
 )
 from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race, links
-from awaitsan.watching.records import Access, Box, Stamp
+from awaitsan.watching.records import Access, Actor, Box, Stamp
+from awaitsan.watching.signals import vain_wait
 from awaitsan.watching.sites import Function, Site
 
 
 class Judge:
-    def __init__(self, locations: Locations, report: Callable[[Race], None]) -> None:
-        self._locations, self.report = locations, report
+    def __init__(self, calls: Calls, locations: Locations, report: Callable[[Race], None]) -> None:
+        self._calls, self._locations, self.report = calls, locations, report
         # Each act, with the function that held its window. By name, or each reload would add to it.
         self._blamed: set[tuple[str, plan.Statement, str]] = set()
 
@@ -77,6 +81,19 @@ class Judge:
                 flow = case.flow._replace(expects_more=stamp.was_joining or _is_read_later(stamp))
                 if check_then_act.excuse_for_an_owner(case._replace(flow=flow)) is None:
                     self._found(Race(Kind.CHECK_THEN_ACT, stamp, others[0], then, cure="in-use"))
+                    stamp.close()
+                    return
+
+    def settle_wait(self, actor: Actor, frame: FrameType, error: BaseException, epoch: int) -> None:
+        """To wait in vain for what the task stored is to use it."""
+        if (wait := vain_wait(actor, frame, error)) is not None:
+            stamp, then = wait
+            actor.replaced, then.frame = None, id(frame)
+            then.callers = self._calls.stack_from(frame.f_back, True, actor)
+            for other in reversed(_others(stamp, then)) if stamp.tick > epoch else ():
+                if other.op is Op.SET and clobbered_write.excuse(Encounter(stamp, then, {}).case(other)) is None:
+                    then.owner = other.owner
+                    self._found(Race(Kind.CLOBBERED_WRITE, stamp, other, then, cure="never-woken"))
                     stamp.close()
                     return
 
@@ -148,6 +165,7 @@ def _scene(first: Stamp, other: Access, then: Access) -> Scene:
         is_first_under_a_check=bool(first.site.plan.guards),
         is_by_a_callback=other.actor.name == tasks.CALLBACK,
         is_by_the_same_code=holder in (other.site.function, *(link.function for link in links(other.callers))),
+        tests_a_limit=any(site.flags & plan.RANKED and site.flags & plan.SHAPE for site in holder.plan.sites),
     )
 
 

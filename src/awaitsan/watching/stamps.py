@@ -58,7 +58,7 @@ class Watch:
         self.holders = Holders(self.family, self.locations)
         self.layouts = Layouts()
         self._report = report
-        self.judge = Judge(self.locations, self.found)
+        self.judge = Judge(self.calls, self.locations, self.found)
         self.failures = Failures(self.calls, self.locations, self.found, self.judge.has_finding)
         self.context = self.on_file = None
         self._effects = {}
@@ -128,6 +128,8 @@ class Watch:
     def fail(self, actor: Actor, catcher: FrameType | None, error: BaseException | None) -> None:
         if error is not None and (actor.heard is not None or self._may_have_lost_its_cause(actor)):
             self.failures.judge(actor, catcher, error)
+        if error is not None and catcher is not None and actor.replaced is not None:
+            self.judge.settle_wait(actor, catcher, error, self.roster.epoch)
 
     def _may_have_lost_its_cause(self, actor: Actor) -> bool:
         return max(self.locations.lost_cause, self.locations.lost_outcome) > actor.number and actor.is_task

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from awaitsan.backends import joins, tasks
 from awaitsan.backends.handlers import errors_named_at
-from awaitsan.plan import Sources, Statement
+from awaitsan.plan import SitePlan, Sources, Statement, state_name
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.watching.records import Actor
-from awaitsan.watching.sites import Function, function_in
+from awaitsan.watching.sites import Function, Site, function_in
 
 _RAISE = opmap["RAISE_VARARGS"]
 _CATCH_ALL = (Exception, BaseException, object)
@@ -59,13 +59,13 @@ def _failure_of(error: BaseException) -> Failure | None:
     return Failure.NONE if "NoneType" in message else Failure.MISSING if kind is AttributeError else None
 
 
-def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
+def entries_of(traceback: TracebackType | None) -> Iterator[TracebackType]:
     while traceback is not None:
         yield traceback
         traceback = traceback.tb_next
 
 
-def _place_of(entry: TracebackType) -> Place | None:
+def place_of(entry: TracebackType) -> Place | None:
     function, line = function_in(entry.tb_frame.f_code), entry.tb_lineno or 0
     around = [item for item in function.plan.operands if item[0][0] <= line <= item[0][1]] if function else []
     if function is None or not around:
@@ -75,6 +75,16 @@ def _place_of(entry: TracebackType) -> Place | None:
         around = [item for item in around if _holds(item[0], start)] or around
     statement, operands = min(around, key=lambda item: item[0][1] - item[0][0])
     return Place(entry.tb_frame, function, line, statement, operands)
+
+
+def site_at(place: Place, text: str) -> Site:
+    return site_in(place, SitePlan(state_name(text), text, place.line, place.line, 0, 0, 0, 0, 0, place.statement))
+
+
+def site_in(place: Place, planned: SitePlan) -> Site:
+    site = Site(place.function, -1)
+    site.follow(planned)
+    return site
 
 
 def _narrowed(place: Place, entry: TracebackType) -> Place:
@@ -140,8 +150,8 @@ def describe_error(
     traceback = None if failure is None else error.__traceback__  # of any other class, that could run its code
     if failure is None or traceback is None or (catcher is not None and traceback.tb_frame is not catcher):
         return None
-    entries = list(_entries(traceback))
-    places = [place for entry in entries if (place := _place_of(entry))]
+    entries = list(entries_of(traceback))
+    places = [place for entry in entries if (place := place_of(entry))]
     if not places:
         return None
     if places[-1].frame is entries[-1].tb_frame:

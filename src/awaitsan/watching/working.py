@@ -1,7 +1,12 @@
 """Follows a task's working values: what it stores with no look at the old one, and may read back after an await."""
 
+import weakref
+from asyncio import Future
+from typing import Any
+
 from awaitsan.backends import tasks
 from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, agree
+from awaitsan.watching.native import class_value
 from awaitsan.watching.records import Access, Actor, Link, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, RAN
 from awaitsan.watching.stamps import Watch
@@ -66,6 +71,17 @@ def continue_store(access: Access, last: Access) -> None:
             access.continues = last.continues
         elif last.is_blind and last.is_under_way():
             access.continues, last.continues = last, None  # so that no chain grows
+
+
+def note_replaced(access: Access, location: Location, old: Any) -> None:
+    """Its task may be waiting for the old value, and so never look there again."""
+    last = location.last
+    if last is not None and last.is_blind and last.actor is not access.actor and access.site.is_blind:
+        if type(old) is Future:
+            if not old.done():
+                last.actor.replaced = location, weakref.ref(old)
+        elif class_value(type(old), "is_set", None) is not None:
+            last.actor.replaced = location, None
 
 
 def meet_working_values(watch: Watch, access: Access, location: Location) -> None:

@@ -1,0 +1,121 @@
+"""A task waits for a future or an event that it has stored, and another task stores its own there."""
+
+import textwrap
+
+import pytest
+from handlers import is_racy_or_not, kinds
+
+CLIENT = """
+import asyncio, {library}
+
+class Client:
+    def __init__(self):
+        self.waiting, self.all = {{}}, []
+
+    def register(self, key):
+        future = self.waiting[key] = asyncio.get_running_loop().create_future()
+        return future
+
+    async def wait(self, key):
+{wait}
+
+    async def ask(self, key):
+        try:
+            await self.wait(key)
+        except TimeoutError:
+            print("in vain")
+
+    async def answer(self):
+        for _ in range(5):
+            await {library}.sleep(0.001)
+        for signal in [*[self.waiting.pop(key) for key in list(self.waiting)], *self.all]:
+            signal.set() if hasattr(signal, "set") else signal.done() or signal.set_result(0)
+
+async def wait_on(event):
+    await event.wait()
+
+async def main():
+    client = Client()
+{main}
+
+{library}.run(main{call})
+"""
+GATHER = "await asyncio.gather(client.ask(1), client.ask({}), client.answer())"
+WAITS = {
+    "a timeout": "self.waiting[key] = asyncio.Future()\nasync with asyncio.timeout(1): await self.waiting[key]",
+    "wait_for": "future = asyncio.Future(); self.waiting[key] = future; await asyncio.wait_for(future, 1)",
+    "a later wait": "future = self.register(key); await asyncio.sleep(0); await asyncio.wait_for(future, 1)",
+    "an event": "event = self.waiting[key] = asyncio.Event(); await asyncio.wait_for(event.wait(), 1)",
+    "another error": "try: await asyncio.wait_for(self.register(key), 1)\nexcept TimeoutError: raise TimeoutError(key)",
+}
+
+
+def run(project, wait, main, library="asyncio"):
+    parts = {"wait": textwrap.indent(wait, " " * 8), "main": textwrap.indent(main, " " * 4)}
+    return project.watch(CLIENT.format(**parts, library=library, call="()" * (library == "asyncio")).encode())
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("name", WAITS)
+def test_a_wait_in_vain_is_a_use(project, name, is_racy):
+    assert run(project, WAITS[name], GATHER.format(1 if is_racy else 2)) == "in vain\n" * is_racy
+    found = [(finding["kind"], finding["state"], finding["then"]["function"]) for finding in project.findings()]
+    assert found == [("clobbered-write", "Client.waiting[key]", "Client.wait")] * is_racy
+    assert all(finding["other"]["op"] == "write" for finding in project.findings())
+
+
+@is_racy_or_not
+@pytest.mark.parametrize("library", ["trio", "anyio"])
+def test_an_event_of_another_runtime(project, library, is_racy):
+    wait = f"event = self.waiting[key] = {library}.Event()\nwith {library}.move_on_after(1): await wait_on(event)"
+    group = "trio.open_nursery()" if library == "trio" else "anyio.create_task_group()"
+    main = f"async with {group} as group:\n    for key in (1, {1 if is_racy else 2}): group.start_soon(client.ask, key)"
+    run(project, wait, main + "\n    await client.answer()", library)
+    assert [finding["kind"] for finding in project.findings()] == ["clobbered-write"] * is_racy
+
+
+def test_the_report_of_a_task_that_hangs_until_its_loop_ends(project):
+    kinds(
+        project,
+        True,
+        "asyncio.ensure_future(self.hang()); GAP",
+        "async def hang(self):\n    self.link = asyncio.Future()\n    await self.link",
+    )
+    report = " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
+    assert "clobbered write to Service.link" in report
+    assert "waits in vain" in report and "in Service.hang await self.link" in report and "nothing wakes" in report
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "self.all.append(self.register(key)); await self.all[-1]; await asyncio.wait_for(asyncio.Future(), 0.01)",
+        "task = self.waiting[key] = asyncio.ensure_future(asyncio.sleep(1)); await asyncio.wait_for(task, 0)",
+        "event = self.waiting[key] = asyncio.Event(); await asyncio.wait_for(asyncio.Event().wait(), 0.01)",
+    ],
+)
+def test_a_timeout_of_another_wait_is_none(project, wait):
+    assert run(project, wait, GATHER.format(1)) == "in vain\n" * 2
+    assert project.findings() == []
+
+
+REFRESH = """
+async def refresh(self):
+    {before}
+    serial = self.serial
+    await work()
+    if serial == self.serial:
+        {after}
+        self.link = True
+
+serial = 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [("pass", "pass", []), ("await work()", "pass", ["check-then-act"]), ("pass", "await work()", ["check-then-act"])],
+)
+def test_a_version_number_that_a_callee_reads_vouches_for_the_check_of_that_step(project, before, after, expected):
+    more = REFRESH.format(before=before, after=after) + "def touch(self): self.serial += 1"
+    assert kinds(project, True, "if not self.link: await self.refresh()", more) == expected
