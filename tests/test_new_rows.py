@@ -74,6 +74,24 @@ def test_the_test_may_be_in_the_helper_that_adds(project):
     assert found(project, BLOG, body, URL=SQLITE) == [(CHECK, "comments.post_id")]
 
 
+def test_a_library_may_load_the_children_in_a_task_of_its_own(project):
+    project.write(
+        "site-packages/loader.py",
+        """
+        import asyncio
+
+        async def with_children(db):
+            (parent,) = await db.execute_fetchall("SELECT id, name FROM items WHERE id = 1")
+            await asyncio.gather(db.execute_fetchall("SELECT id, stock FROM items WHERE price IN (1)"))
+            return parent
+        """,
+    )
+    body = "async def handle():;     if (parent := await loader.with_children(db)) is None:;         return 404;     "
+    body += "await both();     await db.execute('INSERT INTO items (price) VALUES (?)', parent[:1]); "
+    body += "await asyncio.gather(handle())"
+    assert found(project, driver("aiosqlite") + "import loader", body, PYTHONPATH="site-packages") == []
+
+
 REPLY = "db.add(Comment(post_id=1, author={})); await db.commit()"
 LATEST = "select(Comment).filter_by(post_id=1).order_by(Comment.id.desc()).limit(1)"
 ROWS = {
@@ -81,6 +99,14 @@ ROWS = {
     "the latest is there": (LATEST, "row is None", "'a'", False),
     "the latest is tested": (LATEST, "row.author == 'a'", "'a'", True),
     "the latest is built on": (LATEST, "row is None", "row.author + 'a'", True),
+    "it has expired": ("select(Comment).filter_by(post_id=1)", "row and row.body", "'a'", True),
+    "a lone value": ("select(Comment.author).filter_by(post_id=1)", "row is None", "'a'", False),
+    "a lone value is compared": (
+        "select(Comment.author).filter_by(post_id=1)",
+        "row is None or row < 'b'",
+        "'a'",
+        True,
+    ),
     "none is there": ("select(Comment).filter_by(post_id=1, author='a')", "row is not None", "'a'", True),
 }
 
@@ -103,8 +129,23 @@ def test_the_missing_ones_of_a_list_are_added_at_once(project, postgres_folder, 
 
 
 def test_a_new_row_may_be_made_from_those_that_a_list_named(project):
-    body = "rows = (await db.scalars(select(Comment).where(Comment.post_id.in_([1, 2])))).all(); await both(); "
-    assert found(project, BLOG, body + REPLY.format("rows[0].author"), URL=SQLITE) == []
+    body = "rows = (await db.scalars(select(Comment).where(Comment.author.in_(['first', 'bot'])))).all(); "
+    body += "await both(); db.add(Comment(post_id=1, author='bot', body=rows[0].body)); await db.commit()"
+    assert found(project, BLOG, body, URL=SQLITE) == []
+
+
+@pytest.mark.parametrize(("key", "expected"), [("new", []), ("None", [(CHECK, "items.price")])])
+def test_a_row_of_a_batch_may_have_been_ignored(project, key, expected):
+    body = "if not await db.execute_fetchall('SELECT id FROM items WHERE price IN (7, 8, 9)'):;     await both();     "
+    body += "await db.executemany('INSERT OR IGNORE INTO items (id, price) VALUES (?, ?)', "
+    assert found(project, driver("aiosqlite"), body + f"[({key}, new) for new in (7, 7 + n)])") == expected
+
+
+@pytest.mark.parametrize(("test", "expected"), [("len(rows) == 0", 0), ("len(rows) > 2", 1), ("rows[0][1] == 0", 1)])
+def test_a_listing_that_is_not_empty_stays_so(project, test, expected):
+    body = f"rows = await db.execute_fetchall('SELECT id, stock FROM items WHERE price = 5'); if {test}:;     return; "
+    body += "await both(); await db.execute('INSERT INTO items (stock, price) VALUES (0, 5)')"
+    assert len(found(project, driver("aiosqlite"), body)) == expected
 
 
 @pytest.mark.parametrize("is_racy", [True, False])

@@ -226,3 +226,47 @@ def test_the_key_of_a_replace_may_have_two_columns(project, both_read, is_racy):
 def test_a_mark_in_a_comment_is_no_parameter(dialect, first, second):
     (write,) = shape_of(f"/* {first} */ UPDATE t SET a = {first} /* it's */ WHERE b = {second}", dialect).writes
     assert (write.values, write.tests[0].term) == ({"a": Parameter(0)}, Parameter(1))
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_a_limit_through_a_join_counts_the_rows_of_several_parents(project, postgres_folder, is_racy):  # noqa: F811
+    read = "SELECT count(*) FROM loans l JOIN items i ON i.owner = l.owner WHERE i.shop = %(shop)s"
+    body = f"given = {{'shop': 6 + r}}; row = await (await db.execute({read!r}, given)).fetchone(); await both(); "
+    body += "if row[0] < 1:;     await db.execute('INSERT INTO loans (owner) VALUES (%s)', [10 + n])"
+    assert kinds(project, driver("psycopg") + SHOP, body, is_racy, HOST=postgres_folder) == [CHECK] * is_racy
+
+
+ROW = (
+    "async with db.execute('SELECT id, stock FROM items WHERE id = 1') as cursor:;     row = await cursor.fetchone(); "
+)
+LONE = "((stock,),) = await db.execute_fetchall('SELECT stock FROM items WHERE id = 1'); "
+SET = "await both(); await db.execute('UPDATE items SET stock = ? WHERE id = ?', ({}))"
+TAKEN = {
+    "only its id": (ROW + SET.format("n, row[0]"), []),
+    "its value": (ROW + SET.format("row[1] - 1, row[0]"), [LOST]),
+    "a test of its id": (ROW + "if row[0] != 1:;     return; " + SET.format("n, 1"), []),
+    "a test of its value": (ROW + "if row[1] != 10:;     return; " + SET.format("n, 1"), [CHECK]),
+    "a later test too": (ROW + LONE + SET.format("row[1] - 1, 1").replace("; ", "; if stock:;     "), [LOST]),
+}
+
+
+@pytest.mark.parametrize("name", TAKEN)
+def test_a_column_may_be_taken_by_its_index(project, name):
+    body, expected = TAKEN[name]
+    assert kinds(project, driver("aiosqlite"), body, True) == expected
+
+
+@pytest.mark.parametrize(
+    ("test", "value", "expected"),
+    [("old is None", "n", []), ("not old", "n", [CHECK]), ("old is None", "None", [CHECK])],
+)
+def test_a_lone_value_may_only_show_that_its_row_is_there(project, postgres_folder, test, value, expected):  # noqa: F811
+    body = f"old = await db.fetchval('SELECT stock FROM items WHERE id = 1'); if {test}:;     return; await both(); "
+    body += f"await db.execute('UPDATE items SET stock = $1, price = 0 WHERE id = 1', {value})"
+    assert kinds(project, driver("asyncpg"), body, True, HOST=postgres_folder) == expected
+
+
+def test_a_column_is_followed_once_through_a_query_that_is_named_many_times():
+    levels = [f"c{level} AS (SELECT * FROM {', '.join([f'c{level - 1}'] * 200)})" for level in (1, 2, 3)]
+    (read,) = shape_of(f"WITH c0 AS (SELECT * FROM t), {', '.join(levels)} SELECT a FROM c3", "").reads
+    assert (read.table, read.positions) == ("t", {"a": 0})

@@ -191,6 +191,7 @@ class FunctionPlan(NamedTuple):
     branched: Sources
     polled: Sources  # in a loop's condition
     only_asserted: Sources  # reads in an `assert` that does not compare them for equality with a value that was kept
+    only_for_none: Sources  # compared with None, and with nothing else
     used: Sources  # put to some use other than a test
     handed: Sources  # given to awaited work
     lent: Sources  # given to something that is awaited later, entered or iterated

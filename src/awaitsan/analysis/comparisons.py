@@ -35,10 +35,12 @@ class ComparisonFlow(ExpressionFlow):
             self._validate(left, sides[1])
             self._validate(right, sides[0])
         if syntax.is_none(right):
+            self.facts.only_for_none |= self.close(sides[0])
             for site in self._single_reads(left):
                 site.flags |= plan.FOR_NONE
         elif type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
             self.note_test_of_length(left)
+        self.weighed |= 0 if syntax.is_none(right) else sides[0] | sides[1]
         return self._ranked(node, sides[0] | sides[1])
 
     def _ranked(self, node: ast.Compare, sources: int) -> int:
@@ -61,6 +63,7 @@ class ComparisonFlow(ExpressionFlow):
 
     def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:
         key = self.value(left)
+        self.weighed |= key
         choices = right.elts if syntax.is_sequence(right) else []
         if any(type(item) is Name and _may_be_kept(item) for item in choices):  # as `==` with each
             self.compared |= self.close(key)

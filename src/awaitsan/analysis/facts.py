@@ -57,6 +57,7 @@ class FunctionFacts:
     branched: Sources = 0
     polled: Sources = 0
     only_asserted: Sources = 0
+    only_for_none: Sources = 0
     used: Sources = 0
     handed: Sources = 0
     lent: Sources = 0

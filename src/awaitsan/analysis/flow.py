@@ -24,6 +24,7 @@ def analyse(scope: Scope) -> FunctionFacts:
         site.flags |= plan.RANKED if site.bit & flow.ranked else 0
         site.flags |= plan.NUMBERS if site.bit & flow.numbered else 0
     facts.only_asserted = flow.asserted & ~flow.whole_bits(flow.compared & ~flow.ranked)
+    facts.only_for_none &= ~(flow.weighed | flow.ranked)
     facts.only_choosing = flow.whole_bits(flow.chosen) & ~flow.whole_bits(facts.returned)
     returned = facts.returned | (flow.chosen if flow.returns_values else 0)
     facts.returned = flow.whole_bits(returned)
@@ -285,6 +286,7 @@ class FunctionFlow(LoopFlow):
     def _match(self, node: ast.Match) -> bool:
         subject = self.whole(node.subject)
         self.facts.branched |= self.close(subject)
+        self.weighed |= subject
         paths = [self.explore(partial(self._case, node, case, subject), self.close(subject)) for case in node.cases]
         for case, path in zip(node.cases, paths, strict=True):
             self._note_skip(node, case.body, path)

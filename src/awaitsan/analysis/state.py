@@ -59,7 +59,7 @@ class FlowState:
         *("reads_through", "read_together", "calls_on", "stale_bounds", "filled", "aliases", "wholes", "_bits"),
         *("given_to", "enclosed", "compared", "joined", "counts", "truth_test", "searched", "collected", "acts"),
         *("locators", "counters", "own_sizes", "lengths", "batches", "ranked", "unpacked", "displays", "numbered"),
-        *("length_bounds", "sent", "ends", "assigned", "equated", "joined_own"),
+        *("length_bounds", "sent", "ends", "assigned", "equated", "joined_own", "weighed"),
         *_OF_THE_PLACE,
     )
 
@@ -71,6 +71,7 @@ class FlowState:
         self.membership_tests = 0
         self.given_to: dict[int, int] = {}  # by the source of a call, whose result may be work that is awaited later
         self.compared = 0  # with something other than a constant
+        self.weighed = 0  # with anything but None, or matched
         self.ranked = 0  # by `<` or `>`
         self.ends = 0  # the reads of a length that an index such as -1 makes
         self.numbered = 0  # those that go into a sum, and locators that one is added to

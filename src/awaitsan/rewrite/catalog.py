@@ -62,6 +62,7 @@ class Catalog:
             branched=facts.branched,
             polled=facts.polled,
             only_asserted=facts.only_asserted,
+            only_for_none=facts.only_for_none,
             used=facts.used,
             handed=facts.handed,
             lent=facts.lent,

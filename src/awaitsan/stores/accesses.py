@@ -38,7 +38,8 @@ class Read:
     def follow(self, previous: "Read") -> None:
         """An ORM loads those by a join, or by further queries with an IN."""
         leader, own = previous.leader or previous.selection, self.selection
-        if own.is_only_a_test or [source for source, _ in previous.reached] != [source for source, _ in self.reached]:
+        calls = zip(previous.reached, self.reached, strict=False)  # a library's own task sees fewer of them
+        if own.is_only_a_test or any(one.point is not other.point for (one, _), (other, _) in calls):
             return
         is_another_query = (own.table, _columns_of(own)) != (leader.table, _columns_of(leader))
         has_an_in = any(condition.test == "in" for condition in own.where)

@@ -9,7 +9,7 @@ from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.conflicts import Conflict
 from awaitsan.stores.objects import Look
 from awaitsan.stores.places import Place, words_in
-from awaitsan.stores.questions import asks_only_about_a_row, asks_only_for_truth
+from awaitsan.stores.questions import asks_only_for_truth, indexes_taken, no_new_row_can_overturn
 from awaitsan.stores.rows import ALL, Mutation, fixed_by
 from awaitsan.stores.values import is_copy_of
 from awaitsan.watching.influence import Influence, Influences, influence_at
@@ -55,7 +55,8 @@ def _fills_a_gap(read: Read, insert: Mutation) -> bool:
     """It adds one that an IN had asked for in vain. So a filter or a difference of the result has picked it."""
     selection, gaps = read.selection, []
     for condition in selection.where if selection.rows is not None and read.leader is None else ():
-        if condition.test == "in" and condition.holds_for(insert.values) and not selection.is_only_a_test:
+        has_no_other_use = insert.refused_with or {*selection.columns} <= {condition.column, "id"}
+        if condition.test == "in" and condition.holds_for(insert.values) and has_no_other_use:
             same = condition._replace(test="eq", value=insert.values[condition.column])
             gaps.append(all(same.holds_for(row) is False for row in selection.rows or ()))
     return any(gaps)
@@ -126,7 +127,7 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
     if selection.is_all_members and selection.rows != [{ALL: ABSENT}]:
         governed = governed and not asks_only_for_truth(read, influences)
     if selection.table.store is Store.SQL and not column:
-        governed = governed and not asks_only_about_a_row(read, influences, derived)
+        governed = governed and not no_new_row_can_overturn(read, influences, derived)
     if selection.table.store is Store.SQL and column and selection.columns != (column,):
         # A row is more than this column. Its id may only have named the row, and a test only asked if it is there.
         columns = {*selection.columns, *(selection.rows[0] if selection.rows else ())}
@@ -134,12 +135,18 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
         tested = {word for item in influences.values() for word in words_in(item.function, item.guards)}
         saves_an_object = place is not None and not place.has_arguments and not looks  # as `commit()` does
         may_go_unnamed = not used & columns and not selection.gives_objects and not saves_an_object
+        position = selection.positions.get(column)
+        if derived and position is not None and (taken := indexes_taken(read, influences, False)):
+            may_go_unnamed &= None in taken or position in taken
         derived &= column in used or (may_go_unnamed and not columns.isdisjoint((column, ALL)))
         if tested and tested <= columns:
             # What was looked at on the way out of the query only went into a copy of the row.
             looks = [look for look in looks if not any(source in look.reached for source, _ in read.reached)]
         is_tested_by_its_object = any(look.is_mapped and look.governs(influences) for look in looks)
-        governed &= column in tested or is_tested_by_its_object or column in fixed_by(selection.where)
+        is_tested_by_index = governed and position is not None and position in indexes_taken(read, influences, True)
+        governed &= (
+            column in tested or is_tested_by_its_object or is_tested_by_index or column in fixed_by(selection.where)
+        )
     is_empty_handed = selection.is_only_a_test and selection.table.store is Store.SQL
     return Bearing(derived and not is_empty_handed, governed, holder)
 

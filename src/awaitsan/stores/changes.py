@@ -24,16 +24,18 @@ def writes_of(tree: Statement) -> Iterator[WriteShape]:
         return
     change = Change.SET if isinstance(tree, exp.Update) else Change.DELETE
     pairs = [pair for item in tree.expressions for pair in parts_of(item)]
-    for parts in _for_each_row(tree, [*pairs, *parts_of(tree.args.get("where"))]):
-        assignments = _assignments(parts[: len(pairs)])
-        tests = [
-            test
-            for part in parts[len(pairs) :]
-            for test in tests_in(part, lambda column: column.table.lower() in ("", alias))
-        ]
+    values, where = _values_in(tree), list(parts_of(tree.args.get("where")))
+    of_a_row = [part for part in where if values is not None and _mentions(part, values)]
+
+    def tests_of(parts: Iterable[exp.Expression]) -> list[Test]:
+        return [test for part in parts for test in tests_in(part, lambda column: column.table.lower() in ("", alias))]
+
+    common = tests_of(part for part in where if not any(part is other for other in of_a_row))
+    for parts in _for_each_row(tree, [*pairs, *of_a_row]):
+        assignments, tests = _assignments(parts[: len(pairs)]), common + tests_of(parts[len(pairs) :])
         whole = {(): {column: _assigned(column, value, {}) for column, value in assignments.items()}}
-        for keys, values in (_row_by_row(assignments) or whole).items():
-            yield WriteShape(name, change, values, (*tests, *keys))
+        for keys, terms in (_row_by_row(assignments) or whole).items():
+            yield WriteShape(name, change, terms, (*tests, *keys))
 
 
 def _new_rows(source: exp.Expression | None) -> Iterable[list[exp.Expression]]:
@@ -47,6 +49,10 @@ def _new_rows(source: exp.Expression | None) -> Iterable[list[exp.Expression]]:
 def _values_in(statement: exp.Expression) -> exp.Values | None:
     sources = [item.this for item in statement.iter_expressions() if isinstance(item, exp.From | exp.Join)]
     return sources[0] if len(sources) == 1 and isinstance(sources[0], exp.Values) else None
+
+
+def _mentions(part: exp.Expression, values: exp.Values) -> bool:
+    return any(column.table.lower() == values.alias.lower() for column in part.find_all(exp.Column))
 
 
 def _for_each_row(statement: exp.Expression, nodes: list[exp.Expression]) -> Iterator[list[exp.Expression]]:

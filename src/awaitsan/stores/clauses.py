@@ -15,7 +15,7 @@ from awaitsan.stores.values import number_in
 _TESTS: dict[type, str] = {exp.NEQ: "ne", exp.LT: "lt", exp.LTE: "le", exp.GT: "gt", exp.GTE: "ge"}
 _TESTS |= dict.fromkeys((exp.EQ, exp.NullSafeEQ, exp.Is), "eq")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
-_EQUALITIES = exp.EQ, exp.NullSafeEQ, exp.Like, exp.ILike, exp.In
+EQUALITIES = exp.EQ, exp.NullSafeEQ, exp.Like, exp.ILike, exp.In
 _VALUES = exp.Placeholder, exp.Literal
 _MOST_IN_AN_OR = 16  # columns
 _UNTOLD = Test("", "", UNKNOWN)  # as of `? IS NULL`
@@ -80,7 +80,7 @@ def tests_in(part: exp.Expression, is_its_own: Callable[[exp.Column], bool]) -> 
         sides = [[tests_in(item, is_its_own) or [_UNTOLD] for item in parts_of(side)] for side in choices]
         either = Sides(tuple(tuple(chain.from_iterable(side)) for side in sides))
         return [Test(name, EITHER, either) for name in dict.fromkeys(column.name.lower() for column in columns)]
-    is_an_equality = isinstance(part, _EQUALITIES) and not part.args.get("negate") and part.find(*_VALUES)
+    is_an_equality = isinstance(part, EQUALITIES) and not part.args.get("negate") and part.find(*_VALUES)
     if is_an_equality and len(columns) == len(named):
         return [Test(column.name.lower(), MATCHES, _spelling_of(part)) for column in columns]
     return [Test(column.name.lower(), "", UNKNOWN) for column in part.find_all(exp.Column) if is_its_own(column)]

@@ -109,7 +109,10 @@ def _adds_to_selection(read: Selection, mine: Mutation, theirs: Mutation) -> boo
     if mine.may_insert:
         return False  # it works whether or not the row is there
     ours, others = ({**fixed_by(item.where), **item.values} for item in (mine, theirs))
-    where = read.where + tuple([condition for condition in read.joined if condition.column in others])
+    if read.rows and "id" in fixed_by(read.where) and "id" not in others:
+        return False  # the server gives it a new one
+    # A task that had asked the same through a join is taken to add to what it asked about.
+    where = read.where + tuple([item for item in read.joined if item.column in others and item not in theirs.asked])
     if satisfies(ours, where) is False or (outcome := satisfies(others, where)) is False:
         return False
     if read.rows and not read.is_only_a_test and any(_is_same_row(row, others) for row in read.rows):

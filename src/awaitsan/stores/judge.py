@@ -13,6 +13,7 @@ from awaitsan.stores.bearing import Bearing, bearing_of, left_the_object_stale
 from awaitsan.stores.conflicts import Conflict, are_apart, conflicts_of, may_claim_a_value, was_not_seen
 from awaitsan.stores.idleness import Idleness, idleness_of
 from awaitsan.stores.places import changes_a_parameter
+from awaitsan.stores.questions import asks_only_for_none
 from awaitsan.watching.race import Race
 from awaitsan.watching.sites import Source
 
@@ -31,7 +32,7 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
         if (other.not_before <= earliest and is_overwritten) or (not claims and are_apart(write, other)):
             continue  # there may be thousands, if as many tasks run at once
         settled: set[str] = set()  # columns on which a later read bears
-        found: set[str] = set()  # and those that one only found to be still there, or only passed on
+        found: set[str] = set()  # and those that one only found to be still there, only passed on, or tested too early
         was_not_refreshed = False
         for read in reversed(reads):
             if not is_a_rival(other, write, read) or _shares_what_was_read(read, write, other):
@@ -47,13 +48,14 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                 if conflict.column in found and not bearing.derived:
                     continue
                 is_only_passed_on = not (bearing.derived or bearing.governed or _is_merged(read, reads))
-                if read.selection.has_only_found_it or is_only_passed_on:
+                # A write that was on its way while the read was counts only if the values show that it came later.
+                is_shown = conflict.column not in overwritten and was_not_seen(conflict)
+                is_stale = other.not_before > read.tick or (is_shown and other.tick > read.place.access.tick)
+                if read.selection.has_only_found_it or is_only_passed_on or (is_stale and not bearing.derived):
                     found.add(conflict.column)
                 elif not (read.selection.is_only_a_test and read.selection.table.store is Store.FILE):
                     settled.add(conflict.column)
-                # A write that was on its way while the read was counts only if the values show that it came later.
-                is_shown = conflict.column not in overwritten and was_not_seen(conflict)
-                if other.not_before > read.tick or (is_shown and other.tick > read.place.access.tick):
+                if is_stale:
                     case = _case(read, write, conflict, bearing)
                     if isinstance(kind := verdict(case), Kind):
                         read.spent += (write.place.source, *write.mutation.values)
@@ -114,13 +116,21 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
         is_used_as_cache=not selection.is_only_a_test and _is_put_to_use(read.rows_reach()),
         is_idle=idleness.is_idle,
         only_spares_it=idleness.only_spares_it,
-        is_still_there=selection.has_only_found_it or mine.needs_it_there,
+        is_still_there=selection.has_only_found_it or mine.needs_it_there or _is_still_set(read, write, conflict),
         takes_the_same_number=takes_a_number,
         is_refused=bool(mine.refused_with),
         # Any caller can cure a number that was refused, by trying again.
         is_handled=bearing.holder is not None
         and write.place.handles(mine.refused_with, bearing.holder, takes_a_number),
     )
+
+
+def _is_still_set(read: Read, write: Write, conflict: Conflict) -> bool:
+    """The task only tested a lone column for None, as for whether its row is there."""
+    if read.selection.table.store is not Store.SQL or read.selection.columns != (conflict.column,):
+        return False
+    is_set = read.selection.found_a_value and conflict.theirs is not None
+    return is_set and asks_only_for_none(read, write.place.influences)
 
 
 def _is_put_to_use(reached: list[Source]) -> bool:

@@ -8,6 +8,7 @@ from itertools import groupby
 from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
+from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Interest, Read, Write
 from awaitsan.stores.bearing import bears_on
@@ -17,7 +18,7 @@ from awaitsan.stores.judge import find_race, is_a_rival, state_of
 from awaitsan.stores.naming import keyed_after, named_after
 from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved, places_of
 from awaitsan.stores.places import Place, Places
-from awaitsan.stores.rows import Mutation, Row, Selection, Table
+from awaitsan.stores.rows import THROUGH, Mutation, Row, Selection, Table
 from awaitsan.watching.contention import list_window, was_waited_for
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Columns
@@ -116,6 +117,9 @@ class Ledger:
             mutation = named_after(mutation, [read.selection for read in reads])
         elif mutation.guesses_its_key:
             mutation = keyed_after(mutation, [read.selection for read in reads])
+        if reads and mutation.change is Change.INSERT:
+            joined = (condition for read in reads if read.place.actor is actor for condition in read.selection.joined)
+            mutation.asked = frozenset([item for item in joined if item.test == THROUGH and item.value is not UNKNOWN])
         write = Write(place, mutation, reads)
         if reads:
             columns = actor.columns or Columns()

@@ -5,10 +5,9 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from awaitsan.rules.case import UNKNOWN
-from awaitsan.stores.clauses import bare, columns_in, parts_of, tests_in
-from awaitsan.stores.rows import ALL
-from awaitsan.stores.shapes import ReadShape, Test
+from awaitsan.stores.clauses import EQUALITIES, bare, columns_in, parts_of, term_of, tests_in
+from awaitsan.stores.rows import ALL, THROUGH
+from awaitsan.stores.shapes import ReadShape, Term, Test
 
 _DEEPEST = 4  # of the subqueries that a column is followed through
 
@@ -77,7 +76,8 @@ class _Query:
                     yield (source, ALL, True), 0 if is_first else -1 if is_last else None
 
     def _origins(self, item: exp.Expression, depth: int) -> list[Origin]:
-        if isinstance(item, exp.Subquery) and (inner := self._inner(item, depth)) is not None:
+        is_all_of_it = isinstance(item, exp.Subquery) and len(self._select.expressions) == 1
+        if is_all_of_it and (inner := self._inner(item, depth)) is not None:
             return [origin for origin, _ in inner.results(depth - 1) if origin[1] != ALL]
         columns = columns_in(item)
         if len({column.name.lower() for column in columns}) != 1 or item.find(exp.AggFunc, exp.Window, exp.Select):
@@ -86,15 +86,13 @@ class _Query:
         return [(table, name, is_plain and bare(item) is columns[0]) for table, name, is_plain in origins]
 
     def _origins_of_column(self, name: str, sources: list[exp.Expression], depth: int) -> Iterator[Origin]:
-        for source in sources:
-            if self._queries.behind(source) is None:
-                yield source, name, True
-            elif (inner := self._inner(source, depth)) is not None:
-                for item in inner._select.expressions:
-                    if item.is_star:
-                        yield from inner._origins_of_column(name, inner._sources_of(item), depth - 1)
-                    elif item.alias_or_name.lower() == name:
-                        yield from inner._origins(item.unalias(), depth - 1)
+        yield from ((source, name, True) for source in sources if self._queries.behind(source) is None)
+        for inner in filter(None, dict.fromkeys(self._inner(source, depth) for source in sources)):
+            for item in inner._select.expressions:
+                if item.is_star:
+                    yield from inner._origins_of_column(name, inner._sources_of(item), depth - 1)
+                elif item.alias_or_name.lower() == name:
+                    yield from inner._origins(item.unalias(), depth - 1)
 
     def _inner(self, source: exp.Expression, depth: int) -> "_Query | None":
         query = self._queries.behind(source)
@@ -126,23 +124,33 @@ class _Query:
     @cached_property
     def _inherited(self) -> dict[int, list[Test]]:
         """A source that a parameter narrows down narrows down those that it joins, in turn."""
-        narrowed = [source for source in self._sources if self._has_a_parameter(source)]
-        direct, inherited = set(map(id, narrowed)), dict[int, list[Test]]()
+        direct = {id(source): terms for source in self._sources if (terms := self._parameters_of(source))}
+        narrowed, inherited = [source for source in self._sources if id(source) in direct], dict[int, list[Test]]()
+        parameters = dict(direct)
         for source in narrowed:
             own = [*self.tests_of(source), *self._tests_on(source), *inherited.get(id(source), ())]
             for column, other, other_column in self._joins_of(source):
-                is_further = id(other) not in direct and id(other) not in inherited
-                if is_further or id(source) in direct:
-                    terms = (test.term for test in own if test[:2] == (column, "eq"))
-                    inherited.setdefault(id(other), []).append(Test(other_column, "eq", next(terms, UNKNOWN)))
-                    narrowed += [other] * is_further
+                if id(other) not in parameters:
+                    narrowed.append(other)
+                    parameters[id(other)] = parameters[id(source)]
+                elif id(source) not in direct:
+                    continue  # that is the way back
+                fixed = (test._replace(column=other_column) for test in own if test[:2] == (column, "eq"))
+                test = next(fixed, Test(other_column, THROUGH, parameters[id(source)]))
+                inherited.setdefault(id(other), []).append(test)
         return inherited
 
-    def _has_a_parameter(self, source: exp.Expression) -> bool:
-        if (query := self._queries.behind(source)) is not None and query.find(exp.Placeholder):
-            return True
-        parts = [part for part in (*self._where, *(part for part, _ in self._on)) if part.find(exp.Placeholder)]
-        return any(self._is_of(source, column) for part in parts for column in columns_in(part))
+    def _parameters_of(self, source: exp.Expression) -> tuple[Term, ...]:
+        """Those of its equalities. A bound is often the present time, which would differ between any two."""
+        parts = [part for part, columns in self._equalities if any(self._is_of(source, item) for item in columns)]
+        if (query := self._queries.behind(source)) is not None:
+            parts.append(query)
+        return tuple(term_of(mark) for part in parts for mark in part.find_all(exp.Placeholder))
+
+    @cached_property
+    def _equalities(self) -> list[tuple[exp.Expression, list[exp.Column]]]:
+        parts = (*self._where, *(part for part, _ in self._on))
+        return [(part, columns_in(part)) for part in parts if isinstance(part, EQUALITIES)]
 
     def _joins_of(self, source: exp.Expression) -> Iterator[tuple[str, exp.Expression, str]]:
         for part in (*self._where, *(part for part, _ in self._on)):

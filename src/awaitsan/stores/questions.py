@@ -1,9 +1,11 @@
-"""What the tests that govern a write ask of the result of a read."""
+"""What a write, and the tests that govern it, take from the result of a read."""
 
 import re
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 
-from awaitsan.plan import TRUTH, Point
+from awaitsan.plan import FOR_ZERO, TRUTH, Point, Sources
 from awaitsan.stores.accesses import Read
 from awaitsan.stores.places import words_in
 from awaitsan.stores.rows import ALL
@@ -12,27 +14,53 @@ from awaitsan.watching.sites import Function, Source
 
 _ANYTHING = "(anything)"  # which no column is called
 # The methods of a result that only hand its rows over.
-_FETCHES = re.compile(r"(?:scalar|scalars|mappings|unique|first|all|(?:scalar_)?one(?:_or_none)?|fetch\w*)$")
-_CALL_WITH_NOTHING = re.compile(rb"\.(\w+)\(\)$")
+_FETCH = re.compile(rb"\.(scalars?|mappings|unique|first|all|(scalar_)?one(_or_none)?|fetch(one|all))(\(\))?$")
+_INDEX = re.compile(r"\[(\d+)\]$")
 
 
 def asks_only_for_truth(read: Read, influences: Influences) -> bool:
     """As in `if session:`. To add to it, or to change a field, leaves that true."""
     for source, link in read.reached:
         influence = influence_at(source, link.frame, influences)
-        if any(_deciding_uses(source, influence)) or (influence is not None and influence.passed & source.bit):
+        if _deciding_uses(source, influence) or (influence is not None and influence.passed & source.bit):
             return False
     return True
 
 
-def asks_only_about_a_row(read: Read, influences: Influences, is_built_on: bool) -> bool:
-    """Whether it is there, or what its own columns hold. A new row changes neither, even among those loaded with it."""
+def asks_only_for_none(read: Read, influences: Influences) -> bool:
+    """As in `if name is None`, which tells whether a lone value's row is there."""
+    tests = [source for source, _ in read.reached + read.fetched if source.is_branched]
+    for source in tests:
+        if not source.bit & source.function.plan.only_for_none or _uses(source, _flagged(source.function, TRUTH)):
+            return False
+    return bool(tests) and not set(_names_asked(read, influences))
+
+
+def no_new_row_can_overturn(read: Read, influences: Influences, is_built_on: bool) -> bool:
+    """Whether the tests ask only that rows are there, or about the row that this read's were loaded with."""
     found = read.leader or read.selection
     columns = {*found.columns, *(found.rows[0] if found.rows else ())} - {ALL}
-    if not found.found_some or len(columns) < 2:  # a lone value may be compared where no site shows it
+    if not found.found_some or (is_built_on and read.leader is None):  # as on the latest, which a new row may be
         return False
-    asked = set(_names_asked(read, influences))
-    return asked <= columns and not (found.peak and (asked or is_built_on))  # a new row may be the latest
+    if len(columns) < 2:  # a lone value may be compared where no site shows it
+        return asks_only_for_none(read, influences) and found.found_a_value
+    return set(_names_asked(read, influences)) <= (columns if read.leader else set())
+
+
+def indexes_taken(read: Read, influences: Influences, by_tests: bool) -> set[int | None]:
+    """The places in a row from which the written values, or the tests, come. None stands for any other use."""
+    indexes: set[int | None] = set()
+    for source, link in read.reached + read.fetched:
+        planned, influence = source.function.plan, influence_at(source, link.frame, influences)
+        uses = _uses(
+            source, planned.returned if influence is None else influence.guards if by_tests else influence.data
+        )
+        inner = reduce(or_, [point.receiver or 0 for point in uses], 0)  # as `rows[0]` is in `rows[0][2]`
+        for point in uses:
+            if not point.bit & inner and not _only_fetches(source.function, point):
+                index = _INDEX.search("".join(site.text for site in planned.sites if site.bit == point.bit))
+                indexes.add(int(index[1]) if index and influence is not None else None)
+    return indexes
 
 
 def _names_asked(read: Read, influences: Influences) -> Iterator[str]:
@@ -41,21 +69,26 @@ def _names_asked(read: Read, influences: Influences) -> Iterator[str]:
         if influence is not None and influence.passed & source.bit and _tests_a_parameter(influence, influences):
             yield _ANYTHING
         for point in _deciding_uses(source, influence):
-            words = words_in(source.function, point.bit) or {_method_called_at(source.function, point)}
-            yield from (word for word in words if not _FETCHES.match(word))
+            if not _only_fetches(source.function, point):
+                yield from words_in(source.function, point.bit) or [_ANYTHING]
 
 
 def _deciding_uses(source: Source, influence: Influence | None) -> list[Point]:
-    """With no influence, its call has returned."""
-    planned = source.function.plan
-    deciding = planned.branched | planned.returned if influence is None else influence.guards
-    for site in planned.sites:
-        deciding &= ~site.bit if site.flags & TRUTH else -1
-    return [point for point in planned.points if point.bit & deciding and _takes(point, source)]
+    """But for tests of its truth. With no influence, its call has returned."""
+    function = source.function
+    deciding = function.plan.branched | function.plan.returned if influence is None else influence.guards
+    lengths = _flagged(function, FOR_ZERO)
+    return [point for point in _uses(source, deciding & ~_flagged(function, TRUTH)) if not point.given & lengths]
 
 
-def _takes(point: Point, source: Source) -> bool:
-    return bool((point.given | (point.receiver or 0)) & source.bit)
+def _flagged(function: Function, flag: int) -> Sources:
+    return reduce(or_, [site.bit for site in function.plan.sites if site.flags & flag], 0)
+
+
+def _uses(source: Source, among: Sources) -> list[Point]:
+    # A block around it may be given the result too, but only on its way out.
+    points = [point for point in source.function.plan.points if not (point.header and point.bit < source.bit)]
+    return [point for point in points if point.bit & among and (point.given | (point.receiver or 0)) & source.bit]
 
 
 def _tests_a_parameter(holder: Influence, influences: Influences) -> bool:
@@ -65,6 +98,6 @@ def _tests_a_parameter(holder: Influence, influences: Influences) -> bool:
     return any(call.guards & (1 << 2 * len(call.function.plan.parameters)) - 1 for call in below)
 
 
-def _method_called_at(function: Function, point: Point) -> str:
-    call = _CALL_WITH_NOTHING.search(function.module.line(point.span[2]).encode()[: point.span[3]])
-    return call[1].decode() if call and _FETCHES.match(call[1].decode()) else _ANYTHING
+def _only_fetches(function: Function, point: Point) -> bool:
+    """The point is that call, or the lookup of its method."""
+    return _FETCH.search(function.module.line(point.span[2]).encode()[: point.span[3]]) is not None

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from awaitsan.finding import Store
@@ -17,18 +17,19 @@ Row = Mapping[str, Token]
 MOST_AT_ONCE = 256
 MATCHES = "matches"  # an equality such as `lower(name) = ?`, whose value is its form and its own values
 EITHER = "either"  # an OR, whose value has the conditions of each side
+THROUGH = "through"  # a key by which a table joins one that is narrowed down, whose parameters are its value
 
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge")}
 _TESTS: dict[str, Callable[[Any, Any], bool]] = _ORDERS | {
     "eq": lambda value, other: as_key(value) == as_key(other),
     "ne": lambda value, other: as_key(value) != as_key(other),
-    "in": lambda value, choices: as_key(value) in map(as_key, choices),
+    "in": lambda value, choices: as_key(value) in choices,
 }
 
 
 class Condition(NamedTuple):
     column: str
-    test: str  # a key of `_TESTS`, `MATCHES`, `EITHER`, or empty for one that is not understood
+    test: str  # one of those above, or empty for one that is not understood
     value: Token
 
     def bounds(self, value: Token) -> bool:
@@ -87,7 +88,9 @@ class Selection:
     rows: list[Row] | None = None  # None if they could not all be seen
     is_only_a_test: bool = False  # of whether something is there, or how many
     joined: tuple[Condition, ...] = ()  # what a join asks of its rows, if they have such a column
+    positions: Mapping[str, int] = field(default_factory=dict)  # of the columns of `rows`, in a row of the result
     found_some: bool = False  # rows with its columns came back
+    found_a_value: bool = False  # the first of those is not NULL
     found_none: bool = False  # no row came back, or a count of zero
     has_only_found_it: bool = False  # it asked whether a key or a field is there, and it is
     is_all_members: bool = False  # of a Redis hash or set
@@ -116,6 +119,7 @@ class Mutation:
     needs_it_there: bool = False  # it changes a member only if that is there
     unnamed: tuple[Token, ...] = ()  # the values of an INSERT that lists no columns
     guesses_its_key: bool = False  # of an upsert that does not name it
+    asked: frozenset[Condition] = frozenset()  # `THROUGH` which its task had read that table
     is_partial: bool = False  # it also wrote rows or fields that are not noted
 
     def change_of(self, column: str) -> Change:

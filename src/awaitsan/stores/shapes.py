@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from awaitsan.rules.case import UNKNOWN, Marker, Token
 from awaitsan.rules.stores import Change
 from awaitsan.stores.rows import ALL, MOST_AT_ONCE, Condition, Mutation, Row, Selection, Table
-from awaitsan.stores.values import token_of
+from awaitsan.stores.values import as_key, token_of
 from awaitsan.watching.layouts import classes_of, namespace_of_class
 
 COMPUTED = Marker("computed by the server")
@@ -107,7 +107,11 @@ def _choices(array: Term, given: Any) -> Token:
 
 
 def _conditions(tests: tuple[Test, ...], given: Any) -> tuple[Condition, ...]:
-    return tuple([Condition(column, test, _value(term, given)) for column, test, term in tests])
+    return tuple([Condition(column, test, _operand(test, _value(term, given))) for column, test, term in tests])
+
+
+def _operand(test: str, value: Any) -> Token:
+    return frozenset(map(as_key, value)) if test == "in" and value is not UNKNOWN else value
 
 
 class ReadShape(NamedTuple):
@@ -128,8 +132,13 @@ class ReadShape(NamedTuple):
         return selection
 
     def note_result(self, selection: Selection, result: Result) -> None:
-        selection.rows = self._rows_of(result) if self.positions else None
-        selection.found_some = bool(self.positions and result.rows)
+        selection.rows = None
+        if self.positions and result.rows is not None and len(result.rows) <= MOST_ROWS:
+            names = [name.lower() for name in result.names]
+            selection.positions = self._positions_among(names)
+            selection.rows = _rows_of(result.rows, selection.positions, len(names))
+        if self.positions and result.rows:
+            selection.found_some, selection.found_a_value = True, _value(Parameter(0), result.rows[0]) is not None
         selection.found_none = result.rows is not None and (not result.rows or self._is_a_zero(result.rows))
         if self.highest_at is not None and result.rows:
             with suppress(LookupError, TypeError):
@@ -143,18 +152,17 @@ class ReadShape(NamedTuple):
         count = _value(Parameter(0), rows[0])
         return type(count) in (int, bool) and not count
 
-    def _rows_of(self, result: Result) -> list[Row] | None:
-        if result.rows is None or len(result.rows) > MOST_ROWS:
-            return None
-        names = [name.lower() for name in result.names]
+    def _positions_among(self, names: list[str]) -> dict[str, int]:
         positions = {name: index for name, index in self.positions.items() if index is not None and name != ALL}
-        if ALL in self.positions:
-            positions = _positions_of_all(names, self.positions[ALL]) | positions
-        try:
-            rows = [_in_order(row, len(names)) for row in islice(result.rows, MOST_ROWS)]
-            return [{name: token_of(_item_of(row, index)) for name, index in positions.items()} for row in rows]
-        except (LookupError, TypeError):
-            return None
+        return _positions_of_all(names, self.positions[ALL]) | positions if ALL in self.positions else positions
+
+
+def _rows_of(rows: Sequence[object], positions: Mapping[str, int], width: int) -> list[Row] | None:
+    try:
+        in_order = [_in_order(row, width) for row in islice(rows, MOST_ROWS)]
+        return [{name: token_of(_item_of(row, index)) for name, index in positions.items()} for row in in_order]
+    except (LookupError, TypeError):
+        return None
 
 
 def _positions_of_all(names: list[str], end: int | None) -> dict[str, int]:
@@ -178,6 +186,7 @@ class WriteShape(NamedTuple):
     unnamed: tuple[Term, ...] = ()
     bounded: frozenset[str] = frozenset()  # by the WHERE of an upsert
     guesses_its_key: bool = False
+    is_nested: bool = False  # in a WITH or among several statements, where the count of rows is another's
 
     def filled(self, table: Table, given: Any, is_counted: bool) -> Mutation:
         """With no count of the rows that it changed, a WHERE on a column that it sets has to stand for a refusal."""
@@ -186,7 +195,9 @@ class WriteShape(NamedTuple):
             if type(term) is IfGiven and values[column] is None:
                 del values[column]
         computed = frozenset([column for column, term in self.values.items() if term is COMPUTED])
-        may_be_refused = not is_counted and not self.may_insert and any(test.column in values for test in self.tests)
+        is_guarded = any(test.column in values for test in self.tests) or (self.is_nested and len(self.tests) > 1)
+        is_counted = is_counted and not self.is_nested
+        may_be_refused = not is_counted and not self.may_insert and is_guarded
         where = _conditions(self.tests, given)
         return Mutation(
             table,
@@ -207,9 +218,8 @@ class Shape(NamedTuple):
     reads: tuple[ReadShape, ...] = ()
     writes: tuple[WriteShape, ...] = ()
     returns_rows: bool = False  # one for each that it writes
-    is_counted: bool = True  # not if it writes in a WITH, or has several statements
 
     def changed_by(self, result: Result) -> int:
-        if not self.is_counted:
+        if self.writes and all(write.is_nested for write in self.writes):
             return -1
         return len(result.rows) if self.returns_rows and result.rows is not None else result.changed

@@ -66,7 +66,9 @@ class Connection:
                 selection.locked_by = self._locks
             reads.append((read, self._ledger.read(place, selection)))
         if changed := shape.changed_by(result):
-            self._writes += self._writes_of(place, shape, parameter_sets, changed > 0)
+            # With a lower count, nothing says which rows were refused.
+            sent = sum(not write.is_nested for write in shape.writes) * len(parameter_sets)
+            self._writes += self._writes_of(place, shape, parameter_sets, changed >= sent)
             self._drop_oldest()
         else:
             self._note_no_row(place, shape, parameter_sets[0])

@@ -48,11 +48,11 @@ def shape_of(statement: str, dialect: str) -> Shape:
         tree = _parse_quietly(_MANY_ROWS.sub(r"\1", marked), dialect)
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError):
         return Shape()
-    changes = list(tree.find_all(exp.Insert, exp.Update, exp.Delete))
-    writes = tuple(write for change in changes for write in writes_of(change))
+    changes = tree.find_all(exp.Insert, exp.Update, exp.Delete)
+    writes = tuple(write._replace(is_nested=change is not tree) for change in changes for write in writes_of(change))
     if isinstance(tree, Statement):
-        return Shape((), writes, bool(tree.args.get("returning")), is_counted=len(changes) == 1)
-    return Shape(tuple(reads_of(tree)), writes, is_counted=not changes)
+        return Shape(writes=writes, returns_rows=bool(tree.args.get("returning")))
+    return Shape(tuple(reads_of(tree)), writes)
 
 
 def _parse_quietly(statement: str, dialect: str) -> Any:
