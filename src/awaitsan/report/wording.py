@@ -70,6 +70,7 @@ CURES = {
     "emptied": "Test that it has an item just before you use it, with no await in between.",
     "assertion": "Allow for the change with a test in place of the assertion, or hold one lock at both places.",
     "once": _ONE_TASK,
+    "loser": _ONE_TASK,
     "late-lock": "The lock is taken too late. Read it, or check it again, once you hold the lock.",
     "other-lock": "A lock is held here, but it lets the other write in. Both must take one and the same lock.",
     "replaced": "Another object is there by now, so the same check would pass again. Take the old one out before the "
@@ -144,6 +145,7 @@ _HARMS = {
     "half-undone": "{other} has removed it, and has yet to change the rest of what {task} relies on.",
     "changed-before": "{other} changes it before {task} gets here, and {task} does not allow for that.",
     "emptied": "{other} takes out its last item while {task} relies on one.",
+    "loser": "Both pass the check and do the work, and {other} comes first.",
     "never-woken": "{other} has replaced what {task} waits for, so nothing wakes {task}.",
     "in-use": "{task} deletes an object that it had found unused, and that {other} has begun to use.",
     "cut": "{other} has moved the items, so {task} cuts off the wrong ones.",
@@ -279,6 +281,8 @@ def steps(finding: Finding) -> list[Step]:
             action = "goes on iterating"
         elif access is finding.then and finding._cure == "never-woken":
             action = "waits in vain"
+        elif access is finding.then and finding._cure == "loser":
+            action = "fails before this"
         elif access.op == "begin" and finding._cure == "callback":
             action = "is registered"
         elif finding._cure == "future-soon" and not is_other:

@@ -3,14 +3,12 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
-from operator import or_
 from types import CodeType, FrameType
 
 from awaitsan.analysis.vocabulary import ADDERS, MUTATORS
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
-from awaitsan.plan import DELETES, EMPTIES, SitePlan, Sources, state_name
+from awaitsan.plan import DELETES, EMPTIES, SitePlan, state_name
 from awaitsan.rules import failed_use
 from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, Role, agree
 from awaitsan.rules.failed_use import FailedUse, Failure
@@ -19,7 +17,7 @@ from awaitsan.watching.locations import Locations
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Actor, Link, Stamp
 from awaitsan.watching.sites import Function, Site, function_in
-from awaitsan.watching.tracebacks import Place, describe_error, parts_of_error, site_at, site_in
+from awaitsan.watching.tracebacks import Place, describe_error, guards_of, parts_of_error, site_at, site_in
 
 _OF_NO_ITEM = Failure.MISSING, Failure.EMPTY
 _names_a_test_file = re.compile(r"(?:[\\/]test[^\\/]*|_test)\.py$").search
@@ -123,7 +121,7 @@ class Failures:
         writers |= {function: frame.f_lineno or 0 for frame in frames if (function := function_in(frame.f_code))}
         its_own = {write.site.state_name, read.site.state_name}
         if write.leaves_nothing():
-            guards = _guards_of(failing)
+            guards = guards_of(failing)
             flags = {state_name(site.text) for site in failing.function.plan.sites if site.bit & guards}
             if flags & (_still_written_by(writers) - its_own):
                 return True  # the flag that says it is there has yet to go too
@@ -216,14 +214,10 @@ def _still_written_by(writers: dict[Function, int]) -> set[str]:
     return {name for function, line in writers.items() for name, last in function.plan.writes.items() if last >= line}
 
 
-def _guards_of(place: Place) -> Sources:
-    return reduce(or_, (point.guards for point in place.function.plan.points if point.statement == place.statement), 0)
-
-
 def _earlier_access(read: Access, places: list[Place]) -> Site | None:
     """Of the same state, where the source shows that a failing call must have made one before it got here."""
     for place in reversed(places):
-        planned, guards = place.function.plan, _guards_of(place)
+        planned, guards = place.function.plan, guards_of(place)
         for site in reversed(planned.sites):
             is_certain = site.statement[1] < place.statement[0] and not site.guards & ~guards
             may_be_cut_short = any(first < site.line <= last for first, last, *_ in planned.handlers)

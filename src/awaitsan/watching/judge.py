@@ -25,10 +25,12 @@ from awaitsan.watching.influence import (
     was_at_a_block,
 )
 from awaitsan.watching.locations import Locations
+from awaitsan.watching.losers import act_to_come, failed_checks, has_won
 from awaitsan.watching.race import Race, links
-from awaitsan.watching.records import Access, Actor, Box, Stamp
+from awaitsan.watching.records import Access, Actor, Box, Call, Stamp
 from awaitsan.watching.signals import vain_wait
 from awaitsan.watching.sites import Function, Site
+from awaitsan.watching.values import owner_label
 
 
 class Judge:
@@ -95,6 +97,16 @@ class Judge:
                     then.owner = other.owner
                     self._found(Race(Kind.CLOBBERED_WRITE, stamp, other, then, cure="never-woken"))
                     stamp.close()
+                    return
+
+    def settle_failure(self, call: Call, frame: FrameType, error: BaseException, epoch: int) -> None:
+        """It has the fingerprint that the race would have had if the work had not failed."""
+        for stamp, holder in failed_checks(call, frame, error):
+            last = stamp.location.last
+            if last is not None and stamp.tick > epoch and last.actor is not stamp.actor and has_won(last, stamp):
+                then = act_to_come(self._calls, stamp, last, frame, holder.line)
+                if kind := verdict(Encounter(stamp, then, {id(frame): holder}).case(last)):
+                    self._found(Race(kind, stamp, last, then, Harm.ERROR, owner_label(error), cure="loser"))
                     return
 
     def settle_unseen(self, then: Access, stamp: Stamp) -> bool:

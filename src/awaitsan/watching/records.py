@@ -452,6 +452,7 @@ class Access:
     continues: "Access | None"  # its task's blind store there, in a call that was still under way
     acts_on: Site | None  # its task's latest read there that a call still holds
     ends_a_window: bool  # one such is from an earlier step
+    follows_a_read: bool  # there, in its own step. Known only if it ends a window
     stands_for_a_change: bool  # of the size, by an earlier write whose place it has taken in a log
     is_given_up: bool  # of a blind store: its task has written there again, or its value has been replaced
     is_overtaken: bool  # its task still relies on a read from before that write
@@ -465,7 +466,7 @@ class Access:
         self.request = actor.request
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
         self.continues = self.acts_on = self.saved_in = None
-        self.ends_a_window = self.stands_for_a_change = self.is_given_up = False
+        self.ends_a_window = self.follows_a_read = self.stands_for_a_change = self.is_given_up = False
         self.size, self.start, self.address, self.frame, self.owner = -1, 0, 0, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = self.is_reported = False

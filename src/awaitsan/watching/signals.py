@@ -7,10 +7,9 @@ from types import CellType, FrameType
 
 from awaitsan.rules.case import UNKNOWN, Marker, Op, Role, Token
 from awaitsan.watching.records import Access, Actor, Stamp
-from awaitsan.watching.tracebacks import entries_of, place_of, site_at
+from awaitsan.watching.tracebacks import context_of, entries_of, place_of, site_at, traceback_of
 from awaitsan.watching.values import owner_label, token_of
 
-_CONTEXT, _TRACEBACK = (vars(BaseException)[name].__get__ for name in ("__context__", "__traceback__"))
 _INTERRUPTIONS = frozenset({"CancelledError", "TimeoutError", "Cancelled"})
 _LONGEST_CHAIN = 8
 _ANOTHER = Marker("another object")
@@ -23,7 +22,7 @@ def vain_wait(actor: Actor, frame: FrameType, error: BaseException) -> tuple[Sta
     location, future = actor.replaced
     stores = [stamp for stamp in (actor.revisits or {}).get(location, ()) if stamp.role is Role.STORE]
     interruptions = list(_interruptions_behind(error))
-    here = [entry for entry in map(_TRACEBACK, interruptions) if entry is not None and entry.tb_frame is frame]
+    here = [entry for entry in map(traceback_of, interruptions) if entry is not None and entry.tb_frame is frame]
     if not stores or not here or (place := place_of(here[-1])) is None:
         return None
     if future is None:
@@ -40,11 +39,11 @@ def _interruptions_behind(error: BaseException | None) -> Iterator[BaseException
             return
         if owner_label(error) in _INTERRUPTIONS:
             yield error
-        error = _CONTEXT(error)
+        error = context_of(error)
 
 
 def _waited_in(event: Token, interruption: BaseException) -> bool:
-    frames = [entry.tb_frame for entry in entries_of(_TRACEBACK(interruption))]
+    frames = [entry.tb_frame for entry in entries_of(traceback_of(interruption))]
     held = gc.get_referents(*[frame for frame in frames if frame.f_code.co_name == "wait"])
     held += gc.get_referents(*[value for value in held if type(value) is CellType])
     return event in map(token_of, held)

@@ -119,6 +119,8 @@ class Watch:
             try:
                 if self.roster.is_on and error is not None:
                     self.fail(actor, frame, error)
+                    if actor.revisits is not None and call.stamps is not None and issubclass(type(error), Exception):
+                        self.judge.settle_failure(call, frame, error, self.roster.epoch)
             finally:
                 self.calls.leave(frame)
             if call.stamps is not None or call.outer is None:

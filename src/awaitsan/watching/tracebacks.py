@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator
+from functools import reduce
 from opcode import opmap
+from operator import or_
 from types import FrameType, TracebackType
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ from awaitsan.watching.sites import Function, Site, function_in
 _RAISE = opmap["RAISE_VARARGS"]
 _CATCH_ALL = (Exception, BaseException, object)
 _MOST_FRAMES = 100
+# Past any property of the program's own error.
+context_of, traceback_of = (vars(BaseException)[name].__get__ for name in ("__context__", "__traceback__"))
 
 
 class Place(NamedTuple):
@@ -75,6 +79,10 @@ def place_of(entry: TracebackType) -> Place | None:
         around = [item for item in around if _holds(item[0], start)] or around
     statement, operands = min(around, key=lambda item: item[0][1] - item[0][0])
     return Place(entry.tb_frame, function, line, statement, operands)
+
+
+def guards_of(place: Place) -> Sources:
+    return reduce(or_, (point.guards for point in place.function.plan.points if point.statement == place.statement), 0)
 
 
 def site_at(place: Place, text: str) -> Site:

@@ -424,6 +424,7 @@ def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
                     stamp.call.has_reserved = True
         else:
             access.ends_a_window = access.ends_a_window or _decides(stamp)
+            access.follows_a_read = stamp.location.read_in == access.step
             note_act(stamp)
         if stamp.era != stamp.actor.era:
             for observer in watch.observers:
