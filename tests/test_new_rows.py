@@ -161,3 +161,11 @@ def test_two_rows_may_differ_and_still_meet_one_condition(project, test, given, 
     body += f"if not await db.execute_fetchall('SELECT 1 FROM items WHERE {test}', ({given})):;     await both();     "
     body += f"await db.execute('INSERT INTO items (name, price) VALUES (?, ?)', ({row}))"
     assert len(found(project, driver("aiosqlite"), body)) == is_racy
+
+
+@pytest.mark.parametrize("is_racy", [True, False])
+def test_a_row_that_the_task_deletes_does_not_stay_found(project, is_racy):
+    delete = "await db.execute('DELETE FROM items WHERE id = 1'); " * is_racy
+    body = "if not await db.execute_fetchall('SELECT id, name FROM items WHERE price = 5'):;     return; await both(); "
+    body += f"{delete}await db.execute('INSERT INTO items (name, price) VALUES (?, 5)', [str(n)])"
+    assert found(project, driver("aiosqlite"), body) == [(CHECK, "items.price")] * is_racy

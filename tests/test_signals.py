@@ -99,6 +99,18 @@ def test_a_timeout_of_another_wait_is_none(project, wait):
     assert project.findings() == []
 
 
+@is_racy_or_not
+def test_a_task_may_cancel_the_waiter_whose_place_it_takes(project, is_racy):
+    more = f"""
+        async def play(self):
+            if self.others and {not is_racy}: self.others.pop().cancel()
+            self.others.append(asyncio.current_task())
+            self.link = asyncio.Event()
+            await self.link.wait()
+        """
+    assert kinds(project, True, "asyncio.ensure_future(self.play()); GAP", more) == ["clobbered-write"] * is_racy
+
+
 REFRESH = """
 async def refresh(self):
     {before}
@@ -106,16 +118,21 @@ async def refresh(self):
     await work()
     if serial == self.serial:
         {after}
-        self.link = True
+        self.link = {value}
 
 serial = 0
 """
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "expected"),
-    [("pass", "pass", []), ("await work()", "pass", ["check-then-act"]), ("pass", "await work()", ["check-then-act"])],
+    ("before", "after", "value", "expected"),
+    [
+        ("pass", "pass", "True", []),
+        ("await work()", "pass", "True", ["check-then-act"]),
+        ("pass", "await work()", "True", ["check-then-act"]),
+        ("pass", "pass", "object()", ["check-then-act"]),
+    ],
 )
-def test_a_version_number_that_a_callee_reads_vouches_for_the_check_of_that_step(project, before, after, expected):
-    more = REFRESH.format(before=before, after=after) + "def touch(self): self.serial += 1"
+def test_a_version_number_that_a_callee_reads_vouches_for_a_flag(project, before, after, value, expected):
+    more = REFRESH.format(before=before, after=after, value=value) + "def touch(self): self.serial += 1"
     assert kinds(project, True, "if not self.link: await self.refresh()", more) == expected

@@ -1,11 +1,15 @@
 """A race in SQL is found however its statements and its values are spelt. In each safe twin, the rows differ."""
 
+import datetime
+
 import pytest
 from servers import postgres_folder, redis_socket  # noqa: F401 - fixtures
 from storing import CHECK, LOST, REDIS, driver, found
 
+from awaitsan.rules.case import UNKNOWN
 from awaitsan.stores.shapes import Parameter
 from awaitsan.stores.statements import shape_of
+from awaitsan.stores.values import token_of
 
 TYPES = """
 import datetime, enum, ipaddress, uuid
@@ -239,6 +243,7 @@ def test_a_limit_through_a_join_counts_the_rows_of_several_parents(project, post
 ROW = (
     "async with db.execute('SELECT id, stock FROM items WHERE id = 1') as cursor:;     row = await cursor.fetchone(); "
 )
+ROWS = "rows = await db.execute_fetchall('SELECT stock, id FROM items WHERE id = 1'); "
 LONE = "((stock,),) = await db.execute_fetchall('SELECT stock FROM items WHERE id = 1'); "
 SET = "await both(); await db.execute('UPDATE items SET stock = ? WHERE id = ?', ({}))"
 TAKEN = {
@@ -246,6 +251,20 @@ TAKEN = {
     "its value": (ROW + SET.format("row[1] - 1, row[0]"), [LOST]),
     "a test of its id": (ROW + "if row[0] != 1:;     return; " + SET.format("n, 1"), []),
     "a test of its value": (ROW + "if row[1] != 10:;     return; " + SET.format("n, 1"), [CHECK]),
+    "its id, unpacked": (ROW + "key, old = row; " + SET.format("n, key"), []),
+    "its value, unpacked": (ROW + "key, old = row; " + SET.format("old - 1, key"), [LOST]),
+    "two rows, unpacked": (
+        ROWS.replace("id = 1", "id < 3") + "(_, _), (old, _) = rows; " + SET.format("old - 1, 2"),
+        [LOST],
+    ),
+    "the first of the rows": (
+        ROWS + "row = rows[0] if rows else None; if row is None:;     return; " + SET.format("n, 1"),
+        [],
+    ),
+    "a test in the first of the rows": (ROWS + "if rows[0][0] != 10:;     return; " + SET.format("n, 1"), [CHECK]),
+    "a flag": (ROW + SET.format("0, 1").replace("; ", "; if row[1]:;     "), []),
+    "only if it differs": (ROW + SET.format("n, row[0]").replace("; ", "; if row[1] != n:;     "), []),
+    "only if it is lower": (ROW + SET.format("n, row[0]").replace("; ", "; if n < row[1]:;     "), [CHECK]),
     "a later test too": (ROW + LONE + SET.format("row[1] - 1, 1").replace("; ", "; if stock:;     "), [LOST]),
 }
 
@@ -264,6 +283,15 @@ def test_a_lone_value_may_only_show_that_its_row_is_there(project, postgres_fold
     body = f"old = await db.fetchval('SELECT stock FROM items WHERE id = 1'); if {test}:;     return; await both(); "
     body += f"await db.execute('UPDATE items SET stock = $1, price = 0 WHERE id = 1', {value})"
     assert kinds(project, driver("asyncpg"), body, True, HOST=postgres_folder) == expected
+
+
+def test_a_time_zone_of_the_program_is_not_asked():
+    class Zone(datetime.tzinfo):
+        def utcoffset(self, moment):
+            raise AssertionError
+
+    moments = [datetime.datetime(2020, 1, 1, tzinfo=zone) for zone in (Zone(), datetime.UTC)]
+    assert set(map(token_of, moments)) == {UNKNOWN, moments[1]}
 
 
 def test_a_column_is_followed_once_through_a_query_that_is_named_many_times():

@@ -52,12 +52,9 @@ class AssignmentFlow(CallFlow):
             elif target.id in self.blanks:
                 self.blanks -= {target.id}
         elif syntax.is_sequence(target):
-            if value is not None:  # it calls `__iter__`, at which a lazy query runs
-                bit = self.source(target, "call")
-                self.point(target, bit, sources)
-                sources |= bit
-            for item, elsewhere in zip(target.elts, self._other_parts(target, value), strict=True):
-                self.assign(item, sources & ~elsewhere, None)
+            own = self._unpacking(target, sources, value)
+            for item, part, elsewhere in zip(target.elts, own, self._other_parts(target, value), strict=True):
+                self.assign(item, (sources | part) & ~elsewhere, None)
         elif type(target) is ast.Starred:
             self.assign(target.value, sources, None)
         elif site := self.write(target, sources, value):
@@ -65,6 +62,15 @@ class AssignmentFlow(CallFlow):
             if value is not None:
                 self.assigned.append((site, value, self.seen & ~self.aged))
             self._note_kept(site, value)
+
+    def _unpacking(self, targets: ast.Tuple | ast.List, sources: int, value: ast.expr | None) -> list[int]:
+        """The call of `__iter__`, at which a lazy query runs. For a local, such as a row, it has a part for each."""
+        if value is None:
+            return [0] * len(targets.elts)
+        count = len(syntax.items_of(targets)) if type(value) is Name and self.scope.can_suspend else 0
+        parts = [self.source(targets, "call"), *[self.source(targets, f"part {index}") for index in range(1, count)]]
+        self.point(targets, union(parts), sources)
+        return parts if count else parts * len(targets.elts)
 
     def _other_parts(self, targets: ast.Tuple | ast.List, value: ast.expr | None) -> list[int]:
         """For each target, the sources that go only to others."""

@@ -25,7 +25,7 @@ class Interest:
 
 
 class Read:
-    __slots__ = ("place", "selection", "tick", "interest", "reached", "fetched", "spent", "leader")
+    __slots__ = ("place", "selection", "tick", "interest", "reached", "fetched", "spent", "leader", "may_be_deleted")
 
     def __init__(self, place: Place, selection: Selection, tick: int, interest: Interest) -> None:
         self.place, self.selection, self.tick = place, selection, tick  # when its answer came
@@ -34,6 +34,7 @@ class Read:
         self.fetched: list[tuple[Source, Link]] = []  # as `reached`, for a later call that gave the rows of a cursor
         self.spent: tuple[object, ...] = ()  # the columns and the calls of the writes with which it has given a finding
         self.leader: Selection | None = None  # whose rows the call gave, if this only loaded others that go with them
+        self.may_be_deleted = False  # its rows, by its own task
 
     def follow(self, previous: "Read") -> None:
         """An ORM loads those by a join, or by further queries with an IN."""

@@ -9,7 +9,7 @@ from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.conflicts import Conflict
 from awaitsan.stores.objects import Look
 from awaitsan.stores.places import Place, words_in
-from awaitsan.stores.questions import asks_only_for_truth, indexes_taken, no_new_row_can_overturn
+from awaitsan.stores.questions import asks_only_for_truth, indexes_taken, no_new_row_can_overturn, tests_by_index
 from awaitsan.stores.rows import ALL, Mutation, fixed_by
 from awaitsan.stores.values import is_copy_of
 from awaitsan.watching.influence import Influence, Influences, influence_at
@@ -136,14 +136,14 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
         saves_an_object = place is not None and not place.has_arguments and not looks  # as `commit()` does
         may_go_unnamed = not used & columns and not selection.gives_objects and not saves_an_object
         position = selection.positions.get(column)
-        if derived and position is not None and (taken := indexes_taken(read, influences, False)):
+        if derived and position is not None and (taken := indexes_taken(read, influences)):
             may_go_unnamed &= None in taken or position in taken
         derived &= column in used or (may_go_unnamed and not columns.isdisjoint((column, ALL)))
         if tested and tested <= columns:
             # What was looked at on the way out of the query only went into a copy of the row.
             looks = [look for look in looks if not any(source in look.reached for source, _ in read.reached)]
         is_tested_by_its_object = any(look.is_mapped and look.governs(influences) for look in looks)
-        is_tested_by_index = governed and position is not None and position in indexes_taken(read, influences, True)
+        is_tested_by_index = governed and any(tests_by_index(read, column, call) for call in influences.values())
         governed &= (
             column in tested or is_tested_by_its_object or is_tested_by_index or column in fixed_by(selection.where)
         )

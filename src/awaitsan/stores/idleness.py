@@ -5,9 +5,10 @@ from operator import or_
 from typing import NamedTuple
 
 from awaitsan.finding import Store
-from awaitsan.plan import SPARES_A_STORE, Sources
+from awaitsan.plan import COMPARED, DEREFERENCED, RANKED, SPARES_A_STORE, Sources
 from awaitsan.stores.accesses import Read, Write
 from awaitsan.stores.places import words_in
+from awaitsan.stores.questions import tests_by_index
 from awaitsan.watching.influence import Influence, Influences, influence_at
 
 
@@ -40,7 +41,17 @@ def idleness_of(read: Read, write: Write, column: str) -> Idleness:
         return Idleness()
     new_values = {site.text for site in planned.sites if site.bit & inner.data}
     looks = [site for site in planned.sites if site.bit & tests and site.label and site.text not in new_values]
-    return Idleness(True, bool(looks) and all(site.flags & SPARES_A_STORE for site in looks))
+    is_spared = bool(looks) and all(site.flags & SPARES_A_STORE for site in looks)
+    return Idleness(True, is_spared or (assignment is None and _equates_what_it_sends(read, inner, tests)))
+
+
+def _equates_what_it_sends(read: Read, call: Influence, tests: Sources) -> bool:
+    """As in `if row["name"] != name`, before a statement that is given `name`."""
+    sites = [site for site in call.function.plan.sites if site.bit & tests and not site.flags & DEREFERENCED]
+    of_the_read = reduce(or_, [source.bit for source, _ in read.reached + read.fetched], tests)
+    of_the_row = [point.bit for point in call.function.plan.points if (point.receiver or 0) & of_the_read]
+    is_sent = call.guards & call.data & ~reduce(or_, of_the_row, of_the_read)
+    return bool(sites and is_sent) and all(site.flags & COMPARED and not site.flags & RANKED for site in sites)
 
 
 def _tests_in(call: Influence, read: Read, write: Write, column: str, influences: Influences) -> Sources:
@@ -50,4 +61,4 @@ def _tests_in(call: Influence, read: Read, write: Write, column: str, influences
     bits = [source.bit for source, frame in reached if influence_at(source, frame, influences) is call]
     tests = [site.bit for site in call.function.plan.sites if site.bit & call.guards]
     bits += [bit for bit in tests if column in words_in(call.function, bit)]
-    return reduce(or_, bits, 0) & call.guards
+    return reduce(or_, bits, tests_by_index(read, column, call)) & call.guards

@@ -89,6 +89,11 @@ class Ledger:
             observer.opened(place.as_first())
         return read
 
+    def note_deleting(self, place: Place, table: Table) -> None:
+        """Whether or not it finds the rows still there."""
+        for read in self.account_of(place.actor).reads.get(table, ()):
+            read.may_be_deleted = True
+
     def is_read(self, table: Table) -> bool:
         return table in self._interests
 

@@ -40,27 +40,52 @@ def no_new_row_can_overturn(read: Read, influences: Influences, is_built_on: boo
     """Whether the tests ask only that rows are there, or about the row that this read's were loaded with."""
     found = read.leader or read.selection
     columns = {*found.columns, *(found.rows[0] if found.rows else ())} - {ALL}
-    if not found.found_some or (is_built_on and read.leader is None):  # as on the latest, which a new row may be
+    takes_their_place = read.leader is None and (is_built_on or read.may_be_deleted)  # as a successor does
+    if not found.found_some or takes_their_place:
         return False
     if len(columns) < 2:  # a lone value may be compared where no site shows it
         return asks_only_for_none(read, influences) and found.found_a_value
     return set(_names_asked(read, influences)) <= (columns if read.leader else set())
 
 
-def indexes_taken(read: Read, influences: Influences, by_tests: bool) -> set[int | None]:
-    """The places in a row from which the written values, or the tests, come. None stands for any other use."""
+def indexes_taken(read: Read, influences: Influences) -> set[int | None]:
+    """The places in a row from which the written values come. None stands for any other use."""
     indexes: set[int | None] = set()
+    width = len(read.selection.positions) if len(read.selection.rows or ()) == 1 else -1  # or it may unpack the rows
     for source, link in read.reached + read.fetched:
-        planned, influence = source.function.plan, influence_at(source, link.frame, influences)
-        uses = _uses(
-            source, planned.returned if influence is None else influence.guards if by_tests else influence.data
-        )
-        inner = reduce(or_, [point.receiver or 0 for point in uses], 0)  # as `rows[0]` is in `rows[0][2]`
-        for point in uses:
-            if not point.bit & inner and not _only_fetches(source.function, point):
-                index = _INDEX.search("".join(site.text for site in planned.sites if site.bit == point.bit))
-                indexes.add(int(index[1]) if index and influence is not None else None)
+        function, influence = source.function, influence_at(source, link.frame, influences)
+        if influence is None:
+            indexes.update(None for _ in _last_uses(source, function.plan.returned))
+            continue
+        for point in _last_uses(source, influence.data) or filter(None, [source.point]):
+            if index := _INDEX.search(_text_at(function, point)):
+                indexes.add(int(index[1]))
+            elif point.bit.bit_count() == 2 * width:  # it is unpacked, into one source for each
+                taken = (point.bit & influence.data) >> (point.bit & -point.bit).bit_length() - 1
+                indexes.update(place for place in range(width) if taken >> 2 * place & 3)
+            elif point is not source.point:
+                indexes.add(None)
     return indexes
+
+
+def tests_by_index(read: Read, column: str, call: Influence) -> Sources:
+    """A lone `[0]` may be the first of the rows."""
+    position = read.selection.positions.get(column)
+    sources = [source for source, _ in read.reached + read.fetched if source.function is call.function]
+    uses = [point for source in sources for point in _last_uses(source, call.guards)] if position is not None else []
+    ending = f"[{position}]" if position else "][0]"
+    return reduce(or_, [point.bit for point in uses if _text_at(call.function, point).endswith(ending)], 0)
+
+
+def _last_uses(source: Source, among: Sources) -> list[Point]:
+    """Not `rows[0]`, if that only leads to `rows[0][2]`."""
+    uses = _uses(source, among)
+    inner = reduce(or_, [point.receiver or 0 for point in uses], 0)
+    return [point for point in uses if not point.bit & inner and not _only_fetches(source.function, point)]
+
+
+def _text_at(function: Function, point: Point) -> str:
+    return "".join(site.text for site in function.plan.sites if site.bit == point.bit)
 
 
 def _names_asked(read: Read, influences: Influences) -> Iterator[str]:

@@ -65,10 +65,13 @@ class Connection:
             if read.locks and selection.rows != []:
                 selection.locked_by = self._locks
             reads.append((read, self._ledger.read(place, selection)))
+        for write in shape.writes:
+            if write.change is Change.DELETE:
+                self._ledger.note_deleting(place, Table(Store.SQL, self._server, write.table))
         if changed := shape.changed_by(result):
-            # With a lower count, nothing says which rows were refused.
-            sent = sum(not write.is_nested for write in shape.writes) * len(parameter_sets)
-            self._writes += self._writes_of(place, shape, parameter_sets, changed >= sent)
+            # With a lower count, nothing says which of the new rows were ignored.
+            optional = sum(write.is_conditional for write in shape.writes) * len(parameter_sets)
+            self._writes += self._writes_of(place, shape, parameter_sets, changed >= max(optional, 1))
             self._drop_oldest()
         else:
             self._note_no_row(place, shape, parameter_sets[0])

@@ -17,6 +17,7 @@ from awaitsan.rules.case import (
     Role,
     Then,
     Token,
+    agree,
 )
 from awaitsan.watching.influence import (
     Influences,
@@ -73,8 +74,9 @@ def is_found_by_its_iterator(stamp: Stamp) -> bool:
 
 
 def _is_vouched_for(read: Stamp, then: Access) -> bool:
-    """By a version number that a callee read in the same step. Within one function, the analysis allows for that."""
-    call = then.call if then.site.plan.flags & plan.VOUCHED and read.role is Role.READ else None
+    """It sets a flag again, under a version number that a callee read in the same step. That may guard other state."""
+    is_a_flag = then.site.plan.flags & plan.CONSTANT and agree(then.before, then.token) and read.role is Role.READ
+    call = then.call if is_a_flag and then.site.plan.flags & plan.VOUCHED else None
     return call is not None and read.tick < call.began and any(own.step == read.step for own in call.held())
 
 

@@ -24,7 +24,7 @@ from awaitsan.watching.influence import (
     influences_on,
     was_at_a_block,
 )
-from awaitsan.watching.locations import Locations
+from awaitsan.watching.locations import SETTLED, Locations
 from awaitsan.watching.losers import act_to_come, failed_checks, has_won
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Actor, Box, Call, Stamp
@@ -92,7 +92,11 @@ class Judge:
             stamp, then = wait
             actor.replaced, then.frame = None, id(frame)
             then.callers = self._calls.stack_from(frame.f_back, True, actor)
+            settled = self._locations.at(actor.task_address, SETTLED)
+            ending = None if settled is None else settled.last
             for other in reversed(_others(stamp, then)) if stamp.tick > epoch else ():
+                if ending is not None and ending.actor is other.actor:
+                    return  # it has taken over on purpose
                 if other.op is Op.SET and clobbered_write.excuse(Encounter(stamp, then, {}).case(other)) is None:
                     then.owner = other.owner
                     self._found(Race(Kind.CLOBBERED_WRITE, stamp, other, then, cure="never-woken"))
