@@ -244,6 +244,7 @@ ROW = (
     "async with db.execute('SELECT id, stock FROM items WHERE id = 1') as cursor:;     row = await cursor.fetchone(); "
 )
 ROWS = "rows = await db.execute_fetchall('SELECT stock, id FROM items WHERE id = 1'); "
+AT_ONCE = "key, old = await (await db.execute('SELECT id, stock FROM items WHERE id = 1')).fetchone(); "
 LONE = "((stock,),) = await db.execute_fetchall('SELECT stock FROM items WHERE id = 1'); "
 SET = "await both(); await db.execute('UPDATE items SET stock = ? WHERE id = ?', ({}))"
 TAKEN = {
@@ -253,6 +254,9 @@ TAKEN = {
     "a test of its value": (ROW + "if row[1] != 10:;     return; " + SET.format("n, 1"), [CHECK]),
     "its id, unpacked": (ROW + "key, old = row; " + SET.format("n, key"), []),
     "its value, unpacked": (ROW + "key, old = row; " + SET.format("old - 1, key"), [LOST]),
+    "its id, unpacked at once": (AT_ONCE + SET.format("n, key"), []),
+    "its value, unpacked at once": (AT_ONCE + SET.format("old - 1, key"), [LOST]),
+    "from a call that is given the row": (ROW + "old, key = reversed(row); " + SET.format("old - 1, key"), [LOST]),
     "two rows, unpacked": (
         ROWS.replace("id = 1", "id < 3") + "(_, _), (old, _) = rows; " + SET.format("old - 1, 2"),
         [LOST],

@@ -64,10 +64,10 @@ class AssignmentFlow(CallFlow):
             self._note_kept(site, value)
 
     def _unpacking(self, targets: ast.Tuple | ast.List, sources: int, value: ast.expr | None) -> list[int]:
-        """The call of `__iter__`, at which a lazy query runs. For a local, such as a row, it has a part for each."""
+        """The call of `__iter__`, at which a lazy query runs. For what may be a row, it has a part for each."""
         if value is None:
             return [0] * len(targets.elts)
-        count = len(syntax.items_of(targets)) if type(value) is Name and self.scope.can_suspend else 0
+        count = len(syntax.items_of(targets)) if type(value) in (Name, ast.Await) and self.scope.can_suspend else 0
         parts = [self.source(targets, "call"), *[self.source(targets, f"part {index}") for index in range(1, count)]]
         self.point(targets, union(parts), sources)
         return parts if count else parts * len(targets.elts)

@@ -51,20 +51,19 @@ def no_new_row_can_overturn(read: Read, influences: Influences, is_built_on: boo
 def indexes_taken(read: Read, influences: Influences) -> set[int | None]:
     """The places in a row from which the written values come. None stands for any other use."""
     indexes: set[int | None] = set()
-    width = len(read.selection.positions) if len(read.selection.rows or ()) == 1 else -1  # or it may unpack the rows
+    is_one_row = len(read.selection.rows or ()) == 1  # or it may be the rows that are unpacked
     for source, link in read.reached + read.fetched:
         function, influence = source.function, influence_at(source, link.frame, influences)
         if influence is None:
             indexes.update(None for _ in _last_uses(source, function.plan.returned))
             continue
-        for point in _last_uses(source, influence.data) or filter(None, [source.point]):
-            if index := _INDEX.search(_text_at(function, point)):
-                indexes.add(int(index[1]))
-            elif point.bit.bit_count() == 2 * width:  # it is unpacked, into one source for each
+        for point in _last_uses(source, influence.data):
+            width, index = point.bit.bit_count() // 2, _INDEX.search(_text_at(function, point))
+            if is_one_row and width > 1 and _is_an_unpacking(function, point):  # which has one source for each part
                 taken = (point.bit & influence.data) >> (point.bit & -point.bit).bit_length() - 1
                 indexes.update(place for place in range(width) if taken >> 2 * place & 3)
-            elif point is not source.point:
-                indexes.add(None)
+            else:
+                indexes.add(int(index[1]) if index else None)
     return indexes
 
 
@@ -82,6 +81,11 @@ def _last_uses(source: Source, among: Sources) -> list[Point]:
     uses = _uses(source, among)
     inner = reduce(or_, [point.receiver or 0 for point in uses], 0)
     return [point for point in uses if not point.bit & inner and not _only_fetches(source.function, point)]
+
+
+def _is_an_unpacking(function: Function, point: Point) -> bool:
+    """A call whose result is unpacked has several parts too, but its statement begins before it."""
+    return (point.span[0], point.span[1]) == (point.statement[0], point.statement[2])
 
 
 def _text_at(function: Function, point: Point) -> str:
