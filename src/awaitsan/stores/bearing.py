@@ -31,13 +31,12 @@ def bearing_of(read: Read, write: Write, column: str) -> Bearing:
     looks = [look for look in write.looks.get(column, ()) if look.access.tick > read.tick]
     if assignment is not None and assignment.tick > read.tick:
         return _through_the_object(read, write, column, looks)
-    fills_a_gap = not column and _fills_a_gap(read, mutation)
     for adding in () if column else write.added:
         found = _through(read, "", adding.influences, None, [])
-        if found.governed or (fills_a_gap and found.derived):
+        if found.governed or (found.derived and _fills_a_gap(read, mutation)):
             return found._replace(governed=True)
     found = _through(read, column, write.place.influences, write.place, looks)
-    if fills_a_gap and found.derived:
+    if not column and found.derived and _fills_a_gap(read, mutation):
         return found._replace(governed=True)
     if any(look.is_to_change_it() for look in looks):
         return found._replace(derived=True)
@@ -53,13 +52,16 @@ def bearing_of(read: Read, write: Write, column: str) -> Bearing:
 
 def _fills_a_gap(read: Read, insert: Mutation) -> bool:
     """It adds one that an IN had asked for in vain. So a filter or a difference of the result has picked it."""
-    selection, gaps = read.selection, []
-    for condition in selection.where if selection.rows is not None and read.leader is None else ():
+    selection = read.selection
+    if selection.rows is None or read.leader is not None:
+        return False
+    for condition in selection.where:
         has_no_other_use = insert.refused_with or {*selection.columns} <= {condition.column, "id"}
         if condition.test == "in" and condition.holds_for(insert.values) and has_no_other_use:
             same = condition._replace(test="eq", value=insert.values[condition.column])
-            gaps.append(all(same.holds_for(row) is False for row in selection.rows or ()))
-    return any(gaps)
+            if all(same.holds_for(row) is False for row in selection.rows):
+                return True
+    return False
 
 
 def _writes_back(read: Read, write: Write, column: str) -> bool:

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
-from awaitsan.stores.clauses import bare, parts_of, term_of, tests_in
+from awaitsan.stores.clauses import UNTOLD, bare, joins_in, parts_of, term_of, tests_in
 from awaitsan.stores.shapes import COMPUTED, IfGiven, Term, Test, WriteShape
 
 Statement = exp.Insert | exp.Update | exp.Delete
@@ -47,7 +47,7 @@ def _new_rows(source: exp.Expression | None) -> Iterable[list[exp.Expression]]:
 
 
 def _values_in(statement: exp.Expression) -> exp.Values | None:
-    sources = [item.this for item in statement.iter_expressions() if isinstance(item, exp.From | exp.Join)]
+    sources = [join.this for join in joins_in(statement)]
     return sources[0] if len(sources) == 1 and isinstance(sources[0], exp.Values) else None
 
 
@@ -118,7 +118,7 @@ def _insert(tree: exp.Insert, table: str, terms: tuple[Term, ...]) -> WriteShape
         named = [key.name.lower() for item in targets for key in item.find_all(exp.Column)]
         # If only a constraint is named, its columns are among those that stay as they are.
         keys = named or [column for column in values if column not in updates]
-        where = tuple(Test(key, "eq", values.get(key, UNKNOWN)) for key in keys) or (Test("", "", UNKNOWN),)
+        where = tuple(Test(key, "eq", values.get(key, UNKNOWN)) for key in keys) or (UNTOLD,)
         condition = conflict.args.get("where")
         bounded = frozenset(_bounded_by(condition, updates, values) if condition else ())
         return WriteShape(table, Change.SET, updates, where, True, bool(condition), unnamed, bounded, not named)

@@ -18,7 +18,7 @@ _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 EQUALITIES = exp.EQ, exp.NullSafeEQ, exp.Like, exp.ILike, exp.In
 _VALUES = exp.Placeholder, exp.Literal
 _MOST_IN_AN_OR = 16  # columns
-_UNTOLD = Test("", "", UNKNOWN)  # as of `? IS NULL`
+UNTOLD = Test("", "", UNKNOWN)  # a condition on no known column, such as `? IS NULL`
 
 
 def bare(node: exp.Expression | None) -> exp.Expression | None:
@@ -62,6 +62,11 @@ def parts_of(condition: exp.Expression | None) -> Iterator[exp.Expression]:
             yield part
 
 
+def joins_in(statement: exp.Expression) -> list[exp.From | exp.Join]:
+    """Its FROM counts as the first."""
+    return [item for item in statement.iter_expressions() if isinstance(item, exp.From | exp.Join)]
+
+
 def columns_in(node: exp.Expression) -> list[exp.Column]:
     """But for those of a subquery."""
     nodes = node.walk(prune=lambda inner: isinstance(inner, exp.Select))
@@ -77,7 +82,7 @@ def tests_in(part: exp.Expression, is_its_own: Callable[[exp.Column], bool]) -> 
         return [test]
     if isinstance(part, exp.Or) and len(columns) == len(named) <= _MOST_IN_AN_OR:
         choices: list[Any] = list(part.flatten())
-        sides = [[tests_in(item, is_its_own) or [_UNTOLD] for item in parts_of(side)] for side in choices]
+        sides = [[tests_in(item, is_its_own) or [UNTOLD] for item in parts_of(side)] for side in choices]
         either = Sides(tuple(tuple(chain.from_iterable(side)) for side in sides))
         return [Test(name, EITHER, either) for name in dict.fromkeys(column.name.lower() for column in columns)]
     is_an_equality = isinstance(part, EQUALITIES) and not part.args.get("negate") and part.find(*_VALUES)

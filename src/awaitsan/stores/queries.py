@@ -5,7 +5,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from awaitsan.stores.clauses import EQUALITIES, bare, columns_in, parts_of, term_of, tests_in
+from awaitsan.stores.clauses import EQUALITIES, bare, columns_in, joins_in, parts_of, term_of, tests_in
 from awaitsan.stores.rows import ALL, THROUGH
 from awaitsan.stores.shapes import ReadShape, Term, Test
 
@@ -53,11 +53,12 @@ class _Query:
 
     def __init__(self, select: exp.Select, queries: _Queries) -> None:
         self._select, self._queries = select, queries
-        clauses = [item for item in select.iter_expressions() if isinstance(item, exp.From | exp.Join)]
+        clauses = joins_in(select)
         self._sources = [clause.this for clause in clauses]
         self.tables = [source for source in self._sources if queries.behind(source) is None]
         self._where = list(parts_of(select.args.get("where")))
         self._on = [(part, clause) for clause in clauses for part in parts_of(clause.args.get("on"))]
+        self._parts = [*self._where, *(part for part, _ in self._on)]
 
     def results(self, depth: int = _DEEPEST) -> Iterator[tuple[Origin, int | None]]:
         """Each with its position, if it comes as it is. For a star, 0 or -1 says that it is at that end."""
@@ -149,11 +150,10 @@ class _Query:
 
     @cached_property
     def _equalities(self) -> list[tuple[exp.Expression, list[exp.Column]]]:
-        parts = (*self._where, *(part for part, _ in self._on))
-        return [(part, columns_in(part)) for part in parts if isinstance(part, EQUALITIES)]
+        return [(part, columns_in(part)) for part in self._parts if isinstance(part, EQUALITIES)]
 
     def _joins_of(self, source: exp.Expression) -> Iterator[tuple[str, exp.Expression, str]]:
-        for part in (*self._where, *(part for part, _ in self._on)):
+        for part in self._parts:
             pair = part.this, part.args.get("expression")
             for own, theirs in (pair, pair[::-1]) if isinstance(part, exp.EQ) else ():
                 if isinstance(own, exp.Column) and isinstance(theirs, exp.Column) and self._is_of(source, own):

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
 from types import MethodDescriptorType, WrapperDescriptorType
 from typing import Any, NamedTuple
 
@@ -159,7 +158,7 @@ class ReadShape(NamedTuple):
 
 def _rows_of(rows: Sequence[object], positions: Mapping[str, int], width: int) -> list[Row] | None:
     try:
-        in_order = [_in_order(row, width) for row in islice(rows, MOST_ROWS)]
+        in_order = [_in_order(row, width) for row in rows]
         return [{name: token_of(_item_of(row, index)) for name, index in positions.items()} for row in in_order]
     except (LookupError, TypeError):
         return None

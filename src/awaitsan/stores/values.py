@@ -16,7 +16,8 @@ _LONGEST_COMPARED = 1024
 _LEAST_WORDS, _LEAST_SHARE = 4, 0.75
 _DATES = frozenset({datetime.date})  # not under a name of its own, which freezegun would replace
 _PLAIN = _DATES | {int, float, bool, type(None), datetime.timedelta}
-_ZONES = frozenset({"NoneType", "datetime.timezone", "zoneinfo.ZoneInfo"})  # any other has code that may not run
+_TIMES = frozenset({datetime.datetime, datetime.time})
+_ZONES = frozenset({"datetime.timezone", "zoneinfo.ZoneInfo"})  # any other has code that may not run
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}")
 
@@ -34,6 +35,8 @@ def token_of(value: Any) -> Token:
         return value
     if kind is str or kind is bytes:
         return value if len(value) <= _LONGEST_KEPT else Text(len(value), hash(value), value[:_LONGEST_COMPARED])
+    if kind in _TIMES:
+        return _if_comparable(value)
     for base in () if issubclass(kind, type) else classes_of(value):
         if convert := _BY_CLASS.get(_name_of(base)):
             return convert(base, value)
@@ -67,7 +70,7 @@ def _of_decimal(base: Any, value: object) -> Token:
 
 
 def _if_comparable(time: Any) -> Token:
-    return time if _name_of(type(time.tzinfo)) in _ZONES else UNKNOWN
+    return time if time.tzinfo is None or _name_of(type(time.tzinfo)) in _ZONES else UNKNOWN
 
 
 def _as_text(base: Any, value: object) -> Token:
@@ -79,7 +82,6 @@ _BY_CLASS: dict[str, Callable[[Any, Any], Token]] = {
     "int": lambda base, value: base.__int__(value),
     "float": lambda base, value: base.__float__(value),
     "datetime.datetime": lambda base, value: _if_comparable(base.combine(base.date(value), base.timetz(value))),
-    "datetime.time": lambda base, value: _if_comparable(value) if type(value) is base else UNKNOWN,
     "datetime.date": lambda base, value: base.fromordinal(base.toordinal(value)),
     "enum.Enum": lambda base, value: token_of(vars(value).get("_name_", UNKNOWN)),
     "decimal.Decimal": _of_decimal,

@@ -29,8 +29,9 @@ def vain_wait(actor: Actor, frame: FrameType, error: BaseException) -> tuple[Sta
         is_vain = any(_waited_in(stores[-1].seen, interruption) for interruption in interruptions)
     else:  # to cancel a task cancels what it awaits
         is_vain = isinstance(awaited := future(), asyncio.Future) and awaited.cancelled()
-    site = site_at(place, stores[-1].site.plan.text)
-    return (stores[-1], Access(site, actor, Op.USE, _ANOTHER, UNKNOWN, 0)) if is_vain else None
+    if not is_vain:
+        return None
+    return stores[-1], Access(site_at(place, stores[-1].site.plan.text), actor, Op.USE, _ANOTHER, UNKNOWN, 0)
 
 
 def _interruptions_behind(error: BaseException | None) -> Iterator[BaseException]:

@@ -154,8 +154,7 @@ def describe_error(
     error: BaseException, catcher: FrameType | None, actor: Actor
 ) -> tuple[FailedUse, list[Place]] | None:
     """With its places in watched code, outermost first. None if it is no broken assumption there."""
-    failure = _failure_of(error)
-    traceback = None if failure is None else error.__traceback__  # of any other class, that could run its code
+    failure, traceback = _failure_of(error), traceback_of(error)
     if failure is None or traceback is None or (catcher is not None and traceback.tb_frame is not catcher):
         return None
     entries = list(entries_of(traceback))
