@@ -10,12 +10,13 @@ from awaitsan.rules import (
     check_then_act,
     clobbered_write,
     failed_use,
+    loser,
     lost_update,
     mutated_during_iteration,
     stores,
     verdict,
 )
-from awaitsan.rules.case import ABSENT, UNKNOWN, Case, Excuse, Extent, Op, Role
+from awaitsan.rules.case import ABSENT, UNKNOWN, Case, Excuse, Extent, Op, Role, agree, differ, is_scalar
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.rules.recheck import Effect, Reread, effect
 from awaitsan.rules.stores import Change, StoreCase
@@ -112,6 +113,7 @@ DELETED = RESET | {"then_op": Op.REMOVE, "then_is_del": True}
         KEYED,
         ({"other_has_key_of_then": False}, E.OTHER_KEY),
         ({"other_has_key_of_then": False, "other_op": Op.REMOVE}, E.OTHER_KEY),
+        ({"other_is_keyed": False}, None),
         (ANY_KEY | {"other_op": Op.APPEND}, E.OTHER_KEY),
         (ANY_KEY | {"other_op": Op.REMOVE}, None),
         (ANY_KEY | {"other_op": Op.REMOVE, "then_now": ABSENT}, None),
@@ -393,7 +395,9 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"first_is_truth_test": True}, E.NOT_GOVERNED),
         ({"then_op": Op.SET}, E.NOT_GOVERNED),
         ({"then_op": Op.REMOVE}, E.NOT_GOVERNED),
+        (COUNTED | {"then_op": Op.REPLACE}, E.NOT_GOVERNED),
         (RESTARTED, None),
+        (RESTARTED | {"then_op": Op.INSERT}, E.NOT_GOVERNED),
         (RESTARTED | {"flow_awaited": False}, E.NOT_GOVERNED),
         ({"first_is_test_for_zero": True}, None),
         *((RESTARTED | {"then_token": token}, E.NOT_GOVERNED) for token in (None, ANOTHER)),
@@ -594,6 +598,35 @@ def test_clobbered_write(facts, expected):
 
 
 @pytest.mark.parametrize(
+    ("facts", "is_taken_over", "expected"),
+    [
+        (CLOBBERED, False, None),
+        (CLOBBERED, True, E.MESSAGE),
+        (REMOVED, False, E.OTHER_SHAPE),
+        (CLOBBERED | {"other_is_twin": False}, False, E.MESSAGE),
+    ],
+)
+def test_a_wait_in_vain(facts, is_taken_over, expected):
+    assert clobbered_write.excuse_for_a_wait(case(**facts), is_taken_over) is expected
+
+
+@pytest.mark.parametrize(
+    ("facts", "is_a_timeout", "expected"),
+    [
+        ({}, False, None),
+        ({}, True, E.UNRELATED),
+        ({"op": Op.INSERT}, False, None),
+        ({"op": Op.REMOVE}, False, E.OTHER_SHAPE),
+        ({"is_under_the_same_check": False}, False, E.OTHER_SHAPE),
+        ({"changes_it": False}, False, E.STILL_HOLDS),
+        ({"has_looked_again": True}, False, E.RECHECKED),
+    ],
+)
+def test_the_loser_of_a_check(facts, is_a_timeout, expected):
+    assert loser.excuse(loser.Winner(**facts), is_a_timeout) is expected
+
+
+@pytest.mark.parametrize(
     ("facts", "expected"),
     table(
         {"first_role": Role.ITERATION, "then_op": Op.ADVANCE, "other_op": Op.APPEND},
@@ -722,6 +755,21 @@ TAKEN = {"mine": Change.DELETE, "handed": True, "other": Change.INSERT}
 )
 def test_stores(facts, expected):
     assert stores.verdict(StoreCase(**facts)) is expected
+
+
+NAN = float("nan")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "are_same"),
+    [(1, 1.0, True), (NAN, NAN, True), (1, 2, False), (1, UNKNOWN, None), (UNKNOWN, 1, None), (UNKNOWN, UNKNOWN, None)],
+)
+def test_what_is_known_of_two_values(old, new, are_same):
+    assert (agree(old, new), differ(old, new)) == (are_same is True, are_same is False)
+
+
+def test_neither_an_object_nor_a_missing_value_is_a_scalar():
+    assert [is_scalar(token) for token in (None, "", OBJECT, ABSENT)] == [True, True, False, False]
 
 
 def test_the_earliest_kind_wins():

@@ -27,3 +27,10 @@ def excuse(case: Case) -> Excuse | None:
     if not differ(first.seen, then.now) or agree(first.seen, other.token):
         return Excuse.SAME_VALUE
     return Excuse.ONLY_COMPARED if then.is_tested and not then.tests_own_flag else None
+
+
+def excuse_for_a_wait(case: Case, is_taken_over: bool) -> Excuse | None:
+    """It has waited in vain for what it stored. A task that replaces that and cancels the waiter takes over."""
+    if case.other.op is not Op.SET:
+        return Excuse.OTHER_SHAPE
+    return Excuse.MESSAGE if is_taken_over else excuse(case)

@@ -7,7 +7,7 @@ from types import FrameType
 from awaitsan import plan
 from awaitsan.backends import tasks
 from awaitsan.finding import Harm, Kind
-from awaitsan.rules import RULES, check_then_act, clobbered_write, verdict
+from awaitsan.rules import RULES, check_then_act, clobbered_write, loser, verdict
 from awaitsan.rules.advice import Scene, cure_for, harm_of
 from awaitsan.rules.case import (
     Case,
@@ -25,7 +25,7 @@ from awaitsan.watching.influence import (
     was_at_a_block,
 )
 from awaitsan.watching.locations import SETTLED, Locations
-from awaitsan.watching.losers import act_to_come, failed_checks, has_won
+from awaitsan.watching.losers import act_to_come, as_a_winner, failed_checks
 from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Actor, Box, Call, Stamp
 from awaitsan.watching.signals import vain_wait
@@ -94,10 +94,10 @@ class Judge:
             then.callers = self._calls.stack_from(frame.f_back, True, actor)
             settled = self._locations.at(actor.task_address, SETTLED)
             ending = None if settled is None else settled.last
-            for other in reversed(_others(stamp, then)) if stamp.tick > epoch else ():
-                if ending is not None and ending.actor is other.actor:
-                    return  # it has taken over on purpose
-                if other.op is Op.SET and clobbered_write.excuse(Encounter(stamp, then, {}).case(other)) is None:
+            others = _others(stamp, then) if stamp.tick > epoch else []
+            is_taken_over = ending is not None and any(other.actor is ending.actor for other in others)
+            for other in reversed(others):
+                if clobbered_write.excuse_for_a_wait(Encounter(stamp, then, {}).case(other), is_taken_over) is None:
                     then.owner = other.owner
                     self._found(Race(Kind.CLOBBERED_WRITE, stamp, other, then, cure="never-woken"))
                     stamp.close()
@@ -107,7 +107,9 @@ class Judge:
         """It has the fingerprint that the race would have had if the work had not failed."""
         for stamp, holder in failed_checks(call, frame, error):
             last = stamp.location.last
-            if last is not None and stamp.tick > epoch and last.actor is not stamp.actor and has_won(last, stamp):
+            if last is None or stamp.tick <= epoch or last.actor is stamp.actor:
+                continue
+            if loser.excuse(as_a_winner(last, stamp), issubclass(type(error), TimeoutError)) is None:
                 then = act_to_come(self._calls, stamp, last, frame, holder.line)
                 if kind := verdict(Encounter(stamp, then, {id(frame): holder}).case(last)):
                     self._found(Race(kind, stamp, last, then, Harm.ERROR, owner_label(error), cure="loser"))

@@ -5,6 +5,7 @@ from types import FrameType
 
 from awaitsan.plan import VOUCHED
 from awaitsan.rules.case import Op, Role, differ
+from awaitsan.rules.loser import Winner
 from awaitsan.watching.calls import Calls
 from awaitsan.watching.influence import Influence, influences_on
 from awaitsan.watching.records import Access, Call, Link, Stamp
@@ -14,20 +15,20 @@ from awaitsan.watching.tracebacks import guards_of, place_of, traceback_of
 def failed_checks(call: Call, frame: FrameType, error: BaseException) -> Iterator[tuple[Stamp, Influence]]:
     """The stale reads of a call that govern the statement at which an error now leaves it."""
     stamps = [stamp for stamp in call.held() if stamp.is_stale and stamp.call is call and stamp.role is Role.READ]
-    entry = traceback_of(error) if stamps and not issubclass(type(error), TimeoutError) else None
+    entry = traceback_of(error) if stamps else None
     if entry is not None and entry.tb_frame is frame and (place := place_of(entry)) is not None:
         holder = Influence(call.function, 0, guards_of(place), 0, call.function.plan.busy, place.statement)
         yield from ((stamp, holder) for stamp in reversed(stamps) if stamp.source.bit & holder.guards)
 
 
-def has_won(other: Access, check: Stamp) -> bool:
-    """Whether it acts on the same check after an await, with no second look."""
-    if other.op not in (Op.SET, Op.INSERT) or not other.ends_a_window or not differ(check.seen, other.token):
-        return False
-    if other.follows_a_read or other.site.plan.flags & VOUCHED:
-        return False
-    calls = influences_on(other, None).values()
-    return any(call.function is check.source.function and call.guards & check.source.bit for call in calls)
+def as_a_winner(other: Access, check: Stamp) -> Winner:
+    test, calls = check.source, influences_on(other, None).values() if other.ends_a_window else ()
+    return Winner(
+        other.op,
+        changes_it=differ(check.seen, other.token),
+        is_under_the_same_check=any(call.function is test.function and call.guards & test.bit for call in calls),
+        has_looked_again=other.follows_a_read or bool(other.site.plan.flags & VOUCHED),
+    )
 
 
 def act_to_come(calls: Calls, check: Stamp, other: Access, frame: FrameType, line: int) -> Access:

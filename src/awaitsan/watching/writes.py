@@ -338,8 +338,7 @@ def _judge_write(watch: Watch, access: Access, own: Location, touched: list[Loca
     for stamp in stamps or ():
         had_read = had_read or _has_looked(watch, stamp, access)
         if stamp.role is _READ and not stamp.is_claimed and stamp.step != access.step:
-            access.ends_a_window = access.ends_a_window or _decides(stamp)
-            note_act(stamp)
+            _end_window(access, stamp)
             watch.holders.note_progress(stamp)
         if stamp.role is _STORE and access.op is not _UPDATE:
             stamp.close()
@@ -423,14 +422,18 @@ def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
                 if stamp.call is not None:
                     stamp.call.has_reserved = True
         else:
-            access.ends_a_window = access.ends_a_window or _decides(stamp)
-            access.follows_a_read = stamp.location.read_in == access.step
-            note_act(stamp)
+            _end_window(access, stamp)
         if stamp.era != stamp.actor.era:
             for observer in watch.observers:
                 observer.crossed(stamp.site, access)
     watch.holders.note_progress(stamp)
     stamp.is_claimed, stamp.token = True, access.token
+
+
+def _end_window(write: Access, read: Stamp) -> None:
+    write.ends_a_window = write.ends_a_window or _decides(read)
+    write.follows_a_read = read.location.read_in == write.step
+    note_act(read)
 
 
 def _decides(read: Stamp) -> bool:
