@@ -242,10 +242,9 @@ class AssignmentFlow(CallFlow):
         if fresh and value is not None and type(target) is Attribute:
             self._note_default(site, value)
         if type(target) is Subscript:
-            reads |= self._whole_reads(target.value)
-        was_read = reads & (site.data | (self.steps[-1] | site.guards) & ~self.uncertain)
-        if not was_read and not site.flags & plan.CONSTRUCTS:
-            site.flags |= plan.BLIND
+            reads |= self.whole_reads(syntax.spelling(target.value))
+        if not self.has_read_for(site, reads) and not site.flags & plan.CONSTRUCTS:
+            site.flags |= self.blind_store_of(site.data, [target.slice]) if type(target) is Subscript else plan.BLIND
             self.stores[site.text] = site, len(self.steps)
         else:
             self.stores.pop(site.text, None)
@@ -299,10 +298,6 @@ class AssignmentFlow(CallFlow):
 
     def _is_local(self, node: ast.AST) -> bool:
         return type(node) is Name and not self.sharing(node.id)
-
-    def _whole_reads(self, container: ast.expr) -> int:
-        # To load a container, in order to store into it or to compare it with None, is no read of its items.
-        return self.reads_of.get(syntax.spelling(container), 0) & self.wholes & self.seen & self.facts.branched
 
     def _carries(self, target: Attribute | Subscript, value: ast.expr) -> bool:
         """Whether the store looks like a note of some other state, taken for later, on an object of the caller's."""

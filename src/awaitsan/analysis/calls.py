@@ -233,6 +233,8 @@ class CallFlow(PositionFlow):
             site = self.site(node, "method", name, text, self.whereabouts(text))
             self.note_added(site, given, node.args)
             self._note_refill(site)
+            if name == "update":
+                self._note_blind_update(site, node)
             self.note_index_of_method(site, node)
             self.note_change_within(base)
             if name == "setdefault" and _names_a_key(node):
@@ -269,6 +271,17 @@ class CallFlow(PositionFlow):
             site.flags |= plan.SENT if reads & self.sent and reads & site.guards else 0
         elif site.label in vocabulary.ADDERS and (clearing := self.cleared.get(site.text)):
             clearing.data |= site.data
+
+    def _note_blind_update(self, site: SiteFacts, call: Call) -> None:
+        """Where it spells its keys out, it is as good as a store to each."""
+        keys = [Constant(item.arg) if item.arg else None for item in call.keywords]
+        spelt = [*keys, *[key for item in call.args for key in (item.keys if type(item) is ast.Dict else [None])]]
+        if None not in spelt:
+            texts = [f"{site.text}[{syntax.spelling(key)}]" for key in spelt if key is not None]
+            reads = union([self.reads_of.get(text, 0) for text in texts]) & self.seen | self.whole_reads(site.text)
+            if not self.has_read_for(site, reads):
+                site.flags |= self.blind_store_of(site.data, spelt)
+                self.stores.update(dict.fromkeys(texts, (site, len(self.steps))))
 
     def _is_plain_setattr(self, node: Call) -> bool:
         """As frozen classes are changed. Inside `__setattr__`, the store has been seen where it began."""

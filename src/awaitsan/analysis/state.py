@@ -264,6 +264,18 @@ class FlowState:
         """The flags that say where the value of a location has gone in this step."""
         return (plan.SAVED if text in self.saved else 0) | (plan.MOVED if text in self.moved else 0)
 
+    def blind_store_of(self, sources: int, keys: Iterable[ast.expr | None]) -> int:
+        """The flags for one that puts such a value under these keys."""
+        arguments = (1 << 2 * len(self.facts.parameters)) - 1 & ~(plan.FIRST_PARAMETER if self.scope.is_method else 0)
+        return plan.BLIND | (plan.PERSONAL if sources & arguments and all(map(syntax.is_constant, keys)) else 0)
+
+    def whole_reads(self, container: str) -> int:
+        # To load a container, in order to store into it or to compare it with None, is no read of its items.
+        return self.reads_of.get(container, 0) & self.wholes & self.seen & self.facts.branched
+
+    def has_read_for(self, store: SiteFacts, reads: int) -> bool:
+        return bool(reads & (store.data | (self.steps[-1] | store.guards) & ~self.uncertain))
+
     def note_added(self, site: SiteFacts, sources: int, items: Iterable[ast.expr]) -> None:
         """If a filter chose the items that are written, it governs the write."""
         site.data, pickers = sources & ~self.validated, self.pickers_of(items)

@@ -22,6 +22,7 @@ from awaitsan.watching.values import (
     size_of,
     token_of,
 )
+from awaitsan.watching.working import read_back
 
 _READ, _USE, _SET, _UPDATE, _APPEND, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.APPEND, Op.REMOVE
 _factory_of = vars(defaultdict)["default_factory"].__get__
@@ -333,6 +334,8 @@ class ContainerProbe(Mutator):
             if actor.has_items_in(box.address) and (not reads_shape or (is_sequence and watch.is_tested(self, actor))):
                 for part in actor.items_revisited_in(box.address):
                     stamps = watch.revisits(actor, part, stamps)
+                    if self.source.is_returned and type(part.key) is str:
+                        read_back(watch, self, part, token_of(peek_item(container, base, part.key)))
         has_use = is_needed or stamps is not None or box.shape is not None
         location = self.locations.shape(box) if reads_shape and has_use else box
         if watch.glance(self, actor, location) or stamps is not None:

@@ -12,7 +12,6 @@ from awaitsan.rules.advice import Scene, cure_for, harm_of
 from awaitsan.rules.case import (
     Case,
     Extent,
-    Op,
     Role,
     differ,
     is_scalar,
