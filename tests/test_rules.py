@@ -3,10 +3,10 @@
 import random
 
 import pytest
+from cases import ANOTHER, OBJECT, case
 
 from awaitsan.finding import Kind
 from awaitsan.rules import (
-    advice,
     check_then_act,
     clobbered_write,
     failed_use,
@@ -16,23 +16,13 @@ from awaitsan.rules import (
     stores,
     verdict,
 )
-from awaitsan.rules.case import ABSENT, UNKNOWN, Case, Excuse, Extent, Op, Role, agree, differ, is_scalar
+from awaitsan.rules.case import ABSENT, UNKNOWN, Excuse, Extent, Op, Role, agree, differ, is_scalar
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.rules.recheck import Effect, Reread, effect
 from awaitsan.rules.stores import Change, StoreCase
 from awaitsan.watching.stamps import has_a_shape
 
 E = Excuse
-OBJECT, ANOTHER = 1j, 2j  # the tokens of two objects
-
-
-def case(**facts):
-    """`then_op=...` sets `then.op`."""
-    parts = Case()._asdict()
-    for name, value in facts.items():
-        part, field = name.split("_", 1)
-        parts[part] = parts[part]._replace(**{field: value})
-    return Case(**parts)
 
 
 def table(base, *rows):
@@ -544,7 +534,7 @@ def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
 
     kept_from_it = 0
     for _ in range(20_000):
-        parts = Case()._asdict().items()
+        parts = case()._asdict().items()
         facts = {f"{name}_{field}": any_like(value) for name, part in parts for field, value in part._asdict().items()}
         first, _, then, _ = made = case(
             **facts | dict.fromkeys(["flow_cuts", "flow_locates", "flow_opens_its_round"], False)
@@ -776,21 +766,3 @@ def test_the_earliest_kind_wins():
     assert verdict(case(**CHECKED, **LOST)) is Kind.LOST_UPDATE
     assert verdict(case(**CHECKED)) is Kind.CHECK_THEN_ACT
     assert verdict(case()) is None
-
-
-@pytest.mark.parametrize(
-    ("kind", "facts", "usual", "against_a_callback"),
-    [
-        (Kind.LOST_UPDATE, LOST, "", "no-lock"),
-        (Kind.LOST_UPDATE, LOST | {"flow_handed": True}, "used", "no-lock"),
-        (Kind.LOST_UPDATE, RESET, "reset", "reset"),
-        (Kind.LOST_UPDATE, LOST | {"first_is_on_thread": True}, "thread", "thread"),
-        (Kind.CHECK_THEN_ACT, FLAG, "", "no-lock"),
-        (Kind.CHECK_THEN_ACT, FLAG | {"other_is_at_site_of_then": True}, "both", "both"),
-        (Kind.CHECK_THEN_ACT, CHECKED | {"other_token": ANOTHER}, "once", "once"),
-        (Kind.CLOBBERED_WRITE, {}, "", ""),
-    ],
-)
-def test_a_lock_is_no_advice_against_a_callback(kind, facts, usual, against_a_callback):
-    scenes = [advice.Scene(is_by_a_callback=is_so, is_by_the_same_code=True) for is_so in (False, True)]
-    assert [advice.cure_for(kind, case(**facts), scene) for scene in scenes] == [usual, against_a_callback]
