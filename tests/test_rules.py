@@ -180,11 +180,11 @@ FOR_A_KEY = {
 GROWN = {
     "flow_governed": True,
     "then_op": Op.UPDATE,
-    "first_seen": 5,
-    "then_now": 6,
+    "then_growth": 1,
     "then_takes_off_what_it_read": True,
     "other_adds": True,
 }
+ENOUGH, ROOMIER = {"flow_holds_for_more": True, "then_growth": 1}, {"flow_holds_for_less": True, "then_growth": -1}
 FOUND = ROOM | {"first_extent": Extent.WHOLE, "then_op": Op.SET}
 IN_ITS_ROUND = {"flow_is_per_item": True}
 AT_ITS_KEY = IN_ITS_ROUND | {"other_op": Op.SET, "other_has_key_of_then": True}
@@ -299,10 +299,16 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
     + table(
         GROWN | {"then_takes_off_what_it_read": False},
         (GROWN, E.STILL_HOLDS),
-        (GROWN | {"then_now": 5.5}, E.STILL_HOLDS),
-        *((GROWN | {"then_now": now}, None) for now in (5, 4, UNKNOWN)),
-        (GROWN | {"first_seen": UNKNOWN}, None),
+        *((GROWN | {"then_growth": growth}, None) for growth in (0, -1)),
         (GROWN | {"other_adds": False}, None),
+    )
+    + table(
+        {"flow_governed": True, "then_op": Op.UPDATE, "then_is_cumulative": True},
+        (ENOUGH, E.STILL_HOLDS),
+        (ROOMIER, E.STILL_HOLDS),
+        *((facts | {fact: 0}, None) for facts in (ENOUGH, ROOMIER) for fact in facts),
+        (ENOUGH | {"then_is_cumulative": False}, None),
+        (ENOUGH | {"other_moves_items": True}, None),
     )
     + table(SWAPPED, ({"first_is_membership_test": True}, E.STILL_HOLDS), ({"then_now": OBJECT}, E.STILL_HOLDS))
     + table(
@@ -530,7 +536,8 @@ def test_no_rule_blames_a_shape_that_the_fast_path_keeps_from_the_judge():
     dice, tokens = random.Random(1), [ABSENT, UNKNOWN, None, 0, 1, OBJECT]
 
     def any_like(value):
-        return dice.choice([True, False] if type(value) is bool else tokens if value is UNKNOWN else list(type(value)))
+        choices = {bool: [True, False], int: [-1, 0, 1], type(UNKNOWN): tokens}
+        return dice.choice(choices.get(type(value)) or list(type(value)))
 
     kept_from_it = 0
     for _ in range(20_000):

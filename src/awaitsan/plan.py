@@ -17,6 +17,8 @@ Sources = int
 Statement = tuple[int, int, int, int | None]  # its first and last line, and the bytes of those where it starts and ends
 Span = tuple[int, int, int, int]
 Skip = tuple[int, int, int]  # the first and last line of a branch, and the last line that control then passes over
+# An `if` with `<` or `>`: the sources that keep it true as they grow, those that keep it false, and its body.
+Bound = tuple[Sources, Sources, Skip]
 # A `for` that suspends: what its items come from, a source for their values apart from their keys, and its lines.
 Walk = tuple[Sources, Sources, int, int]
 # The lines of a `try` body, the errors that its handlers name or "*", and those of them that are only raised again.
@@ -74,6 +76,7 @@ NUMBERS = 1 << 46  # gives a next number, as in `len(rows) + 1` and `totals[-1] 
 PAIRS = 1 << 47  # a JOINED store of the result in a tuple with a time, such as its expiry
 VOUCHED = 1 << 48  # a write after a check of a version number that was read as the call began
 PERSONAL = 1 << 49  # a BLIND store under a fixed key, of a value that comes from the call's arguments
+RETURNED_AS_IS = 1 << 50  # its value, or its length, is all of a `return`
 
 FIRST_PARAMETER: Sources = 3
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
@@ -212,6 +215,7 @@ class FunctionPlan(NamedTuple):
     wait_lines: Mapping[Sources, tuple[int, int]]
     gates: Mapping[Sources, int]  # tests that end a loop and govern what follows, each with the loop's last line
     walks: tuple[Walk, ...]
+    bounds: tuple[Bound, ...]
     suspensions: tuple[int, ...]  # their lines, in order
     skips: tuple[Skip, ...]
     operands: tuple[tuple[Statement, Sources], ...]  # what each statement works on

@@ -36,7 +36,7 @@ class ComparisonFlow(ExpressionFlow):
             self._validate(right, sides[0])
         if syntax.is_none(right):
             self.facts.only_for_none |= self.close(sides[0])
-            for site in self._single_reads(left):
+            for site in self.single_reads(left):
                 site.flags |= plan.FOR_NONE
         elif type(right) is Constant and (type(node.ops[0]), right.value) in _TESTS_FOR_ZERO:
             self.note_test_of_length(left)
@@ -52,13 +52,13 @@ class ComparisonFlow(ExpressionFlow):
             text = self.aliases[side.id]
             reads = self.close(sources) & self.reads_of.get(text, 0)
         else:
-            sites = self._single_reads(side)
+            sites = self.single_reads(side)
             text, reads = sites[0].text if sites else "", union([site.bit for site in sites])
         if reads:
             key = text, syntax.spelling(other)
             self.equated[key] = self.equated.get(key, 0) | reads
 
-    def _single_reads(self, node: ast.expr) -> list[SiteFacts]:
+    def single_reads(self, node: ast.expr) -> list[SiteFacts]:
         return [site for role in _SINGLE_READS if (site := self.facts.sites.get((node, role)))]
 
     def _membership(self, node: ast.Compare, left: ast.expr, right: ast.expr) -> int:

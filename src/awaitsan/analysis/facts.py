@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from awaitsan.analysis.syntax import Statements
-from awaitsan.plan import Handler, Point, Skip, Sources, Statement, Walk
+from awaitsan.plan import Bound, Handler, Point, Skip, Sources, Statement, Walk
 
 Role = Literal[
     "attribute",
@@ -76,6 +76,7 @@ class FunctionFacts:
     wait_lines: dict[Sources, tuple[int, int]] = field(default_factory=dict)
     gates: dict[Sources, int] = field(default_factory=dict)
     walks: dict[ast.AST, Walk] = field(default_factory=dict)
+    bounds: dict[ast.AST, Bound] = field(default_factory=dict)
     suspensions: set[int] = field(default_factory=set)
     skips: set[Skip] = field(default_factory=set)
     handlers: dict[ast.AST, Handler] = field(default_factory=dict)

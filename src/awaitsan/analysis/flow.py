@@ -143,6 +143,8 @@ class FunctionFlow(LoopFlow):
         else:
             self.returned_whole |= self.value(value) | (self.deciders_of(value.id) if type(value) is Name else 0)
             self.facts.returned |= self.returned_whole
+            if value is not None:
+                self.note_returned_amount(value)
 
     def _note_guard(self, work: ast.expr) -> None:
         """What follows `check_quota()` relies on it, as on `if over_quota(): raise`."""
@@ -164,6 +166,8 @@ class FunctionFlow(LoopFlow):
         if type(node.body[-1]) is ast.Raise and vocabulary.is_a_guard(self.scope.name) and _tests_a_limit(node.test):
             self.facts.returned |= test
         self.refusing |= test & self.membership_tests if type(node.body[-1]) is ast.Raise else 0
+        if test & self.ranked and self.scope.can_suspend:
+            self.note_bound(node, paths[0].falls_through)
         self._note_skip(node, node.body, paths[0])
         self._note_skip(node, node.orelse, paths[1])
         falls_through = self.merge(paths)

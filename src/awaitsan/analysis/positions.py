@@ -5,13 +5,13 @@ from ast import Attribute, Call, Constant, Name, Subscript
 
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
-from awaitsan.analysis.comparisons import ComparisonFlow
+from awaitsan.analysis.bounds import BoundFlow
 from awaitsan.analysis.facts import SiteFacts
 
 _HEAD = Constant(0)
 
 
-class PositionFlow(ComparisonFlow):
+class PositionFlow(BoundFlow):
     def note_locator(self, call: Call, name: str, sources: int) -> None:
         """`sources` are those of the call's result. A helper's own stands for the reads that it returns."""
         if name in vocabulary.LOCATORS:

@@ -82,6 +82,7 @@ class Catalog:
             wait_lines=facts.wait_lines,
             gates=facts.gates,
             walks=tuple(facts.walks.values()),
+            bounds=tuple(facts.bounds.values()),
             suspensions=tuple(sorted(facts.suspensions)),
             skips=tuple(facts.skips),
             operands=tuple([(facts.statements[item], sources) for item, sources in facts.operands.items()]),

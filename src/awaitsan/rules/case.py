@@ -152,6 +152,7 @@ class Then(NamedTuple):
     clears_what_it_sent: bool = False  # to awaited work, after a test
     keeps_the_tail: bool = False  # the new list ends with all that is there from some position on
     finds_the_same_size: bool = False  # as when the first access asked for nothing but the size
+    growth: int = 0  # 1 or -1, if the number or the size that the first access found has risen or fallen
     is_tested: bool = False  # a read that only feeds a branch
     is_in_later_call: bool = False  # of a function that led to the store
     tests_own_flag: bool = False  # in the call that stored it, not in a loop or anew, and not against a kept value
@@ -184,6 +185,8 @@ class Flow(NamedTuple):
     is_direct: bool = False  # the written value comes from the read, and not only from a reply to it
     lent: bool = False  # the value went to something that was awaited later, entered or iterated
     is_measured_again: bool = False  # it passed the container on, and has since read its size
+    holds_for_more: bool = False  # the check would end the same way for any higher number, or size
+    holds_for_less: bool = False
     is_reread: bool = False  # the written value also comes from a read after the other write
     has_skipped_reread: bool = False  # that read stands in a branch that did not run
     is_rechecked: bool = False  # the task has branched on the location since the other write

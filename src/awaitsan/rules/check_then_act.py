@@ -60,7 +60,7 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.OTHER_KEY
     if _leaves_the_place_alone(case):
         return Excuse.OTHER_KEY
-    if _is_still_set(case):
+    if _is_still_set(case) or _has_moved_the_safe_way(case):
         return Excuse.STILL_HOLDS
     if first.extent is not Extent.ITEM:
         return None if _changes_checked_container(case) and not _is_still_there(case) else Excuse.STILL_HOLDS
@@ -205,12 +205,16 @@ def _is_still_set(case: Case) -> bool:
     return flow.is_reread and (has_only_found_it or (first.is_flag_test and other.adds))
 
 
+def _has_moved_the_safe_way(case: Case) -> bool:
+    """Its check would pass all the more now, and it builds on what is there. So it might as well have come second."""
+    _, other, then, flow = case
+    holds = (flow.holds_for_more and then.growth > 0) or (flow.holds_for_less and then.growth < 0)
+    return holds and then.is_cumulative and not other.moves_items
+
+
 def _has_only_grown(case: Case) -> bool:
     """It takes off the amount that it found there, which leaves what others have added."""
-    first, other, then, _ = case
-    if not then.takes_off_what_it_read or not other.adds:
-        return False
-    return isinstance(first.seen, int | float) and isinstance(then.now, int | float) and then.now > first.seen
+    return case.then.takes_off_what_it_read and case.other.adds and case.then.growth > 0
 
 
 def _is_undone(case: Case) -> bool:

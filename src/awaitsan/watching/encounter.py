@@ -48,7 +48,7 @@ class Encounter:
         """A supposed write is one that only might have come in between."""
         stamp, then = self.stamp, self.then
         if is_supposed:
-            then = then._replace(now=now, finds_the_same_size=False)
+            then = then._replace(now=now, finds_the_same_size=False, growth=_growth(stamp.seen, now))
         elif then.op is Op.REPLACE:
             then = then._replace(now=other.token)
         if then.tests_own_flag and stamp.frame != self.access.frame and _user_of(other) is not _user_of(stamp):
@@ -169,10 +169,19 @@ def _then(stamp: Stamp, then: Access, influences: Influences, replaces: bool) ->
         clears_what_it_sent=bool(flags & plan.SENT),
         keeps_the_tail=bool(flags & plan.KEEPS_THE_TAIL),
         finds_the_same_size=stamp.site.reads_shape and then.size == stamp.seen and then.size >= 0,
+        growth=_growth(stamp.seen, _size_now(then) if stamp.site.reads_shape else then.before),
         is_tested=is_tested,
         is_in_later_call=stamp.role is Role.STORE and _is_in_later_call(stamp, then),
         tests_own_flag=test is not None and not (is_repeated or stamp.is_claimed or test.flags & plan.COMPARED),
     )
+
+
+def _size_now(then: Access) -> Token:
+    return UNKNOWN if then.size < 0 else then.size
+
+
+def _growth(old: Token, new: Token) -> int:
+    return (new > old) - (new < old) if isinstance(old, int | float) and isinstance(new, int | float) else 0
 
 
 def _is_only_tested(read: Site, reached: list[Source]) -> bool:

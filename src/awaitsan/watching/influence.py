@@ -236,7 +236,22 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     has_only_waited = governed and is_its_holder and _comes_before_the_work(then.site, stamp.source)
     was_sent = governed and bool(then.site.plan.flags & plan.SAVED) and _was_sent(stamp)
     flow = flow._replace(was_sent=was_sent, has_only_waited=has_only_waited, is_idle=is_idle, queued=queued, lent=lent)
-    return flow._replace(is_restored=is_restored, is_measured_again=is_measured_again, is_direct=is_direct), reread_at
+    flow = flow._replace(is_restored=is_restored, is_measured_again=is_measured_again, is_direct=is_direct)
+    return (_with_its_bound(flow, stamp, influences) if governed else flow), reread_at
+
+
+def _with_its_bound(flow: Flow, check: Stamp, influences: Influences) -> Flow:
+    """Where its holder stands shows how each `if` with that amount has ended."""
+    holder, bit = influence_at(check.source, check.frame, influences), check.source.bit
+    is_the_amount = not check.hops or (check.hops == 1 and check.site.plan.flags & plan.RETURNED_AS_IS)
+    if holder is None or not is_the_amount:
+        return flow
+    rising = falling = 0
+    for for_true, for_false, (first, last, until) in holder.function.plan.bounds:
+        if first <= holder.line <= until:
+            rising |= for_true if holder.line <= last else for_false
+            falling |= for_false if holder.line <= last else for_true
+    return flow._replace(holds_for_more=bool(bit & rising & ~falling), holds_for_less=bool(bit & falling & ~rising))
 
 
 def _was_under_way(child: Actor, stamp: Stamp) -> bool:

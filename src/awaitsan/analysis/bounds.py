@@ -1,0 +1,54 @@
+"""Notes which way a tested amount may move, and still give its test the same outcome."""
+
+import ast
+from ast import Call, Name
+
+from awaitsan import plan
+from awaitsan.analysis import syntax
+from awaitsan.analysis.comparisons import ComparisonFlow
+from awaitsan.analysis.facts import SiteFacts
+from awaitsan.analysis.state import union
+
+_LESS, _GREATER = (ast.Lt, ast.LtE), (ast.Gt, ast.GtE)
+
+
+class BoundFlow(ComparisonFlow):
+    def note_bound(self, node: ast.If, falls_through: bool) -> None:
+        for_true, for_false = (self.close(self._favouring(node.test, outcome)) for outcome in (True, False))
+        if for_true | for_false:
+            until = (node if falls_through else self.scope.node).end_lineno or 0
+            self.facts.bounds[node] = for_true, for_false, (node.body[0].lineno, node.body[-1].end_lineno or 0, until)
+
+    def note_returned_amount(self, value: ast.expr) -> None:
+        for site in self._reads_as_they_are(value):
+            site.flags |= plan.RETURNED_AS_IS
+
+    def _favouring(self, test: ast.expr, outcome: bool) -> int:
+        """The sources that can only keep that outcome when they grow."""
+        match test:
+            case ast.UnaryOp(op=ast.Not()):
+                return self._favouring(test.operand, not outcome)
+            case ast.BoolOp():
+                return union([self._favouring(part, outcome) for part in test.values])
+            case ast.Compare(left=left, ops=[order], comparators=[right]) if isinstance(order, _LESS + _GREATER):
+                raises_the_left = isinstance(order, _GREATER) == outcome
+                return self._terms(left, raises_the_left) | self._terms(right, not raises_the_left)
+        return 0
+
+    def _terms(self, amount: ast.expr, are_added: bool) -> int:
+        """The sources that are added to it, or those that are taken off."""
+        amount = syntax.unawaited(amount)
+        if type(amount) is ast.BinOp and type(amount.op) in (ast.Add, ast.Sub):
+            is_a_sum = type(amount.op) is ast.Add
+            return self._terms(amount.left, are_added) | self._terms(amount.right, are_added == is_a_sum)
+        if not are_added:
+            return 0
+        if type(amount) is Name and amount.id in self.aliases:
+            return self.reads_of.get(self.aliases[amount.id], 0) & self.close(self.locals.get(amount.id, 0))
+        getter = self.facts.points.get(amount)
+        return union([site.bit for site in self._reads_as_they_are(amount)]) | (getter.bit if getter else 0)
+
+    def _reads_as_they_are(self, amount: ast.expr) -> list[SiteFacts]:
+        if type(amount) is Call and syntax.last_name(amount) == "len" and amount.args:
+            return [site] if (site := self.facts.sites.get((amount.args[0], "whole"))) else []
+        return self.single_reads(amount)
