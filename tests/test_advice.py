@@ -48,6 +48,10 @@ async def give(self, ready):
 async def connect(self, *token):
     yield await work()
 
+@contextlib.contextmanager
+def swapped(self):
+    old = self.link; self.link = object(); yield; self.link = old
+
 def renew(self, reply):
     self.count = reply or self.count + 1
 """
@@ -60,8 +64,8 @@ def renew(self, reply):
         ("if self.count < 1: self.count = 1\nif self.count >= 1: GAP\nself.count += 1", "in a `while` loop"),
         ("old = self.count\nasync with self.lock: GAP; self.count = old + 1", "once you hold the lock"),
         ("if self.link is None:\n    async with self.connect(): self.link = []", "in one task or future"),
-        ("if self.count == 0: GAP; self.set_count(1); await work()", "both may do the awaited work"),
-        ("if self.is_first(): await self.open()\nelse: self.close()", "Check again after the await"),
+        ("if self.count == 0: GAP; self.set_count(1); await work()", "Or claim it before the await"),
+        ("if self.is_first(): await self.open()\nelse: self.close()", "that work may be done in vain"),
         ("if self.is_first(): await self.stop()\nelse: self.members = {2}", "if it `is` still the one"),
         ("if self.is_first(): self.touch(); await self.flush()\nelse: self.touch()", "set anew"),
         ("if self.is_first(): GAP; assert self.count == 0\nelse: self.close()", "in place of the assertion"),
@@ -74,7 +78,7 @@ def renew(self, reply):
         ("count = self.count; await work(count); self.count = count + 1", "can do with an old value"),
         ("link = self.link\nif not link: GAP; self.link = [link]", "one task or future that every caller awaits"),
         ("self.items.append(2); await work(list(self.items)); self.items.clear()", "reset it before the await"),
-        ("if self.count < 1: await work(); self.count += 1", "only if both may do the awaited work"),
+        ("if self.count < 1: await work(); self.count += 1", "that work may be done in vain"),
         ("if self.link is None: await work(); self.link = [1]; self.link = [2]", "one task or future"),
         (
             "self.link = self.link or asyncio.Lock()\nif self.count < 1:\n"
@@ -98,12 +102,16 @@ def renew(self, reply):
             "for key, count in list(self.table.items()): await work(count); self.table[key] = 0",
             "Swap the whole container",
         ),
-        ("async with asyncio.Lock(): await self.raise_count()", "one and the same lock"),
-        ("await asyncio.Lock().acquire(); await self.raise_count()", "one and the same lock"),
+        ("async with asyncio.Lock(): await self.raise_count()", "but not the same one"),
+        ("await asyncio.Lock().acquire(); await self.raise_count()", "but not the same one"),
         (
             "async with contextlib.AsyncExitStack() as stack:\n"
             "    await stack.enter_async_context(asyncio.Lock()); await self.raise_count()",
-            "one and the same lock",
+            "but not the same one",
+        ),
+        (
+            "if not self.is_first(): return self.close()\nasync with self.lock: await self.raise_count()",
+            "one and the same",
         ),
         ("if self.is_first(): await self.spend()\nelse: self.count += 5", "Undo only your own change"),
         ("if self.is_first(): self.table[0] = 1; GAP; self.table[0]\nelse: del self.table[0]", "make it anew"),
@@ -141,7 +149,7 @@ def test_the_advice_fits_the_shape(project, handle, advice):
 def test_the_advice_names_a_writer_that_needs_the_lock_too(project, rival, is_elsewhere):
     assert kinds(project, True, f"if self.is_first(): await self.raise_count()\nelse: {rival}", MORE)
     report = " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
-    assert ("lock too" in report) == ("The write in Service.set_count needs that lock too" in report) == is_elsewhere
+    assert ("lock too" in report) == ("Service.set_count needs that lock too" in report) == is_elsewhere
 
 
 WAITER = """
@@ -174,3 +182,23 @@ def test_a_waiter_that_fails_is_shown_where_it_waited_or_not_at_all(project, use
     project.watch(WAITER.format(use=use))
     (finding,) = project.findings()
     assert (finding["suspended"] and finding["suspended"]["source"]) == shown
+
+
+@pytest.mark.parametrize(
+    ("handle", "shown"),
+    [
+        ("items = self.items\nif len(items) < 2: GAP; self.items.append(1)", "check-then-act on Service.items "),
+        (
+            "group = self.table.setdefault(0, [])\nif not group: GAP; self.table.get(0).append(1)",
+            "check-then-act on Service.table[...] ",
+        ),
+        ("group = self.members\nif len(group) < 2: GAP; group.add(object())", "check-then-act on group "),
+        ("with self.swapped(): await asyncio.sleep(0)", "with self.swapped(): await"),
+        ("if len(self.items) < 2: GAP; self.items[:1] = [1, 2]", "Task-3 updates"),
+        ("if 2 not in self.members: GAP; self.members.add(2)", "Task-3 adds to it"),
+    ],
+)
+def test_a_report_names_the_state_the_await_and_the_act_as_the_source_has_them(project, handle, shown):
+    assert kinds(project, True, handle, MORE)
+    assert shown in " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
+    assert "yield" not in project.findings()[0]["suspended"]["source"]

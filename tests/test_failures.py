@@ -646,5 +646,5 @@ def test_a_helper_may_fail_on_a_list_that_its_caller_filled_and_another_replaced
 
 
 def test_a_local_hides_an_alias_of_errors(project):
-    handle = "GONE = OSError\nself.table.update(k=1)\nGAP\ntry: del self.table['k']\nexcept GONE: pass"
+    handle = "GONE = OSError\nself.table.update([('k', 1)])\nGAP\ntry: del self.table['k']\nexcept GONE: pass"
     assert kinds(project, True, handle, "GONE = KeyError, IndexError") == [FAILED]

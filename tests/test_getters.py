@@ -109,3 +109,17 @@ def test_a_key_that_was_not_found_gives_no_value_to_report(project):
     finder = method("find(self)", "if 1 not in self.table: raise KeyError\nreturn self.table[1]")
     handle = "try: old = self.find()\nexcept KeyError: old = None\nawait work(old); self.table[1] = object()"
     assert kinds(project, True, handle, finder) == []
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    "finder",
+    [
+        "return next((job for job in self.jobs if job.count == 0), None)",
+        "for job in self.jobs:\n        if not job.count: return job",
+    ],
+)
+def test_two_workers_take_the_job_that_a_helper_has_picked(project, finder, is_racy):
+    more = f"jobs = []\ndef next_job(self):\n    {finder}"
+    handle = "self.jobs.append(Service())\nwhile job := self.next_job(): GAP; job.count = 1; await work(job)"
+    assert kinds(project, is_racy, handle, more) == ["check-then-act"] * is_racy

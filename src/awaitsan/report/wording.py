@@ -61,6 +61,11 @@ RULES = {
 # Where more is known than the kind. A lock in the process is no cure for a store: the next process has its own.
 _ONE_TASK = "Do the work in one task or future that every caller awaits, or hold one lock from the check to the act."
 _TEST_DONE = "A future takes one outcome. Test `done()` first, with no await in between."
+_ONE_ROW = (
+    "If there may be only one such row, add a unique constraint, and handle its violation or insert with ON CONFLICT. "
+    "For a limit or an overlap,"
+)
+_WATCH = "WATCH the key before the read, write in a MULTI, and retry if that fails"
 CURES = {
     "half-done": "Let every caller await one shared task or future for the set-up, or hold one lock until it is done.",
     "half-undone": "Make the changes that belong together with no await between them, or hold one lock at both places.",
@@ -73,14 +78,16 @@ CURES = {
     "loser": _ONE_TASK,
     "late-lock": "The lock is taken too late. Read it, or check it again, once you hold the lock.",
     "other-lock": "A lock is held here, but it lets the other write in. Both must take one and the same lock.",
-    "replaced": "Another object is there by now, so the same check would pass again. Take the old one out before the "
-    "await, or clear it only if it `is` still the one that you read.",
+    "two-locks": "Both take a lock here, but not the same one. Keep one lock for this state, and neither drop nor "
+    "replace it while a task holds it or waits for it.",
+    "replaced": "Another object is there by now, so the same check would pass again. Hold one lock from the check "
+    "until the next is in place. If none follows, clear it only if it `is` still the one that you read.",
     "set-again": "The flag was set anew, so the same check would pass again. Clear it before the await, and set it "
     "again if the work fails.",
     "used": "Hold one lock from the read to the write. To read again after the await is enough only if the awaited "
     "work can do with an old value.",
     "checked": "Read the value and check it again after the await, or hold one lock from the read to the write.",
-    "sent-twice": "Take the items out before the await, and work on what you took.",
+    "sent-twice": "Take the items out before the await, and add them back if the work fails.",
     "same-successor": "Work out the new item after the await, or hold one lock from the read to the append.",
     "restore": "Tasks that save, change and restore one value undo each other. Keep it in a ContextVar, or hold one "
     "lock from the save to the restore.",
@@ -91,12 +98,13 @@ CURES = {
     "the store to the end of the wait.",
     "own-or-shared": "Keep the value in a local, a copy or a ContextVar. If it is meant to be set up once and shared, "
     "hold one lock from the check to the end of the set-up.",
-    "reset": "Take the value out and reset it before the await, then work on what you took.",
+    "reset": "Take the value out and reset it before the await, and add it back if the work fails.",
     "reset-each": "Swap the whole container for an empty one before the loop, or take off only what you read.",
     "in-use": "Delete it before the await, or check again afterwards that nobody has begun to use it.",
-    "both": "Hold one lock from the check to the act. A second check is enough only if both may do the awaited work.",
-    "position": "Items have moved, so that index may name another one. Take the item out before the await, or find "
-    "it again afterwards.",
+    "both": "Hold one lock from the check to the act. Or claim it before the await, if a second caller need not wait "
+    "for the work. To check again after the await is enough only if that work may be done in vain.",
+    "position": "Items have moved, so that index may name another one. Take the item out before the await, and put "
+    "it back if the work fails. To find it again afterwards is enough only if two tasks may work on one item.",
     "same-place": "Both chose the same place. Choose it after the await, or store something there before.",
     "wait-again": "Check again after the wait, in a `while` loop. Another task can get there first.",
     "thread": "A thread can be interrupted anywhere. Hold one threading.Lock from the read to the write.",
@@ -122,8 +130,9 @@ CURES = {
             ("check", "Put the check in the statement (UPDATE ... WHERE {name} = ...) and look at the row count"),
         )
     },
-    "sql-insert": "If there may be only one such row, add a unique constraint, and handle its violation or insert with "
-    "ON CONFLICT. For a limit or an overlap, check under a lock on a parent row, or in a serializable transaction.",
+    "sql-insert": f"{_ONE_ROW} check under a lock on a parent row, or in a serializable transaction.",
+    "sqlite-insert": f"{_ONE_ROW} put the check in the statement (INSERT ... SELECT ... WHERE), or start with BEGIN "
+    "IMMEDIATE, on a connection of its own.",
     "sql-number": "Let the database give the number, from a sequence. Or add a unique constraint, and try again when "
     "it is violated.",
     "sql-reset": "Take off only what you read (SET {name} = {name} - ...), or lock the row from the read to the write.",
@@ -131,13 +140,14 @@ CURES = {
     "under the lock: with `populate_existing`, or `refresh(..., with_for_update=True)`.",
     "sql-violation": "Catch the unique constraint's violation and use the row that won, or insert with ON CONFLICT.",
     "file-update": "Hold one lock from the read to the write: a lock on the file, if several processes use it.",
-    "redis-update": "Let Redis compute it (INCR, HINCRBY or a script), or WATCH the key and retry.",
-    "redis-limit": "Check it and change it in one script, or WATCH the key and retry. Or let Redis compute it (INCR), "
-    "check what that returns, and undo it if it is too much.",
-    "redis-rewrite": "WATCH the key from before the read and retry, or make the change in a script.",
-    "redis-reset": "Read it and empty it in one step: with GETDEL, LPOP, SET ... GET, or both commands in one MULTI.",
+    "redis-update": f"Let Redis compute it (INCR, HINCRBY or a script). Or {_WATCH}.",
+    "redis-limit": "Check it and change it in one script. Or let Redis compute it (INCR), check what that returns, and "
+    f"undo it if it is too much. Or {_WATCH}.",
+    "redis-rewrite": f"{_WATCH}. Or make the change in a script.",
+    "redis-reset": "Take off only what you read (LTRIM, DECRBY, SREM). Or read it and empty it in one MULTI, and add "
+    "it back if the work fails.",
     "redis-check": "Make the check and the write one command (SET NX, HSETNX, ZADD GT, the result of SADD, or a "
-    "script), or WATCH the key and retry.",
+    f"script). Or {_WATCH}.",
 }
 
 _HARMS = {
@@ -233,7 +243,7 @@ def advice(finding: Finding) -> tuple[str, str]:
     fix = _ONE_TASK if finding.harm is Harm.REPEATED else rule.fix
     fix = CURES[finding._cure].format(name=finding.state.rpartition(".")[2]) if finding._cure in CURES else fix
     if ("one lock from" in fix or finding._cure == "by-thread") and (writer := _writer_elsewhere(finding)):
-        fix += f" The write in {writer} needs that lock too."
+        fix += f" {writer} needs that lock too."
     return PREDICTION if finding.evidence is Evidence.PREDICTED else harm, fix
 
 

@@ -45,9 +45,9 @@ def cure_for(kind: Kind, case: Case, scene: Scene) -> str:
     if cure not in ("", "used", "checked", "once", "both"):  # the rest mention no lock
         return cure
     if scene.is_by_a_callback:
-        return "no-lock" if cure in ("", "used", "checked") else cure
+        return cure if cure == "once" else "no-lock"
     if scene.is_under_a_lock and not case.flow.waited:  # a condition lets go of its lock for the wait
-        return "other-lock"
+        return "two-locks" if scene.is_by_the_same_code and case.other.is_at_site_of_then else "other-lock"
     return "late-lock" if scene.has_only_queued and scene.is_under_a_later_lock else cure
 
 
@@ -75,7 +75,9 @@ def _cure_for_a_check(case: Case, scene: Scene) -> str:
     if _would_pass_again(case):
         return "replaced" if type(case.first.seen) is complex else "set-again"
     both_made_one = type(case.other.token) is complex and type(case.then.token) is complex
-    return "once" if both_made_one and case.first.seen in (None, ABSENT) else ""
+    if both_made_one and case.first.seen in (None, ABSENT):
+        return "once"
+    return "" if case.flow.is_idle or case.then.op in (*REMOVALS, Op.REPLACE) else "both"
 
 
 def _would_pass_again(case: Case) -> bool:

@@ -185,6 +185,7 @@ class Flow(NamedTuple):
     is_direct: bool = False  # the written value comes from the read, and not only from a reply to it
     lent: bool = False  # the value went to something that was awaited later, entered or iterated
     is_measured_again: bool = False  # it passed the container on, and has since read its size
+    is_picked: bool = False  # a helper chose by it what to return, and the task works on that
     holds_for_more: bool = False  # the check would end the same way for any higher number, or size
     holds_for_less: bool = False
     is_reread: bool = False  # the written value also comes from a read after the other write

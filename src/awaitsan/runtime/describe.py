@@ -16,7 +16,7 @@ from awaitsan.faults import DISGUISE, OWN_FOLDER, tell
 from awaitsan.finding import Evidence, Finding, Frame, Kind, Store, Suspension, Task
 from awaitsan.plan import KEPT
 from awaitsan.report.text import printable
-from awaitsan.rules.case import Extent, Op, Role, Token
+from awaitsan.rules.case import CUMULATIVE, Extent, Op, Role, Token
 from awaitsan.watching.comprehensions import is_comprehension
 from awaitsan.watching.points import Module
 from awaitsan.watching.race import Race, links
@@ -25,8 +25,10 @@ from awaitsan.watching.sites import Function, Site
 
 _IGNORE = re.compile(r"#.*\bawaitsan:\s*ignore\b(?:\[([^\]]*)\])?")
 _LAST_KEY = re.compile(r"\[(?:[^][]|\[[^][]*\])*\]$")
+_LOOKUP = re.compile(r"\.(?:get|setdefault)\(\)")
 _LONGEST_SOURCE = 200
 _OPS = {Op.USE: "read", Op.ADVANCE: "iterate", Op.INSERT: "write", Op.APPEND: "add", Op.REMOVE: "delete"}
+_OPS_BY_METHOD = {"add": "add", "splice": "update"}  # even if the member is there, or the slice gets shorter
 _ROLES = {Role.READ: "read", Role.STORE: "write", Role.ITERATION: "iterate", Role.BEGINNING: "begin"}
 _REFLECTORS = ("getattr", "hasattr", "setattr", "delattr")
 
@@ -125,6 +127,7 @@ class FindingBuilder:
 
     def _access(self, access: Access) -> public.Access:
         op = _OPS.get(access.op, "write" if access.op is Op.REPLACE else access.op.value)
+        op = _OPS_BY_METHOD.get(access.site.name, op) if access.op in CUMULATIVE and not access.owner else op
         is_whole = not access.owner and access.key is None
         value = "" if is_whole else _shown({"read": access.before, "write": access.token}.get(op, ()))
         task = self._task(access.actor, access.request, access.callers, access.context)
@@ -216,8 +219,8 @@ def _state(race: Race) -> str:
     site, text = named.site, named.site.plan.text
     if site.is_variable:
         return text
-    if race.kind is Kind.MUTATED_DURING_ITERATION and race.subject is not None and site.name in ("", "setdefault"):
-        text = _LAST_KEY.sub("", text)
+    if race.kind is Kind.MUTATED_DURING_ITERATION and race.subject is not None:
+        text = _container_in(site)
     if isinstance(named, Stamp):
         owner = "" if named.location.is_item else (race.other and race.other.owner) or race.then.owner
     else:
@@ -226,8 +229,19 @@ def _state(race: Race) -> str:
         by_name = text[text.rindex(".<") + 1 :] if ".<" in text else site.state_name
         is_spelt = site.name.endswith(site.state_name)  # as the source has it, and not mangled
         return f"{owner}.{by_name if site.name in _REFLECTORS or is_spelt else site.name}"
+    if text.isidentifier() and race.other is not None:  # a local, which the writer may have a better name for
+        return _in_its_class(race.other.site, _LOOKUP.sub("[...]", _container_in(race.other.site))) or text
+    return _in_its_class(site, text) or text
+
+
+def _container_in(write: Site) -> str:
+    return _LAST_KEY.sub("", write.plan.text) if write.name in ("", "setdefault") else write.plan.text
+
+
+def _in_its_class(site: Site, text: str) -> str:
+    """`Cart.items` for `self.items`, and nothing for any other owner."""
     receiver = text.partition(".")[0].partition("[")[0]
     classes = [part for part in site.function.plan.qualname.split(".<locals>") if "." in part.lstrip(".")]
     if receiver in ("self", "cls") and classes:
         return f"{classes[-1].split('.')[-2]}{text.removeprefix(receiver)}"
-    return text
+    return ""

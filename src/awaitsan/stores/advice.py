@@ -14,9 +14,11 @@ def cure_for(kind: Kind, case: StoreCase, mine: Mutation, conflict: Conflict) ->
         return "file-update"
     if kind is Kind.LOST_UPDATE and (case.mine is Change.DELETE or not case.derived):
         return f"{store}-reset"
-    if store is Store.SQL and (not conflict.column or mine.change is Change.INSERT):
-        return "sql-number" if case.takes_the_same_number else "sql-violation" if mine.refused_with else "sql-insert"
     family = "sqlite" if store is Store.SQL and "sqlite" in str(mine.table.server) else store
+    if store is Store.SQL and (not conflict.column or mine.change is Change.INSERT):
+        if case.takes_the_same_number:
+            return "sql-number"
+        return "sql-violation" if mine.refused_with else f"{family}-insert"
     if kind is Kind.CHECK_THEN_ACT:
         return f"{family}-check"
     if not _is_a_number(value) or agree(value, conflict.seen):

@@ -397,7 +397,8 @@ def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
     if stamp.actor is not watch.roster.running():
         call: Call | None = stamp.actor.innermost_call()
         innermost: Link | None = watch.calls.position_of(call)
-        is_innermost = stamp.call is None or stamp.call is call
+        # A generator that has yielded, as a context manager's has, is not where its task waits.
+        is_innermost = stamp.call is None or stamp.call is call or stamp.call.has_yielded()
         stamp.suspended = innermost if is_innermost else watch.calls.position_of(stamp.call)
         stamp.was_joining = innermost is not None and innermost.source is not None and innermost.source.is_joined
         if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
