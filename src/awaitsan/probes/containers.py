@@ -9,7 +9,7 @@ from awaitsan.probes.mutations import MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.deferred import catch_up, note_registration
 from awaitsan.watching.items import emptier_of, note_stamps_on
-from awaitsan.watching.keys import key_of, member_of
+from awaitsan.watching.keys import is_plain_key, key_of, member_of
 from awaitsan.watching.native import class_with, is_unshared
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.values import (
@@ -334,8 +334,9 @@ class ContainerProbe(Mutator):
             if actor.has_items_in(box.address) and (not reads_shape or (is_sequence and watch.is_tested(self, actor))):
                 for part in actor.items_revisited_in(box.address):
                     stamps = watch.revisits(actor, part, stamps)
-                    if self.source.is_returned and type(part.key) is str:
-                        read_back(watch, self, part, token_of(peek_item(container, base, part.key)))
+                    if self.source.is_returned and (base is dict or base is OPAQUE):
+                        now = peek_item(container, base, part.key) if is_plain_key(part.key) else UNKNOWN
+                        read_back(watch, self, part, token_of(now))
         has_use = is_needed or stamps is not None or box.shape is not None
         location = self.locations.shape(box) if reads_shape and has_use else box
         if watch.glance(self, actor, location) or stamps is not None:
