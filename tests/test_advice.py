@@ -12,6 +12,9 @@ def is_first(self):
 def set_count(self, count):
     self.count = count
 
+def unlink(self):
+    self.link = None
+
 def touch(self):
     self.link = True
 
@@ -113,6 +116,11 @@ def renew(self, reply):
             "if not self.is_first(): return self.close()\nasync with self.lock: await self.raise_count()",
             "one and the same",
         ),
+        (
+            "if not self.is_first(): return\n"
+            "self.link = [1]; asyncio.get_running_loop().call_soon(self.unlink); GAP; self.link.append(1)",
+            "A callback cannot wait for a lock",
+        ),
         ("if self.is_first(): await self.spend()\nelse: self.count += 5", "Undo only your own change"),
         ("if self.is_first(): self.table[0] = 1; GAP; self.table[0]\nelse: del self.table[0]", "make it anew"),
         (
@@ -195,6 +203,11 @@ def test_a_waiter_that_fails_is_shown_where_it_waited_or_not_at_all(project, use
         ("group = self.members\nif len(group) < 2: GAP; group.add(object())", "check-then-act on group "),
         ("with self.swapped(): await asyncio.sleep(0)", "with self.swapped(): await"),
         ("if len(self.items) < 2: GAP; self.items[:1] = [1, 2]", "Task-3 updates"),
+        (
+            "if self.is_first():\n    self.others += [1, 2]\n    for item in self.others: GAP\n"
+            "else: del self.others[0]; self.others.append(3)",
+            "Task-3 deletes",
+        ),
         ("if 2 not in self.members: GAP; self.members.add(2)", "Task-3 adds to it"),
     ],
 )

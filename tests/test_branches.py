@@ -110,6 +110,7 @@ self.members.add(object())
     ("test", "wait", "expected"),
     [
         ("self.link is None or self.link is not me", "self.lock.acquire()", []),
+        ("self.link is not me", "self.take_lock()", []),
         ("self.link is not me", "self.slow_lock()", [CHECKED]),
         ("self.link is not None", "self.lock.acquire()", [CHECKED]),
     ],
@@ -118,6 +119,7 @@ def test_the_owner_of_a_lock_may_change_while_a_task_acquires_it(project, test, 
     more = """
         lock = asyncio.Lock()
         async def slow_lock(self): await work()
+        async def take_lock(self): await self.lock.acquire()
     """
     handle = f"""
 me = asyncio.current_task()

@@ -229,3 +229,29 @@ def test_a_property_may_be_tested_for_a_change(project, handle):
 def test_an_assert_on_a_property_checks_again_only_by_equality(project, test, found):
     more = "size = property(lambda self: self.count)"
     assert kinds(project, True, f"old = self.size\nGAP\nassert {test}\nself.count = old + 1", more) == found
+
+
+@pytest.mark.parametrize(
+    ("getter", "expected"),
+    [
+        ("def view(self):\n    if self.count: self.count = 0; self.link = [self.items]\n    return self.link", []),
+        ("def view(self):\n    self.link = [self.items]\n    return self.link", [CLOBBERED]),
+        ("def view(self):\n    if self.count: self.count = 0; self.link = [self.items]", [CLOBBERED]),
+        (
+            "def view(self, *who):\n    if self.count: self.count = 0; self.link = [who]\n    return self.link",
+            [CLOBBERED],
+        ),
+    ],
+)
+def test_a_memo_of_the_objects_own_state_is_for_whoever_comes(project, getter, expected):
+    assert kinds(project, True, "self.count = 1; self.view(); GAP; str(self.link)", getter) == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "rival", "expected"),
+    [("False, True", "self.click", []), ("False, True", "self.fill", [CLOBBERED]), ("1, 2", "self.click", [CLOBBERED])],
+)
+def test_a_flag_that_another_function_sets_through_the_same_setter_is_a_message(project, values, rival, expected):
+    handle = f"mine, theirs = {values}\nif self.items: self.items.pop(); self.fill(mine); GAP; str(self.link)\n"
+    more = f"{MORE}\n    def click(self, value): self.fill(value)"
+    assert kinds(project, True, f"{handle}else: {rival}(theirs)", more) == expected

@@ -103,6 +103,7 @@ class First(NamedTuple):
     is_only_passed_on: bool = False  # the container went to a call, and was not tested
     is_on_thread: bool = False
     is_construction: bool = False  # a constructor's store, through a setter
+    is_memo: bool = False  # a getter with no arguments stores what it returns, when a test finds that out of date
     had_read: bool = False  # a store of a value that was computed from the old one
 
 
@@ -118,6 +119,7 @@ class Other(NamedTuple):
     changed_size: bool = False  # with a key that cannot be looked up safely, this alone tells a new item
     has_failed: bool = False  # a `remove` from a sequence, which has the same size as before
     is_twin: bool = False  # a task that is in the function of the first access, with the object in the same role
+    has_another_caller: bool = False  # that function is a plain setter, and the two tasks call it from two others
     is_on_thread: bool = False
     is_at_site_of_then: bool = False
     is_reported: bool = False  # that write has a finding of its own

@@ -11,12 +11,13 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.RECHECKED
     if first.is_construction:
         return Excuse.CONSTRUCTION
-    if then.is_in_later_call:
+    if then.is_in_later_call or first.is_memo:
         return Excuse.LEFT_FOR_ANY_CALL
     if then.is_tolerant:
         return Excuse.TOLERANT
-    # A write by any other function is meant for the task, as a stop flag is.
-    if other.is_message or not (other.is_twin or other.op in REMOVALS):
+    # A write by any other function is meant for the task, as a stop flag is, even through the same setter.
+    is_by_a_twin = other.is_twin and not (other.has_another_caller and type(first.seen) is bool)
+    if other.is_message or not (is_by_a_twin or other.op in REMOVALS):
         return Excuse.MESSAGE
     if other.op in REMOVALS:
         if then.is_handled:

@@ -24,6 +24,7 @@ from awaitsan.watching.influence import (
     comes_from_a_join,
     flow_between,
     gives_its_value,
+    is_in_a_getter,
     stores_what_another_made,
     stores_what_it_read,
     was_read_by_the_callee,
@@ -104,6 +105,7 @@ def _first(stamp: Stamp) -> First:
         is_only_passed_on=site.is_passed_on and (not site.source.is_branched or was_read_by_the_callee(stamp)),
         is_on_thread=stamp.actor.is_worker,
         is_construction=stamp.role is Role.STORE and _is_construction(stamp),
+        is_memo=stamp.role is Role.STORE and _is_a_memo(site),
         had_read=stamp.role is Role.STORE and stores_what_it_read(stamp),
     )
 
@@ -112,6 +114,12 @@ def _is_truth_test(stamp: Stamp) -> bool:
     """Also where the read is in a `__len__`, and the test in its caller."""
     tests = [site for site in stamp.source.function.plan.sites if site.bit == stamp.source.bit] if stamp.hops else []
     return any(site.flags & plan.TRUTH for site in (stamp.site.plan, *tests))
+
+
+def _is_a_memo(store: Site) -> bool:
+    planned = store.function.plan
+    takes_nothing = planned.is_method and planned.parameters[1:] == ("*",)
+    return takes_nothing and not planned.can_suspend and bool(store.plan.guards) and is_in_a_getter(store)
 
 
 def _is_construction(stamp: Stamp) -> bool:
@@ -305,6 +313,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         changed_size=other.before is UNKNOWN and (other.size != then.size or has_grown_or_shrunk),
         has_failed=_has_failed(stamp, other, then),
         is_twin=other.site.function is stamp.site.function and other.actor.is_task and not is_a_neighbours,
+        has_another_caller=not stamp.site.function.can_suspend and _user_of(other) is not _user_of(stamp),
         is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
         is_at_site_of_then=other.site is then.site,
         is_reported=other.is_reported,

@@ -201,7 +201,9 @@ def _cure(case: FailedUse, read: Access, is_before: bool, error: str) -> str:
         return "callback"
     if case.failure is Failure.ASSERTION:
         return "assertion"
-    return "emptied" if case.is_emptied else "member" if error == "ValueError" else ""
+    if case.is_emptied or error == "ValueError":
+        return "emptied" if case.is_emptied else "member"
+    return "no-lock" if write is not None and write.actor.name == tasks.CALLBACK else ""
 
 
 def _has_waited_once(use: Site) -> bool:

@@ -229,7 +229,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     is_its_holder = then.site.function is stamp.source.function and then.frame == stamp.frame and not stamp.is_dropped
     locates = is_its_holder and bool(then.site.plan.position & stamp.source.bit)
     flow = Flow(has_suspended, derived, governed, waited, awaited, handed, polled, follows, reserved, cuts, locates)
-    is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and _was_acquiring(stamp)
+    is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and stamp.was_acquiring
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
     is_restored = is_restored or (_has_just_started(stamp, then) and agree(stamp.seen, then.before))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
@@ -307,11 +307,6 @@ def _is_compared(read: Site) -> bool:
     """With a value that the task kept, as in `if self.owner is not me`. None is not that value either."""
     place = read.plan.text, read.plan.statement
     return any(site.flags & plan.COMPARED and (site.text, site.statement) == place for site in read.function.plan.sites)
-
-
-def _was_acquiring(stamp: Stamp) -> bool:
-    source = None if stamp.suspended is None else stamp.suspended.source
-    return source is not None and bool(source.bit & source.function.plan.acquired)
 
 
 def comes_from_a_join(stamp: Stamp, influences: Influences) -> bool:

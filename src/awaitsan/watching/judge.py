@@ -157,7 +157,7 @@ class Judge:
 
 
 def _others(stamp: Stamp, then: Access) -> list[Access]:
-    """The writes in its window, the latest first."""
+    """The writes in its window, the latest first. But a removal does a loop the most harm."""
     writes = [write for sort in list((stamp.location.writes or {}).values()) for write in sort]
     if then.heard is not None and stamp.location.extent is not Extent.ITEM:
         writes.append(then.heard)  # the last to the same key, which may have been followed by many to others
@@ -167,7 +167,8 @@ def _others(stamp: Stamp, then: Access) -> list[Access]:
         has_changed = then.key == stamp.location.key and differ(stamp.token, then.before)
         writes = [write for write in writes if not write.is_unnamed] or (writes if has_changed else [])
     others = [write for write in writes if write.actor is not stamp.actor and write.actor is not then.actor]
-    return sorted(others, key=lambda write: -write.tick)
+    others.sort(key=lambda write: -write.tick)
+    return sorted(others, key=lambda write: not write.is_removal()) if stamp.role is Role.ITERATION else others
 
 
 def _scene(first: Stamp, other: Access, then: Access) -> Scene:

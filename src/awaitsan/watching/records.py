@@ -682,6 +682,7 @@ class Stamp:
     is_in_a_task: bool  # its holder has a task whose result it is, and may test that for other things
     is_distant: bool  # it only chose an item, and its holder has only a reply that the item went into
     was_joining: bool  # when another wrote, the task was waiting for what others can wait for too
+    was_acquiring: bool  # or for a lock
     rechecked_at: int
     found_at: int  # when the task last tested that the key is still there
     seen_at: int  # when it last read all that is there
@@ -707,7 +708,7 @@ class Stamp:
         self.found_at = self.seen_at = 0
         self.is_open = self.is_stale = self.is_indexed = self.follows_own_update = self.is_in_a_task = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
-        self.was_joining = self.is_bequeathed = self.is_distant = False
+        self.was_joining = self.was_acquiring = self.is_bequeathed = self.is_distant = False
 
     def twin(self) -> "Stamp":
         """The same access, on no location yet."""
@@ -726,7 +727,7 @@ class Stamp:
         twin.found_at, twin.seen_at, twin.awaited = self.found_at, self.seen_at, self.awaited
         twin.rereads = None if self.rereads is None else dict(self.rereads)
         twin.earlier_copies, twin.suspended, twin.request = self.copies(), self.suspended, self.request
-        twin.gathered_by = self.gathered_by
+        twin.gathered_by, twin.was_acquiring = self.gathered_by, self.was_acquiring
         return twin
 
     def leave_a_copy(self) -> None:
@@ -790,7 +791,7 @@ class Stamp:
             self._leave_location()
             self.put_on(self.location, token)
             self.seen, self.tick, self.step = seen, tick, self.actor.step
-            self.rereads = self.suspended = None
+            self.rereads, self.suspended, self.was_acquiring = None, None, False
 
     def _leave_location(self) -> None:
         location = self.location

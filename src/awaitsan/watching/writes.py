@@ -401,11 +401,16 @@ def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
         is_innermost = stamp.call is None or stamp.call is call or stamp.call.has_yielded()
         stamp.suspended = innermost if is_innermost else watch.calls.position_of(stamp.call)
         stamp.was_joining = innermost is not None and innermost.source is not None and innermost.source.is_joined
+        stamp.was_acquiring = _is_at_a_lock(innermost) or _is_at_a_lock(stamp.suspended)
         if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
             stamp.awaited = writer.number
     stamp.go_stale()
     if stamp.actor is writer.parent and watch.family.is_own_work(writer):
         stamp.is_claimed = True  # the task's own work settles its check, though it can lose an update
+
+
+def _is_at_a_lock(call: Link | None) -> bool:
+    return call is not None and call.source is not None and call.source.is_an_acquire
 
 
 def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
