@@ -460,3 +460,63 @@ def test_a_literal_gives_the_task_no_decimal_context_that_its_children_would_sha
         asyncio.run(main())
     """
     assert project.watch(program) == "[28, 28]\n"
+
+
+SHARED = """
+lock, busy, has_written, is_over = asyncio.Lock(), asyncio.Lock(), asyncio.Event(), asyncio.Event()
+
+async def prepare(prepare=prepare):
+    global shared
+    await prepare()
+    shared = await {connect}
+
+@contextlib.asynccontextmanager
+async def transaction():
+    if hasattr(shared, "transaction"):
+        async with shared.transaction():
+            yield
+    else:
+        await shared.execute("BEGIN")
+        yield
+        await shared.commit()
+
+async def restock(row):
+    await shared.execute(f"UPDATE items SET stock = stock + 1 WHERE id = {{row}}")
+
+async def look(row):
+    await shared.execute("SELECT 1 FROM items")
+
+async def opener(step, joiner=None):
+    async with lock, transaction():
+        await step(1)
+        has_written.set()
+        await (asyncio.create_task(joiner(2)) if joiner else asyncio.sleep(0))
+        async with busy:
+            pass
+    await is_over.wait()
+    await shared.close()
+
+async def other(step, lock=contextlib.nullcontext()):
+    await has_written.wait()
+    async with lock, busy:
+        await step(2)
+    is_over.set()
+"""
+
+
+@pytest.mark.parametrize("module", DRIVERS)
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("restock", "restock", [("shared-session", "a database session")]),
+        ("restock", "restock, lock", []),
+        ("restock", "look", []),
+        ("look", "restock", []),
+        ("restock, restock", "look, lock", []),
+    ],
+)
+def test_a_write_inside_another_tasks_transaction(project, request, module, first, second, expected):
+    setup = driver(module) + SHARED.format(connect=DRIVERS[module][0])
+    host = "" if module == "aiosqlite" else request.getfixturevalue("postgres_folder")
+    body = f"await together.wait(); await (opener({first}) if n == 1 else other({second}))"
+    assert found(project, setup, body, HOST=host) == expected

@@ -173,7 +173,11 @@ def hook_psycopg(hooks: Hooks, psycopg: Any) -> None:
         return None if ours is None else noting_end(ours, commits)
 
     def enter(place: Place | None, /, block: Any) -> Finish:
-        return lambda result, error: of(block.connection).save("")
+        def finish(result: object, error: BaseException | None) -> None:
+            of(block.connection).save("")
+            of(block.connection).users.begin(place)
+
+        return finish
 
     def leave(place: Place | None, /, block: Any, kind: object = None, *_: object) -> Finish:
         def finish(result: object, error: BaseException | None) -> None:

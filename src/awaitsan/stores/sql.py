@@ -34,7 +34,7 @@ class Connection:
         self._committing: tuple[list[Write], list[tuple[Race, Write]]] = [], []
         self._unfetched: ByIdentity[list[tuple[ReadShape, Read]]] = ByIdentity()  # by their cursor
 
-    def _shape(self, statement: str) -> Shape:
+    def _shape(self, place: Place | None, statement: str) -> Shape:
         opening = _OPENING.match(statement)
         word = opening[1].upper() if opening else ""
         if opening and word == "REPLACE":  # sqlglot knows only the long form
@@ -43,7 +43,9 @@ class Connection:
             return self._parser.shape_of(statement, self._dialect)
         savepoint = _SAVEPOINT.match(statement, opening.end() if opening else 0)
         assert savepoint is not None
-        if word == "SAVEPOINT":
+        if word in ("BEGIN", "START"):
+            self.users.begin(place)
+        elif word == "SAVEPOINT":
             self.save(savepoint[2].lower())
         elif word == "RELEASE":
             self.release(savepoint[2].lower())
@@ -54,7 +56,7 @@ class Connection:
         return Shape()
 
     def ran(self, place: Place | None, statement: str, parameter_sets: Sequence[Any], result: Result) -> None:
-        shape, reads = self._shape(statement), list[tuple[ReadShape, Read]]()
+        shape, reads = self._shape(place, statement), list[tuple[ReadShape, Read]]()
         if result.cursor is not None:  # even with no reads, since it replaces the cursor's earlier statement
             self._unfetched.put(result.cursor, reads)
         if place is None:
@@ -69,6 +71,8 @@ class Connection:
             if write.change is Change.DELETE:
                 self._ledger.note_deleting(place, Table(Store.SQL, self._server, write.table))
         if changed := shape.changed_by(result):
+            if shape.writes:
+                self.users.add_writer(place)
             # With a lower count, nothing says which of the new rows were ignored.
             optional = sum(write.is_conditional for write in shape.writes) * len(parameter_sets)
             self._writes += self._writes_of(place, shape, parameter_sets, changed >= max(optional, 1))
@@ -116,7 +120,7 @@ class Connection:
         if place is not None and (_is_unique_violation(error) or _is_unique_violation(error.__cause__)):
             # A library above the driver raises a class of its own, by the name that the DB-API gives.
             names = frozenset([kind.__name__ for kind in type(error).__mro__]) | _ERRORS_ABOVE
-            writes = self._writes_of(place, self._shape(statement), parameter_sets, True)
+            writes = self._writes_of(place, self._shape(place, statement), parameter_sets, True)
             for write in writes:
                 write.mutation.refused_with = names
             self._ledger.report(self._ledger.races_of_refused(writes)[:1])
