@@ -770,8 +770,9 @@ def test_what_is_known_of_two_values(old, new, are_same):
     assert (agree(old, new), differ(old, new)) == (are_same is True, are_same is False)
 
 
-def test_neither_an_object_nor_a_missing_value_is_a_scalar():
-    assert [is_scalar(token) for token in (None, "", OBJECT, ABSENT)] == [True, True, False, False]
+@pytest.mark.parametrize(("token", "expected"), [(None, True), ("", True), (OBJECT, False), (ABSENT, False)])
+def test_neither_an_object_nor_a_missing_value_is_a_scalar(token, expected):
+    assert is_scalar(token) is expected
 
 
 def test_the_earliest_kind_wins():
