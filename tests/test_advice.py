@@ -157,7 +157,11 @@ def test_the_advice_fits_the_shape(project, handle, advice):
 def test_the_advice_names_a_writer_that_needs_the_lock_too(project, rival, is_elsewhere):
     assert kinds(project, True, f"if self.is_first(): await self.raise_count()\nelse: {rival}", MORE)
     report = " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
-    assert ("lock too" in report) == ("Service.set_count needs that lock too" in report) == is_elsewhere
+    assert (
+        ("lock too" in report)
+        == ("the write. The other writer, Service.set_count, needs that lock too" in report)
+        == is_elsewhere
+    )
 
 
 WAITER = """
@@ -208,6 +212,7 @@ def test_a_waiter_that_fails_is_shown_where_it_waited_or_not_at_all(project, use
             "else: del self.others[0]; self.others.append(3)",
             "Task-3 deletes",
         ),
+        ("self.table.update(user=[1]); GAP; print(self.table['user'])", "write to Service.table['user']"),
         ("if 2 not in self.members: GAP; self.members.add(2)", "Task-3 adds to it"),
     ],
 )

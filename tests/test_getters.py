@@ -122,4 +122,10 @@ def test_a_key_that_was_not_found_gives_no_value_to_report(project):
 def test_two_workers_take_the_job_that_a_helper_has_picked(project, finder, is_racy):
     more = f"jobs = []\ndef next_job(self):\n    {finder}"
     handle = "self.jobs.append(Service())\nwhile job := self.next_job(): GAP; job.count = 1; await work(job)"
-    assert kinds(project, is_racy, handle, more) == ["check-then-act"] * is_racy
+    assert kinds(project, is_racy, handle, more) == [CHECKED] * is_racy
+
+
+@pytest.mark.parametrize("mark", ["job.count = 1", "self.count = 1; job.items.append(1)"])
+def test_two_tasks_may_both_note_how_a_try_has_ended(project, mark):
+    more = "def pick(self):\n    if not self.count: return self"
+    assert kinds(project, True, f"while job := self.pick(): await work(job); {mark}", more) == []

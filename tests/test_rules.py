@@ -267,7 +267,7 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"flow_polled": True, "flow_follows_from_its_loop": True}, E.SAME_CONSTANT),
         ({"flow_polled": True, "other_is_at_site_of_then": True}, E.SAME_CONSTANT),
         ({"flow_polled": True, "flow_follows_from_its_loop": True, "other_is_at_site_of_then": True}, None),
-        ({"flow_polled": True, "flow_is_picked": True, "other_is_at_site_of_then": True}, None),
+        ({"flow_polled": True, "flow_takes_a_job": True, "other_is_at_site_of_then": True}, None),
         ({"other_is_awaited": True}, E.SAME_CONSTANT),
         ({"other_may_be_own_work": True}, E.OWN_WORK),
         ({"then_notes_a_failure": True}, E.SAME_CONSTANT),

@@ -520,3 +520,9 @@ def test_a_write_inside_another_tasks_transaction(project, request, module, firs
     host = "" if module == "aiosqlite" else request.getfixturevalue("postgres_folder")
     body = f"await together.wait(); await (opener({first}) if n == 1 else other({second}))"
     assert found(project, setup, body, HOST=host) == expected
+
+
+def test_a_script_ends_the_transaction_before_it(project):
+    setup = driver("aiosqlite") + SHARED.format(connect=DRIVERS["aiosqlite"][0])
+    setup += "async def step(row): await restock(row); await shared.executescript('SELECT 1; BEGIN')"
+    assert found(project, setup, "await together.wait(); await (opener(step) if n == 1 else other(restock))") == []

@@ -235,6 +235,7 @@ def test_an_assert_on_a_property_checks_again_only_by_equality(project, test, fo
     ("getter", "expected"),
     [
         ("def view(self):\n    if self.count: self.count = 0; self.link = [self.items]\n    return self.link", []),
+        ("def view(self):\n    if self.count: self.link = [self.items]\n    return self.link", [CLOBBERED]),
         ("def view(self):\n    self.link = [self.items]\n    return self.link", [CLOBBERED]),
         ("def view(self):\n    if self.count: self.count = 0; self.link = [self.items]", [CLOBBERED]),
         (
@@ -248,10 +249,31 @@ def test_a_memo_of_the_objects_own_state_is_for_whoever_comes(project, getter, e
 
 
 @pytest.mark.parametrize(
-    ("values", "rival", "expected"),
-    [("False, True", "self.click", []), ("False, True", "self.fill", [CLOBBERED]), ("1, 2", "self.click", [CLOBBERED])],
+    ("mine", "theirs", "expected"),
+    [
+        ("self.hide(False)", "self.click(True)", []),
+        ("self.hide(False)", "self.hide(True)", [CLOBBERED]),
+        ("self.fill(False)", "self.click(True)", [CLOBBERED]),
+        ("self.hide(1)", "self.click(2)", [CLOBBERED]),
+    ],
 )
-def test_a_flag_that_another_function_sets_through_the_same_setter_is_a_message(project, values, rival, expected):
-    handle = f"mine, theirs = {values}\nif self.items: self.items.pop(); self.fill(mine); GAP; str(self.link)\n"
-    more = f"{MORE}\n    def click(self, value): self.fill(value)"
-    assert kinds(project, True, f"{handle}else: {rival}(theirs)", more) == expected
+def test_a_flag_that_two_functions_leave_through_one_setter_is_a_message(project, mine, theirs, expected):
+    more = f"{MORE}\n    def click(self, value): self.fill(value)\n    def hide(self, value): self.fill(value)"
+    handle = f"if self.items: self.items.pop(); {mine}; GAP; str(self.link)\nelse: {theirs}"
+    assert kinds(project, True, handle, more) == expected
+
+
+@is_racy_or_not
+@pytest.mark.parametrize(
+    ("update", "is_a_store"),
+    [
+        ("user=mine", True),
+        ("{'user': mine, 'kind': 1}", True),
+        ("user=1", False),
+        ("user=self.table.get('user', 0) + mine", False),
+        ("{str('user'): mine}", False),
+    ],
+)
+def test_an_update_stores_each_key_that_is_a_constant(project, update, is_a_store, is_racy):
+    handle = f"{MINE}self.table.update({update}); GAP; str(self.table['user'])"
+    assert kinds(project, is_racy, handle) == [CLOBBERED] * (is_racy and is_a_store)

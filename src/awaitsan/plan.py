@@ -75,8 +75,7 @@ OF_THE_END = 1 << 45  # the length, as far as an index such as -1 depends on it
 NUMBERS = 1 << 46  # gives a next number, as in `len(rows) + 1` and `totals[-1] + amount`
 PAIRS = 1 << 47  # a JOINED store of the result in a tuple with a time, such as its expiry
 VOUCHED = 1 << 48  # a write after a check of a version number that was read as the call began
-PERSONAL = 1 << 49  # a BLIND store under a fixed key, of a value that comes from the call's arguments
-RETURNED_AS_IS = 1 << 50  # its value, or its length, is all of a `return`
+RETURNED_AS_IS = 1 << 49  # its value, or its length, is all of a `return`
 
 FIRST_PARAMETER: Sources = 3
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})

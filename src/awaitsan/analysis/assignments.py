@@ -244,7 +244,7 @@ class AssignmentFlow(CallFlow):
         if type(target) is Subscript:
             reads |= self.whole_reads(syntax.spelling(target.value))
         if not self.has_read_for(site, reads) and not site.flags & plan.CONSTRUCTS:
-            site.flags |= self.blind_store_of(site.data, [target.slice]) if type(target) is Subscript else plan.BLIND
+            site.flags |= plan.BLIND
             self.stores[site.text] = site, len(self.steps)
         else:
             self.stores.pop(site.text, None)

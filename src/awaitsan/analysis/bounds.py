@@ -1,7 +1,7 @@
 """Notes which way a tested amount may move, and still give its test the same outcome."""
 
 import ast
-from ast import Call, Name
+from ast import Call
 
 from awaitsan import plan
 from awaitsan.analysis import syntax
@@ -36,15 +36,13 @@ class BoundFlow(ComparisonFlow):
         return 0
 
     def _terms(self, amount: ast.expr, are_added: bool) -> int:
-        """The sources that are added to it, or those that are taken off."""
+        """The reads that are added to it, or those that are taken off. Not a local's, which may be tested again."""
         amount = syntax.unawaited(amount)
         if type(amount) is ast.BinOp and type(amount.op) in (ast.Add, ast.Sub):
             is_a_sum = type(amount.op) is ast.Add
             return self._terms(amount.left, are_added) | self._terms(amount.right, are_added == is_a_sum)
-        if not are_added:
+        if not are_added or type(amount) is ast.Name:
             return 0
-        if type(amount) is Name and amount.id in self.aliases:
-            return self.reads_of.get(self.aliases[amount.id], 0) & self.close(self.locals.get(amount.id, 0))
         getter = self.facts.points.get(amount)
         return union([site.bit for site in self._reads_as_they_are(amount)]) | (getter.bit if getter else 0)
 

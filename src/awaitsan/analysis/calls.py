@@ -273,14 +273,14 @@ class CallFlow(PositionFlow):
             clearing.data |= site.data
 
     def _note_blind_update(self, site: SiteFacts, call: Call) -> None:
-        """Where it spells its keys out, it is as good as a store to each."""
-        keys = [Constant(item.arg) if item.arg else None for item in call.keywords]
-        spelt = [*keys, *[key for item in call.args for key in (item.keys if type(item) is ast.Dict else [None])]]
-        if None not in spelt:
-            texts = [f"{site.text}[{syntax.spelling(key)}]" for key in spelt if key is not None]
+        """Where its keys are constants, it is as good as a store to each."""
+        keys = [key for item in call.args for key in (item.keys if type(item) is ast.Dict else [None])]
+        keys += [Constant(item.arg) if item.arg else None for item in call.keywords]
+        if all(map(syntax.is_constant, keys)):
+            texts = [f"{site.text}[{syntax.spelling(key)}]" for key in keys if key is not None]
             reads = union([self.reads_of.get(text, 0) for text in texts]) & self.seen | self.whole_reads(site.text)
             if not self.has_read_for(site, reads):
-                site.flags |= self.blind_store_of(site.data, spelt)
+                site.flags |= plan.BLIND
                 self.stores.update(dict.fromkeys(texts, (site, len(self.steps))))
 
     def _is_plain_setattr(self, node: Call) -> bool:

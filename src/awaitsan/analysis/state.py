@@ -264,17 +264,6 @@ class FlowState:
         """The flags that say where the value of a location has gone in this step."""
         return (plan.SAVED if text in self.saved else 0) | (plan.MOVED if text in self.moved else 0)
 
-    def blind_store_of(self, sources: int, keys: Iterable[ast.expr | None]) -> int:
-        """The flags for one that puts such a value under these keys."""
-        arguments = (1 << 2 * len(self.facts.parameters)) - 1 & ~(plan.FIRST_PARAMETER if self.scope.is_method else 0)
-        return plan.BLIND | (plan.PERSONAL if sources & arguments and all(map(self._is_fixed, keys)) else 0)
-
-    def _is_fixed(self, key: ast.expr | None) -> bool:
-        """A constant, or a name of the module, such as a class."""
-        if type(key) is ast.Name and not self.scope.owner_of(key.id):
-            return not self.scope.sharing(key.id)
-        return syntax.is_constant(key)
-
     def whole_reads(self, container: str) -> int:
         # To load a container, in order to store into it or to compare it with None, is no read of its items.
         return self.reads_of.get(container, 0) & self.wholes & self.seen & self.facts.branched

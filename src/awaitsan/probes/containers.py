@@ -9,7 +9,7 @@ from awaitsan.probes.mutations import MISSING, Mutator
 from awaitsan.rules.case import ABSENT, UNKNOWN, Op, Token
 from awaitsan.watching.deferred import catch_up, note_registration
 from awaitsan.watching.items import emptier_of, note_stamps_on
-from awaitsan.watching.keys import is_plain_key, key_of, member_of
+from awaitsan.watching.keys import key_of, member_of
 from awaitsan.watching.native import class_with, is_unshared
 from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.values import (
@@ -22,7 +22,6 @@ from awaitsan.watching.values import (
     size_of,
     token_of,
 )
-from awaitsan.watching.working import read_back
 
 _READ, _USE, _SET, _UPDATE, _APPEND, _REMOVE = Op.READ, Op.USE, Op.SET, Op.UPDATE, Op.APPEND, Op.REMOVE
 _factory_of = vars(defaultdict)["default_factory"].__get__
@@ -334,9 +333,6 @@ class ContainerProbe(Mutator):
             if actor.has_items_in(box.address) and (not reads_shape or (is_sequence and watch.is_tested(self, actor))):
                 for part in actor.items_revisited_in(box.address):
                     stamps = watch.revisits(actor, part, stamps)
-                    if self.source.is_returned and (base is dict or base is OPAQUE):
-                        now = peek_item(container, base, part.key) if is_plain_key(part.key) else UNKNOWN
-                        read_back(watch, self, part, token_of(now))
         has_use = is_needed or stamps is not None or box.shape is not None
         location = self.locations.shape(box) if reads_shape and has_use else box
         if watch.glance(self, actor, location) or stamps is not None:

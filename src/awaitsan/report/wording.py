@@ -243,7 +243,8 @@ def advice(finding: Finding) -> tuple[str, str]:
     fix = _ONE_TASK if finding.harm is Harm.REPEATED else rule.fix
     fix = CURES[finding._cure].format(name=finding.state.rpartition(".")[2]) if finding._cure in CURES else fix
     if ("one lock from" in fix or finding._cure == "by-thread") and (writer := _writer_elsewhere(finding)):
-        fix += f" {writer} needs that lock too."
+        end = fix.index(".", fix.rindex("Lock," if finding._cure == "by-thread" else "one lock from")) + 1
+        fix = f"{fix[:end]} The other writer, {writer}, needs that lock too.{fix[end:]}"
     return PREDICTION if finding.evidence is Evidence.PREDICTED else harm, fix
 
 

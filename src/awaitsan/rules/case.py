@@ -103,7 +103,7 @@ class First(NamedTuple):
     is_only_passed_on: bool = False  # the container went to a call, and was not tested
     is_on_thread: bool = False
     is_construction: bool = False  # a constructor's store, through a setter
-    is_memo: bool = False  # a getter with no arguments stores what it returns, when a test finds that out of date
+    is_memo: bool = False  # a getter with no arguments stores what it returns, and resets the flag that said to
     had_read: bool = False  # a store of a value that was computed from the old one
 
 
@@ -119,7 +119,7 @@ class Other(NamedTuple):
     changed_size: bool = False  # with a key that cannot be looked up safely, this alone tells a new item
     has_failed: bool = False  # a `remove` from a sequence, which has the same size as before
     is_twin: bool = False  # a task that is in the function of the first access, with the object in the same role
-    has_another_caller: bool = False  # that function is a plain setter, and the two tasks call it from two others
+    has_another_caller: bool = False  # of a setter, than the one that called it for the task and has since ended
     is_on_thread: bool = False
     is_at_site_of_then: bool = False
     is_reported: bool = False  # that write has a finding of its own
@@ -187,7 +187,7 @@ class Flow(NamedTuple):
     is_direct: bool = False  # the written value comes from the read, and not only from a reply to it
     lent: bool = False  # the value went to something that was awaited later, entered or iterated
     is_measured_again: bool = False  # it passed the container on, and has since read its size
-    is_picked: bool = False  # a helper chose by it what to return, and the task works on that
+    takes_a_job: bool = False  # the task marks the object that a helper has picked, and then works on it
     holds_for_more: bool = False  # the check would end the same way for any higher number, or size
     holds_for_less: bool = False
     is_reread: bool = False  # the written value also comes from a read after the other write

@@ -71,7 +71,7 @@ def excuse(case: Case) -> Excuse | None:
         return Excuse.SAME_RESULT
     is_constant = then.is_constant or is_scalar(then.token)
     # Two tasks that both get past one loop have not closed it: each takes the place, or the job, that it found free.
-    is_polling = flow.polled and not ((flow.follows_from_its_loop or flow.is_picked) and other.is_at_site_of_then)
+    is_polling = flow.polled and not ((flow.follows_from_its_loop or flow.takes_a_job) and other.is_at_site_of_then)
     notes_a_failure = then.notes_a_failure or (then.is_called_on_failure and not other.is_at_site_of_then)
     repeats_no_work = is_polling or flow.is_idle or other.is_awaited or notes_a_failure
     if is_constant and agree(then.now, then.token) and repeats_no_work:

@@ -80,8 +80,8 @@ def hook_aiosqlite(hooks: Hooks, aiosqlite: Any) -> None:
     def begin(place: Place | None, /, link: Any, function: Any, *given: Any, **_: Any) -> Finish | None:
         name = getattr(function, "__name__", "")
         ours = hooks.connection(link, "sqlite", partial(_sqlite_file, link))
-        if name in ("commit", "rollback"):
-            return noting_end(ours, name == "commit")
+        if name in ("commit", "rollback", "executescript"):  # a script commits what came before it
+            return noting_end(ours, name != "rollback")
         if name in _FETCHES:
             cursor = function.__self__
             return lambda rows, error: None if error else ours.fetched(place, cursor, _fetched(cursor, rows, name))

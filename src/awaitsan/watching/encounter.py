@@ -119,7 +119,9 @@ def _is_truth_test(stamp: Stamp) -> bool:
 def _is_a_memo(store: Site) -> bool:
     planned = store.function.plan
     takes_nothing = planned.is_method and planned.parameters[1:] == ("*",)
-    return takes_nothing and not planned.can_suspend and bool(store.plan.guards) and is_in_a_getter(store)
+    flags = {site.text for site in planned.sites if site.bit & store.plan.guards}
+    resets_one = any(site.flags & plan.CONSTANT and site.text in flags for site in planned.sites)
+    return takes_nothing and resets_one and not planned.can_suspend and is_in_a_getter(store)
 
 
 def _is_construction(stamp: Stamp) -> bool:
@@ -259,6 +261,11 @@ def _was_tested_since(store: Stamp) -> bool:
     return any(own.role is Role.READ and own.source.is_branched and own.tick > store.tick for own in beside)
 
 
+def _is_left(store: Stamp) -> bool:
+    """By the setter, and by its caller."""
+    return all(stop.has_ended() for stop in _way_to(store)[:2])
+
+
 def _is_in_later_call(store: Stamp, then: Access) -> bool:
     """Of a function that led to the store, and that has now passed it by."""
     earlier = _way_to(store)
@@ -313,7 +320,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         changed_size=other.before is UNKNOWN and (other.size != then.size or has_grown_or_shrunk),
         has_failed=_has_failed(stamp, other, then),
         is_twin=other.site.function is stamp.site.function and other.actor.is_task and not is_a_neighbours,
-        has_another_caller=not stamp.site.function.can_suspend and _user_of(other) is not _user_of(stamp),
+        has_another_caller=stamp.role is Role.STORE and _user_of(other) is not _user_of(stamp) and _is_left(stamp),
         is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
         is_at_site_of_then=other.site is then.site,
         is_reported=other.is_reported,

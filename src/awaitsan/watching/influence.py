@@ -237,22 +237,21 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     was_sent = governed and bool(then.site.plan.flags & plan.SAVED) and _was_sent(stamp)
     flow = flow._replace(was_sent=was_sent, has_only_waited=has_only_waited, is_idle=is_idle, queued=queued, lent=lent)
     flow = flow._replace(is_restored=is_restored, is_measured_again=is_measured_again, is_direct=is_direct)
-    flow = flow._replace(is_picked=stamp.hops != 0 and stamp.source.is_used and stamp.site.source.is_branched)
+    flow = flow._replace(takes_a_job=governed and is_its_holder and _takes_a_job(then.site, stamp))
     return (_with_its_bound(flow, stamp, influences) if governed else flow), reread_at
 
 
 def _with_its_bound(flow: Flow, check: Stamp, influences: Influences) -> Flow:
-    """Where its holder stands shows how each `if` with that amount has ended."""
+    """Where its holder stands shows how the `if` with that amount has ended."""
     holder, bit = influence_at(check.source, check.frame, influences), check.source.bit
     is_the_amount = not check.hops or (check.hops == 1 and check.site.plan.flags & plan.RETURNED_AS_IS)
     if holder is None or not is_the_amount:
         return flow
-    rising = falling = 0
     for for_true, for_false, (first, last, until) in holder.function.plan.bounds:
-        if first <= holder.line <= until:
-            rising |= for_true if holder.line <= last else for_false
-            falling |= for_false if holder.line <= last else for_true
-    return flow._replace(holds_for_more=bool(bit & rising & ~falling), holds_for_less=bool(bit & falling & ~rising))
+        if bit & (for_true | for_false) and first <= holder.line <= until:
+            holds_for_more = bool(bit & for_true) == (holder.line <= last)
+            return flow._replace(holds_for_more=holds_for_more, holds_for_less=not holds_for_more)
+    return flow
 
 
 def _was_under_way(child: Actor, stamp: Stamp) -> bool:
@@ -275,6 +274,12 @@ def _comes_before_the_work(act: Site, test: Source) -> bool:
         return False
     work = [statement for statement, tests in test.function.plan.work.items() if tests & test.bit]
     return len(work) > 1 and min(work) == act.plan.statement
+
+
+def _takes_a_job(mark: Site, check: Stamp) -> bool:
+    is_picked = check.hops != 0 and check.source.is_used and not mark.plan.text.startswith("self.")
+    work = check.source.function.plan.work.items()
+    return is_picked and any(statement > mark.plan.statement and tests & check.source.bit for statement, tests in work)
 
 
 def _has_just_started(stamp: Stamp, then: Access) -> bool:

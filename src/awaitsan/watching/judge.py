@@ -63,7 +63,7 @@ class Judge:
         for kind, excuse in RULES:
             for first, other, case in cases:
                 if excuse(case) is None:
-                    subject = None if _names_its_state(first) else other
+                    subject = _subject(first, other, then)
                     cure = cure_for(kind, case, _scene(first, other, then))
                     self._found(Race(kind, first, other, then, harm_of(kind, case), cure=cure, subject=subject))
                     for stamp in (*stamps, *replaced):
@@ -200,6 +200,8 @@ def _is_read_later(stamp: Stamp) -> bool:
     return any(site.text.rpartition(".")[2].partition("[")[0] == name for site in later)
 
 
-def _names_its_state(stamp: Stamp) -> bool:
-    """False for a loop that may walk several containers. The other write names the one that changed."""
-    return stamp.role is not Role.ITERATION or not (stamp.site.name == "zip" or is_found_by_its_iterator(stamp))
+def _subject(first: Stamp, other: Access, then: Access) -> Access | None:
+    """What names the state better than a loop that may walk several containers, or an `update` of several keys."""
+    if first.role is Role.ITERATION:
+        return other if first.site.name == "zip" or is_found_by_its_iterator(first) else None
+    return then if first.role is Role.STORE and first.location.is_item and first.site.name == "update" else None

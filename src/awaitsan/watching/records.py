@@ -747,9 +747,8 @@ class Stamp:
         self.is_open = True
 
     def group(self) -> int:
-        """Of a stamp on an item. Most stores are apart, since a task may have thousands that others have taken away."""
-        is_apart: bool = self.role is _STORE and not self.location.is_opaque and not self.site.is_personal
-        return self.location.address + (_STORES if is_apart else 0)
+        """Of a stamp on an item. Stores are apart, since a task may have thousands that others have taken away."""
+        return self.location.address + (_STORES if self.role is _STORE and not self.location.is_opaque else 0)
 
     def index(self) -> None:
         if not self.is_indexed:

@@ -217,7 +217,6 @@ class Site:
     opens: bool  # a read here can matter later
     may_precede_store: bool  # in a way that the source of the store does not show
     is_blind: bool
-    is_personal: bool
     is_fresh: bool
     carries: bool
     constructs: bool
@@ -253,7 +252,6 @@ class Site:
         self.opens = source.is_wanted or source.is_returned or source.is_carried or source.is_threaded
         self.may_precede_store = source.is_returned or source.is_branched
         self.is_blind = bool(flags & plan.BLIND)
-        self.is_personal = bool(flags & plan.PERSONAL)
         self.is_fresh = bool(flags & plan.FRESH)
         self.carries = bool(flags & plan.CARRIES)
         self.constructs = bool(flags & plan.CONSTRUCTS)

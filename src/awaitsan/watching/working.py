@@ -5,14 +5,13 @@ from asyncio import Future
 from typing import Any
 
 from awaitsan.backends import tasks
-from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, Role, Token, agree
+from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, agree
 from awaitsan.watching.native import class_value
-from awaitsan.watching.race import links
 from awaitsan.watching.records import Access, Actor, Link, Location, Stamp
-from awaitsan.watching.sites import CONTENDED, RAN, Site, Source
+from awaitsan.watching.sites import CONTENDED, RAN
 from awaitsan.watching.stamps import Watch
 
-_READ, _SET, _UPDATE, _STORE = Op.READ, Op.SET, Op.UPDATE, Role.STORE
+_SET, _UPDATE = Op.SET, Op.UPDATE
 
 
 def note_blind_store(watch: Watch, access: Access, location: Location) -> None:
@@ -72,31 +71,6 @@ def continue_store(access: Access, last: Access) -> None:
             access.continues = last.continues
         elif last.is_blind and last.is_under_way():
             access.continues, last.continues = last, None  # so that no chain grows
-
-
-def read_back(watch: Watch, site: Site, item: Location, now: Token) -> None:
-    """With all of its mapping. That counts if the call's result comes from it, and not if that is only saved."""
-    stamp: Stamp
-    actor: Actor = watch.roster.running()
-    for stamp in watch.revisits(actor, item, None) or ():
-        if stamp.role is _STORE and stamp.site.is_personal:
-            read: Access = watch.access(site, actor, _READ, now, UNKNOWN)
-            read.key = item.key
-            if now is UNKNOWN and item.last is not None:
-                read.before = item.last.token
-            watch.calls.note_stack(read)
-            if _gets_a_result(stamp, read, watch.calls.reached_by(read)):
-                watch.settle(read, [stamp], None)
-
-
-def _gets_a_result(store: Stamp, read: Access, reached: dict[Source, int]) -> bool:
-    """Whether a call that led to the store returns what comes from the read, or uses what a callee has returned."""
-    source: Source
-    calls = [(link.function, link.frame) for link in links(store.callers)] + [(store.site.function, store.frame)]
-    for source, frame in reached.items():
-        if (source.function, frame) in calls and (source.is_returned or (source.is_used and frame != read.frame)):
-            return True
-    return False
 
 
 def note_replaced(access: Access, location: Location, old: Any) -> None:
