@@ -277,3 +277,14 @@ def test_a_flag_that_two_functions_leave_through_one_setter_is_a_message(project
 def test_an_update_stores_each_key_that_is_a_constant(project, update, is_a_store, is_racy):
     handle = f"{MINE}self.table.update({update}); GAP; str(self.table['user'])"
     assert kinds(project, is_racy, handle) == [CLOBBERED] * (is_racy and is_a_store)
+
+
+@is_racy_or_not
+def test_a_client_may_send_the_headers_of_another_task(project, is_racy):
+    more = """
+    import httpx
+    client = httpx.AsyncClient(transport=httpx.MockTransport(lambda request, reply=httpx.Response: reply(200)))
+    """
+    handle = MINE + "self.client.headers.update({'user': str(mine)}); GAP; await self.client.get('http://test')"
+    assert kinds(project, is_racy, handle, more) == [CLOBBERED] * is_racy
+    assert [finding["state"] for finding in project.findings()] == ["Service.client.headers"] * is_racy

@@ -204,4 +204,4 @@ def _subject(first: Stamp, other: Access, then: Access) -> Access | None:
     """What names the state better than a loop that may walk several containers, or an `update` of several keys."""
     if first.role is Role.ITERATION:
         return other if first.site.name == "zip" or is_found_by_its_iterator(first) else None
-    return then if first.role is Role.STORE and first.location.is_item and first.site.name == "update" else None
+    return then if first.role is Role.STORE and first.site.name == "update" and "[" in then.site.plan.text else None
