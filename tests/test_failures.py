@@ -648,3 +648,19 @@ def test_a_helper_may_fail_on_a_list_that_its_caller_filled_and_another_replaced
 def test_a_local_hides_an_alias_of_errors(project):
     handle = "GONE = OSError\nself.table.update([('k', 1)])\nGAP\ntry: del self.table['k']\nexcept GONE: pass"
     assert kinds(project, True, handle, "GONE = KeyError, IndexError") == [FAILED]
+
+
+@pytest.mark.parametrize(("resume", "expected"), [("send(None)", [FAILED]), ("throw(TypeError('NoneType'))", [])])
+def test_an_error_that_is_thrown_into_a_generator_arose_elsewhere(project, resume, expected):
+    more = """
+    def steps(self):
+        while True:
+            reply = yield (self.link or 0) if self.count else 0
+            reply = self.link + 1
+
+    async def start(self):
+        self.count = 1; await work(); await work(); self.link = 5
+    """
+    handle = "if not self.items: return await self.start()\n"
+    handle += f"self.items.pop(); await work(); steps = self.steps(); next(steps); steps.{resume}"
+    assert kinds(project, True, handle, more) == expected

@@ -211,14 +211,18 @@ WRAPPER = """
 async def load(key, db):
     return await db.get(key)
 
+async def relay(call, *arguments):
+    return await call(*arguments)
+
 async def load_with_a_key(key, db):
     return await load(key, db), object()
 """
 
 
-def test_a_key_is_named_as_the_caller_of_a_wrapper_spells_it(project, redis_socket):  # noqa: F811
-    body = "v = await load('hits:' + 'a', db); await both(); await db.set('hits:a', int(v or 0) + 1)"
-    assert found(project, REDIS + WRAPPER, body, SOCKET=redis_socket) == [(LOST, "Redis key 'hits:' + 'a'")]
+@pytest.mark.parametrize(("call", "name"), [("load(", "Redis key 'hits:' + 'a'"), ("relay(load, ", KEY)])
+def test_a_key_is_named_as_the_caller_of_a_wrapper_spells_it(project, redis_socket, call, name):  # noqa: F811
+    body = f"v = await {call}'hits:' + 'a', db); await both(); await db.set('hits:a', int(v or 0) + 1)"
+    assert found(project, REDIS + WRAPPER, body, SOCKET=redis_socket) == [(LOST, name)]
 
 
 @pytest.mark.parametrize(("value", "is_racy"), [("int(v or 0) + n", True), ("id(other)", False)])

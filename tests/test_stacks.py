@@ -15,10 +15,9 @@ def test_each_position_is_decoded_as_the_interpreter_lists_it():
     for function in vars(asyncio.BaseEventLoop).values():
         if code := getattr(function, "__code__", None):
             table = positions.Positions(code)
-            found = [
-                table.at(code, offset, positions.line_at(code, offset)) for offset in range(0, len(code.co_code), 2)
-            ]
-            assert found == list(code.co_positions())
+            offsets = range(0, len(code.co_code), 2)
+            assert [table.at(code, offset, table.line_at(offset)) for offset in offsets] == list(code.co_positions())
+            assert all(table.line_at(offset) == positions.line_at(code, offset) for offset in (-1, *offsets))
 
 
 def test_only_a_suspended_task_is_looked_into():

@@ -14,6 +14,9 @@ from awaitsan.errors import TooLargeError
 from awaitsan.plan import Keywords, Point
 
 MOST_SOURCES = 20_000
+# A plan grows with the square of its bits, which for generated code comes to gigabytes. So past this many, a
+# function that cannot suspend takes them again in turn, and each stands for several sources that are far apart.
+MOST_PLAIN_BITS = 1024
 
 
 @dataclass(slots=True)
@@ -137,9 +140,11 @@ class FlowState:
     def _bit_for(self, key: tuple[ast.AST | None, str]) -> int:
         bit = self._bits.get(key)
         if bit is None:
-            count = len(self._bits)
+            count, parameters = len(self._bits), len(self.facts.parameters)
             if count > MOST_SOURCES:
                 raise TooLargeError(f"{self.scope.qualname} has more than {MOST_SOURCES} reads and calls")
+            if count - parameters >= MOST_PLAIN_BITS and not self.scope.can_suspend:
+                count = parameters + (count - parameters) % MOST_PLAIN_BITS
             bit = self._bits[key] = 3 << 2 * count
             self.derived_bits |= 1 << 2 * count
         return bit

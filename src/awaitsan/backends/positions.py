@@ -45,10 +45,16 @@ def is_driving_a_call(code: CodeType, offset: int) -> bool:
 
 
 class Positions:
-    __slots__ = ("_ends",)
+    __slots__ = ("_ends", "_line_ends", "_lines")
 
     def __init__(self, code: CodeType) -> None:
         self._ends = array("I", accumulate(code.co_linetable.translate(_UNITS)))
+        _, ends, lines = zip(*code.co_lines(), strict=True)
+        self._line_ends, self._lines = array("I", ends), array("I", [line or code.co_firstlineno for line in lines])
+
+    def line_at(self, offset: int) -> int:
+        """With no scan, which each call in a function of thousands of lines would make."""
+        return self._lines[bisect_right(self._line_ends, offset)]
 
     def at(self, code: CodeType, offset: int, line: int) -> Position:
         """An entry holds only how far its line is from the one before, so the caller supplies the line."""

@@ -169,8 +169,9 @@ def _key_of(read: Read) -> str:
     """A wrapper's `key` says little, so it is spelt as the caller that made it does."""
     spelling = ""
     for source, _ in read.reached:
-        spelling, planned = _first_argument(source) or spelling, source.function.plan
-        if spelling != planned.parameters[planned.is_method]:
+        given, planned = _first_argument(source) or spelling, source.function.plan
+        spelling = spelling if given.startswith("*") else given
+        if given != planned.parameters[planned.is_method]:
             break
     return spelling
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from types import CodeType
 from zlib import crc32, decompress
 
-from awaitsan.backends.positions import Position, Positions, line_at
+from awaitsan.backends.positions import Position, Positions
 from awaitsan.plan import Point, Statement
 
 _NOT_CODE = re.compile(rb"#[^\n]*|\\\n")
@@ -67,4 +67,5 @@ class Points:
     def position(self, code: CodeType, offset: int) -> Position:
         if code.co_linetable not in self._positions:
             self._positions[code.co_linetable] = Positions(code)
-        return self._positions[code.co_linetable].at(code, offset, line_at(code, offset))
+        positions = self._positions[code.co_linetable]
+        return positions.at(code, offset, positions.line_at(offset))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from awaitsan.backends import joins, tasks
 from awaitsan.backends.handlers import errors_named_at
+from awaitsan.backends.positions import is_at_a_yield
 from awaitsan.plan import SitePlan, Sources, Statement, state_name
 from awaitsan.rules.failed_use import FailedUse, Failure
 from awaitsan.watching.records import Actor
@@ -115,6 +116,12 @@ def _is_from_a_future(failure: Failure, place: Place, innermost: TracebackType) 
     return asks and is_given_nothing and failure is Failure.MISSING
 
 
+def _was_thrown_in(place: Place, entries: list[TracebackType]) -> bool:
+    """At a `yield`. It arose elsewhere, so it rests on nothing that the generator has read."""
+    entry = next(entry for entry in reversed(entries) if entry.tb_frame is place.frame)
+    return place.function.is_generator and is_at_a_yield(place.frame.f_code, entry.tb_lasti)
+
+
 def _holds(statement: Statement, position: tuple[int, int]) -> bool:
     first, last, start, end = statement
     return (first, start) <= position < (last, end or 0)
@@ -159,7 +166,7 @@ def describe_error(
         return None
     entries = list(entries_of(traceback))
     places = [place for entry in entries if (place := place_of(entry))]
-    if not places:
+    if not places or _was_thrown_in(places[-1], entries):
         return None
     if places[-1].frame is entries[-1].tb_frame:
         if type(error) in (KeyError, IndexError):
