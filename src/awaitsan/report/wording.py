@@ -1,5 +1,6 @@
 """The sentences that every format uses for a finding."""
 
+import re
 from typing import NamedTuple
 
 from awaitsan.finding import Access, Evidence, Finding, Frame, Harm, Kind, Task
@@ -174,6 +175,7 @@ _VERBS = {
     "iterate": "iterates",
     "begin": "begins",
 }
+_ADVISES_A_LOCK = re.compile(r"(?:one lock from|under one threading\.Lock)[^.]*\.")  # to the end of that sentence
 _LONGEST_NAME = 40
 PREDICTION = "This is a prediction: it did not happen in this run, but nothing orders the two."
 
@@ -242,9 +244,8 @@ def advice(finding: Finding) -> tuple[str, str]:
         harm += " Both do the work" + ("." if finding.store else ", and one result replaces the other.")
     fix = _ONE_TASK if finding.harm is Harm.REPEATED else rule.fix
     fix = CURES[finding._cure].format(name=finding.state.rpartition(".")[2]) if finding._cure in CURES else fix
-    if ("one lock from" in fix or finding._cure == "by-thread") and (writer := _writer_elsewhere(finding)):
-        end = fix.index(".", fix.rindex("Lock," if finding._cure == "by-thread" else "one lock from")) + 1
-        fix = f"{fix[:end]} The other writer, {writer}, needs that lock too.{fix[end:]}"
+    if (lock := _ADVISES_A_LOCK.search(fix)) and (writer := _writer_elsewhere(finding)):
+        fix = f"{fix[: lock.end()]} The other writer, {writer}, needs that lock too.{fix[lock.end() :]}"
     return PREDICTION if finding.evidence is Evidence.PREDICTED else harm, fix
 
 

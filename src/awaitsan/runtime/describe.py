@@ -229,9 +229,10 @@ def _state(race: Race) -> str:
         by_name = text[text.rindex(".<") + 1 :] if ".<" in text else site.state_name
         is_spelt = site.name.endswith(site.state_name)  # as the source has it, and not mangled
         return f"{owner}.{by_name if site.name in _REFLECTORS or is_spelt else site.name}"
-    if text.isidentifier() and race.other is not None:  # a local, which the writer may have a better name for
-        return _in_its_class(race.other.site, _LOOKUP.sub("[...]", _container_in(race.other.site))) or text
-    return _in_its_class(site, text) or text
+    name = _in_its_class(site, text)
+    if not name and text.isidentifier() and race.other is not None:  # a local, for which the writer may have a better
+        name = _in_its_class(race.other.site, _LOOKUP.sub("[...]", _container_in(race.other.site)))
+    return name or text
 
 
 def _container_in(write: Site) -> str:
