@@ -278,3 +278,35 @@ def test_no_record_is_left_to_the_collector(project, name, options):
     project.write(name, source_of(name))
     run = project.python("-c", FIND_CYCLES, "run", *options, name)
     assert run.stdout.endswith("searched\n") and "a cycle" not in run.stdout and "watched" in run.stderr, run.stdout
+
+
+DEEP = """
+import asyncio, tracemalloc
+
+class Node:
+    pass
+
+def adopt(node, parent):
+    node.parent = parent
+
+def build(depth, nodes):
+    if depth:
+        return build(depth - 1, nodes)
+    for node in nodes:
+        adopt(node, nodes)
+
+async def main():
+    for depth in (1, 1, 80):
+        nodes = [Node() for _ in range(1000)]
+        tracemalloc.start()
+        build(depth, nodes)
+        print(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+
+asyncio.run(main())
+"""
+
+
+def test_stores_from_deep_calls_share_their_stack(project):
+    _, shallow, deep = map(int, project.watch(DEEP).split())
+    assert deep < 2 * shallow

@@ -69,3 +69,37 @@ def test_the_waiters_for_a_task_are_found_without_running_its_callbacks_code(kin
         return found
 
     assert asyncio.run(main()) == (True, [])
+
+
+DESCENT = """
+import asyncio, types
+
+state = types.SimpleNamespace()
+
+def keep(user): state.user = user
+def left(path, user): return go(path[1:], user)
+def right(path, user): return go(path[1:], user)
+
+def go(path, user):
+    return keep(user) if not path else (left if path[0] == "l" else right)(path, user)
+
+async def serve(paths, user):
+    for path in paths:
+        go(path, user)
+    await asyncio.sleep(0)
+    return str(state.user)
+
+async def main():
+    await asyncio.gather(serve({paths}, 1), serve(["lrlr"], 2))
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("earlier", ["lrrl", "lrl", "rrrl", "lrrlrr", "lrrr"])
+def test_a_deep_stack_is_its_own_though_it_shares_frames_with_the_one_before(project, earlier):
+    project.watch(DESCENT.format(paths=[earlier, "lrrl"]))
+    (finding,) = project.findings()
+    for access, path in (("first", "lrrl"), ("other", "lrlr")):
+        functions = [frame["function"] for frame in reversed(finding[access]["stack"])]
+        assert "".join(name[0] for name in functions) == "sg" + "g".join(path) + "g"

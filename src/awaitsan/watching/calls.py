@@ -31,6 +31,7 @@ _LOOP_ENTRY = asyncio.Handle._run.__code__
 _MOST_PLAIN_FRAMES: Final = 16  # in a row, where only a report needs them
 _MOST_FRAMES: Final = 100  # that one walk visits
 _MOST_UNWATCHED_BETWEEN: Final = 3  # decorators, contextlib, wait_for
+_MOST_UNSHARED: Final = 4  # plain frames in a row. With fewer, to compare two stacks costs more than it saves
 _FEWEST_BETWEEN_SEARCHES: Final = 4096
 _BETWEEN_SEARCHES_FOR_EACH: Final = 16  # call that is under way
 
@@ -40,9 +41,10 @@ class Calls:
     roster: Roster
     _running: Table[Call]  # by the address of the frame
     _room: int  # how many more may begin before the abandoned ones are looked for
+    _latest_deep: Link | None  # the stack that the next deep one may share its outer part with
 
     def __init__(self, roster: Roster) -> None:
-        self.roster = roster
+        self.roster, self._latest_deep = roster, None
         self._running, self._room = Table(), _FEWEST_BETWEEN_SEARCHES
 
     def enter(self, function: Function, actor: Actor) -> None:
@@ -220,6 +222,7 @@ class Calls:
         first: Link | None = None
         last: Link | None = None
         plain: int = 0
+        is_deep: bool = False
         while frame is not None and most > 0 and (plain < _MOST_PLAIN_FRAMES or actor.is_task or actor.is_worker):
             code = code_in(frame)
             offset: int = offset_in(frame)
@@ -235,6 +238,7 @@ class Calls:
                 break
             else:
                 plain += 1
+                is_deep = is_deep or plain > _MOST_UNSHARED
             most -= 1
             call: Call | None = None
             if function is not None and function.can_suspend:
@@ -251,6 +255,8 @@ class Calls:
             if link.call is not None:
                 break
             frame = caller_of(frame)
+        if is_deep:
+            first = self._latest_deep = _joined(first, self._latest_deep)
         return first
 
     def _of_caller(
@@ -350,6 +356,36 @@ class Calls:
         if call is None or frame is None:
             return None
         return Link(code_in(frame), offset_in(frame), call.address, call.function)
+
+
+def _joined(stack: Link | None, earlier: Link | None) -> Link | None:
+    """The new stack, with the earlier one's links where both end alike. Or a parser would keep one for each node."""
+    link: Link | None = stack
+    inner: Link | None = None
+    excess: int = _own_links(stack) - _own_links(earlier)
+    while excess > 0 and link is not None:
+        inner, link, excess = link, link.outer, excess - 1
+    while excess < 0 and earlier is not None:
+        earlier, excess = earlier.outer, excess + 1
+    shared: Link | None = earlier
+    while link is not None and earlier is not None and link.call is None:
+        if link.frame != earlier.frame or link.offset != earlier.offset or link.code is not earlier.code:
+            inner, shared = link, earlier.outer
+        link, earlier = link.outer, earlier.outer
+    if link is not earlier:
+        return stack
+    if inner is None:
+        return shared
+    inner.outer = shared
+    return stack
+
+
+def _own_links(link: Link | None) -> int:
+    """Up to the first that a call keeps, which stacks share anyway."""
+    count: int = 0
+    while link is not None and link.call is None:
+        link, count = link.outer, count + 1
+    return count
 
 
 def _is_among(call: Call, link: Link | None) -> bool:
