@@ -13,11 +13,10 @@ _LESS, _GREATER = (ast.Lt, ast.LtE), (ast.Gt, ast.GtE)
 
 
 class BoundFlow(ComparisonFlow):
-    def note_bound(self, node: ast.If, falls_through: bool) -> None:
+    def note_bound(self, node: ast.If, body: plan.Skip) -> None:
         for_true, for_false = (self.close(self._favouring(node.test, outcome)) for outcome in (True, False))
         if for_true | for_false:
-            until = (node if falls_through else self.scope.node).end_lineno or 0
-            self.facts.bounds[node] = for_true, for_false, (node.body[0].lineno, node.body[-1].end_lineno or 0, until)
+            self.facts.bounds[node] = for_true, for_false, body
 
     def note_returned_amount(self, value: ast.expr) -> None:
         for site in self._reads_as_they_are(value):

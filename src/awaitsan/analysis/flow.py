@@ -167,7 +167,7 @@ class FunctionFlow(LoopFlow):
             self.facts.returned |= test
         self.refusing |= test & self.membership_tests if type(node.body[-1]) is ast.Raise else 0
         if test & self.ranked and self.scope.can_suspend:
-            self.note_bound(node, paths[0].falls_through)
+            self.note_bound(node, self._lines_of(node, node.body, paths[0]))
         self._note_skip(node, node.body, paths[0])
         self._note_skip(node, node.orelse, paths[1])
         falls_through = self.merge(paths)
@@ -182,9 +182,14 @@ class FunctionFlow(LoopFlow):
         return falls_through
 
     def _note_skip(self, statement: ast.stmt, branch: list[ast.stmt], path: Path) -> None:
+        if branch:
+            _, last, until = skip = self._lines_of(statement, branch, path)
+            if until > last:
+                self.facts.skips.add(skip)
+
+    def _lines_of(self, statement: ast.stmt, branch: list[ast.stmt], path: Path) -> plan.Skip:
         until = (statement if path.falls_through else self.scope.node).end_lineno or 0
-        if branch and until > (last := branch[-1].end_lineno or 0):
-            self.facts.skips.add((branch[0].lineno, last, until))
+        return branch[0].lineno, branch[-1].end_lineno or 0, until
 
     def _note_filled(self, condition: ast.expr, test: int, names: set[str]) -> None:
         """After `found = None` and `if key in cache: found = ...`, whether it is None tells how that test went."""

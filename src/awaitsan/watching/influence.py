@@ -237,7 +237,8 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     was_sent = governed and bool(then.site.plan.flags & plan.SAVED) and _was_sent(stamp)
     flow = flow._replace(was_sent=was_sent, has_only_waited=has_only_waited, is_idle=is_idle, queued=queued, lent=lent)
     flow = flow._replace(is_restored=is_restored, is_measured_again=is_measured_again, is_direct=is_direct)
-    flow = flow._replace(takes_a_job=governed and is_its_holder and _takes_a_job(then.site, stamp))
+    if governed and is_its_holder and _takes_a_job(then.site, stamp):
+        flow = flow._replace(takes_a_job=True)
     return (_with_its_bound(flow, stamp, influences) if governed else flow), reread_at
 
 

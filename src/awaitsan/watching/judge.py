@@ -167,8 +167,7 @@ def _others(stamp: Stamp, then: Access) -> list[Access]:
         has_changed = then.key == stamp.location.key and differ(stamp.token, then.before)
         writes = [write for write in writes if not write.is_unnamed] or (writes if has_changed else [])
     others = [write for write in writes if write.actor is not stamp.actor and write.actor is not then.actor]
-    others.sort(key=lambda write: -write.tick)
-    return sorted(others, key=lambda write: not write.is_removal()) if stamp.role is Role.ITERATION else others
+    return sorted(others, key=lambda write: (stamp.role is Role.ITERATION and not write.is_removal(), -write.tick))
 
 
 def _scene(first: Stamp, other: Access, then: Access) -> Scene:

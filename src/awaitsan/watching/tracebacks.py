@@ -118,8 +118,10 @@ def _is_from_a_future(failure: Failure, place: Place, innermost: TracebackType) 
 
 def _was_thrown_in(place: Place, entries: list[TracebackType]) -> bool:
     """At a `yield`. It arose elsewhere, so it rests on nothing that the generator has read."""
+    if not place.function.is_generator:
+        return False
     entry = next(entry for entry in reversed(entries) if entry.tb_frame is place.frame)
-    return place.function.is_generator and is_at_a_yield(place.frame.f_code, entry.tb_lasti)
+    return is_at_a_yield(place.frame.f_code, entry.tb_lasti)
 
 
 def _holds(statement: Statement, position: tuple[int, int]) -> bool:
