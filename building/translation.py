@@ -14,8 +14,8 @@ _ERRORS = {"Py_ssize_t": " except? -1", "bint": " except -1", "double": " except
 _CLOSURES = (ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
 # Made all the time, and hidden from the collector.
 _SHORT_LIVED = (
-    *("Access", "Box", "Call", "Cargo", "Deferred", "Exposure", "Link", "Location", "Owner", "Shelf", "Stamp"),
-    *("Trace", "Turn"),
+    *("Access", "Box", "Call", "Cargo", "Deferred", "Exposure", "Link", "Location", "Owner", "Pause", "Shelf"),
+    *("Stamp", "Trace", "Turn"),
 )
 _IN_CODE = ("Function", "Site", "Source", "Window")  # and their subclasses. The collector never looks into code
 _SHARED_BY_PROBES = ("Probe", "Mutator")  # only compiled code calls their methods, and nothing overrides one

@@ -96,7 +96,8 @@ class History(Observer):
         for stamp in stamps if len(stamps) < 2 else sorted(stamps, key=_TICK, reverse=True):
             held: tuple[Hold, ...] = stamp.order or ()  # type: ignore[assignment]
             holds = held and tuple([hold for hold in held if hold in clock_of(stamp.actor).holds])
-            stamp.suspended = stamp.suspended or self.predictor.suspension_of(stamp)
+            if stamp.pause.where is None:
+                stamp.pause = self.predictor.pause_of(stamp)
             exposure, trace = Exposure(stamp, then, moment, holds), _trace_of(stamp.location)
             if (
                 not stamp.is_stale

@@ -10,7 +10,7 @@ from awaitsan.rules.case import READS, Op, Role
 from awaitsan.watching.encounter import Encounter
 from awaitsan.watching.influence import influences_on, rests_on_other_stamps
 from awaitsan.watching.race import Race
-from awaitsan.watching.records import Access, Link, Stamp, link_at
+from awaitsan.watching.records import Access, Link, Pause, Stamp, link_at, pause_at
 from awaitsan.watching.sites import Site, Source
 
 _MOST_WINDOWS: Final = 4096
@@ -59,9 +59,9 @@ class Predictor:
         self.report, self._on_lead = report, on_lead
         self._acts, self._led = {}, set()
 
-    def suspension_of(self, stamp: Stamp) -> Link | None:
+    def pause_of(self, stamp: Stamp) -> Pause:
         site = clock_of(stamp.actor).paused_at
-        return None if site is None else link_at(site.function, site.plan.line)
+        return pause_at(None if site is None else link_at(site.function, site.plan.line))
 
     def consider_write(self, exposure: Exposure, other: Access) -> bool:
         # Where a child acts for its parent, the parent is no rival.

@@ -102,7 +102,7 @@ class FindingBuilder:
         )
 
     def _suspension(self, first: Stamp, race: Race) -> Suspension | None:
-        link, has_a_window = first.suspended, race.kind is not Kind.FAILED_USE or race.cure == "wait-again"
+        link, has_a_window = first.pause.where, race.kind is not Kind.FAILED_USE or race.cure == "wait-again"
         is_in_memory = first.actor.is_task and has_a_window and first.site.plan.text
         if link is not None and link.function is not None:
             function, line = link.function, _line_of(link)

@@ -100,7 +100,7 @@ def _catch_up_with(stamp: Stamp, leader: Stamp) -> None:
         stamp.tick, stamp.step, stamp.order, stamp.rereads = leader.tick, leader.step, leader.order, None
         stamp.rechecked_at = leader.rechecked_at
     if is_renewed or not stamp.is_stale:
-        stamp.suspended, stamp.awaited, stamp.was_acquiring = leader.suspended, leader.awaited, leader.was_acquiring
+        stamp.pause = leader.pause
     if is_renewed or not stamp.is_stale or leader.token is UNKNOWN:
         stamp.token = leader.token
     if leader.rereads is not None:

@@ -229,7 +229,7 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     is_its_holder = then.site.function is stamp.source.function and then.frame == stamp.frame and not stamp.is_dropped
     locates = is_its_holder and bool(then.site.plan.position & stamp.source.bit)
     flow = Flow(has_suspended, derived, governed, waited, awaited, handed, polled, follows, reserved, cuts, locates)
-    is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and stamp.was_acquiring
+    is_restored = then.op is Op.SET and stamp.location.extent is Extent.ITEM and stamp.pause.is_acquiring
     is_restored = is_restored and (agree(stamp.seen, then.before) or (then.before is None and _is_compared(stamp.site)))
     is_restored = is_restored or (_has_just_started(stamp, then) and agree(stamp.seen, then.before))
     is_measured_again = stamp.site.is_passed_on and bool(stamp.rereads)  # any other look would have renewed it
@@ -317,8 +317,8 @@ def _is_compared(read: Site) -> bool:
 
 def comes_from_a_join(stamp: Stamp, influences: Influences) -> bool:
     """Whether the written value is from the call in which the task, however far down, waited for shared work."""
-    where = stamp.suspended
-    if not stamp.was_joining or where is None or where.source is None:
+    where = stamp.pause.where
+    if not stamp.pause.is_joining or where is None or where.source is None:
         return False
     holder = influence_at(where.source, where.frame, influences)
     return holder is not None and bool(holder.data & where.source.bit)
@@ -354,7 +354,7 @@ def _awaited_before(call: Influence, test: Sources) -> Sources:
 
 
 def _did_wait(stamp: Stamp, test: Source) -> bool:
-    where = stamp.suspended
+    where = stamp.pause.where
     if where is None or where.function is not test.function:
         return False
     line = line_at(where.code, where.offset)
@@ -372,7 +372,7 @@ def _has_queued(stamp: Stamp, holder: Source, then: Access) -> bool:
 
 def was_at_a_block(stamp: Stamp, holder: Source) -> bool:
     """Whether its holder was waiting to enter an `async with` when the other wrote."""
-    where = stamp.suspended
+    where = stamp.pause.where
     point = where.source.point if where is not None and where.source is not None else None
     return point is not None and point.header and where is not None and where.function is holder.function
 

@@ -79,7 +79,7 @@ class Judge:
         for stamp in sorted(stamps, key=lambda stamp: -stamp.tick):
             if stamp.is_stale and stamp.tick > epoch and (others := _others(stamp, then)):
                 case = Encounter(stamp, then, influences_on(then, then.actor.waiter), True).case(others[0])
-                flow = case.flow._replace(expects_more=stamp.was_joining or _is_read_later(stamp))
+                flow = case.flow._replace(expects_more=stamp.pause.is_joining or _is_read_later(stamp))
                 if check_then_act.excuse_for_an_owner(case._replace(flow=flow)) is None:
                     self._found(Race(Kind.CHECK_THEN_ACT, stamp, others[0], then, cure="in-use"))
                     stamp.close()

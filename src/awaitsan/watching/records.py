@@ -59,6 +59,27 @@ def first_watched(link: Link | None) -> Link | None:
 
 
 @final
+class Pause:
+    """Where a task was waiting when another wrote into its window, and for what. It is never changed."""
+
+    where: Link | None
+    is_joining: bool  # it waited for what others can wait for too
+    is_acquiring: bool  # or for a lock
+    awaited: int  # the number of that other, if it waited for that one to end
+
+    def __init__(self, where: Link | None, is_joining: bool, is_acquiring: bool, awaited: int) -> None:
+        self.where, self.is_joining, self.is_acquiring, self.awaited = where, is_joining, is_acquiring, awaited
+
+
+def pause_at(where: Link | None) -> Pause:
+    """Nothing is known of what it waited for."""
+    return Pause(where, False, False, 0)
+
+
+NO_PAUSE = pause_at(None)
+
+
+@final
 class Columns:
     """What a task and its jobs do with attributes, any of which may stand for a column of a row."""
 
@@ -681,13 +702,10 @@ class Stamp:
     is_bequeathed: bool  # its actor's heir has the same
     is_in_a_task: bool  # its holder has a task whose result it is, and may test that for other things
     is_distant: bool  # it only chose an item, and its holder has only a reply that the item went into
-    was_joining: bool  # when another wrote, the task was waiting for what others can wait for too
-    was_acquiring: bool  # or for a lock
     rechecked_at: int
     found_at: int  # when the task last tested that the key is still there
     seen_at: int  # when it last read all that is there
-    suspended: Link | None  # where the task was when another wrote
-    awaited: int  # the number of that other, if the task was waiting for it to end
+    pause: Pause
     rereads: dict[Source, tuple[int, int]] | None  # where the values of later reads went: each frame, and the tick
     cargo: Cargo | None
     earlier_copies: dict[Source, int] | None  # those of the cargoes that it has left
@@ -701,14 +719,14 @@ class Stamp:
     def __init__(self, site: Site, actor: Actor, role: Role, callers: Link | None, tick: int) -> None:
         self.site, self.actor, self.role, self.callers = site, actor, role, callers
         self.tick, self.step, self.era, self.request = tick, actor.step, actor.era, actor.request
-        self.source, self.seen = site.source, UNKNOWN
-        self.call = self.window = self.suspended = self.rereads = self.earlier_copies = self.cargo = self.order = None
+        self.source, self.seen, self.pause = site.source, UNKNOWN, NO_PAUSE
+        self.call = self.window = self.rereads = self.earlier_copies = self.cargo = self.order = None
         self.previous = self.next = self.leader = self.gathered_by = None
-        self.frame = self.hops = self.highest = self.rechecked_at = self.left_at = self.followers = self.awaited = 0
+        self.frame = self.hops = self.highest = self.rechecked_at = self.left_at = self.followers = 0
         self.found_at = self.seen_at = 0
         self.is_open = self.is_stale = self.is_indexed = self.follows_own_update = self.is_in_a_task = False
         self.is_claimed = self.is_reserved = self.is_own_object = self.is_dropped = self.is_handed = False
-        self.was_joining = self.was_acquiring = self.is_bequeathed = self.is_distant = False
+        self.is_bequeathed = self.is_distant = False
 
     def twin(self) -> "Stamp":
         """The same access, on no location yet."""
@@ -724,10 +742,9 @@ class Stamp:
         twin.location, twin.seen, twin.token, twin.order = self.location, self.seen, self.token, self.order
         twin.is_claimed, twin.is_dropped, twin.rechecked_at = self.is_claimed, self.is_dropped, self.rechecked_at
         twin.is_own_object, twin.follows_own_update = self.is_own_object, self.follows_own_update
-        twin.found_at, twin.seen_at, twin.awaited = self.found_at, self.seen_at, self.awaited
+        twin.found_at, twin.seen_at, twin.gathered_by = self.found_at, self.seen_at, self.gathered_by
         twin.rereads = None if self.rereads is None else dict(self.rereads)
-        twin.earlier_copies, twin.suspended, twin.request = self.copies(), self.suspended, self.request
-        twin.gathered_by, twin.was_acquiring = self.gathered_by, self.was_acquiring
+        twin.earlier_copies, twin.pause, twin.request = self.copies(), self.pause, self.request
         return twin
 
     def leave_a_copy(self) -> None:
@@ -790,7 +807,7 @@ class Stamp:
             self._leave_location()
             self.put_on(self.location, token)
             self.seen, self.tick, self.step = seen, tick, self.actor.step
-            self.rereads, self.suspended, self.was_acquiring = None, None, False
+            self.rereads, self.pause = None, NO_PAUSE
 
     def _leave_location(self) -> None:
         location = self.location

@@ -7,7 +7,7 @@ from typing import Any
 from awaitsan.backends import tasks
 from awaitsan.rules.case import REMOVALS, UNKNOWN, Op, agree
 from awaitsan.watching.native import class_value
-from awaitsan.watching.records import Access, Actor, Link, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Link, Location, Stamp, pause_at
 from awaitsan.watching.sites import CONTENDED, RAN
 from awaitsan.watching.stamps import Watch
 
@@ -130,9 +130,10 @@ def _overtake_store(watch: Watch, access: Access, location: Location, store: Acc
     if tasks.has_finished(actor.real_task()) or watch.family.is_awaited_by(access.actor, actor):
         return
     stamp = watch.holders.stamp_of_store(store, location, actor)
-    stamp.suspended = watch.calls.position_of(store.call) if actor is store.actor else None
-    if stamp.suspended is None:  # no watched call that led to the store is left, as under a library's decorator
-        stamp.suspended = watch.calls.position_of(actor.innermost_call())
+    where: Link | None = watch.calls.position_of(store.call) if actor is store.actor else None
+    if where is None:  # no watched call that led to the store is left, as under a library's decorator
+        where = watch.calls.position_of(actor.innermost_call())
+    stamp.pause = pause_at(where)
     stamp.is_handed = watch.holders.was_handed(location, store)
     if store is last.continues:
         stamp.seen = stamp.token = access.before if last.token is UNKNOWN else last.token

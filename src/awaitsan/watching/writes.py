@@ -22,7 +22,7 @@ from awaitsan.watching.items import clearing_of, note_any_key_may_be_back, note_
 from awaitsan.watching.keys import is_plain_key
 from awaitsan.watching.native import has_one_holder
 from awaitsan.watching.observer import Observer
-from awaitsan.watching.records import Access, Actor, Box, Call, Link, Location, Stamp
+from awaitsan.watching.records import Access, Actor, Box, Call, Link, Location, Pause, Stamp
 from awaitsan.watching.sites import CONTENDED, Site
 from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import base_of, peek_item, token_of
@@ -395,18 +395,22 @@ def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
 
 def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
     if stamp.actor is not watch.roster.running():
-        call: Call | None = stamp.actor.innermost_call()
-        innermost: Link | None = watch.calls.position_of(call)
-        # A generator that has yielded, as a context manager's has, is not where its task waits.
-        is_innermost = stamp.call is None or stamp.call is call or stamp.call.has_yielded()
-        stamp.suspended = innermost if is_innermost else watch.calls.position_of(stamp.call)
-        stamp.was_joining = innermost is not None and innermost.source is not None and innermost.source.is_joined
-        stamp.was_acquiring = _is_at_a_lock(innermost) or _is_at_a_lock(stamp.suspended)
-        if writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task():
-            stamp.awaited = writer.number
+        stamp.pause = _pause_of(watch, writer, stamp)
     stamp.go_stale()
     if stamp.actor is writer.parent and watch.family.is_own_work(writer):
         stamp.is_claimed = True  # the task's own work settles its check, though it can lose an update
+
+
+def _pause_of(watch: Watch, writer: Actor, stamp: Stamp) -> Pause:
+    call: Call | None = stamp.actor.innermost_call()
+    innermost: Link | None = watch.calls.position_of(call)
+    # A generator that has yielded, as a context manager's has, is not where its task waits.
+    is_innermost = stamp.call is None or stamp.call is call or stamp.call.has_yielded()
+    where: Link | None = innermost if is_innermost else watch.calls.position_of(stamp.call)
+    is_joining = innermost is not None and innermost.source is not None and innermost.source.is_joined
+    awaits_the_writer = writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task()
+    awaited: int = writer.number if awaits_the_writer else 0
+    return Pause(where, is_joining, _is_at_a_lock(innermost) or _is_at_a_lock(where), awaited)
 
 
 def _is_at_a_lock(call: Link | None) -> bool:
