@@ -165,6 +165,22 @@ def test_xfail_does_not_hide_a_finding(project):
     assert run.returncode == 1
 
 
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+def test_a_subtest_fails_only_for_its_own_race(project):
+    source = """
+        import asyncio, bank
+
+        def test_each(subtests):
+            for name in ("racy", "clean", "again"):
+                with subtests.test(name):
+                    asyncio.run(bank.Account().deposit(1) if name == "clean" else bank.race())
+        """
+    lines = run_pytest(project, source, "--awaitsan").stdout.splitlines()
+    failed = [line.split()[0] for line in lines if line.startswith(("SUBFAILED", "FAILED"))]
+    assert failed == ["SUBFAILED[racy]", "SUBFAILED[again]", "FAILED"]
+    assert sum("write is lost" in line for line in lines) == 1
+
+
 @pytest.mark.parametrize("hook", ["pytest_collection_finish", "pytest_runtest_logfinish", "pytest_sessionfinish"])
 def test_a_finding_that_no_test_owns_fails_the_run(project, hook):
     project.write("conftest.py", f"import asyncio, bank\n\ndef {hook}():\n    asyncio.run(bank.race())\n")

@@ -34,6 +34,7 @@ class PytestSession:
         self._config = config
         self._process_id = system.process_id()
         self._item: pytest.Item | None = None
+        self._is_calling = False  # then a report is about a subtest
         self._pending: dict[str, Finding] = {}  # found since the last report on a test
         self._of_item: dict[str, str] = {}  # what this test has shown, in any of its tries
         self._printed: dict[str, str] = {}  # the failed test whose report has each finding in full
@@ -135,6 +136,14 @@ class PytestSession:
         finally:
             self._item = self._session.collector.test = None
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, object, object]:
+        self._is_calling = True
+        try:
+            return (yield)
+        finally:
+            self._is_calling = False
+
     # First, so that it has the last word on the report: an xfail mark must not swallow a race.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -146,9 +155,9 @@ class PytestSession:
             return report  # a race in a fixture fails the test, after letting it run
         shown = self._take_pending()
         self._of_item |= shown
-        if report.when != "teardown":
+        if report.when != "teardown" and not self._is_calling:
             shown = dict(self._of_item)  # a rerun that happens to pass must not hide it
-        elif system.process_id() != self._process_id:  # as under `--forked`, which ends this process with no word
+        if report.when == "teardown" and system.process_id() != self._process_id:  # as under `--forked`
             self._session.collector.write_summary()
             vars(report)["awaitsan_summary"] = self._session.collector.summary()
         if not shown:
@@ -179,8 +188,9 @@ class PytestSession:
         if summary := vars(report).pop("awaitsan_summary", None):
             self._worker_summaries.append(summary)
         for fingerprint, story in shown.items() if self._fails and report.failed else ():
-            if (owner := self._printed.setdefault(fingerprint, report.nodeid)) != report.nodeid:
+            if owner := self._printed.get(fingerprint):
                 _replace_in(report, story, f"{story.splitlines()[0]}: shown in full for {text.printable(owner)}\n")
+            self._printed.setdefault(fingerprint, report.nodeid)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
