@@ -4,7 +4,7 @@ import pytest
 from servers import redis_socket  # noqa: F401 - fixtures
 from storing import CHECK, LOST, REDIS, found
 
-KEY = "Redis key key"
+KEY = "Redis key"
 COUNT = "v = int(await db.get(key) or 0); await both(); "
 AT_ONCE = "await db.ping(); await together.wait(); "  # so one write is sent before the other read is answered
 SESSION = "await db.hsetnx(key, 'user', 1); await together.wait(); data = await db.hgetall(key); await both(); "
@@ -223,6 +223,19 @@ async def load_with_a_key(key, db):
 def test_a_key_is_named_as_the_caller_of_a_wrapper_spells_it(project, redis_socket, call, name):  # noqa: F811
     body = f"v = await {call}'hits:' + 'a', db); await both(); await db.set('hits:a', int(v or 0) + 1)"
     assert found(project, REDIS + WRAPPER, body, SOCKET=redis_socket) == [(LOST, name)]
+
+
+@pytest.mark.parametrize(
+    ("binding", "name"),
+    [
+        ("key = f'hits:{1}'  # of all", "Redis key f'hits:{1}'"),
+        ("key: str = 'hits'", "Redis key 'hits'"),
+        ("key = 'hits'; if not n:;     key = 'misses'", KEY),
+        ("key = (;     'hits'; )", KEY),
+    ],
+)
+def test_a_variable_named_key_is_named_by_what_it_holds(project, redis_socket, binding, name):  # noqa: F811
+    assert found(project, REDIS, f"{binding}; {IN_REDIS['get then set'][0]}", SOCKET=redis_socket) == [(LOST, name)]
 
 
 @pytest.mark.parametrize(("value", "is_racy"), [("int(v or 0) + n", True), ("id(other)", False)])

@@ -40,12 +40,17 @@ def fingerprint(race: Race) -> str:
     statements = [_statement_key(earlier.site), _statement_key(race.then.site)]
     if race.first is None:
         statements.sort()
+    if race.holder is not None and race.holder not in (earlier.site.function, race.then.site.function):
+        statements.append(_function_key(race.holder))  # one pair of helpers may reach a store for a whole application
     return sha256("\n".join([race.kind, *statements]).encode("utf-8", "replace")).hexdigest()[:16]
 
 
 def _statement_key(site: Site) -> str:
-    module = site.function.module
-    return f"{system.name_of(module.path)} {site.function.plan.qualname} {module.checksum(site.plan.statement)}"
+    return f"{_function_key(site.function)} {site.function.module.checksum(site.plan.statement)}"
+
+
+def _function_key(function: Function) -> str:
+    return f"{system.name_of(function.module.path)} {function.plan.qualname}"
 
 
 def own_places(race: Race) -> list[tuple[Module, int]]:
@@ -62,7 +67,8 @@ def own_places(race: Race) -> list[tuple[Module, int]]:
 def is_ignored(race: Race) -> bool:
     """The comment may also stand on the line that reaches an access through a helper or a property."""
     places = own_places(race)
-    for site in [item.site for item in (race.first or race.other, race.then) if item is not None]:
+    sites = [item.site for item in (race.first or race.other, race.then) if item is not None]
+    for site in filter(None, [*sites, race.assignment]):
         places += [(site.function.module, line) for line in range(site.plan.statement[0], site.plan.statement[1] + 1)]
     for module, line in dict.fromkeys(places):
         if match := _IGNORE.search(module.line(line)):

@@ -19,7 +19,8 @@ from awaitsan.watching.records import Link
 class Bearing(NamedTuple):
     derived: bool = False
     governed: bool = False
-    holder: Link | None = None
+    common: Link | None = None  # the innermost call that is under way at both the read and the write
+    holder: Link | None = None  # the innermost that takes the result to the write, or branches on it
 
 
 def bears_on(read: Read, write: Write) -> bool:
@@ -87,7 +88,7 @@ def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]
     # A job's arguments cannot be told apart, so the object would pass for the value.
     is_in_doubt = assignment.actor.is_worker and not read.selection.is_only_a_test
     is_derived = found.derived and (not is_in_doubt or column in _words_used(influences))
-    return Bearing(is_derived or is_from_itself, found.governed or is_tested, found.holder)
+    return Bearing(is_derived or is_from_itself, found.governed or is_tested, found.common, found.holder)
 
 
 def _stands_at_an_update(call: Influence, column: str) -> bool:
@@ -114,18 +115,18 @@ def left_the_object_stale(read: Read, write: Write, conflict: Conflict) -> bool:
 
 def _through(read: Read, column: str, influences: Influences, place: Place | None, looks: list[Look]) -> Bearing:
     derived = governed = False
-    holder, selection = None, read.selection
+    common, holder, selection = None, None, read.selection
     for source, link in read.reached + read.fetched:
         influence = influence_at(source, link.frame, influences)
         if influence is not None and (place is None or place.is_inside(link.call)):
             derived |= bool(influence.data & source.bit)
             governed |= bool(influence.guards & source.bit)
-            holder = holder or link
+            common, holder = common or link, holder or (link if derived or governed else None)
     if selection.table.store is Store.FILE:
         # With no contents, a cache that is filled twice would look like a race.
-        return Bearing(derived and not (governed and selection.is_only_a_test), False, holder)
+        return Bearing(derived and not (governed and selection.is_only_a_test), False, common, holder)
     if column and column == selection.peak and selection.is_only_a_test:
-        return Bearing(derived, False, holder)
+        return Bearing(derived, False, common, holder)
     if selection.is_all_members and selection.rows != [{ALL: ABSENT}]:
         governed = governed and not asks_only_for_truth(read, influences)
     if selection.table.store is Store.SQL and not column:
@@ -150,7 +151,7 @@ def _through(read: Read, column: str, influences: Influences, place: Place | Non
             column in tested or is_tested_by_its_object or is_tested_by_index or column in fixed_by(selection.where)
         )
     is_empty_handed = selection.is_only_a_test and selection.table.store is Store.SQL
-    return Bearing(derived and not is_empty_handed, governed, holder)
+    return Bearing(derived and not is_empty_handed, governed, common, holder)
 
 
 def _words_used(influences: Influences) -> set[str]:

@@ -1,7 +1,6 @@
 """Builds the cases for a write to a store, column by column, and asks the rule."""
 
-import ast
-from functools import cache, lru_cache, reduce
+from functools import cache, reduce
 from operator import or_
 
 from awaitsan.finding import Harm, Kind, Store
@@ -14,7 +13,9 @@ from awaitsan.stores.conflicts import Conflict, are_apart, conflicts_of, may_cla
 from awaitsan.stores.idleness import Idleness, idleness_of
 from awaitsan.stores.places import changes_a_parameter
 from awaitsan.stores.questions import asks_only_for_none
+from awaitsan.stores.titles import state_of
 from awaitsan.watching.race import Race
+from awaitsan.watching.records import Link, Stamp
 from awaitsan.watching.sites import Source
 
 _OPS = {Change.SET: Op.SET, Change.COMPUTE: Op.UPDATE, Change.INSERT: Op.APPEND, Change.DELETE: Op.REMOVE}
@@ -60,7 +61,7 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                     if isinstance(kind := verdict(case), Kind):
                         read.spent += (write.place.source, *write.mutation.values)
                         cure = "sql-refresh" if was_not_refreshed else cure_for(kind, case, write.mutation, conflict)
-                        return _race(kind, cure, read, write, other, conflict), other
+                        return _race(kind, cure, read, bearing.holder, write, other, conflict), other
     return None
 
 
@@ -120,8 +121,8 @@ def _case(read: Read, write: Write, conflict: Conflict, bearing: Bearing) -> Sto
         takes_the_same_number=takes_a_number,
         is_refused=bool(mine.refused_with),
         # Any caller can cure a number that was refused, by trying again.
-        is_handled=bearing.holder is not None
-        and write.place.handles(mine.refused_with, bearing.holder, takes_a_number),
+        is_handled=bearing.common is not None
+        and write.place.handles(mine.refused_with, bearing.common, takes_a_number),
     )
 
 
@@ -142,50 +143,24 @@ def _is_put_to_use(reached: list[Source]) -> bool:
     return True
 
 
-def _race(kind: Kind, cure: str, read: Read, write: Write, other: Write, conflict: Conflict) -> Race:
+def _race(
+    kind: Kind, cure: str, read: Read, holder: Link | None, write: Write, other: Write, conflict: Conflict
+) -> Race:
     mine, table = write.mutation, write.mutation.table
-    first = read.place.as_first()
-    first.source = read.reached[-1][0]
     harm = Harm.ERROR if mine.refused_with else Harm.LOST if kind is Kind.LOST_UPDATE else Harm.REPEATED
     change = conflict.other if conflict.column or other.mutation.may_insert else other.mutation.change
     theirs, then = other.place.as_access(_OPS[change]), write.place.as_access(_OPS[mine.change])
-    error = "a unique violation" if mine.refused_with else ""
-    race = Race(kind, first, theirs, then, harm, error, False, table.store, state_of(read, conflict.column), cure)
-    assignment = write.assigned.get(conflict.column)
-    return race._replace(assignment=assignment.site) if assignment is not None and assignment.tick > read.tick else race
+    error, state = "a unique violation" if mine.refused_with else "", state_of(read, conflict.column)
+    assigned = write.assigned.get(conflict.column)
+    assignment = assigned.site if assigned is not None and assigned.tick > read.tick else None
+    race = Race(kind, _first(read, holder), theirs, then, harm, error, False, table.store, state, cure)
+    acting = holder or assignment  # a framework may have carried the row's object to the function that changes it
+    return race._replace(assignment=assignment, holder=acting.function if acting else None)
 
 
-def state_of(read: Read, column: str) -> str:
-    table = read.selection.table
-    if table.store is Store.SQL:
-        names = [column] if column else sorted({condition.column for condition in read.selection.where})
-        return f"{table.name}.{names[0]}" if len(names) == 1 else f"{table.name}({', '.join(names)})".removesuffix("()")
-    if table.store is Store.FILE:
-        return f"file {read.selection.spelling}"
-    return f"Redis key {_key_of(read)}".strip()
-
-
-def _key_of(read: Read) -> str:
-    """A wrapper's `key` says little, so it is spelt as the caller that made it does."""
-    spelling = ""
-    for source, _ in read.reached:
-        given, planned = _first_argument(source) or spelling, source.function.plan
-        spelling = spelling if given.startswith("*") else given
-        if given != planned.parameters[planned.is_method]:
-            break
-    return spelling
-
-
-@lru_cache(maxsize=256)
-def _first_argument(source: Source) -> str:
-    """As the source spells it. The value itself may be a secret."""
-    assert source.point is not None
-    first, start, last, end = source.point.span
-    lines = [source.function.module.line(number).encode() for number in range(first, last + 1)]
-    lines[-1] = lines[-1][:end]
-    try:
-        tree = ast.parse("(" + b"\n".join([lines[0][start:], *lines[1:]]).decode() + "\n)", mode="eval")
-    except (SyntaxError, ValueError):
-        return ""
-    call = next((node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args), None)
-    return "" if call is None else ast.unparse(call.args[0])[:80]
+def _first(read: Read, holder: Link | None) -> Stamp:
+    first = read.place.as_first()
+    first.source = read.reached[-1][0]
+    if holder is not None:
+        first.frame, first.hops = holder.frame, int(holder.frame != first.frame)
+    return first

@@ -14,11 +14,12 @@ from awaitsan.stores.accesses import Interest, Read, Write
 from awaitsan.stores.bearing import bears_on
 from awaitsan.stores.conflicts import searches_for_conflicts
 from awaitsan.stores.journal import Journal, Search
-from awaitsan.stores.judge import find_race, is_a_rival, state_of
+from awaitsan.stores.judge import find_race, is_a_rival
 from awaitsan.stores.naming import keyed_after, named_after
 from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved, places_of
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import THROUGH, Mutation, Row, Selection, Table
+from awaitsan.stores.titles import state_of
 from awaitsan.watching.contention import list_window, was_waited_for
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Columns

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from awaitsan.finding import Harm, Kind, Store
 from awaitsan.watching.records import Access, Link, Stamp
-from awaitsan.watching.sites import Site
+from awaitsan.watching.sites import Function, Site
 
 _MOST_LINKS = 100  # the nearest callers, which are all that a verdict or a report rests on
 
@@ -22,6 +22,7 @@ class Race(NamedTuple):
     cure: str = ""  # a key of `wording.CURES`
     subject: Access | None = None  # the access that names the state, where `first` does not
     assignment: Site | None = None  # to the object that stands for a row, which an ORM sends later
+    holder: Function | None = None  # of a window in a store: it has both the read's result and the write
 
 
 def links(link: Link | None) -> list[Link]:
