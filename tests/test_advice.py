@@ -220,3 +220,12 @@ def test_a_report_names_the_state_the_await_and_the_act_as_the_source_has_them(p
     assert kinds(project, True, handle, MORE)
     assert shown in " ".join(project.awaitsan("report", "out.jsonl").stdout.split())
     assert "yield" not in project.findings()[0]["suspended"]["source"]
+
+
+def test_a_sentence_that_begins_with_no_task_is_still_a_sentence(project):
+    handle = "if self.is_first():\n    self.link = asyncio.Future()\n"
+    handle += "    asyncio.get_running_loop().call_soon(lambda: self.link.cancel()); GAP; self.link.set_result(1)"
+    assert kinds(project, True, handle, MORE) == ["failed-use"]
+    assert (
+        "The loop callback cancels or settles it first. Task-2 fails" in project.awaitsan("report", "out.jsonl").stdout
+    )

@@ -61,7 +61,9 @@ RULES = {
 
 # Where more is known than the kind. A lock in the process is no cure for a store: the next process has its own.
 _ONE_TASK = "Do the work in one task or future that every caller awaits, or hold one lock from the check to the act."
-_TEST_DONE = "A future takes one outcome. Test `done()` first, with no await in between."
+_TEST_DONE = (
+    "A future takes one outcome, and is cancelled with its waiter. Test `done()` first, with no await in between."
+)
 _ONE_ROW = (
     "If there may be only one such row, add a unique constraint, and handle its violation or insert with ON CONFLICT. "
     "For a limit or an overlap,"
@@ -156,6 +158,7 @@ _HARMS = {
     "half-undone": "{other} has removed it, and has yet to change the rest of what {task} relies on.",
     "changed-before": "{other} changes it before {task} gets here, and {task} does not allow for that.",
     "emptied": "{other} takes out its last item while {task} relies on one.",
+    **dict.fromkeys(("future", "future-before", "future-soon"), "{other} cancels or settles it first."),
     "loser": "Both pass the check and do the work, and {other} comes first.",
     "never-woken": "{other} has replaced what {task} waits for, so nothing wakes {task}.",
     "in-use": "{task} deletes an object that it had found unused, and that {other} has begun to use.",
@@ -176,6 +179,8 @@ _VERBS = {
     "begin": "begins",
 }
 _ADVISES_A_LOCK = re.compile(r"(?:one lock from|under one threading\.Lock)[^.]*\.")  # to the end of that sentence
+_CALLBACK = re.compile(r"^(?=loop callback\b)")
+_SENTENCE_ON_NO_TASK = re.compile(r"(?:^|(?<=\. ))(?:the loop callback|unwatched code)")
 _LONGEST_NAME = 40
 PREDICTION = "This is a prediction: it did not happen in this run, but nothing orders the two."
 
@@ -233,7 +238,7 @@ def hint(finding: Finding) -> str:
 
 
 def advice(finding: Finding) -> tuple[str, str]:
-    task, other = actor_names(finding)
+    task, other = (_CALLBACK.sub("the ", name) for name in actor_names(finding))
     rule = RULES[finding.kind]
     harm = _HARMS.get(finding._cure, rule.harm).format(task=task, other=other)
     if finding.error:
@@ -242,6 +247,7 @@ def advice(finding: Finding) -> tuple[str, str]:
         harm += " What it needs is gone, which raises an error."
     elif finding.harm is Harm.REPEATED:
         harm += " Both do the work" + ("." if finding.store else ", and one result replaces the other.")
+    harm = _SENTENCE_ON_NO_TASK.sub(lambda start: start[0].capitalize(), harm)
     fix = _ONE_TASK if finding.harm is Harm.REPEATED else rule.fix
     fix = CURES[finding._cure].format(name=finding.state.rpartition(".")[2]) if finding._cure in CURES else fix
     if (lock := _ADVISES_A_LOCK.search(fix)) and (writer := _writer_elsewhere(finding)):

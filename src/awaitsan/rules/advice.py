@@ -92,6 +92,8 @@ def _cure_for_a_loss(case: Case, scene: Scene) -> str:
     first, other, then, flow = case
     if flow.cuts and other.moves_items:
         return "cut"
+    if not flow.derived and _is_set_up_twice(case):  # there was nothing to report or to reset
+        return "once"
     if not flow.derived:
         return "" if flow.cuts else "reset-each" if flow.is_per_item else "reset"
     if first.is_claimed and agree(first.seen, then.token):
