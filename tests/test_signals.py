@@ -16,6 +16,13 @@ class Client:
         future = self.waiting[key] = asyncio.get_running_loop().create_future()
         return future
 
+    def drop(self, key):
+        del self.waiting[key]  # unchecked
+
+    def forget(self, key):
+        if key in self.waiting:
+            del self.waiting[key]
+
     async def wait(self, key):
 {wait}
 
@@ -41,12 +48,18 @@ async def main():
 {library}.run(main{call})
 """
 GATHER = "await asyncio.gather(client.ask(1), client.ask({}), client.answer())"
+WAIT = "future = self.register(key)\ntry: await asyncio.wait_for(future, 1)"
 WAITS = {
     "a timeout": "self.waiting[key] = asyncio.Future()\nasync with asyncio.timeout(1): await self.waiting[key]",
     "wait_for": "future = asyncio.Future(); self.waiting[key] = future; await asyncio.wait_for(future, 1)",
     "a later wait": "future = self.register(key); await asyncio.sleep(0); await asyncio.wait_for(future, 1)",
     "an event": "event = self.waiting[key] = asyncio.Event(); await asyncio.wait_for(event.wait(), 1)",
     "another error": "try: await asyncio.wait_for(self.register(key), 1)\nexcept TimeoutError: raise TimeoutError(key)",
+    "a handler": "try: await asyncio.wait_for(self.register(key), 1)\nexcept TimeoutError: print('in vain')",
+    "a handler that cleans up": f"{WAIT}\nexcept (OSError, TimeoutError): self.waiting.pop(key, None); raise",
+    "a finally that cleans up": f"{WAIT}\nfinally: self.waiting.pop(key, None)",
+    "a handler and a finally": f"{WAIT}\nexcept TimeoutError: print('in vain')\nfinally: self.waiting.pop(key, None)",
+    "a helper that cleans up": f"{WAIT}\nfinally: self.forget(key)",
 }
 
 
@@ -62,6 +75,20 @@ def test_a_wait_in_vain_is_a_use(project, name, is_racy):
     found = [(finding["kind"], finding["state"], finding["then"]["function"]) for finding in project.findings()]
     assert found == [("clobbered-write", "Client.waiting[key]", "Client.wait")] * is_racy
     assert all(finding["other"]["op"] == "write" for finding in project.findings())
+
+
+@pytest.mark.parametrize("clause", ["except TimeoutError", "except Exception", "finally"])
+def test_a_deletion_that_fails_after_the_wait_is_the_one_finding(project, clause):
+    wait = f"{WAIT}\n{clause}: await asyncio.sleep(0); future.cancelled() and self.drop(key)"
+    run(project, wait, GATHER.format(1).replace("answer()", "answer(), return_exceptions=True"))
+    assert [finding["then"]["source"] for finding in project.findings()] == ["del self.waiting[key]  # unchecked"]
+
+
+@pytest.mark.parametrize("clause", ["except TimeoutError", "finally"])
+@pytest.mark.parametrize(("test", "count"), [("self.waiting.get(key) is future", 0), ("key in self.waiting", 1)])
+def test_a_task_may_ask_afterwards_whether_it_still_has_its_place(project, clause, test, count):
+    run(project, f"{WAIT}\n{clause}:\n    if {test}: self.waiting.pop(key)", GATHER.format(1))
+    assert len(project.findings()) == count
 
 
 @is_racy_or_not

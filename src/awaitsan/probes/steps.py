@@ -62,7 +62,7 @@ class StepProbe(Mutator):
             fault(error)
 
     def caught(self) -> None:
-        """A handler that takes any error, and so names none."""
+        """A handler that takes any error, and so names none; or one for a timeout or a cancellation."""
         try:
             if self.is_on():
                 self.watch.fail(self.roster.running(), program_frame(), handled_error())

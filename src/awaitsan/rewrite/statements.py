@@ -182,8 +182,9 @@ class FunctionRewriter(ExpressionRewriter):
 
     def _handler(self, statement: ast.stmt, handler: ast.ExceptHandler, switches: bool) -> ast.ExceptHandler:
         built, self.statement = copied(handler), statement
-        catches_all = syntax.error_names(handler.type) <= vocabulary.CATCH_ALL_ERRORS
-        probes = [unseen(self.step(statement), "caught")] if catches_all else []
+        named = syntax.error_names(handler.type)
+        ends_a_wait = statement in self.scope.suspending and not named.isdisjoint(vocabulary.INTERRUPTIONS)
+        probes = [unseen(self.step(statement), "caught")] if ends_a_wait or named <= vocabulary.CATCH_ALL_ERRORS else []
         built.body = [*probes, *self.block(handler.body, switches)]
         return built
 

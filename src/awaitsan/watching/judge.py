@@ -29,6 +29,7 @@ from awaitsan.watching.race import Race, links
 from awaitsan.watching.records import Access, Actor, Box, Call, Stamp
 from awaitsan.watching.signals import vain_wait
 from awaitsan.watching.sites import Function, Site
+from awaitsan.watching.tracebacks import traceback_of
 from awaitsan.watching.values import owner_label
 
 
@@ -85,7 +86,7 @@ class Judge:
                     stamp.close()
                     return
 
-    def settle_wait(self, actor: Actor, frame: FrameType, error: BaseException, epoch: int) -> None:
+    def note_wait(self, actor: Actor, frame: FrameType, error: BaseException, epoch: int) -> None:
         """To wait in vain for what the task stored is to use it."""
         if (wait := vain_wait(actor, frame, error)) is not None:
             stamp, then = wait
@@ -98,9 +99,25 @@ class Judge:
             for other in reversed(others):
                 if clobbered_write.excuse_for_a_wait(Encounter(stamp, then, {}).case(other), is_taken_over) is None:
                     then.owner = other.owner
-                    self._found(Race(Kind.CLOBBERED_WRITE, stamp, other, then, cure="never-woken"))
-                    stamp.close()
+                    actor.in_vain = Race(Kind.CLOBBERED_WRITE, stamp, other, then, cure="never-woken")
                     return
+
+    def note_clean_up(self, access: Access, stamps: list[Stamp], epoch: int) -> None:
+        """An access that is no race by itself, and ends these windows. It may stand in a `finally` after the wait."""
+        if access.site.plan.flags & plan.COMPARED:
+            return  # it expects that another may have taken its place, as a debouncer does
+        if (error := sys.exception()) is not None and (entry := traceback_of(error)) is not None:
+            self.note_wait(access.actor, entry.tb_frame, error, epoch)
+        self.settle_wait(access.actor, stamps, 0)
+
+    def settle_wait(self, actor: Actor, stamps: list[Stamp], ending_frame: int) -> None:
+        """Once the task has come back to what it stored, or the call that waited ends."""
+        race = actor.in_vain
+        if isinstance(race, Race) and race.first and (race.first in stamps or race.then.frame == ending_frame):
+            actor.in_vain = None
+            if race.first.is_open:
+                self._found(race)
+                race.first.close()
 
     def settle_failure(self, call: Call, frame: FrameType, error: BaseException, epoch: int) -> None:
         """It has the fingerprint that the race would have had if the work had not failed."""

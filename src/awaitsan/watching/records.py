@@ -136,6 +136,7 @@ class Actor:
     heard: "dict[tuple[Site, Source], Access] | None"  # reads of what another actor wrote, in case something fails
     # Where another task has replaced an event that it stored, or a pending future, to which that refers.
     replaced: "tuple[Location, weakref.ref[object] | None] | None"
+    in_vain: object  # the race, once its wait for that was cut short. A later use of the location is blamed first
     turn: "Turn | None"  # at the latest lock that it has asked for
     clock: object  # for `ordering`
     unprovoked: "list[Stamp] | None"  # opened since its last suspension, under `provoke`
@@ -161,7 +162,7 @@ class Actor:
         for call in self.plain_calls or ():
             call.stamps = call.shelves = None  # each leads back to it
         self.epoch = epoch
-        self.waiter = self.not_behind = self.turn = self.stores = self.replaced = None
+        self.waiter = self.not_behind = self.turn = self.stores = self.replaced = self.in_vain = None
         self.revisits = self.loose = self.carried = self.plain_calls = self.heard = self.columns = None
         self.revisited_items = self.left = self.waiters = self.unprovoked = self.carriers = None
         self.waiter_step = self.opaque_items = self.left_frame = 0

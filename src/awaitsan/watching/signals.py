@@ -5,12 +5,12 @@ import gc
 from collections.abc import Iterator
 from types import CellType, FrameType
 
+from awaitsan.analysis.vocabulary import INTERRUPTIONS
 from awaitsan.rules.case import UNKNOWN, Marker, Op, Role, Token
 from awaitsan.watching.records import Access, Actor, Stamp
 from awaitsan.watching.tracebacks import context_of, entries_of, place_of, site_at, traceback_of
 from awaitsan.watching.values import owner_label, token_of
 
-_INTERRUPTIONS = frozenset({"CancelledError", "TimeoutError", "Cancelled"})
 _LONGEST_CHAIN = 8
 _ANOTHER = Marker("another object")
 
@@ -38,13 +38,17 @@ def _interruptions_behind(error: BaseException | None) -> Iterator[BaseException
     for _ in range(_LONGEST_CHAIN):
         if error is None:
             return
-        if owner_label(error) in _INTERRUPTIONS:
+        if owner_label(error) in INTERRUPTIONS:
             yield error
         error = context_of(error)
 
 
 def _waited_in(event: Token, interruption: BaseException) -> bool:
-    frames = [entry.tb_frame for entry in entries_of(traceback_of(interruption))]
-    held = gc.get_referents(*[frame for frame in frames if frame.f_code.co_name == "wait"])
-    held += gc.get_referents(*[value for value in held if type(value) is CellType])
-    return event in map(token_of, held)
+    """In its own `wait`. Another function of that name may only hold it."""
+    for entry in entries_of(traceback_of(interruption)):
+        held = gc.get_referents(entry.tb_frame) if entry.tb_frame.f_code.co_name == "wait" else []
+        held += gc.get_referents(*[value for value in held if type(value) is CellType])
+        for kind in (kind for value in held if token_of(value) == event for kind in type(value).__mro__):
+            if entry.tb_frame.f_code.co_qualname.endswith(f"{owner_label(kind)}.wait"):
+                return True
+    return False

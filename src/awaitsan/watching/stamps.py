@@ -121,6 +121,8 @@ class Watch:
                     self.fail(actor, frame, error)
                     if actor.revisits is not None and call.stamps is not None and issubclass(type(error), Exception):
                         self.judge.settle_failure(call, frame, error, self.roster.epoch)
+                if actor.in_vain is not None:
+                    self.judge.settle_wait(actor, [], address_of(frame))
             finally:
                 self.calls.leave(frame)
             if call.stamps is not None or call.outer is None:
@@ -131,7 +133,7 @@ class Watch:
         if error is not None and (actor.heard is not None or self._may_have_lost_its_cause(actor)):
             self.failures.judge(actor, catcher, error)
         if error is not None and catcher is not None and actor.replaced is not None:
-            self.judge.settle_wait(actor, catcher, error, self.roster.epoch)
+            self.judge.note_wait(actor, catcher, error, self.roster.epoch)
 
     def _may_have_lost_its_cause(self, actor: Actor) -> bool:
         return max(self.locations.lost_cause, self.locations.lost_outcome) > actor.number and actor.is_task
@@ -322,6 +324,8 @@ class Watch:
                 if self.judge.settle(access, stamps, replaced or [], self.roster.epoch):
                     return True
                 break
+        if access.actor.replaced is not None or access.actor.in_vain is not None:
+            self.judge.note_clean_up(access, stamps, self.roster.epoch)
         if self.exposes:
             for observer in self.observers:
                 observer.exposed(stamps, access)
