@@ -17,7 +17,7 @@ from awaitsan.watching.items import note_any_key_may_be_back
 from awaitsan.watching.keys import is_plain_key, takes_weak_references
 from awaitsan.watching.layouts import namespace_of
 from awaitsan.watching.locations import SETTLED
-from awaitsan.watching.native import class_value, handled_error, program_frame, refers_to
+from awaitsan.watching.native import address_of, class_value, handled_error, program_frame, refers_to
 from awaitsan.watching.records import Access, Actor, Box, Call, Location, Stamp
 from awaitsan.watching.rounds import note_repetition, release_gathered
 from awaitsan.watching.shelves import take_down
@@ -283,6 +283,7 @@ class StepProbe(Mutator):
             if self.is_on():
                 access = self.watch.access(self, self.roster.running(), _READ, UNKNOWN, UNKNOWN)
                 self.watch.calls.note_stack(access)
+                access.address = address_of(scheduler)
                 self.roster.put_in_context(self.roster.registration, access)
         except Exception as error:
             fault(error)

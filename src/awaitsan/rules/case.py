@@ -124,7 +124,7 @@ class Other(NamedTuple):
     is_at_site_of_then: bool = False
     is_reported: bool = False  # that write has a finding of its own
     is_message: bool = False  # this task started that one, or handed it the object, after its own store
-    is_awaited: bool = False  # this task was waiting for that one to end
+    is_being_ended: bool = False  # this task had cancelled that one, or was waiting for it to end
     may_be_own_work: bool = False  # a job acts for the task, and nothing shows that another task is behind this write
 
 

@@ -56,6 +56,8 @@ def excuse(case: Case) -> Excuse | None:
         return None if _is_undone(case) else Excuse.STILL_HOLDS
     if other.may_be_own_work:
         return Excuse.OWN_WORK
+    if _stops_what_it_found(case):
+        return Excuse.AWAITED_CHANGE
     if first.is_before_a_key and then.is_keyed and other.is_keyed and not other.has_key_of_then:
         return Excuse.OTHER_KEY
     if _leaves_the_place_alone(case):
@@ -73,7 +75,7 @@ def excuse(case: Case) -> Excuse | None:
     # Two tasks that both get past one loop have not closed it: each takes the place, or the job, that it found free.
     is_polling = flow.polled and not ((flow.follows_from_its_loop or flow.takes_a_job) and other.is_at_site_of_then)
     notes_a_failure = then.notes_a_failure or (then.is_called_on_failure and not other.is_at_site_of_then)
-    repeats_no_work = is_polling or flow.is_idle or other.is_awaited or notes_a_failure
+    repeats_no_work = is_polling or flow.is_idle or other.is_being_ended or notes_a_failure
     if is_constant and agree(then.now, then.token) and repeats_no_work:
         return Excuse.SAME_CONSTANT
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None
@@ -164,6 +166,13 @@ def _gives_back(case: Case) -> bool:
     if then.is_on_cancellation and (then.notes_a_failure or then.is_called_on_failure):
         return True
     return flow.derived and first.extent is not Extent.ITEM and (first.is_truth_test or first.is_test_for_zero)
+
+
+def _stops_what_it_found(case: Case) -> bool:
+    """A worker tidies up as it ends. To leave a new object, as by connecting again, is more than that."""
+    first, other, _, _ = case
+    leaves_an_object = type(other.token) is complex and (first.is_test_for_none or first.is_flag_test)
+    return other.is_being_ended and is_set(first.seen) and not leaves_an_object
 
 
 def _takes_what_is_there(case: Case) -> bool:

@@ -325,7 +325,7 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         is_at_site_of_then=other.site is then.site,
         is_reported=other.is_reported,
         is_message=stamp.is_handed or other.actor.descends_from(stamp.actor, stamp.tick),
-        is_awaited=other.actor.number == stamp.pause.awaited,
+        is_being_ended=stamp.actor.task_address in (other.expected_by or ()),
         may_be_own_work=then.actor is not stamp.actor and then.actor.is_worker and _may_work_for(other.actor, stamp),
     )
 

@@ -65,15 +65,14 @@ class Pause:
     where: Link | None
     is_joining: bool  # it waited for what others can wait for too
     is_acquiring: bool  # or for a lock
-    awaited: int  # the number of that other, if it waited for that one to end
 
-    def __init__(self, where: Link | None, is_joining: bool, is_acquiring: bool, awaited: int) -> None:
-        self.where, self.is_joining, self.is_acquiring, self.awaited = where, is_joining, is_acquiring, awaited
+    def __init__(self, where: Link | None, is_joining: bool, is_acquiring: bool) -> None:
+        self.where, self.is_joining, self.is_acquiring = where, is_joining, is_acquiring
 
 
 def pause_at(where: Link | None) -> Pause:
     """Nothing is known of what it waited for."""
-    return Pause(where, False, False, 0)
+    return Pause(where, False, False)
 
 
 NO_PAUSE = pause_at(None)
@@ -455,7 +454,7 @@ class Access:
     key: object  # of an item; else None
     size: int  # of the container, beforehand
     owner: str  # the name of the class or module that has the attribute
-    address: int  # of that object, if it may stand for a row
+    address: int  # of that object, if it may stand for a row; or of the loop or future that is given a callback
     saved_in: dict[object, Token] | None  # each row whose committed write was traced to this assignment, and its value
     frame: int
     callers: Link | None
@@ -479,6 +478,7 @@ class Access:
     is_given_up: bool  # of a blind store: its task has written there again, or its value has been replaced
     is_overtaken: bool  # its task still relies on a read from before that write
     is_reported: bool  # as the last access of a finding
+    expected_by: set[int] | None  # the addresses of the tasks that had cancelled its task, or waited for that to end
     origin: "Access | None"  # the registration of the callback that made it
     order: object  # for `ordering`
 
@@ -487,7 +487,7 @@ class Access:
         self.tick, self.step, self.era = tick, actor.step, actor.era
         self.request = actor.request
         self.key = self.callers = self.call = self.context = self.heard = self.origin = self.order = None
-        self.continues = self.acts_on = self.saved_in = None
+        self.continues = self.acts_on = self.saved_in = self.expected_by = None
         self.ends_a_window = self.follows_a_read = self.stands_for_a_change = self.is_given_up = False
         self.size, self.start, self.address, self.frame, self.owner = -1, 0, 0, 0, ""
         self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
@@ -511,6 +511,9 @@ class Access:
     def meet(self, earlier: "Access") -> None:
         """One link, and no chain."""
         earlier.heard, self.heard = None, earlier
+
+    def is_no_more_expected_than(self, earlier: "Access") -> bool:
+        return not self.expected_by or self.expected_by.issubset(earlier.expected_by or ())
 
     def blind_store(self) -> "Access | None":
         """The one that made this its task's working value, if any."""

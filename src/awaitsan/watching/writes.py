@@ -1,8 +1,5 @@
 """Notes each write, and notices when it meets another actor's stamp."""
 
-from typing import Final
-
-from awaitsan.backends import tasks
 from awaitsan.plan import DELETES, DISCARDS, OF_THE_END
 from awaitsan.rules.case import (
     ABSENT,
@@ -22,7 +19,8 @@ from awaitsan.watching.items import clearing_of, note_any_key_may_be_back, note_
 from awaitsan.watching.keys import is_plain_key
 from awaitsan.watching.native import has_one_holder
 from awaitsan.watching.observer import Observer
-from awaitsan.watching.records import Access, Actor, Box, Call, Link, Location, Pause, Stamp
+from awaitsan.watching.overtaking import log_write, overtake
+from awaitsan.watching.records import Access, Actor, Box, Location, Stamp
 from awaitsan.watching.sites import CONTENDED, Site
 from awaitsan.watching.stamps import Watch
 from awaitsan.watching.values import base_of, peek_item, token_of
@@ -37,7 +35,6 @@ from awaitsan.watching.working import (
 _READ, _STORE, _ITERATION = Role.READ, Role.STORE, Role.ITERATION
 _SET, _UPDATE, _CLEAR, _INSERT, _REMOVE = Op.SET, Op.UPDATE, Op.CLEAR, Op.INSERT, Op.REMOVE
 _ITEM, _WHOLE = Extent.ITEM, Extent.WHOLE
-_ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
 
 
 def note_attempt(watch: Watch, access: Access, box: Box, own: Location, touched: list[Location]) -> None:
@@ -85,9 +82,9 @@ def note_unnamed(watch: Watch, access: Access, box: Box, container: object) -> N
             elif stamp.role is _READ and not stamp.is_stale:
                 if stamp.token is UNKNOWN and is_plain_key(item.key):  # as where a Counter made up a zero
                     stamp.token = token_of(peek_item(container, base_of(container), item.key))
-                _overtake(watch, access.actor, stamp)
+                overtake(watch, access.actor, stamp)
         if item.stale:
-            _log(watch, access, item)
+            log_write(watch, access, item)
         if is_read and is_its_own:
             note_claimed(box, item)
         elif is_read:  # a task may have stored thousands of keys that are gone
@@ -101,7 +98,7 @@ def note_unseen(watch: Watch, access: Access, box: Box, container: object) -> No
     for location in [box] if box.shape is None else [box, box.shape]:
         _meet_stamps(watch, access, location)
         if location.stale:
-            _log(watch, access, location)
+            log_write(watch, access, location)
     if access.is_unnamed:
         note_unnamed(watch, access, box, container)
 
@@ -114,9 +111,9 @@ def note_possible(watch: Watch, access: Access, shape: Location) -> None:
         if stamp.role is _ITERATION and not _works_for(watch, access.actor, stamp):
             concerns_a_loop = True
             if not stamp.is_stale:
-                _overtake(watch, access.actor, stamp)
+                overtake(watch, access.actor, stamp)
     if concerns_a_loop:
-        _log(watch, access, shape)
+        log_write(watch, access, shape)
 
 
 def note_doubtful(watch: Watch, access: Access, location: Location) -> None:
@@ -282,7 +279,7 @@ def _touch(watch: Watch, access: Access, location: Location) -> bool:
         meet_working_values(watch, access, location)
     had_read: bool = location.pending is not None and _meet_stamps(watch, access, location)
     if location.stale:
-        _log(watch, access, location)
+        log_write(watch, access, location)
     if location.carried is not None:
         is_built_on = location.extent is _ITEM and access.is_cumulative
         drop_carried(location, access.actor if is_built_on else None)
@@ -372,7 +369,7 @@ def _meet_stamps(watch: Watch, access: Access, location: Location) -> bool:
         elif stamp.role is _STORE or not is_held(stamp):
             stamp.close()
         elif not location.is_per_thread or stamp.actor.thread == actor.thread:
-            _overtake(watch, actor, stamp)
+            overtake(watch, actor, stamp)
             if stamp.window is not None and actor.is_task and not actor.is_kin_of(stamp.actor):
                 stamp.window.reach(CONTENDED)
     return had_read
@@ -391,30 +388,6 @@ def _works_for(watch: Watch, writer: Actor, stamp: Stamp) -> bool:
     if reader.is_worker and reader.thread == writer.thread and not writer.is_worker:
         return True  # the reader has called `asyncio.run`, and nothing interrupted it
     return reader is writer or watch.family.is_awaited_by(writer, reader)
-
-
-def _overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
-    if stamp.actor is not watch.roster.running():
-        stamp.pause = _pause_of(watch, writer, stamp)
-    stamp.go_stale()
-    if stamp.actor is writer.parent and watch.family.is_own_work(writer):
-        stamp.is_claimed = True  # the task's own work settles its check, though it can lose an update
-
-
-def _pause_of(watch: Watch, writer: Actor, stamp: Stamp) -> Pause:
-    call: Call | None = stamp.actor.innermost_call()
-    innermost: Link | None = watch.calls.position_of(call)
-    # A generator that has yielded, as a context manager's has, is not where its task waits.
-    is_innermost = stamp.call is None or stamp.call is call or stamp.call.has_yielded()
-    where: Link | None = innermost if is_innermost else watch.calls.position_of(stamp.call)
-    is_joining = innermost is not None and innermost.source is not None and innermost.source.is_joined
-    awaits_the_writer = writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task()
-    awaited: int = writer.number if awaits_the_writer else 0
-    return Pause(where, is_joining, _is_at_a_lock(innermost) or _is_at_a_lock(where), awaited)
-
-
-def _is_at_a_lock(call: Link | None) -> bool:
-    return call is not None and call.source is not None and call.source.is_an_acquire
 
 
 def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
@@ -449,19 +422,3 @@ def _end_window(write: Access, read: Stamp) -> None:
 def _decides(read: Stamp) -> bool:
     """Whether a later write there may be an act on it. A number that the task has drawn decides nothing."""
     return not read.follows_own_update and (read.source.is_branched or bool(read.site.plan.flags & OF_THE_END))
-
-
-def _log(watch: Watch, access: Access, location: Location) -> None:
-    watch.describe(access)
-    log = location.writes  # once, since another thread may close the last stale stamp
-    if log is None:
-        log = location.writes = {}
-    sort = access.site, access.op, access.key is None
-    earlier = log.get(sort, [])
-    by_others = [write for write in earlier if write.actor is not access.actor]
-    for write in earlier:
-        if write.actor is access.actor and (write.size != access.size or write.stands_for_a_change):
-            access.stands_for_a_change = True
-    for write in earlier if access.start else ():  # it stands for those too
-        access.start = min(access.start, write.start)
-    log[sort] = [*by_others[1 - _ACTORS_LOGGED :], access]
