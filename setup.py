@@ -15,7 +15,7 @@ import joining
 # Whatever a probe calls before it takes the stack has to be here: a Python frame would stand in for the program's.
 COMPILED = {
     "watching": "comprehensions sites layouts keys values iterators records shelves items actors calls family "
-    "locations observer crowds carriers contention holders rounds stamps working overtaking writes deferred",
+    "lost locations observer crowds carriers contention holders rounds stamps working overtaking writes deferred",
     "probes": "probe mutations attributes containers iteration steps births",
     "ordering": "clocks tracker probes prediction history",
 }

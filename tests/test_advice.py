@@ -88,6 +88,14 @@ def renew(self, reply):
             "    async with self.link: await work(); self.count += 1",
             "once you hold the lock",
         ),
+        (
+            "if not self.is_first(): return self.members.add(2)\nif self.members: await work(); self.members.clear()",
+            "drops that unseen. Take the items out",
+        ),
+        (
+            "if not self.is_first(): return self.unlink()\nif self.link is None: await work(); self.link = True",
+            "Set it before the await",
+        ),
         ("if self.items: await work(); self.items.pop()", "Check again after the await"),
         ("old = self.link; self.link = object(); await work(); self.link = old", "Keep it in a ContextVar"),
         (

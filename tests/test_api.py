@@ -130,7 +130,7 @@ def test_watch_finds_the_functions_of_a_process_whose_loop_has_run(project, prep
             await asyncio.gather(*(asyncio.sleep(0.001) for _ in range(5)))
 
         ask = gc.get_referents
-        gc.get_referents = lambda item: print(item) if type(item) is type(gc) else ask(item)  # some crash on it
+        gc.get_referents = lambda *all: print(all) if type(gc) in map(type, all) else ask(*all)  # some crash on it
         for _ in range(3):
             asyncio.run(wait())
             {preparation}

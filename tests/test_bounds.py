@@ -35,6 +35,7 @@ def found(project, check, change):
         ("if self.count - 5 < 0: return\nGAP; self.count -= 5", "+"),
         ("if self.balance() >= 5: GAP; self.count -= 5", "+"),
         ("if await self.load() >= 5: GAP; self.count -= 5", "+"),
+        ("while self.count >= 5: GAP; self.count -= 5", "+"),
         ("if self.level >= 5: GAP; self.count -= 5", "+"),
         ("if self.count + 5 <= self.limit: GAP; self.count += 5", "-"),
         ("if self.limit - self.count < 5: return\nGAP; self.count += 5", "-"),

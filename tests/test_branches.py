@@ -408,3 +408,48 @@ def test_a_log_that_is_awaited_is_work(project):
 def test_a_handler_may_allow_for_a_none(project, use, found):
     handle = f"if not self.items: self.link = None\nelif self.link:\n    self.items.pop(); GAP\n    {use}"
     assert kinds(project, True, handle, "link = 'open'") == found
+
+
+@pytest.mark.parametrize(("clause", "expected"), [("finally", []), ("except OSError: pass\nelse", [CHECKED])])
+def test_a_finally_runs_whatever_a_check_inside_has_found(project, clause, expected):
+    handle = f"try:\n    if self.count: return\n    await work()\n{clause}: self.count = id(asyncio.current_task())"
+    assert kinds(project, True, handle) == expected
+
+
+@pytest.mark.parametrize(("test", "expected"), [("if", [CHECKED]), ("elif", [])])
+def test_a_wait_may_be_followed_by_an_elif_that_leaves(project, test, expected):
+    handle = f"""
+if not self.items: self.link = "running"; return
+self.items.pop(); self.link = "starting"
+{"if self.link == 'starting': await work()" if test == "elif" else ""}
+{test} self.link == "stopped": return
+{"" if test == "elif" else "await work()"}
+self.link = "stopping"
+"""
+    assert kinds(project, True, handle) == expected
+
+
+@pytest.mark.parametrize(
+    ("closing", "rival", "expected"),
+    [
+        ("await work()", "self.link = False", []),
+        ("await work()", "self.set_link(False)", []),
+        ("await asyncio.create_task(work())", "await asyncio.ensure_future(self.read())", []),
+        ("await work()\n        self.count = 0", "self.link = False", []),
+        ("await work()\n        await work()", "self.link = False", [CHECKED]),
+        ("await work()", "self.link = None", [CHECKED]),
+        ("await work()", "if self.link: self.link = False; await work()", [CHECKED]),
+        ("await asyncio.gather(asyncio.sleep(0))", "if self.link: self.link = False; await work()", []),
+    ],
+)
+def test_a_rival_that_stores_the_same_constant_unasked_has_done_no_work_twice(project, closing, rival, expected):
+    more = """
+        link = True
+        def set_link(self, link): self.link = link
+        async def read(self):
+            try: assert self.link
+            finally: self.link = False
+    """
+    handle = "if self.items:\n    self.items.pop()\n"
+    handle += f"    if self.link:\n        {closing}\n        self.link = False\nelse:\n    {rival}"
+    assert kinds(project, True, handle, more) == expected

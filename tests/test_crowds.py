@@ -123,7 +123,7 @@ RESET = """
 async def reset(shop):
     await asyncio.sleep(0)
     await asyncio.sleep(0)
-    shop.rate = 0
+    if shop.rate: shop.rate = 0
 
 async def script(shop, others):
     crowd(shop, others); order = Order(shop); crowd(shop, others)

@@ -47,6 +47,8 @@ def cure(kind, facts):
         (CHECKED, {"then_op": Op.APPEND, "first_gives_next_number": True, "flow_is_direct": True}, "same-successor"),
         (CHECKED, {"flow_locates": True, "other_moves_items": True}, "position"),
         (CHECKED, {"flow_locates": True}, "same-place"),
+        (CHECKED, {"then_leaves_it_empty": True, "other_op": Op.APPEND}, "dropped"),
+        (CHECKED, {"then_is_constant": True, "first_seen": False, "other_token": False}, "set-first"),
         (CHECKED, WAITED, "wait-again"),
         (CHECKED, WAITED | {"first_seen": 0, "other_adds": True}, "once"),
         (LOST, DERIVED | SAME_CODE | {"is_under_a_lock": True}, "two-locks"),

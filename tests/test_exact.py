@@ -403,3 +403,42 @@ def test_a_next_key_that_another_task_took_is_found_or_counted(project, key, riv
         asyncio.run(main())
     """)
     assert (len(project.findings()), project.records("summary")[-1]["forgotten"]) == (findings, forgotten)
+
+
+@pytest.mark.parametrize(
+    ("rival", "is_counted"),
+    [
+        ("put(table, 0)", True),
+        ("del table[0]", True),
+        ("table.clear()", True),
+        ("table[0] = 1", False),
+        ("print(table[0])", False),
+    ],
+)
+@pytest.mark.parametrize("is_in_time", [True, False])
+def test_a_dropped_store_is_counted_once_another_task_may_have_hit_it(project, rival, is_counted, is_in_time):
+    project.watch(
+        f"""
+        import asyncio
+
+        is_done = asyncio.Event()
+
+        def put(table, key):
+            table[key] = object()
+
+        async def fill(table):
+            for key in range(40_000):
+                put(table, key)
+            if {is_in_time}: await is_done.wait()
+
+        async def meddle(table):
+            {rival}
+            is_done.set()
+
+        async def main(table):
+            await asyncio.gather(asyncio.sleep(0, asyncio.create_task(fill(table))), meddle(table))
+
+        asyncio.run(main({{}}))
+        """
+    )
+    assert bool(project.records("summary")[-1]["forgotten"]) == (is_counted and is_in_time)

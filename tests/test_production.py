@@ -367,7 +367,7 @@ class Client:
 
     async def reconnect(self, task):
         if self.link is not None:
-            task.cancel()
+            asyncio.get_running_loop().call_soon(task.cancel)
             await {wait}
             self.link = object()
 

@@ -280,11 +280,34 @@ def test_it_names_the_tests_in_which_accesses_were_forgotten(project, words, plu
                 table[key] = key
             await asyncio.sleep(0)
 
+        async def both(keys):
+            await asyncio.gather(work({}, keys), work({}, keys))
+
         def test_wide():
-            asyncio.run(work({}, 40_000))
+            asyncio.run(both(40_000))
 
         def test_narrow():
-            asyncio.run(work({}, 4))
+            asyncio.run(both(4))
         """
     output = run_pytest(project, source, "--awaitsan", *words, plugin=plugin).output
     assert "old accesses had to be forgotten in:\n  test_it.py::test_wide\nawaitsan: " in output, output
+
+
+@pytest.mark.parametrize("mode", ["rewrite", "plain"])
+@pytest.mark.parametrize(("look", "is_racy"), [("assert account.balance == 1", False), ("pass", True)])
+def test_an_assert_checks_again_whether_or_not_pytest_has_rewritten_it(project, mode, look, is_racy):
+    source = f"""
+        import asyncio, bank
+
+        async def reset(account):
+            if account.balance == 0:
+                await asyncio.sleep(0.01)
+                {look}
+                account.balance = 5
+
+        def test_it():
+            async def main(account):
+                await asyncio.gather(reset(account), account.deposit(1))
+            asyncio.run(main(bank.Account()))
+        """
+    assert bool(run_pytest(project, source, "--awaitsan", f"--assert={mode}").failed) == is_racy

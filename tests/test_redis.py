@@ -15,6 +15,7 @@ BOOK = "at = {slot}; if not await db.zcount(key, at, f'({{at + 10}}'):;     awai
 BOOK += "await db.zadd(key, {{n: at}})"
 ROOM = "if await db.scard(key) >= 1:;     return; await both(); "
 UNDO = "if count > 1:;     await db.srem(key, n)"
+SCRIPT = 'await (db.set(key, v + 1) if asyncio.current_task() is arrived[1] else db.eval("{}", 1, key))'
 IN_REDIS = {
     "get then set": (COUNT + "await db.set(key, v + 1)", LOST),
     "a length, and a push at once": (AT_ONCE + "if await db.llen(key) < 1:;     await db.rpush(key, n)", CHECK),
@@ -25,6 +26,8 @@ IN_REDIS = {
     "still the same": (COUNT + "if int(await db.get(key) or 0) == v:;     await db.set(key, v + 1)", None),
     "increment": (COUNT + "await db.incr(key)", None),
     "a script": (COUNT + "await db.eval(\"return redis.call('incr', KEYS[1])\", 1, key)", None),
+    "another's script": (COUNT + SCRIPT.format("return redis.call('incr', KEYS[1])"), LOST),
+    "another's script that declines": (COUNT + SCRIPT.format("return nil"), None),
     "a value of its own": (COUNT + "await db.set(key, n)", None),
     "multi": (COUNT + "await db.pipeline().set(key, v + 1).execute()", LOST),
     "watch": (

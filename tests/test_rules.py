@@ -270,6 +270,8 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"flow_polled": True, "other_is_at_site_of_then": True}, E.SAME_CONSTANT),
         ({"flow_polled": True, "flow_follows_from_its_loop": True, "other_is_at_site_of_then": True}, None),
         ({"flow_polled": True, "flow_takes_a_job": True, "other_is_at_site_of_then": True}, None),
+        ({"other_is_unchecked": True, "flow_has_begun_its_work": True}, E.SAME_CONSTANT),
+        *(({fact: True}, None) for fact in ("other_is_unchecked", "flow_has_begun_its_work")),
         ({"other_is_being_ended": True}, E.SAME_CONSTANT),
         ({"other_is_being_ended": True, "then_now": 2}, None),
         (STOPPING | {"first_is_test_for_none": True, "other_token": None}, E.AWAITED_CHANGE),

@@ -17,7 +17,7 @@ Sources = int
 Statement = tuple[int, int, int, int | None]  # its first and last line, and the bytes of those where it starts and ends
 Span = tuple[int, int, int, int]
 Skip = tuple[int, int, int]  # the first and last line of a branch, and the last line that control then passes over
-# An `if` with `<` or `>`: the sources that keep it true as they grow, those that keep it false, and its body.
+# A test with `<` or `>`: the sources that keep it true as they grow, those that keep it false, and its body.
 Bound = tuple[Sources, Sources, Skip]
 # A `for` that suspends: what its items come from, a source for their values apart from their keys, and its lines.
 Walk = tuple[Sources, Sources, int, int]

@@ -13,7 +13,7 @@ _LESS, _GREATER = (ast.Lt, ast.LtE), (ast.Gt, ast.GtE)
 
 
 class BoundFlow(ComparisonFlow):
-    def note_bound(self, node: ast.If, body: plan.Skip) -> None:
+    def note_bound(self, node: ast.If | ast.While, body: plan.Skip) -> None:
         for_true, for_false = (self.close(self._favouring(node.test, outcome)) for outcome in (True, False))
         if for_true | for_false:
             self.facts.bounds[node] = for_true, for_false, body

@@ -200,7 +200,7 @@ class ExpressionFlow(PartFlow):
 
     def may_be_shared(self, node: ast.expr) -> bool:
         if type(node) is Name:
-            return node.id not in self.scope.private and not node.id.startswith("@")
+            return node.id not in self.scope.private and not node.id.startswith(syntax.PYTEST_TEMPORARY)
         if type(node) is Attribute or (type(node) is Subscript and type(node.slice) is not ast.Slice):
             return True
         if type(node) is Call and syntax.last_name(node) in ("get", "setdefault", "getattr"):

@@ -83,7 +83,10 @@ class FunctionFlow(LoopFlow):
         if (self.enclosing or self.exited) and type(node) in _EFFECTS:
             self.note_effect(self.guards, is_busy=False)
         if type(node) is ast.Assign:
-            self.assign_all(node.targets, node.value)
+            if type(target := node.targets[0]) is Name and target.id.startswith(syntax.PYTEST_TEMPORARY):
+                self._note_asserted(node.value)
+            else:
+                self.assign_all(node.targets, node.value)
             return True
         if type(node) is ast.If:
             return self._if(node)
@@ -128,11 +131,16 @@ class FunctionFlow(LoopFlow):
         return True
 
     def _assert(self, test: ast.expr) -> None:
-        outer, before = self.context, self.seen
+        outer = self.context
         self.context |= plan.ASSERTED
+        self._note_asserted(test)
+        self.context = outer
+
+    def _note_asserted(self, test: ast.expr) -> None:
+        """An assert checks again, but governs nothing."""
+        before = self.seen
         self.facts.branched |= self.close(self.value(test))
         self.asserted |= self.seen & ~before
-        self.context = outer
 
     def _return(self, value: ast.expr | None) -> None:
         if value is not None and (items := syntax.items_of(value)):
@@ -175,11 +183,15 @@ class FunctionFlow(LoopFlow):
             self.note_outcome(node.body + node.orelse, test, lasts=not node.orelse)
             if self.blanks:
                 self._note_filled(node.test, test, paths[0].bindings.keys() ^ paths[1].bindings.keys())
-            if test and not node.orelse and node in self.scope.suspending:
+            if test and node in self.scope.suspending and self._is_at_most_an_elif(node.orelse):
                 self.waits |= test
                 self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
         return falls_through
+
+    def _is_at_most_an_elif(self, rest: list[ast.stmt]) -> bool:
+        """One with no await, so that its own test is the only check on that way."""
+        return not rest or (len(rest) == 1 and type(rest[0]) is ast.If and not self.suspends(rest))
 
     def _note_skip(self, statement: ast.stmt, branch: list[ast.stmt], path: Path) -> None:
         if branch:
@@ -238,7 +250,7 @@ class FunctionFlow(LoopFlow):
 
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
         errors = self.scope.errors_in(*[handler.type for handler in node.handlers])
-        outer = self.context
+        outer, exited = self.context, self.exited
         goes_on = [handler for handler in node.handlers if not isinstance(handler.body[-1], ast.Raise)]
         takes_all = any(syntax.error_names(handler.type) & vocabulary.CATCH_ALL_ERRORS for handler in goes_on)
         if named := errors - vocabulary.CATCH_ALL_ERRORS | ({"*"} if takes_all else set()):
@@ -267,7 +279,10 @@ class FunctionFlow(LoopFlow):
             self.aged |= body.aged
             if not falls_through:
                 self.merge(interrupted)
+            inside = self.exited & ~exited
+            self.exited &= exited  # it runs whichever way the tests inside have ended
             falls_through = self.block(node.finalbody) and falls_through
+            self.exited |= inside
         return falls_through
 
     def _resume(self, after: list[Path], body: Sequence[ast.stmt]) -> bool:

@@ -113,6 +113,9 @@ class LoopFlow(AssignmentFlow):
         if isinstance(node, ast.While):
             test = self.test(node.test)
             self.facts.polled |= test
+            if test & self.ranked and self.scope.can_suspend:
+                end = node.body[-1].end_lineno or 0
+                self.note_bound(node, (node.body[0].lineno, end, end))
         else:
             test = chosen
             items |= self.header(node, items)

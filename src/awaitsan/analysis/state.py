@@ -316,12 +316,10 @@ class FlowState:
             self.cleared.clear()
 
     def bind(self, name: str, sources: int) -> None:
-        # pytest turns each assert into temporaries and an `if`. An assert is no check.
-        if not name.startswith("@"):
-            self._undo.setdefault(name, self.locals.get(name, 0))
-            self.locals[name] = sources
-            if name in self.scope.captured:
-                self.facts.captured[name] = self.facts.captured.get(name, 0) | sources
+        self._undo.setdefault(name, self.locals.get(name, 0))
+        self.locals[name] = sources
+        if name in self.scope.captured:
+            self.facts.captured[name] = self.facts.captured.get(name, 0) | sources
 
     def fill(self, text: str, field: str, sources: int) -> None:
         """The object that is spelt this way now holds these sources, in one field or somewhere."""

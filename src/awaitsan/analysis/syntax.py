@@ -15,6 +15,7 @@ from awaitsan.plan import Span, Statement
 Node = TypeVar("Node", bound=AST)
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+PYTEST_TEMPORARY = "@"  # begins the name of each part of an assert that pytest has rewritten
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.SetComp, ast.DictComp)
 _DEFINING = frozenset(DEFINITIONS)

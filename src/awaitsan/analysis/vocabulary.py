@@ -69,7 +69,6 @@ is_a_guard = re.compile(r"_*(?:check|ensure|enforce|require|verify|validate|asse
 TOLERATED_ERRORS = LOOKUP_ERRORS | {"ValueError", "AttributeError"}
 CATCH_ALL_ERRORS = frozenset({"", "Exception", "BaseException"})
 INTERRUPTIONS = frozenset({"CancelledError", "TimeoutError", "Cancelled"})  # each cuts a wait short
-HARMLESS_TWICE = frozenset({"sleep", "wait", "checkpoint", "wait_for", "acquire", "cancel", "suppress", "getattr"})
 CLOCKS = frozenset({"time", "monotonic", "perf_counter", "now", "utcnow", "current_time"})
 LOG_LEVELS = frozenset({"debug", "info", "warning", "error", "exception", "critical"})
 is_a_logger = re.compile(r"(?:\b|_)log(?:ger|ging)?_*\.\w+$", re.IGNORECASE).search  # with its method
@@ -80,6 +79,7 @@ SETTLERS = OUTCOMES | {"cancel"}  # each works on a future only once
 SENDERS = frozenset({"put", "put_nowait", "send", "send_nowait", "set_result"})  # give an object to another task
 SPAWNERS = frozenset({"create_task", "ensure_future", "start_soon"})
 JOINERS = frozenset({"shield", "wait_for", "gather", "wrap_future"})  # await what they are given
+HARMLESS_TWICE = JOINERS | {"sleep", "wait", "wait_closed", "checkpoint", "acquire", "cancel", "suppress", "getattr"}
 REGISTRARS = frozenset({"add_done_callback", "call_soon", "call_soon_threadsafe", "call_later", "call_at"})
 
 # Decorators that compile a function's bytecode, and would choke on probes.

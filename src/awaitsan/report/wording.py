@@ -90,7 +90,11 @@ CURES = {
     "used": "Hold one lock from the read to the write. To read again after the await is enough only if the awaited "
     "work can do with an old value.",
     "checked": "Read the value and check it again after the await, or hold one lock from the read to the write.",
-    "sent-twice": "Take the items out before the await, and add them back if the work fails.",
+    "set-first": "The other write left it as it was, so the same check would pass again. Set it before the await, and "
+    "set it back if the work fails.",
+    **dict.fromkeys(
+        ("sent-twice", "dropped"), "Take the items out before the await, and add them back if the work fails."
+    ),
     "same-successor": "Work out the new item after the await, or hold one lock from the read to the append.",
     "restore": "Tasks that save, change and restore one value undo each other. Keep it in a ContextVar, or hold one "
     "lock from the save to the restore.",
@@ -164,6 +168,7 @@ _HARMS = {
     "in-use": "{task} deletes an object that it had found unused, and that {other} has begun to use.",
     "cut": "{other} has moved the items, so {task} cuts off the wrong ones.",
     "sent-twice": "{other} has handled the same items, so they are handled twice.",
+    "dropped": "{other} has added to it since, and {task} drops that unseen.",
     "same-successor": "{other} has added the next item, and {task} adds another that was worked out for that place.",
 }
 _OTHER_CAME_FIRST = ("half-done", "half-undone", "changed-before", "future-before", "future-soon")

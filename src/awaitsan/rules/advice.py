@@ -62,6 +62,8 @@ def _cure_for_a_check(case: Case, scene: Scene) -> str:
         return "used" if case.flow.lent and not case.flow.governed else ""
     if case.then.clears_what_it_sent and case.other.is_at_site_of_then:
         return "sent-twice"
+    if case.then.leaves_it_empty and case.other.op in (Op.APPEND, Op.INSERT):
+        return "dropped"
     if case.then.op is Op.APPEND and case.first.gives_next_number and case.flow.is_direct:
         return "same-successor"
     if case.flow.locates and (case.other.moves_items or not case.flow.governed):
@@ -74,6 +76,8 @@ def _cure_for_a_check(case: Case, scene: Scene) -> str:
         return "both"
     if _would_pass_again(case):
         return "replaced" if type(case.first.seen) is complex else "set-again"
+    if case.then.is_constant and agree(case.first.seen, case.other.token):
+        return "set-first"
     both_made_one = type(case.other.token) is complex and type(case.then.token) is complex
     if both_made_one and case.first.seen in (None, ABSENT):
         return "once"

@@ -122,6 +122,7 @@ class Other(NamedTuple):
     has_another_caller: bool = False  # of a setter, than the one that called it for the task and has since ended
     is_on_thread: bool = False
     is_at_site_of_then: bool = False
+    is_unchecked: bool = False  # a store that would have been made whatever was there
     is_reported: bool = False  # that write has a finding of its own
     is_message: bool = False  # this task started that one, or handed it the object, after its own store
     is_being_ended: bool = False  # this task had cancelled that one, or was waiting for it to end
@@ -181,6 +182,7 @@ class Flow(NamedTuple):
     expects_more: bool = False  # it waits for a signal, or goes on to read that state, as of a mailbox
     was_sent: bool = False  # another read of that state has gone to awaited work
     has_only_waited: bool = False  # between the check and the act, and all the work of that branch comes after it
+    has_begun_its_work: bool = False  # all that the check governs, but for constants, by the time of the other write
     is_idle: bool = False  # the branch does nothing but wait, and store a constant
     queued: bool = False  # it read before waiting its turn, and passed the value to the work that now writes
     is_restored: bool = False  # the location passes its check again, after a wait for a lock or a child's start

@@ -75,7 +75,8 @@ def excuse(case: Case) -> Excuse | None:
     # Two tasks that both get past one loop have not closed it: each takes the place, or the job, that it found free.
     is_polling = flow.polled and not ((flow.follows_from_its_loop or flow.takes_a_job) and other.is_at_site_of_then)
     notes_a_failure = then.notes_a_failure or (then.is_called_on_failure and not other.is_at_site_of_then)
-    repeats_no_work = is_polling or flow.is_idle or other.is_being_ended or notes_a_failure
+    came_too_late = other.is_unchecked and flow.has_begun_its_work  # to call anything off
+    repeats_no_work = is_polling or flow.is_idle or came_too_late or other.is_being_ended or notes_a_failure
     if is_constant and agree(then.now, then.token) and repeats_no_work:
         return Excuse.SAME_CONSTANT
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None

@@ -170,8 +170,8 @@ def _delete(key: Key, words: Words, reply: Any) -> Effects:
 
 
 def _script(key: Key, words: Words, reply: Any) -> Effects:
-    """It shows its keys, and not what it did there. So it counts as having changed them."""
-    for name in words[2 : 2 + int(words[1])]:
+    """It shows its keys, and not what it did there. So it counts as having changed them, unless it returns nil."""
+    for name in words[2 : 2 + int(words[1])] if reply is not None else ():
         yield Mutation(key(name), Change.COMPUTE, {ALL: UNKNOWN})
 
 

@@ -24,6 +24,7 @@ from awaitsan.watching.influence import (
     comes_from_a_join,
     flow_between,
     gives_its_value,
+    influences_on,
     is_in_a_getter,
     stores_what_another_made,
     stores_what_it_read,
@@ -323,11 +324,17 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         has_another_caller=stamp.role is Role.STORE and _user_of(other) is not _user_of(stamp) and _is_left(stamp),
         is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
         is_at_site_of_then=other.site is then.site,
+        is_unchecked=other.is_unchecked or (agree(other.token, then.token) and _is_unguarded(other, then)),
         is_reported=other.is_reported,
         is_message=stamp.is_handed or other.actor.descends_from(stamp.actor, stamp.tick),
         is_being_ended=stamp.actor.task_address in (other.expected_by or ()),
         may_be_own_work=then.actor is not stamp.actor and then.actor.is_worker and _may_work_for(other.actor, stamp),
     )
+
+
+def _is_unguarded(other: Access, then: Access) -> bool:
+    """Its task has looked there, but no branch leads to the store, as in a `finally`. A twin's may be a parent's."""
+    return other.site is not then.site and not any(call.guards for call in influences_on(other, None).values())
 
 
 def _has_failed(stamp: Stamp, other: Access, then: Access) -> bool:

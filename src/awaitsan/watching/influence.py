@@ -237,6 +237,8 @@ def flow_between(stamp: Stamp, then: Access, influences: Influences) -> tuple[Fl
     was_sent = governed and bool(then.site.plan.flags & plan.SAVED) and _was_sent(stamp)
     flow = flow._replace(was_sent=was_sent, has_only_waited=has_only_waited, is_idle=is_idle, queued=queued, lent=lent)
     flow = flow._replace(is_restored=is_restored, is_measured_again=is_measured_again, is_direct=is_direct)
+    if governed and agree(then.before, then.token) and _has_begun_its_work(stamp, influences):
+        flow = flow._replace(has_begun_its_work=True)
     if governed and is_its_holder and _takes_a_job(then.site, stamp):
         flow = flow._replace(takes_a_job=True)
     return (_with_its_bound(flow, stamp, influences) if governed else flow), reread_at
@@ -275,6 +277,17 @@ def _comes_before_the_work(act: Site, test: Source) -> bool:
         return False
     work = [statement for statement, tests in test.function.plan.work.items() if tests & test.bit]
     return len(work) > 1 and min(work) == act.plan.statement
+
+
+def _has_begun_its_work(check: Stamp, influences: Influences) -> bool:
+    where, holder = check.pause.where, influence_at(check.source, check.frame, influences)
+    point = None if where is None or where.source is None else where.source.point
+    if where is None or point is None or holder is None or where.function is not holder.function:
+        return False
+    planned = holder.function.plan
+    harmless = {holder.statement, *(site.statement for site in planned.sites if site.flags & plan.CONSTANT)}
+    governed = (statement for statement, tests in planned.work.items() if tests & check.source.bit)
+    return all(statement <= point.statement or statement in harmless for statement in governed)
 
 
 def _takes_a_job(mark: Site, check: Stamp) -> bool:

@@ -11,8 +11,9 @@ from typing import Final, final
 from awaitsan.rules.case import Extent, Marker, Role, Token
 from awaitsan.watching.items import add_item, drop_item, item_in
 from awaitsan.watching.keys import takes_weak_references
+from awaitsan.watching.lost import LostStores
 from awaitsan.watching.native import Table, address_of, is_class, is_compiled, refers_to, weak_reference
-from awaitsan.watching.records import Box, Cargo, Location, Stamp
+from awaitsan.watching.records import Access, Box, Cargo, Location, Stamp
 from awaitsan.watching.values import owner_label
 
 _ITEM, _SHAPE, _WHOLE, _STORE = Extent.ITEM, Extent.SHAPE, Extent.WHOLE, Role.STORE
@@ -57,6 +58,7 @@ class Locations:
     forgotten: int  # how many were dropped that could have mattered
     lost_cause: int  # the tick of the latest write that was dropped, and that could explain an error
     lost_outcome: int  # and of the latest that settled a future which is still there
+    lost_stores: LostStores
     _owners: Table[Owner]
     _by_reference: Table[Owner]
     _room: int  # how many more may be made before the next sweep
@@ -76,7 +78,7 @@ class Locations:
         known: Owner
         location: Location
         old, self._owners, self._room = self._owners, Table(), MOST_IDLE
-        self._by_reference, self._on_classes = Table(), Table()
+        self._by_reference, self._on_classes, self.lost_stores = Table(), Table(), LostStores()
         if is_compiled():  # there, the garbage collector does not see these records
             for known in old.entries():
                 for location in known.entries():
@@ -265,8 +267,12 @@ class Locations:
             return count + 1
         if _latest(location) >= least[_group_of(location)]:
             return 1
-        self.forgotten += _could_have_mattered(location)
         last = location.last
+        store: Access | None = _store_to_read_back(location)
+        if _matters_already(location):
+            self.forgotten += 1
+        elif store is not None:
+            self.lost_stores.add(store)
         if last is not None and last.tick > self.lost_cause and last.leaves_nothing():
             self.lost_cause = last.tick
         elif last is not None and last.tick > self.lost_outcome and location.key is SETTLED:
@@ -349,20 +355,22 @@ def _rank(location: Location, ticks: list[list[int]]) -> None:
 def _group_of(location: Location) -> int:
     if location.ref is not None and not location.is_item:
         return 2
-    return 1 if _could_have_mattered(location) else 0
+    return 1 if _matters_already(location) or _store_to_read_back(location) is not None else 0
 
 
-def _could_have_mattered(location: Location) -> bool:
-    """A store may be read back for as long as its task lives, and its owner or else its call."""
-    store = None if location.last is None else location.last.blind_store()
+def _matters_already(location: Location) -> bool:
     if location.stale or (location.carried is not None and location.ref is not None):
         return True
     box = _as_box(location)
-    if box is not None and box.deferred is not None:
-        return True
+    return box is not None and box.deferred is not None
+
+
+def _store_to_read_back(location: Location) -> Access | None:
+    """It may be for as long as its task lives, and its owner or else its call."""
+    store: Access | None = None if location.last is None else location.last.blind_store()
     if store is None or location.extent is not _ITEM or store.actor.task_address == 0:
-        return False
-    return location.ref is not None or store.is_under_way()
+        return None
+    return store if location.ref is not None or store.is_under_way() else None
 
 
 def _latest(location: Location) -> int:

@@ -464,6 +464,7 @@ class Access:
     context: Mapping[str, object] | None
     is_kept: bool  # something other than its location refers to it
     is_blind: bool  # a task's store, with no read of the location in that step
+    is_unchecked: bool  # a store by any actor, with no read of the location that it could rest on
     is_tolerant: bool  # it works whatever another task did
     is_cumulative: bool
     moves_items: bool
@@ -490,7 +491,7 @@ class Access:
         self.continues = self.acts_on = self.saved_in = self.expected_by = None
         self.ends_a_window = self.follows_a_read = self.stands_for_a_change = self.is_given_up = False
         self.size, self.start, self.address, self.frame, self.owner = -1, 0, 0, 0, ""
-        self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
+        self.has_stack = self.is_kept = self.is_blind = self.is_unchecked = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = self.is_reported = False
 
     def repeat(self, site: Site, actor: Actor, op: Op, before: Token, token: Token, tick: int) -> None:

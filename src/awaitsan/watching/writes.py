@@ -235,6 +235,8 @@ def note_write(
     site, actor, op = access.site, access.actor, access.op
     access.call, access.owner = actor.innermost_call(), own.owner
     access.is_cumulative = access.is_cumulative or site.is_fresh or (op is not _SET and op in CUMULATIVE)
+    if watch.locations.lost_stores.is_any and _may_meet_a_lost_store(access, own):
+        watch.locations.forgotten += watch.locations.lost_stores.may_be_hit(access)
     has_working_value = own.last is not None and own.last.blind_store() is not None
     if own.extent is _ITEM and (has_working_value or own.pending is not None or own.stale is not None):
         _check_continuity(watch, access, own)
@@ -256,7 +258,8 @@ def note_write(
             had_read = _touch(watch, access, location) or had_read
         access.is_kept = access.is_kept or len(touched) > 1
     own.token = access.token
-    if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
+    access.is_unchecked = site.is_blind and not had_read and own.extent is _ITEM
+    if access.is_unchecked and actor.is_task:
         note_blind_store(watch, access, own)
     elif site.counts_in or access.leaves_nothing():
         watch.note_suspect(access)
@@ -269,6 +272,12 @@ def note_write(
     for observer in watch.observers:
         observer.wrote(access, own, touched or [own])
     watch.locations.tidy()
+
+
+def _may_meet_a_lost_store(access: Access, own: Location) -> bool:
+    if not access.is_removal():
+        return access.site.is_blind and access.actor.is_task and own.extent is _ITEM and own.last_blind is None
+    return own.last is None or (isinstance(own, Box) and own.write_lost_at != 0)
 
 
 def _touch(watch: Watch, access: Access, location: Location) -> bool:
