@@ -144,3 +144,12 @@ def test_the_remembered_shapes_are_bounded_by_their_size(monkeypatch):
         parser.shape_of(f"{number:03}" + " " * 40_000, "")
         parser.shape_of("hot", "")
     assert (parsed.count("000"), parsed.count("hot")) == (2, 1)
+
+
+@pytest.mark.parametrize(("definition", "is_loaded"), [("", False), ("start = lambda: None", True)])
+def test_a_script_that_only_starts_cached_modules_needs_no_rewriter(project, definition, is_loaded):
+    source = (project.root / "main.py").read_text()
+    project.write("main.py", f"{source}{definition}\nimport sys\nprint('awaitsan.rewrite.compiler' in sys.modules)")
+    runs = [project.awaitsan("run", "main.py") for _ in range(2)]
+    assert [run.stdout for run in runs] == ["1\nTrue\n", f"1\n{is_loaded}\n"]
+    assert "1 finding; 2 modules watched" in runs[1].stderr

@@ -57,7 +57,7 @@ def run_script(script: str, instrumenter: Instrumenter | None) -> BaseException 
             source = file.read()
         code = compile(source, path, "exec", dont_inherit=True)
         if instrumenter is not None and instrumenter.scope.contains("__main__", path):
-            code = instrumenter.compile("__main__", source, path, salt=None) or code
+            code = instrumenter.compile_script(source, path, code)
         exec(code, main.__dict__)
     except BaseException as error:
         return _without_launcher(error)

@@ -70,6 +70,12 @@ class Instrumenter:
             self.skipped[name] = f"could not be rewritten: {type(error).__name__}: {error}"
         return None
 
+    def compile_script(self, source: bytes, path: str, plain: CodeType) -> CodeType:
+        """It gets no cache. One that defines no function has nothing to rewrite, and is spared loading the rewriter."""
+        if CodeType not in map(type, plain.co_consts):
+            return self._linked("__main__", path, ModulePlan(plain, b"", {}, (), (), b""))
+        return self.compile("__main__", source, path, salt=None) or plain
+
     def compile_if_clean(self, name: str, source: bytes, path: str) -> CodeType | None:
         """None if there is any error or warning, which only a plain compilation shows as the program would."""
         if self.test_pass and self.test_pass(path):
