@@ -410,46 +410,57 @@ def test_a_handler_may_allow_for_a_none(project, use, found):
     assert kinds(project, True, handle, "link = 'open'") == found
 
 
-@pytest.mark.parametrize(("clause", "expected"), [("finally", []), ("except OSError: pass\nelse", [CHECKED])])
-def test_a_finally_runs_whatever_a_check_inside_has_found(project, clause, expected):
-    handle = f"try:\n    if self.count: return\n    await work()\n{clause}: self.count = id(asyncio.current_task())"
-    assert kinds(project, True, handle) == expected
-
-
-@pytest.mark.parametrize(("test", "expected"), [("if", [CHECKED]), ("elif", [])])
-def test_a_wait_may_be_followed_by_an_elif_that_leaves(project, test, expected):
+@pytest.mark.parametrize(
+    ("wait", "rest", "expected"),
+    [("asyncio.sleep(0)", "", []), ("work()", "", [CHECKED]), ("asyncio.sleep(0)", "else: return", [CHECKED])],
+)
+def test_a_wait_may_be_followed_by_an_elif_that_leaves(project, wait, rest, expected):
     handle = f"""
 if not self.items: self.link = "running"; return
 self.items.pop(); self.link = "starting"
-{"if self.link == 'starting': await work()" if test == "elif" else ""}
-{test} self.link == "stopped": return
-{"" if test == "elif" else "await work()"}
+if self.link == "starting": await {wait}
+elif self.link == "stopped": {"pass" if rest else "return"}
+{rest}
 self.link = "stopping"
 """
     assert kinds(project, True, handle) == expected
 
 
+CLOSING = """
+link = True
+
+def lost(self): self.link = False
+
+async def read(self):
+    try: assert self.link
+    finally: self.lost()
+
+async def abort(self):
+    try: pass
+    finally:
+        if self.link: self.lost(); await work()
+
+async def mark(self): self.lost()
+
+async def close(self):
+    if self.link:
+        {}
+        self.link = False
+"""
+
+
 @pytest.mark.parametrize(
     ("closing", "rival", "expected"),
     [
-        ("await work()", "self.link = False", []),
-        ("await work()", "self.set_link(False)", []),
-        ("await asyncio.create_task(work())", "await asyncio.ensure_future(self.read())", []),
-        ("await work()\n        self.count = 0", "self.link = False", []),
-        ("await work()\n        await work()", "self.link = False", [CHECKED]),
-        ("await work()", "self.link = None", [CHECKED]),
-        ("await work()", "if self.link: self.link = False; await work()", [CHECKED]),
-        ("await asyncio.gather(asyncio.sleep(0))", "if self.link: self.link = False; await work()", []),
+        ("await work()", "asyncio.get_running_loop().call_soon(self.lost)", []),
+        ("await work()", "asyncio.ensure_future(self.read())", []),
+        ("await work(); self.count = 0", "asyncio.ensure_future(self.read())", []),
+        ("await work(); await work()", "asyncio.ensure_future(self.read())", [CHECKED]),
+        ("await work()", "asyncio.ensure_future(self.abort())", [CHECKED]),
+        ("await work()", "asyncio.ensure_future(self.mark())", [CHECKED]),
+        ("await asyncio.gather(asyncio.sleep(0))", "asyncio.ensure_future(self.mark())", []),
     ],
 )
-def test_a_rival_that_stores_the_same_constant_unasked_has_done_no_work_twice(project, closing, rival, expected):
-    more = """
-        link = True
-        def set_link(self, link): self.link = link
-        async def read(self):
-            try: assert self.link
-            finally: self.link = False
-    """
-    handle = "if self.items:\n    self.items.pop()\n"
-    handle += f"    if self.link:\n        {closing}\n        self.link = False\nelse:\n    {rival}"
-    assert kinds(project, True, handle, more) == expected
+def test_a_close_may_store_the_constant_that_its_connection_always_leaves(project, closing, rival, expected):
+    handle = f"if self.items: self.items.pop(); {rival}; await self.close()"
+    assert kinds(project, True, handle, CLOSING.format(closing)) == expected

@@ -27,6 +27,7 @@ IN_REDIS = {
     "increment": (COUNT + "await db.incr(key)", None),
     "a script": (COUNT + "await db.eval(\"return redis.call('incr', KEYS[1])\", 1, key)", None),
     "another's script": (COUNT + SCRIPT.format("return redis.call('incr', KEYS[1])"), LOST),
+    "another's script with no result": (COUNT + SCRIPT.format("redis.call('incr', KEYS[1])"), LOST),
     "another's script that declines": (COUNT + SCRIPT.format("return nil"), None),
     "a value of its own": (COUNT + "await db.set(key, n)", None),
     "multi": (COUNT + "await db.pipeline().set(key, v + 1).execute()", LOST),

@@ -163,8 +163,7 @@ WAITER = ROOM | {"flow_governed": False, "flow_waited": True, "other_is_at_site_
 COUNTED = {"first_extent": Extent.ITEM, "then_op": Op.SET, "then_is_cumulative": True, "other_adds": True}
 RESTARTED = {"flow_awaited": True, "then_op": Op.SET, "first_seen": OBJECT, "then_now": ANOTHER, "then_token": 3j}
 UNPACKED = {"then_stores_shared_result": True, "then_token": UNKNOWN, "other_is_at_site_of_then": True}
-STOPPING = {"other_is_being_ended": True, "then_now": 2, "first_seen": OBJECT}
-PRESENCE_TESTS = "first_is_test_for_none", "first_is_flag_test"
+STOPPING = {"other_is_expected": True, "then_now": 2, "first_seen": OBJECT}
 TAKEN_OUT = {"then_saves_old_value": True, "first_seen": 3j, "then_now": 4j, "then_token": None}
 ADDED_TO = {"first_seen": 1, "then_now": 2, "then_token": 0, "other_adds": True}
 COLLECTED = {"then_is_constant": True, "flow_is_seen_again": True, "other_adds": True}
@@ -270,13 +269,16 @@ QUEUED = {"flow_queued": True, "first_seen": 1, "then_now": 2}
         ({"flow_polled": True, "other_is_at_site_of_then": True}, E.SAME_CONSTANT),
         ({"flow_polled": True, "flow_follows_from_its_loop": True, "other_is_at_site_of_then": True}, None),
         ({"flow_polled": True, "flow_takes_a_job": True, "other_is_at_site_of_then": True}, None),
-        ({"other_is_unchecked": True, "flow_has_begun_its_work": True}, E.SAME_CONSTANT),
-        *(({fact: True}, None) for fact in ("other_is_unchecked", "flow_has_begun_its_work")),
-        ({"other_is_being_ended": True}, E.SAME_CONSTANT),
-        ({"other_is_being_ended": True, "then_now": 2}, None),
-        (STOPPING | {"first_is_test_for_none": True, "other_token": None}, E.AWAITED_CHANGE),
-        (STOPPING | {"other_token": ANOTHER}, E.AWAITED_CHANGE),
-        *((STOPPING | {"other_token": ANOTHER, test: True}, None) for test in PRESENCE_TESTS),
+        ({"other_always_tidies_up": True, "flow_has_begun_its_work": True}, E.SAME_CONSTANT),
+        *(({fact: True}, None) for fact in ("other_always_tidies_up", "flow_has_begun_its_work")),
+        *(({fact: True}, E.SAME_CONSTANT) for fact in ("other_is_awaited", "other_is_expected")),
+        ({"other_is_expected": True, "then_now": 2}, None),
+        (STOPPING | {"other_token": None}, E.AWAITED_CHANGE),
+        (STOPPING | {"other_token": None, "then_is_cumulative": True}, None),
+        (STOPPING | {"other_token": None, "then_is_cumulative": True, "then_op": Op.INSERT}, E.AWAITED_CHANGE),
+        (STOPPING | {"other_token": ANOTHER}, None),
+        (STOPPING | {"other_token": ANOTHER, "other_is_constant": True}, E.AWAITED_CHANGE),
+        (STOPPING | {"other_token": ANOTHER, "then_token": ANOTHER}, E.AWAITED_CHANGE),
         ({"other_may_be_own_work": True}, E.OWN_WORK),
         ({"then_notes_a_failure": True}, E.SAME_CONSTANT),
         ({"then_is_called_on_failure": True}, E.SAME_CONSTANT),

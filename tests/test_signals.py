@@ -77,7 +77,7 @@ def test_a_wait_in_vain_is_a_use(project, name, is_racy):
     assert all(finding["other"]["op"] == "write" for finding in project.findings())
 
 
-@pytest.mark.parametrize("clause", ["except TimeoutError", "except Exception", "finally"])
+@pytest.mark.parametrize("clause", ["except TimeoutError", "finally"])
 def test_a_deletion_that_fails_after_the_wait_is_the_one_finding(project, clause):
     wait = f"{WAIT}\n{clause}: await asyncio.sleep(0); future.cancelled() and self.drop(key)"
     run(project, wait, GATHER.format(1).replace("answer()", "answer(), return_exceptions=True"))
@@ -89,6 +89,18 @@ def test_a_deletion_that_fails_after_the_wait_is_the_one_finding(project, clause
 def test_a_task_may_ask_afterwards_whether_it_still_has_its_place(project, clause, test, count):
     run(project, f"{WAIT}\n{clause}:\n    if {test}: self.waiting.pop(key)", GATHER.format(1))
     assert len(project.findings()) == count
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        f"{WAIT}\nexcept TimeoutError: return 204",
+        f"{WAITS['an event'].replace('; await', chr(10) + 'try: await')}\nexcept TimeoutError: print('quiet by now')",
+    ],
+)
+def test_a_timeout_may_be_the_usual_end_of_a_wait(project, wait):
+    run(project, wait, GATHER.format(1))
+    assert project.findings() == []
 
 
 @is_racy_or_not

@@ -22,11 +22,8 @@ class Service:
             if not {by_callback}: self.tidy()
 
     def tidy(self, worker=None):
-        self.set_state(State.CANCELLED)
+        self.state = State.CANCELLED
         self.ended.set()
-
-    def set_state(self, state):
-        self.state = state
 
     async def meddle(self):
         if {is_racy}: self.tidy()
@@ -80,6 +77,13 @@ def test_so_may_what_its_callback_leaves(project, wait, is_racy):
 @pytest.mark.parametrize("by_callback", [False, True])
 def test_a_worker_that_ends_by_itself_is_a_rival(project, by_callback):
     assert kinds(project, "self.quit.set(); await self.ended.wait()", by_callback=by_callback) == [CHECKED]
+
+
+@pytest.mark.parametrize("wait", AFTER_ASKING)
+def test_what_a_worker_stores_as_part_of_its_work_counts(project, wait):
+    source = SERVICE.replace("finally:", "finally: pass\n        if True:")
+    project.watch(source.format(wait=wait, act=STOPPED, is_racy=False, by_callback=False))
+    assert [finding["kind"] for finding in project.findings()] == [CHECKED]
 
 
 def test_a_value_from_before_the_end_is_still_stale(project):

@@ -76,6 +76,7 @@ NUMBERS = 1 << 46  # gives a next number, as in `len(rows) + 1` and `totals[-1] 
 PAIRS = 1 << 47  # a JOINED store of the result in a tuple with a time, such as its expiry
 VOUCHED = 1 << 48  # a write after a check of a version number that was read as the call began
 RETURNED_AS_IS = 1 << 49  # its value, or its length, is all of a `return`
+IN_FINALLY = 1 << 50
 
 FIRST_PARAMETER: Sources = 3
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__", "__setstate__"})
@@ -206,6 +207,7 @@ class FunctionPlan(NamedTuple):
     joined: Sources  # awaits of what others can wait for too, with no work of its own after them
     awaited_at_once: Sources  # calls that stand under an `await`
     in_handler: Sources  # calls under an `except`
+    in_finally: Sources
     replaced: Sources  # by their own next run, in a loop
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     calls: Mapping[str, tuple[Sources, Sources]]  # by the callee's name: all, and those that may make work for later

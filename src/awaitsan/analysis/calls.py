@@ -124,6 +124,8 @@ class CallFlow(PositionFlow):
             self.facts.calls[name] = every | bit, unawaited if awaited else unawaited | bit
         if self.context & plan.IN_HANDLER:
             self.facts.in_handler |= bit
+        if self.context & plan.IN_FINALLY:
+            self.facts.in_finally |= bit
         if name == "result" and type(callee) is Attribute and self._is_shared(callee.value):
             self.joined |= bit
         if given | contents and not awaited:

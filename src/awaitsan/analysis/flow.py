@@ -8,7 +8,7 @@ from functools import partial
 from awaitsan import plan
 from awaitsan.analysis import syntax, vocabulary
 from awaitsan.analysis.facts import FunctionFacts
-from awaitsan.analysis.loops import LoopFlow, given_constants
+from awaitsan.analysis.loops import LoopFlow, given_constants, only_waits
 from awaitsan.analysis.scopes import Scope
 from awaitsan.analysis.state import Path, union
 
@@ -183,15 +183,20 @@ class FunctionFlow(LoopFlow):
             self.note_outcome(node.body + node.orelse, test, lasts=not node.orelse)
             if self.blanks:
                 self._note_filled(node.test, test, paths[0].bindings.keys() ^ paths[1].bindings.keys())
-            if test and node in self.scope.suspending and self._is_at_most_an_elif(node.orelse):
+            if test and self._waits_or_checks_on(node):
+                self.exited &= ~test
+            if test and not node.orelse and node in self.scope.suspending:
                 self.waits |= test
                 self.exited &= ~test  # if its branch leaves at all, that is on other grounds, after the wait
                 self.facts.wait_lines[test] = node.lineno, node.end_lineno or node.lineno
         return falls_through
 
-    def _is_at_most_an_elif(self, rest: list[ast.stmt]) -> bool:
-        """One with no await, so that its own test is the only check on that way."""
-        return not rest or (len(rest) == 1 and type(rest[0]) is ast.If and not self.suspends(rest))
+    def _waits_or_checks_on(self, node: ast.If) -> bool:
+        """Its branch only waits, and an `elif` that may leave has a test of its own."""
+        match node.orelse:
+            case [ast.If(orelse=[])]:
+                return all(map(only_waits, node.body))
+        return False
 
     def _note_skip(self, statement: ast.stmt, branch: list[ast.stmt], path: Path) -> None:
         if branch:
@@ -250,7 +255,7 @@ class FunctionFlow(LoopFlow):
 
     def _try(self, node: ast.Try | ast.TryStar) -> bool:
         errors = self.scope.errors_in(*[handler.type for handler in node.handlers])
-        outer, exited = self.context, self.exited
+        outer = self.context
         goes_on = [handler for handler in node.handlers if not isinstance(handler.body[-1], ast.Raise)]
         takes_all = any(syntax.error_names(handler.type) & vocabulary.CATCH_ALL_ERRORS for handler in goes_on)
         if named := errors - vocabulary.CATCH_ALL_ERRORS | ({"*"} if takes_all else set()):
@@ -279,10 +284,9 @@ class FunctionFlow(LoopFlow):
             self.aged |= body.aged
             if not falls_through:
                 self.merge(interrupted)
-            inside = self.exited & ~exited
-            self.exited &= exited  # it runs whichever way the tests inside have ended
+            self.context |= plan.IN_FINALLY
             falls_through = self.block(node.finalbody) and falls_through
-            self.exited |= inside
+            self.context = outer
         return falls_through
 
     def _resume(self, after: list[Path], body: Sequence[ast.stmt]) -> bool:

@@ -133,7 +133,7 @@ class LoopFlow(AssignmentFlow):
         self.merge([self.stay(), last, *self._jumps.pop()])
         self.validated &= ~just_chosen
         self._rounds[node] = Path({name: self.locals.get(name, 0) for name in last.bindings}, self.aged, 0, True)
-        if isinstance(node, ast.While) and all(_only_waits(item) for item in node.body):
+        if isinstance(node, ast.While) and all(only_waits(item) for item in node.body):
             self.pass_gate(test, node)
         else:  # as in a search for a key that is free
             self.pass_gate((test & ~chosen | leaving & breaking) & self.membership_tests, node)
@@ -187,7 +187,7 @@ def _names_in(policy: ast.AST) -> list[ast.expr]:
     return [name for part in syntax.children(policy) for name in _names_in(part)]
 
 
-def _only_waits(node: ast.stmt) -> bool:
+def only_waits(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Await) and _is_wait(node.value.value)
 
 

@@ -68,7 +68,6 @@ means_absence = re.compile(r"(?:\b|[a-z])Not?[A-Z]|Missing").search  # as an err
 is_a_guard = re.compile(r"_*(?:check|ensure|enforce|require|verify|validate|assert|raise)(?:_|$)").match
 TOLERATED_ERRORS = LOOKUP_ERRORS | {"ValueError", "AttributeError"}
 CATCH_ALL_ERRORS = frozenset({"", "Exception", "BaseException"})
-INTERRUPTIONS = frozenset({"CancelledError", "TimeoutError", "Cancelled"})  # each cuts a wait short
 CLOCKS = frozenset({"time", "monotonic", "perf_counter", "now", "utcnow", "current_time"})
 LOG_LEVELS = frozenset({"debug", "info", "warning", "error", "exception", "critical"})
 is_a_logger = re.compile(r"(?:\b|_)log(?:ger|ging)?_*\.\w+$", re.IGNORECASE).search  # with its method

@@ -32,27 +32,27 @@ def is_awaited(task: object, parent: object, is_just_started: bool) -> bool:
     return any((held is waiter and is_started_for_it) or _is_group_that_waits_on(held, waiter) for held in told)
 
 
-def waiters_for(task: object, most_callbacks: int = _EARLIEST_CALLBACKS) -> list[object]:
+def waiters_for(task: object) -> Iterator[object]:
     """The first few tasks that are waiting for it to end, and those that wait for them."""
     found, seen = [task], {id(task)}
     for below in found:
-        for waiter in _direct_waiters_for(below, most_callbacks):
+        for waiter in _direct_waiters_for(below):
             if waiter is not None and id(waiter) not in seen:
                 seen.add(id(waiter))
                 found.append(waiter)
-    return found[1:]
+                yield waiter
 
 
-def _direct_waiters_for(task: object, most_callbacks: int) -> Iterator[object]:
+def _direct_waiters_for(task: object) -> Iterator[object]:
     if (nursery := _field(task, "_parent_nursery")) is not None and nursery._parent_waiting_in_aexit:
         yield nursery.parent_task
     futures = {id(task): task}
-    for held in _told_of_the_end_of(task, most_callbacks):
+    for held in _told_of_the_end_of(task, _EARLIEST_CALLBACKS):
         future = held if issubclass(type(held), _FUTURE_CLASSES) else _field(held, "_on_completed_fut")
         if not issubclass(type(future), TASK_CLASSES):
             futures[id(future)] = future
     for future in futures.values():
-        yield from (task_behind(callback) for callback in _callbacks_of(future, most_callbacks))
+        yield from (task_behind(callback) for callback in _callbacks_of(future, _EARLIEST_CALLBACKS))
 
 
 def gathered_by(future: object) -> list[Any]:

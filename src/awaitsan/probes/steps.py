@@ -62,10 +62,20 @@ class StepProbe(Mutator):
             fault(error)
 
     def caught(self) -> None:
-        """A handler that takes any error, and so names none; or one for a timeout or a cancellation."""
+        """A handler that takes any error, and so names none."""
         try:
             if self.is_on():
                 self.watch.fail(self.roster.running(), program_frame(), handled_error())
+        except Exception as error:
+            fault(error)
+
+    def timed_out(self) -> None:
+        """A handler that takes a timeout for a failure. For an event, unlike a future, it is often the usual end."""
+        try:
+            replaced = self.roster.running().replaced if self.is_on() else None
+            timeout = handled_error()
+            if replaced is not None and replaced[1] is not None and timeout is not None:
+                self.watch.judge.note_wait(self.roster.running(), program_frame(), timeout, self.roster.epoch)
         except Exception as error:
             fault(error)
 

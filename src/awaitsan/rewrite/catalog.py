@@ -74,6 +74,7 @@ class Catalog:
             joined=facts.joined,
             awaited_at_once=facts.awaited_at_once,
             in_handler=facts.in_handler,
+            in_finally=facts.in_finally,
             replaced=union(facts.evaluated.values()) & ~union(facts.gathered.values()),
             captured=facts.captured,
             calls=facts.calls,

@@ -18,6 +18,7 @@ from awaitsan.rewrite.nodes import LEAVE, at, call, copied, is_switched_on, pick
 Store = ast.Assign | ast.AnnAssign | ast.AugAssign
 _STORES = frozenset(get_args(Store))
 _UNTOUCHED = frozenset({*syntax.DEFINITIONS, ast.Global, ast.Nonlocal})
+_GOES_ON = frozenset({ast.Pass, ast.Return, ast.Continue, ast.Break})  # as a long poll does after its timeout
 _COMPOUND = frozenset({ast.Match, *(kind for kind in ast.stmt.__subclasses__() if "body" in kind._fields)})
 
 
@@ -182,9 +183,11 @@ class FunctionRewriter(ExpressionRewriter):
 
     def _handler(self, statement: ast.stmt, handler: ast.ExceptHandler, switches: bool) -> ast.ExceptHandler:
         built, self.statement = copied(handler), statement
-        named = syntax.error_names(handler.type)
-        ends_a_wait = statement in self.scope.suspending and not named.isdisjoint(vocabulary.INTERRUPTIONS)
-        probes = [unseen(self.step(statement), "caught")] if ends_a_wait or named <= vocabulary.CATCH_ALL_ERRORS else []
+        named, probes = syntax.error_names(handler.type), []
+        if named <= vocabulary.CATCH_ALL_ERRORS:
+            probes = [unseen(self.step(statement), "caught")]
+        elif "TimeoutError" in named and type(handler.body[0]) not in _GOES_ON:
+            probes = [unseen(self.step(statement), "timed_out")]
         built.body = [*probes, *self.block(handler.body, switches)]
         return built
 

@@ -122,10 +122,12 @@ class Other(NamedTuple):
     has_another_caller: bool = False  # of a setter, than the one that called it for the task and has since ended
     is_on_thread: bool = False
     is_at_site_of_then: bool = False
-    is_unchecked: bool = False  # a store that would have been made whatever was there
+    is_constant: bool = False
+    always_tidies_up: bool = False  # in a callback or a `finally`, and no branch leads there
     is_reported: bool = False  # that write has a finding of its own
     is_message: bool = False  # this task started that one, or handed it the object, after its own store
-    is_being_ended: bool = False  # this task had cancelled that one, or was waiting for it to end
+    is_awaited: bool = False  # this task was awaiting that one
+    is_expected: bool = False  # it tidies up for a task that this one had cancelled, or was waiting for
     may_be_own_work: bool = False  # a job acts for the task, and nothing shows that another task is behind this write
 
 

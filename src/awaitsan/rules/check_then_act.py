@@ -75,8 +75,9 @@ def excuse(case: Case) -> Excuse | None:
     # Two tasks that both get past one loop have not closed it: each takes the place, or the job, that it found free.
     is_polling = flow.polled and not ((flow.follows_from_its_loop or flow.takes_a_job) and other.is_at_site_of_then)
     notes_a_failure = then.notes_a_failure or (then.is_called_on_failure and not other.is_at_site_of_then)
-    came_too_late = other.is_unchecked and flow.has_begun_its_work  # to call anything off
-    repeats_no_work = is_polling or flow.is_idle or came_too_late or other.is_being_ended or notes_a_failure
+    came_too_late = other.always_tidies_up and flow.has_begun_its_work  # to call anything off
+    is_its_own_doing = other.is_awaited or other.is_expected
+    repeats_no_work = is_polling or flow.is_idle or came_too_late or is_its_own_doing or notes_a_failure
     if is_constant and agree(then.now, then.token) and repeats_no_work:
         return Excuse.SAME_CONSTANT
     return Excuse.AWAITED_CHANGE if is_constant and agree(first.seen, then.token) else None
@@ -171,9 +172,10 @@ def _gives_back(case: Case) -> bool:
 
 def _stops_what_it_found(case: Case) -> bool:
     """A worker tidies up as it ends. To leave a new object, as by connecting again, is more than that."""
-    first, other, _, _ = case
-    leaves_an_object = type(other.token) is complex and (first.is_test_for_none or first.is_flag_test)
-    return other.is_being_ended and is_set(first.seen) and not leaves_an_object
+    first, other, then, _ = case
+    leaves_an_object = type(other.token) is complex and not other.is_constant and other.token != then.token
+    builds_on_it = then.is_cumulative and then.op is not Op.INSERT
+    return other.is_expected and is_set(first.seen) and not builds_on_it and not leaves_an_object
 
 
 def _takes_what_is_there(case: Case) -> bool:

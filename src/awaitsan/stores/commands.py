@@ -170,8 +170,10 @@ def _delete(key: Key, words: Words, reply: Any) -> Effects:
 
 
 def _script(key: Key, words: Words, reply: Any) -> Effects:
-    """It shows its keys, and not what it did there. So it counts as having changed them, unless it returns nil."""
-    for name in words[2 : 2 + int(words[1])] if reply is not None else ():
+    """It shows its keys, and not what it did there. So it counts as having changed them, unless it declines."""
+    text = words[0] if type(words[0]) is str else words[0].decode("latin-1") if type(words[0]) is bytes else ""
+    has_no_result = "redis." in text and "return" not in text  # of a hash or a name, nothing is known
+    for name in words[2 : 2 + int(words[1])] if reply is not None or has_no_result else ():
         yield Mutation(key(name), Change.COMPUTE, {ALL: UNKNOWN})
 
 

@@ -309,6 +309,7 @@ def _are_on_one_path(one: _Stop, other: _Stop) -> bool:
 def _other(stamp: Stamp, other: Access, then: Access) -> Other:
     has_grown_or_shrunk = is_found_by_its_iterator(stamp) and stamp.seen != then.size
     is_a_neighbours = stamp.role is Role.STORE and _owner_in(other.site) != _owner_in(stamp.site)
+    tidies_up = other.expected_by is not None and other.site is not then.site
     return Other(
         other.op,
         other.token,
@@ -324,17 +325,18 @@ def _other(stamp: Stamp, other: Access, then: Access) -> Other:
         has_another_caller=stamp.role is Role.STORE and _user_of(other) is not _user_of(stamp) and _is_left(stamp),
         is_on_thread=other.actor.is_worker or other.actor.thread != stamp.actor.thread,
         is_at_site_of_then=other.site is then.site,
-        is_unchecked=other.is_unchecked or (agree(other.token, then.token) and _is_unguarded(other, then)),
+        is_constant=bool(other.site.plan.flags & plan.CONSTANT),
+        always_tidies_up=tidies_up and agree(other.token, then.token) and _is_unguarded(other),
         is_reported=other.is_reported,
         is_message=stamp.is_handed or other.actor.descends_from(stamp.actor, stamp.tick),
-        is_being_ended=stamp.actor.task_address in (other.expected_by or ()),
+        is_awaited=other.actor.number == stamp.pause.awaited,
+        is_expected=stamp.actor.task_address in (other.expected_by or ()),
         may_be_own_work=then.actor is not stamp.actor and then.actor.is_worker and _may_work_for(other.actor, stamp),
     )
 
 
-def _is_unguarded(other: Access, then: Access) -> bool:
-    """Its task has looked there, but no branch leads to the store, as in a `finally`. A twin's may be a parent's."""
-    return other.site is not then.site and not any(call.guards for call in influences_on(other, None).values())
+def _is_unguarded(other: Access) -> bool:
+    return not any(call.guards for call in influences_on(other, None).values())
 
 
 def _has_failed(stamp: Stamp, other: Access, then: Access) -> bool:

@@ -1,5 +1,6 @@
 """A store that the table has dropped matters only once another task may have replaced or deleted it."""
 
+from collections import OrderedDict
 from typing import Final, final
 
 from awaitsan.backends import tasks
@@ -11,33 +12,33 @@ _LEAST_ROOM: Final = 64
 
 @final
 class LostStores:
-    is_any: bool
-    _tasks: dict[Function | None, dict[Actor, None]]  # by the function that stored; all of them under None
-    _room: int  # for more tasks, before those that have ended are taken out
+    uncounted: int
+    _tasks: "dict[Function | None, OrderedDict[Actor, None]]"  # by the function that stored; all of them under None
+    _room: int  # for more stores, before the tasks that have ended are taken out
 
     def __init__(self) -> None:
-        self.is_any, self._tasks, self._room = False, {}, _LEAST_ROOM
+        self.uncounted, self._tasks, self._room = 0, {}, _LEAST_ROOM
 
     def add(self, store: Access) -> None:
-        self.is_any = True
-        self._room -= store.actor not in self._tasks.get(None, ())
-        self._tasks.setdefault(store.site.function, {})[store.actor] = None
-        self._tasks.setdefault(None, {})[store.actor] = None
+        self.uncounted, self._room = self.uncounted + 1, self._room - 1
+        for function in (store.site.function, None):
+            self._tasks.setdefault(function, OrderedDict())[store.actor] = None
         if self._room < 0:
             for function, actors in list(self._tasks.items()):
-                self._tasks[function] = dict.fromkeys(filter(_may_read_back, list(actors)))
-            self._room = max(_LEAST_ROOM, len(self._tasks[None]))
+                self._tasks[function] = OrderedDict.fromkeys(filter(_may_read_back, list(actors)))
+            self._room = max(_LEAST_ROOM, sum(map(len, list(self._tasks.values()))))
 
-    def may_be_hit(self, write: Access) -> bool:
+    def count_if_hit(self, write: Access) -> int:
         """By a removal, or by a store in the same function, at a location of which nothing is known."""
-        actor: Actor
-        actors: dict[Actor, None] | None = self._tasks.get(None if write.is_removal() else write.site.function)
-        for actor in () if actors is None else list(actors):
-            if actor is not write.actor and _may_read_back(actor):
-                return True
-            if actor is not write.actor and actors is not None:
-                actors.pop(actor, None)
-        return False
+        actors = self._tasks.get(None if write.is_removal() else write.site.function)
+        while actors and (len(actors) > 1 or write.actor not in actors):
+            actor, _ = actors.popitem(last=False)
+            if actor is write.actor:
+                actors[actor] = None
+            elif _may_read_back(actor):
+                count, self.uncounted, self._tasks = self.uncounted, 0, {}
+                return count
+        return 0
 
 
 def _may_read_back(actor: Actor) -> bool:

@@ -1,38 +1,56 @@
 """A write has fallen into another actor's window. Notes what only shows now, for the judge."""
 
+from itertools import islice
 from typing import Final
 
-from awaitsan.backends import joins
+from awaitsan.backends import joins, tasks
+from awaitsan.plan import IN_FINALLY
 from awaitsan.rules.case import Extent
 from awaitsan.watching.locations import SETTLED
+from awaitsan.watching.native import handled_error
 from awaitsan.watching.records import Access, Actor, Call, Link, Location, Pause, Stamp
 from awaitsan.watching.stamps import Watch
 
 _ITEM = Extent.ITEM
-_MOST_WAITERS: Final = 256  # for one task
+_MOST_WAITERS: Final = 16  # for one task, directly or not
 _ACTORS_LOGGED: Final = 2  # for each sort of write. One of the two is another than the task that is judged
 
 
 def overtake(watch: Watch, writer: Actor, stamp: Stamp) -> None:
     if stamp.actor is not watch.roster.running():
-        stamp.pause = _pause_of(watch, stamp)
+        stamp.pause = _pause_of(watch, writer, stamp)
     stamp.go_stale()
     if stamp.actor is writer.parent and watch.family.is_own_work(writer):
         stamp.is_claimed = True  # the task's own work settles its check, though it can lose an update
 
 
-def _pause_of(watch: Watch, stamp: Stamp) -> Pause:
+def _pause_of(watch: Watch, writer: Actor, stamp: Stamp) -> Pause:
     call: Call | None = stamp.actor.innermost_call()
     innermost: Link | None = watch.calls.position_of(call)
     # A generator that has yielded, as a context manager's has, is not where its task waits.
     is_innermost = stamp.call is None or stamp.call is call or stamp.call.has_yielded()
     where: Link | None = innermost if is_innermost else watch.calls.position_of(stamp.call)
     is_joining = innermost is not None and innermost.source is not None and innermost.source.is_joined
-    return Pause(where, is_joining, _is_at_a_lock(innermost) or _is_at_a_lock(where))
+    awaits_the_writer = writer.is_task and tasks.future_awaited_by(stamp.actor.real_task()) is writer.real_task()
+    awaited: int = writer.number if awaits_the_writer else 0
+    return Pause(where, is_joining, _is_at_a_lock(innermost) or _is_at_a_lock(where), awaited)
 
 
 def _is_at_a_lock(call: Link | None) -> bool:
     return call is not None and call.source is not None and call.source.is_an_acquire
+
+
+def _tidies_up(write: Access) -> bool:
+    """It is made by a loop callback, under a `finally`, or while a cancellation is being handled."""
+    if not write.actor.is_task:
+        return not write.actor.is_worker
+    link: Link | None = write.callers
+    while link is not None and (link.source is None or not link.source.is_in_finally):
+        link = link.outer
+    if link is not None or write.site.plan.flags & IN_FINALLY:
+        return True
+    error = handled_error()
+    return error is not None and not issubclass(type(error), Exception)
 
 
 def _expecting_the_end_of(watch: Watch, writer: Actor) -> set[int]:
@@ -40,8 +58,8 @@ def _expecting_the_end_of(watch: Watch, writer: Actor) -> set[int]:
 
     A callback writes for the task that it was added to, which has let go of its waiters by then.
     """
-    found = set(map(id, joins.waiters_for(writer.real_task(), _MOST_WAITERS))) if writer.is_task else set()
-    added: Access | None = None if writer.is_task or writer.is_worker else watch.roster.registration.get()
+    found = set(map(id, islice(joins.waiters_for(writer.real_task()), _MOST_WAITERS))) if writer.is_task else set()
+    added: Access | None = None if writer.is_task else watch.roster.registration.get()
     outcome: Location | None = watch.locations.at(writer.task_address if added is None else added.address, SETTLED)
     if outcome is not None and outcome.last is not None and outcome.last.actor.is_task:
         found.add(outcome.last.actor.task_address)
@@ -50,7 +68,7 @@ def _expecting_the_end_of(watch: Watch, writer: Actor) -> set[int]:
 
 def log_write(watch: Watch, access: Access, location: Location) -> None:
     watch.describe(access)
-    if location.extent is _ITEM:
+    if location.extent is _ITEM and not access.is_cumulative and _tidies_up(access):
         access.expected_by = _expecting_the_end_of(watch, access.actor)
     log = location.writes  # once, since another thread may close the last stale stamp
     if log is None:

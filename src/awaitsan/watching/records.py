@@ -65,14 +65,15 @@ class Pause:
     where: Link | None
     is_joining: bool  # it waited for what others can wait for too
     is_acquiring: bool  # or for a lock
+    awaited: int  # the number of that other, if it was awaiting that one itself
 
-    def __init__(self, where: Link | None, is_joining: bool, is_acquiring: bool) -> None:
-        self.where, self.is_joining, self.is_acquiring = where, is_joining, is_acquiring
+    def __init__(self, where: Link | None, is_joining: bool, is_acquiring: bool, awaited: int) -> None:
+        self.where, self.is_joining, self.is_acquiring, self.awaited = where, is_joining, is_acquiring, awaited
 
 
 def pause_at(where: Link | None) -> Pause:
     """Nothing is known of what it waited for."""
-    return Pause(where, False, False)
+    return Pause(where, False, False, 0)
 
 
 NO_PAUSE = pause_at(None)
@@ -464,7 +465,6 @@ class Access:
     context: Mapping[str, object] | None
     is_kept: bool  # something other than its location refers to it
     is_blind: bool  # a task's store, with no read of the location in that step
-    is_unchecked: bool  # a store by any actor, with no read of the location that it could rest on
     is_tolerant: bool  # it works whatever another task did
     is_cumulative: bool
     moves_items: bool
@@ -479,7 +479,8 @@ class Access:
     is_given_up: bool  # of a blind store: its task has written there again, or its value has been replaced
     is_overtaken: bool  # its task still relies on a read from before that write
     is_reported: bool  # as the last access of a finding
-    expected_by: set[int] | None  # the addresses of the tasks that had cancelled its task, or waited for that to end
+    # Only if it tidies up: the addresses of the tasks that had cancelled its task, or waited for that to end.
+    expected_by: set[int] | None
     origin: "Access | None"  # the registration of the callback that made it
     order: object  # for `ordering`
 
@@ -491,7 +492,7 @@ class Access:
         self.continues = self.acts_on = self.saved_in = self.expected_by = None
         self.ends_a_window = self.follows_a_read = self.stands_for_a_change = self.is_given_up = False
         self.size, self.start, self.address, self.frame, self.owner = -1, 0, 0, 0, ""
-        self.has_stack = self.is_kept = self.is_blind = self.is_unchecked = self.is_tolerant = False
+        self.has_stack = self.is_kept = self.is_blind = self.is_tolerant = False
         self.is_cumulative = self.moves_items = self.is_unnamed = self.is_overtaken = self.is_reported = False
 
     def repeat(self, site: Site, actor: Actor, op: Op, before: Token, token: Token, tick: int) -> None:

@@ -5,12 +5,12 @@ import gc
 from collections.abc import Iterator
 from types import CellType, FrameType
 
-from awaitsan.analysis.vocabulary import INTERRUPTIONS
 from awaitsan.rules.case import UNKNOWN, Marker, Op, Role, Token
 from awaitsan.watching.records import Access, Actor, Stamp
 from awaitsan.watching.tracebacks import context_of, entries_of, place_of, site_at, traceback_of
 from awaitsan.watching.values import owner_label, token_of
 
+_INTERRUPTIONS = frozenset({"CancelledError", "TimeoutError", "Cancelled"})
 _LONGEST_CHAIN = 8
 _ANOTHER = Marker("another object")
 
@@ -38,7 +38,7 @@ def _interruptions_behind(error: BaseException | None) -> Iterator[BaseException
     for _ in range(_LONGEST_CHAIN):
         if error is None:
             return
-        if owner_label(error) in INTERRUPTIONS:
+        if owner_label(error) in _INTERRUPTIONS:
             yield error
         error = context_of(error)
 

@@ -142,6 +142,7 @@ class Source:
     is_an_index: bool
     is_joined: bool
     is_an_acquire: bool
+    is_in_finally: bool
     is_awaited_at_once: bool
     places: tuple[bool, ...] | None  # if it goes into only some of the tuple that is returned
     _parts: "dict[tuple[bool, ...], Source] | None"
@@ -166,6 +167,7 @@ class Source:
         self.is_an_index = bool(bit & planned.indexes)
         self.is_joined = bool(bit & planned.joined)
         self.is_an_acquire = bool(bit & planned.acquired)
+        self.is_in_finally = bool(bit & planned.in_finally)
         self.is_awaited_at_once = bool(bit & planned.awaited_at_once)
         self.places = self._parts = None
         if self.is_returned and planned.parts:

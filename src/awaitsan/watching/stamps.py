@@ -134,6 +134,7 @@ class Watch:
             self.failures.judge(actor, catcher, error)
         if error is not None and catcher is not None and actor.replaced is not None:
             self.judge.note_wait(actor, catcher, error, self.roster.epoch)
+            self.judge.settle_wait(actor, [], address_of(catcher))
 
     def _may_have_lost_its_cause(self, actor: Actor) -> bool:
         return max(self.locations.lost_cause, self.locations.lost_outcome) > actor.number and actor.is_task

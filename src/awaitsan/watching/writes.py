@@ -235,8 +235,8 @@ def note_write(
     site, actor, op = access.site, access.actor, access.op
     access.call, access.owner = actor.innermost_call(), own.owner
     access.is_cumulative = access.is_cumulative or site.is_fresh or (op is not _SET and op in CUMULATIVE)
-    if watch.locations.lost_stores.is_any and _may_meet_a_lost_store(access, own):
-        watch.locations.forgotten += watch.locations.lost_stores.may_be_hit(access)
+    if watch.locations.lost_stores.uncounted and _may_meet_a_lost_store(access, own):
+        watch.locations.forgotten += watch.locations.lost_stores.count_if_hit(access)
     has_working_value = own.last is not None and own.last.blind_store() is not None
     if own.extent is _ITEM and (has_working_value or own.pending is not None or own.stale is not None):
         _check_continuity(watch, access, own)
@@ -258,8 +258,7 @@ def note_write(
             had_read = _touch(watch, access, location) or had_read
         access.is_kept = access.is_kept or len(touched) > 1
     own.token = access.token
-    access.is_unchecked = site.is_blind and not had_read and own.extent is _ITEM
-    if access.is_unchecked and actor.is_task:
+    if site.is_blind and actor.is_task and not had_read and own.extent is _ITEM:
         note_blind_store(watch, access, own)
     elif site.counts_in or access.leaves_nothing():
         watch.note_suspect(access)
