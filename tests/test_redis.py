@@ -215,6 +215,9 @@ WRAPPER = """
 async def load(key, db):
     return await db.get(key)
 
+async def load_prefixed(key, db):
+    return await db.get(f"hits:{key}")
+
 async def relay(call, *arguments):
     return await call(*arguments)
 
@@ -223,9 +226,12 @@ async def load_with_a_key(key, db):
 """
 
 
-@pytest.mark.parametrize(("call", "name"), [("load(", "Redis key 'hits:' + 'a'"), ("relay(load, ", KEY)])
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [("load('hits:a'", "Redis key 'hits:a'"), ("relay(load, 'hits:a'", KEY), ("load_prefixed('a'", "Redis key 'a'")],
+)
 def test_a_key_is_named_as_the_caller_of_a_wrapper_spells_it(project, redis_socket, call, name):  # noqa: F811
-    body = f"v = await {call}'hits:' + 'a', db); await both(); await db.set('hits:a', int(v or 0) + 1)"
+    body = f"v = await {call}, db); await both(); await db.set('hits:a', int(v or 0) + 1)"
     assert found(project, REDIS + WRAPPER, body, SOCKET=redis_socket) == [(LOST, name)]
 
 

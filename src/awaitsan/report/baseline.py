@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from awaitsan.errors import UsageError
 from awaitsan.faults import tell
-from awaitsan.finding import Finding
+from awaitsan.finding import Finding, Frame
 from awaitsan.report.reader import Source
 from awaitsan.report.text import printable
 
@@ -17,7 +17,17 @@ _IN_JSON_ARRAY = re.compile(r'"fingerprint": "([0-9a-f]{16})"')
 
 def describe(finding: Finding) -> str:
     """With no line number, so that an edit elsewhere in the file leaves the baseline as it is."""
-    return printable(f"{finding.then.path} {finding.then.function} {finding.kind} {finding.state}")
+    place = _to_be_fixed(finding)
+    return printable(f"{place.path} {place.function} {finding.kind} {finding.state}")
+
+
+def _to_be_fixed(finding: Finding) -> Frame:
+    """Every race in a store may end in one helper. So it is the function that changed the row, or has both accesses."""
+    if finding.store is None or finding.first is None:
+        return finding.then
+    reading = {(frame.file, frame.function) for frame in (finding.first, *finding.first.stack)}
+    both = (frame for frame in (finding.then, *finding.then.stack) if (frame.file, frame.function) in reading)
+    return finding._assigned or next(both, finding.then)
 
 
 def render(findings: Iterable[Finding]) -> str:

@@ -326,7 +326,9 @@ def steps(finding: Finding) -> list[Step]:
     story.insert(0 if finding._cure in _OTHER_CAME_FIRST else len(story), theirs)
     then = step(finding.then)
     if (assigned := finding._assigned) and (assigned.file, assigned.line) != (finding.then.file, finding.then.line):
-        story.append(Step(False, then.actor, "assigns", assigned, assigned.source, None))
+        story.append(
+            Step(False, then.actor, "adds" if finding.then.op == "add" else "assigns", assigned, assigned.source, None)
+        )
     return [*story, then]
 
 

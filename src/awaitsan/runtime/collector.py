@@ -79,14 +79,8 @@ class Collector:
         places = describe.own_places(race)
         # A race that repeats is described once, for each test and each `watch` block.
         key = race.kind, earlier.site.function, earlier.site.plan.statement, race.is_predicted, *places
-        key += (
-            race.then.site.function,
-            race.then.site.plan.statement,
-            race.holder,
-            race.assignment,
-            self.test,
-            self.watches,
-        )
+        key += (race.then.site.function, race.then.site.plan.statement, self.test, self.watches)
+        key += tuple([(site.function, site.plan.statement) for site in (race.holder, *race.changes) if site])
         if key not in self._known:
             if len(self._known) > 2 * MOST_FINDINGS:
                 self._known.clear()

@@ -40,17 +40,13 @@ def fingerprint(race: Race) -> str:
     statements = [_statement_key(earlier.site), _statement_key(race.then.site)]
     if race.first is None:
         statements.sort()
-    if race.holder is not None and race.holder not in (earlier.site.function, race.then.site.function):
-        statements.append(_function_key(race.holder))  # one pair of helpers may reach a store for a whole application
+    statements += [_statement_key(race.origin)] if race.origin else []
     return sha256("\n".join([race.kind, *statements]).encode("utf-8", "replace")).hexdigest()[:16]
 
 
 def _statement_key(site: Site) -> str:
-    return f"{_function_key(site.function)} {site.function.module.checksum(site.plan.statement)}"
-
-
-def _function_key(function: Function) -> str:
-    return f"{system.name_of(function.module.path)} {function.plan.qualname}"
+    module = site.function.module
+    return f"{system.name_of(module.path)} {site.function.plan.qualname} {module.checksum(site.plan.statement)}"
 
 
 def own_places(race: Race) -> list[tuple[Module, int]]:
@@ -68,7 +64,7 @@ def is_ignored(race: Race) -> bool:
     """The comment may also stand on the line that reaches an access through a helper or a property."""
     places = own_places(race)
     sites = [item.site for item in (race.first or race.other, race.then) if item is not None]
-    for site in filter(None, [*sites, race.assignment]):
+    for site in (*sites, *race.changes):
         places += [(site.function.module, line) for line in range(site.plan.statement[0], site.plan.statement[1] + 1)]
     for module, line in dict.fromkeys(places):
         if match := _IGNORE.search(module.line(line)):
@@ -90,7 +86,7 @@ class FindingBuilder:
         return self._paths_of(file)[1]
 
     def build(self, race: Race) -> Finding:
-        first, assignment = race.first, race.assignment
+        first, assignment = race.first, next(iter(race.changes), None)
         return Finding(
             race.kind,
             Evidence.PREDICTED if race.is_predicted else Evidence.OBSERVED,

@@ -4,7 +4,7 @@ from awaitsan.stores.objects import Look
 from awaitsan.stores.places import Place
 from awaitsan.stores.rows import Mutation, Selection, keys_in
 from awaitsan.watching.records import Access, Actor, Link
-from awaitsan.watching.sites import Source
+from awaitsan.watching.sites import Source, Window
 
 
 class Interest:
@@ -25,7 +25,10 @@ class Interest:
 
 
 class Read:
-    __slots__ = ("place", "selection", "tick", "interest", "reached", "fetched", "spent", "leader", "may_be_deleted")
+    __slots__ = (
+        *("place", "selection", "tick", "interest", "reached", "fetched"),
+        *("spent", "leader", "may_be_deleted", "window"),
+    )
 
     def __init__(self, place: Place, selection: Selection, tick: int, interest: Interest) -> None:
         self.place, self.selection, self.tick = place, selection, tick  # when its answer came
@@ -35,6 +38,7 @@ class Read:
         self.spent: tuple[object, ...] = ()  # the columns and the calls of the writes with which it has given a finding
         self.leader: Selection | None = None  # whose rows the call gave, if this only loaded others that go with them
         self.may_be_deleted = False  # its rows, by its own task
+        self.window: Window | None = None  # once it has borne on a write
 
     def follow(self, previous: "Read") -> None:
         """An ORM loads those by a join, or by further queries with an IN."""

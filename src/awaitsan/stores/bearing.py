@@ -23,8 +23,10 @@ class Bearing(NamedTuple):
     holder: Link | None = None  # the innermost that takes the result to the write, or branches on it
 
 
-def bears_on(read: Read, write: Write) -> bool:
-    return any(any(bearing_of(read, write, column)[:2]) for column in ("", *write.mutation.values))
+def first_bearing(read: Read, write: Write) -> tuple[str, Bearing] | None:
+    """With its column, or with none if it is on the write as a whole."""
+    bearings = ((column, bearing_of(read, write, column)) for column in (*write.mutation.values, ""))
+    return next((found for found in bearings if found[1].derived or found[1].governed), None)
 
 
 def bearing_of(read: Read, write: Write, column: str) -> Bearing:
@@ -84,6 +86,7 @@ def _through_the_object(read: Read, write: Write, column: str, looks: list[Look]
             data &= ~look.access.site.plan.bit  # as in `row.price = request.price`
     is_update = assignment.op is Op.UPDATE or any(_stands_at_an_update(call, column) for call in influences.values())
     is_from_itself = is_update or column in words_in(site.function, data)
+    is_from_itself = is_from_itself or any(look.is_given_to(assignment, influences) for look in looks)
     is_tested = any(look.access.address == assignment.address and look.governs(influences) for look in looks)
     # A job's arguments cannot be told apart, so the object would pass for the value.
     is_in_doubt = assignment.actor.is_worker and not read.selection.is_only_a_test

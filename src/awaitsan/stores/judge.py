@@ -11,6 +11,7 @@ from awaitsan.stores.advice import cure_for
 from awaitsan.stores.bearing import Bearing, bearing_of, left_the_object_stale
 from awaitsan.stores.conflicts import Conflict, are_apart, conflicts_of, may_claim_a_value, was_not_seen
 from awaitsan.stores.idleness import Idleness, idleness_of
+from awaitsan.stores.origins import origins_of
 from awaitsan.stores.places import changes_a_parameter
 from awaitsan.stores.questions import asks_only_for_none
 from awaitsan.stores.titles import state_of
@@ -61,7 +62,7 @@ def find_race(write: Write, reads: list[Read], others: list[Write]) -> tuple[Rac
                     if isinstance(kind := verdict(case), Kind):
                         read.spent += (write.place.source, *write.mutation.values)
                         cure = "sql-refresh" if was_not_refreshed else cure_for(kind, case, write.mutation, conflict)
-                        return _race(kind, cure, read, bearing.holder, write, other, conflict), other
+                        return _race(kind, cure, read, bearing, write, other, conflict), other
     return None
 
 
@@ -143,19 +144,15 @@ def _is_put_to_use(reached: list[Source]) -> bool:
     return True
 
 
-def _race(
-    kind: Kind, cure: str, read: Read, holder: Link | None, write: Write, other: Write, conflict: Conflict
-) -> Race:
+def _race(kind: Kind, cure: str, read: Read, bearing: Bearing, write: Write, other: Write, conflict: Conflict) -> Race:
     mine, table = write.mutation, write.mutation.table
     harm = Harm.ERROR if mine.refused_with else Harm.LOST if kind is Kind.LOST_UPDATE else Harm.REPEATED
     change = conflict.other if conflict.column or other.mutation.may_insert else other.mutation.change
     theirs, then = other.place.as_access(_OPS[change]), write.place.as_access(_OPS[mine.change])
     error, state = "a unique violation" if mine.refused_with else "", state_of(read, conflict.column)
-    assigned = write.assigned.get(conflict.column)
-    assignment = assigned.site if assigned is not None and assigned.tick > read.tick else None
-    race = Race(kind, _first(read, holder), theirs, then, harm, error, False, table.store, state, cure)
-    acting = holder or assignment  # a framework may have carried the row's object to the function that changes it
-    return race._replace(assignment=assignment, holder=acting.function if acting else None)
+    holder, changes = origins_of(read, write, conflict.column, bearing)
+    race = Race(kind, _first(read, bearing.holder), theirs, then, harm, error, False, table.store, state, cure)
+    return race._replace(holder=holder, changes=changes)
 
 
 def _first(read: Read, holder: Link | None) -> Stamp:

@@ -4,26 +4,27 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, takewhile
 from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
 from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Interest, Read, Write
-from awaitsan.stores.bearing import bears_on
+from awaitsan.stores.bearing import first_bearing
 from awaitsan.stores.conflicts import searches_for_conflicts
 from awaitsan.stores.journal import Journal, Search
 from awaitsan.stores.judge import find_race, is_a_rival
 from awaitsan.stores.naming import keyed_after, named_after
 from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved, places_of
+from awaitsan.stores.origins import origins_of
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import THROUGH, Mutation, Row, Selection, Table
 from awaitsan.stores.titles import state_of
 from awaitsan.watching.contention import list_window, was_waited_for
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Columns
-from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Source
+from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Window
 from awaitsan.watching.stamps import Watch
 
 MOST_WRITES = 4096
@@ -32,6 +33,8 @@ _LATEST_TABLES = 256  # that one task has read
 MOST_TABLES_HELD = 4096  # before those, where a call still holds the read
 _LATEST_READS = 16  # of one table, by one task
 _MOST_OLDER_READS = 256  # of those that a call still holds
+_MOST_HELPERS = 8  # between a client and the call that holds a window, as far as coverage tells them apart
+_MOST_WAYS = 4096
 _PARTIAL = Search(lambda write, _: (write.mutation.is_partial,), "", (True,))
 
 
@@ -51,7 +54,7 @@ class Ledger:
         self.watch, self.places = watch, Places(watch)
         self.on_write: Callable[[Access, Mutation], None] | None = None
         self._comparisons = 0
-        self._unrelated: set[tuple[Source, Source]] = set()
+        self._windows: dict[tuple[object, ...], Window | None] = {}  # by the calls that lead to a read and a write
         self.reset()
 
     def reset(self) -> None:
@@ -139,22 +142,34 @@ class Ledger:
         return write
 
     def _note_windows(self, write: Write) -> None:
+        writing: list[object] = [link.source for link in write.place.stack[:_MOST_HELPERS]]
+        writing += [(item.site, item.callers and item.callers.source) for item in write.assigned.values()]
         for read in write.reads:
-            pair, source = (read.place.source, write.place.source), read.reached[-1][0]
-            if not self.watch.observers and (source.window is not None or pair in self._unrelated):
-                continue
             first, then = read.place.access, write.place.access
             is_in_one_step = first.step == then.step and read.selection.table.store is Store.FILE
             if is_in_one_step and first.era == then.era:
                 continue
-            if not bears_on(read, write):
-                self._unrelated.add(pair)
-                continue
-            stamp = read.place.as_first()
-            stamp.source = source
-            list_window(stamp, state_of(read, "")).reach(RAN if is_in_one_step else SUSPENDED)
-            for observer in self.watch.observers:
-                observer.crossed(stamp.site, then)
+            way = (*[source for source, _ in read.reached[:_MOST_HELPERS]], None, *writing)
+            if self.watch.observers or way not in self._windows:
+                if len(self._windows) > _MOST_WAYS:
+                    self._windows.clear()
+                self._windows[way] = self._crossed(read, write)
+            if (window := self._windows.get(way)) is not None:
+                read.window = window
+                window.reach(RAN if is_in_one_step else SUSPENDED)
+
+    def _crossed(self, read: Read, write: Write) -> Window | None:
+        if (found := first_bearing(read, write)) is None:
+            return None
+        column, bearing = found
+        stamp, origins = read.place.as_first(), origins_of(read, write, column, bearing)
+        # With no holder, a framework has carried the row from the last call that returned it.
+        returning = [*takewhile(lambda pair: pair[1] is not bearing.common, read.reached)] or read.reached[:1]
+        stamp.source = (bearing.holder and bearing.holder.source) or returning[-1][0]
+        act = next(iter(origins.changes), write.place.access.site)
+        for observer in self.watch.observers:
+            observer.crossed(stamp.site, stamp.source if bearing.holder else None, act)
+        return list_window(stamp, state_of(read, column if write.mutation.change is Change.SET else ""))
 
     def commit(self, writes: list[Write], is_known: bool = False) -> list[tuple[Race, Write]]:
         """Returns each race with the other write, which a failed commit may yet make void.
@@ -227,7 +242,7 @@ class Ledger:
                 or any(other.mutation.is_partial for other in self._rivals(write, reads, [[_PARTIAL]]))
             )
             for read in reads:
-                if (window := read.reached[-1][0].window) is not None and latest.tick > read.tick:
+                if (window := read.window) is not None and latest.tick > read.tick:
                     window.reach(CONTENDED)
         for read in reads:
             if (has_gaps or read.interest.has_lost_a_rival_of(write.place.actor, read.tick)) and read.is_held():
@@ -254,7 +269,7 @@ class Ledger:
 def _note_waiters(write: Write) -> None:
     """A rival that a lock keeps out of a window writes nothing there, and has still contended for it."""
     for read in write.reads:
-        window = read.reached[-1][0].window
+        window = read.window
         if window is not None and window.reached == SUSPENDED and was_waited_for(read.place.actor, read.tick):
             window.reach(CONTENDED)
 

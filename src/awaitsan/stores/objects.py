@@ -35,6 +35,13 @@ class Look(NamedTuple):
         found = ((source, influence_at(source, frame, influences)) for source, frame in self.reached.items())
         return any(influence is not None and influence.guards & source.bit for source, influence in found)
 
+    def is_given_to(self, assignment: Access, influences: Influences) -> bool:
+        """Whether a caller has worked out the value from this one, of the same object."""
+        site = self.access.site
+        if self.access.address != assignment.address or site.function is assignment.site.function:
+            return False
+        return any(call.function is site.function and call.data & site.plan.bit for call in influences.values())
+
     def is_behind(self, assignment: Access, influences: Influences) -> bool:
         site, store = self.access.site, assignment.site
         feeds_it = site is store or (site.function is store.function and site.plan.bit & store.plan.data != 0)

@@ -169,11 +169,16 @@ class Places:
 
     def _site_of(self, link: Link, source: Source) -> Site:
         if source not in self._sites:
-            assert source.point is not None
-            site = self._sites[source] = Site(source.function, -1)
-            line = line_at(link.code, link.offset)
-            site.follow(SitePlan("", "", line, line, 0, source.bit, 0, 0, 0, source.point.statement))
+            self._sites[source] = site_of_call(link)
         return self._sites[source]
+
+
+def site_of_call(link: Link) -> Site:
+    source, line = link.source, line_at(link.code, link.offset)
+    assert source is not None and source.point is not None
+    site = Site(source.function, -1)
+    site.follow(SitePlan("", "", line, line, 0, source.bit, 0, 0, 0, source.point.statement))
+    return site
 
 
 def _named_by_managers(call: Call | None, holder: Call | None) -> set[str]:

@@ -31,8 +31,9 @@ def _key_of(read: Read) -> str:
     for source, _ in read.reached:
         given, planned = _first_argument(source) or spelling, source.function.plan
         spelling = spelling if given.startswith("*") else given
-        if given != planned.parameters[planned.is_method]:
-            break
+        parameter = planned.parameters[planned.is_method]
+        if given != parameter and not ("key" in parameter and parameter in re.findall(r"\w+", given)):
+            break  # and not only with a prefix put to it
     return (_behind_key(source) if spelling == "key" else spelling)[:_LONGEST_KEY]
 
 

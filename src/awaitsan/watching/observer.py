@@ -3,7 +3,7 @@
 from typing import Final
 
 from awaitsan.watching.records import Access, Location, Stamp
-from awaitsan.watching.sites import Site
+from awaitsan.watching.sites import Site, Source
 
 NO_READS: Final = 0
 CHECKS: Final = 1
@@ -22,8 +22,8 @@ class Observer:
     def opened(self, stamp: Stamp) -> None:
         """A window begins, or starts over."""
 
-    def crossed(self, first: Site, then: Access) -> None:
-        """A task acts on a location that it had accessed before an await."""
+    def crossed(self, first: Site, holder: Source | None, then: Site) -> None:
+        """A task acts on a location that it had accessed before an await, perhaps through a call that `holder` is."""
 
     def exposed(self, stamps: list[Stamp], then: Access) -> None:
         """It really was suspended in these windows, and no rule found fault with what happened."""

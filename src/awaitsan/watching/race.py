@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from awaitsan.finding import Harm, Kind, Store
 from awaitsan.watching.records import Access, Link, Stamp
-from awaitsan.watching.sites import Function, Site
+from awaitsan.watching.sites import Site
 
 _MOST_LINKS = 100  # the nearest callers, which are all that a verdict or a report rests on
 
@@ -21,8 +21,15 @@ class Race(NamedTuple):
     state: str = ""  # where the sites do not tell
     cure: str = ""  # a key of `wording.CURES`
     subject: Access | None = None  # the access that names the state, where `first` does not
-    assignment: Site | None = None  # to the object that stands for a row, which an ORM sends later
-    holder: Function | None = None  # of a window in a store: it has both the read's result and the write
+    holder: Site | None = None  # in a store: where the call that holds the window asked for the read
+    changes: tuple[Site, ...] = ()  # to the object that stands for a row, which an ORM sends later; outermost first
+
+    @property
+    def origin(self) -> Site | None:
+        """What tells it from other races in a store, if both its accesses are in helpers that those may use too."""
+        site = self.holder or next(iter(self.changes), None)
+        named = [access.site.function for access in (self.first, self.then) if access is not None]
+        return None if site is None or site.function in named else site
 
 
 def links(link: Link | None) -> list[Link]:

@@ -211,7 +211,7 @@ class Watch:
                 store.site.window.reach(SUSPENDED)
             if store.era != actor.era:
                 for observer in self.observers:
-                    observer.crossed(store.site, access)
+                    observer.crossed(store.site, None, access.site)
         if location.carried is not None:
             unload(self.calls, access, location)
         if self.is_traced(access.site):
@@ -346,7 +346,7 @@ class Watch:
         observer: Observer
         if stamp.era != access.era:
             for observer in self.observers:
-                observer.crossed(stamp.site, access)
+                observer.crossed(stamp.site, None, access.site)
         if stamp.is_stale or (self.exposes and stamp.step != access.step):
             self.holders.note_progress(stamp)
             self.settle(access, [stamp], None)

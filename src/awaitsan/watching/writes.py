@@ -416,7 +416,7 @@ def _claim(watch: Watch, access: Access, stamp: Stamp) -> None:
             _end_window(access, stamp)
         if stamp.era != stamp.actor.era:
             for observer in watch.observers:
-                observer.crossed(stamp.site, access)
+                observer.crossed(stamp.site, stamp.source, access.site)
     watch.holders.note_progress(stamp)
     stamp.is_claimed, stamp.token = True, access.token
 

@@ -175,4 +175,4 @@ def _patience(subject: Subject) -> float:
 
 
 def _is_of(finding: Finding, window: str) -> bool:
-    return window.endswith(f" {finding.then.path}:{finding.then.line}")
+    return any(window.endswith(f" {end.path}:{end.line}") for end in (finding.then, finding._assigned) if end)

@@ -24,6 +24,7 @@ from awaitsan.stores.places import Place
 from awaitsan.stores.rows import Mutation
 from awaitsan.stores.values import Text
 from awaitsan.system import monotonic, read_file
+from awaitsan.watching.race import links
 from awaitsan.watching.records import Access, Actor, Location, Stamp
 from awaitsan.watching.sites import SUSPENDED, Site, function_in
 
@@ -51,7 +52,7 @@ class Experiment(Notes):
         self._fakes: Counter[str] = Counter()
         self._were_instant: set[str] = set()
         self._suspended_in: set[FrameType] = set()
-        self._written: dict[str, list[tuple[Op, Token]]] = {}
+        self._written: dict[str, list[tuple[Op, Token, object]]] = {}  # each with its key
         self._files: dict[str, object] = {}  # the path that each site wrote last
         self._findings: list[Finding] = []
 
@@ -126,20 +127,21 @@ class Experiment(Notes):
 
     def wrote(self, access: Access, own: Location, touched: list[Location]) -> None:
         if self.is_running and access.op not in READS:
-            self._written.setdefault(self.name_of(access.site), []).append((access.op, access.token))
+            self._written.setdefault(self.name_of(access.site), []).append((access.op, access.token, access.key))
 
     def _wrote_to_store(self, access: Access, mutation: Mutation) -> None:
         if self.is_running and mutation.table.store is Store.FILE:
             self._files[self.name_of(access.site)] = mutation.table.name
         elif self.is_running:
             self._written.setdefault(self.name_of(access.site), []).append(
-                (Op.APPEND if mutation.change is Change.INSERT else Op.SET, repr(mutation.values))
+                (Op.APPEND if mutation.change is Change.INSERT else Op.SET, repr(mutation.values), mutation.table)
             )
 
     # Holding the first twin inside its window, until the second has entered it.
 
     def opened(self, stamp: Stamp) -> None:
-        if self.is_running and (start := self.start_of(stamp.site)) in self._starts:
+        holders = [None, stamp.source, *(link.source for link in links(stamp.callers))] if self.is_running else []
+        for start in self._starts.intersection(self.way_to(stamp.site, holder) for holder in holders):
             self._entered.setdefault(start, {})[stamp.actor] = stamp
 
     def _hold(self, actor: Actor, quiet: float) -> IsOver | None:
@@ -187,14 +189,14 @@ def _is_inside(actor: Actor, entered: dict[Actor, Stamp]) -> bool:
     return stamp is not None and (stamp.is_open or is_in_a_store)
 
 
-def _history_of(writes: list[tuple[Op, Token]]) -> str:
+def _history_of(writes: list[tuple[Op, Token, object]]) -> str:
     """Storing one value again leaves the same state. Adding it again does not."""
-    if writes[0][0] in (Op.APPEND, Op.UPDATE) or any(token is UNKNOWN for _, token in writes):
+    if writes[0][0] in (Op.APPEND, Op.UPDATE) or any(token is UNKNOWN for _, token, _ in writes):
         return f"the state is changed {plural(len(writes), 'time')}"
-    count = len({token for _, token in writes})
+    count = len({(token, key) for _, token, key in writes})  # one setter may serve many keys
     if count == 1:
         return "the state takes one value"
-    are_objects = all(type(token) is complex for _, token in writes)  # which may well be equal
+    are_objects = all(type(token) is complex for _, token, _ in writes)  # which may well be equal
     return f"the state is given {count} objects" if are_objects else f"the state takes {count} values"
 
 

@@ -12,7 +12,7 @@ from awaitsan.loading.scope import is_test_code
 from awaitsan.rules.case import ABSENT, Role
 from awaitsan.watching.observer import NO_READS, Observer
 from awaitsan.watching.records import Access, Location, Stamp
-from awaitsan.watching.sites import Site
+from awaitsan.watching.sites import Site, Source
 
 PAIR = "|"
 _MOST_FRAMES = 60
@@ -43,9 +43,16 @@ class Notes(Observer):
         """A line may hold several reads."""
         return f"{self.name_of(site)}#{site.source.lowest}"
 
-    def crossed(self, first: Site, then: Access) -> None:
-        start, end = self.start_of(first), self.name_of(then.site)
-        if self.current and not is_test_code(start.rpartition(":")[0]):
+    def way_to(self, site: Site, holder: Source | None) -> str:
+        """A getter's read starts another window for each call in the product that holds its result."""
+        if holder is None or holder.point is None or holder.function is site.function:
+            return self.start_of(site)
+        path = self.relative_path(holder.function.module.path)
+        return self.start_of(site) + ("" if is_test_code(path) else f"<{path}:{holder.point.span[0]}")
+
+    def crossed(self, first: Site, holder: Source | None, then: Site) -> None:
+        start, end = self.way_to(first, holder), self.name_of(then)
+        if self.current and not is_test_code(self.name_of(first).rpartition(":")[0]):
             self._crossings.setdefault(f"{start} {end}", self.current)
 
     def opened(self, stamp: Stamp) -> None:
