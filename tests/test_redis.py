@@ -241,6 +241,7 @@ def test_a_key_is_named_as_the_caller_of_a_wrapper_spells_it(project, redis_sock
         ("key = f'hits:{1}'  # of all", "Redis key f'hits:{1}'"),
         ("key: str = 'hits'", "Redis key 'hits'"),
         ("key = 'hits'; if not n:;     key = 'misses'", KEY),
+        ("key = 'unused'; for key in ['hits']:;     pass", KEY),
         ("key = (;     'hits'; )", KEY),
     ],
 )

@@ -68,6 +68,19 @@ async def put_by_helper(item):
 async def fill_by_helper(item):
     update(item, stock=item.id + id(item) % 1000)
 
+async def keep_by_helper(item):
+    update(item, stock=dict(stock=id(item) % 1000).get("stock", item.stock))
+
+class Till:
+    def __init__(self, item): self.item = item
+    def charge(self): self.item.stock -= 1
+
+async def charge_here(item): Till(item).charge()
+async def charge_there(item): Till(item).charge()
+
+async def sell_one(db): await take(await load(db)); await save(db)
+async def sell_another(db): await take(await load(db)); await save(db)
+
 async def name(item):
     item.name = "new"
 
@@ -84,7 +97,8 @@ def test_each_function_that_holds_a_window_has_its_finding(project, second, coun
 
 
 @pytest.mark.parametrize(
-    ("second", "count"), [("put", 2), ("name", 1), ("take", 1), ("put_by_helper", 2), ("fill_by_helper", 1)]
+    ("second", "count"),
+    [("put", 2), ("name", 1), ("take", 1), ("put_by_helper", 2), ("fill_by_helper", 1), ("keep_by_helper", 1)],
 )
 def test_each_function_that_changes_a_row_has_its_finding(project, second, count):
     body = f"await in_turn(db, served(take), served({second}))"
@@ -186,3 +200,12 @@ def test_doubling_tells_apart_the_keys_that_one_setter_writes(project, wait, cou
     project.write("test_it.py", source)
     project.python("-m", "pytest", "--asyncio-mode=auto", "--awaitsan-twice", "--awaitsan-report=out.jsonl")
     assert len(project.findings()) == count
+
+
+@pytest.mark.parametrize(
+    ("handlers", "culprit"),
+    [("served(charge_here), served(charge_there)", "Till.charge"), ("sell_one, sell_another", "take")],
+)
+def test_one_faulty_change_is_one_finding_whoever_calls_it(project, handlers, culprit):
+    found(project, OBJECTS, f"await in_turn(db, {handlers})", URL=URL)
+    assert [finding["assigned"]["function"] for finding in project.findings()] == [culprit]

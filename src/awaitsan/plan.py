@@ -208,6 +208,7 @@ class FunctionPlan(NamedTuple):
     awaited_at_once: Sources  # calls that stand under an `await`
     in_handler: Sources  # calls under an `except`
     in_finally: Sources
+    summed: Sources  # go into a `+`, a `-` or an operator of sets
     replaced: Sources  # by their own next run, in a loop
     captured: Mapping[str, Sources]  # what each variable that an inner function uses may hold
     calls: Mapping[str, tuple[Sources, Sources]]  # by the callee's name: all, and those that may make work for later

@@ -87,6 +87,7 @@ class ExpressionFlow(PartFlow):
         return union([self.value(child) for child in syntax.children(node)])
 
     def _note_sum(self, node: ast.BinOp, sources: int) -> None:
+        self.facts.summed |= sources
         if sources & self.locators and _adds_one(node):
             self.numbered |= sources & self.locators
         if type(node.op) in (ast.Add, ast.Sub):  # as for a running balance

@@ -70,6 +70,7 @@ class FunctionFacts:
     awaited_at_once: Sources = 0
     in_handler: Sources = 0
     in_finally: Sources = 0
+    summed: Sources = 0
     captured: dict[str, Sources] = field(default_factory=dict)
     calls: dict[str, tuple[Sources, Sources]] = field(default_factory=dict)
     work: dict[Statement, Sources] = field(default_factory=dict)

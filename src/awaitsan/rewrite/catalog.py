@@ -75,6 +75,7 @@ class Catalog:
             awaited_at_once=facts.awaited_at_once,
             in_handler=facts.in_handler,
             in_finally=facts.in_finally,
+            summed=facts.summed,
             replaced=union(facts.evaluated.values()) & ~union(facts.gathered.values()),
             captured=facts.captured,
             calls=facts.calls,

@@ -80,7 +80,7 @@ class Collector:
         # A race that repeats is described once, for each test and each `watch` block.
         key = race.kind, earlier.site.function, earlier.site.plan.statement, race.is_predicted, *places
         key += (race.then.site.function, race.then.site.plan.statement, self.test, self.watches)
-        key += tuple([(site.function, site.plan.statement) for site in (race.holder, *race.changes) if site])
+        key += tuple([(site.function, site.plan.statement) for site in (race.origin, *race.changes) if site])
         if key not in self._known:
             if len(self._known) > 2 * MOST_FINDINGS:
                 self._known.clear()

@@ -34,13 +34,14 @@ _REFLECTORS = ("getattr", "hasattr", "setattr", "delattr")
 
 
 def fingerprint(race: Race) -> str:
-    """From the kind and two statements, by file name, function and text. This must never change."""
+    """From the kind and two or three statements, by file name, function and text. This must never change."""
     earlier = race.first or race.other
     assert earlier is not None
     statements = [_statement_key(earlier.site), _statement_key(race.then.site)]
     if race.first is None:
         statements.sort()
-    statements += [_statement_key(race.origin)] if race.origin else []
+    if race.origin and race.origin.function not in (earlier.site.function, race.then.site.function):
+        statements.append(_statement_key(race.origin))
     return sha256("\n".join([race.kind, *statements]).encode("utf-8", "replace")).hexdigest()[:16]
 
 

@@ -150,9 +150,9 @@ def _race(kind: Kind, cure: str, read: Read, bearing: Bearing, write: Write, oth
     change = conflict.other if conflict.column or other.mutation.may_insert else other.mutation.change
     theirs, then = other.place.as_access(_OPS[change]), write.place.as_access(_OPS[mine.change])
     error, state = "a unique violation" if mine.refused_with else "", state_of(read, conflict.column)
-    holder, changes = origins_of(read, write, conflict.column, bearing)
+    origin, changes = origins_of(read, write, conflict.column, bearing)
     race = Race(kind, _first(read, bearing.holder), theirs, then, harm, error, False, table.store, state, cure)
-    return race._replace(holder=holder, changes=changes)
+    return race._replace(origin=origin, changes=changes)
 
 
 def _first(read: Read, holder: Link | None) -> Stamp:

@@ -4,27 +4,25 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby, takewhile
+from itertools import groupby
 from weakref import WeakValueDictionary
 
 from awaitsan.finding import Store
 from awaitsan.rules.case import UNKNOWN
 from awaitsan.rules.stores import Change
 from awaitsan.stores.accesses import Interest, Read, Write
-from awaitsan.stores.bearing import first_bearing
 from awaitsan.stores.conflicts import searches_for_conflicts
 from awaitsan.stores.journal import Journal, Search
 from awaitsan.stores.judge import find_race, is_a_rival
 from awaitsan.stores.naming import keyed_after, named_after
 from awaitsan.stores.objects import assignments_behind, follow_objects, has_left_out, looks_at, note_saved, places_of
-from awaitsan.stores.origins import origins_of
+from awaitsan.stores.origins import Crossing, crossing_of
 from awaitsan.stores.places import Place, Places
 from awaitsan.stores.rows import THROUGH, Mutation, Row, Selection, Table
-from awaitsan.stores.titles import state_of
-from awaitsan.watching.contention import list_window, was_waited_for
+from awaitsan.watching.contention import was_waited_for
 from awaitsan.watching.race import Race
 from awaitsan.watching.records import Access, Actor, Columns
-from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED, Window
+from awaitsan.watching.sites import CONTENDED, RAN, SUSPENDED
 from awaitsan.watching.stamps import Watch
 
 MOST_WRITES = 4096
@@ -54,7 +52,7 @@ class Ledger:
         self.watch, self.places = watch, Places(watch)
         self.on_write: Callable[[Access, Mutation], None] | None = None
         self._comparisons = 0
-        self._windows: dict[tuple[object, ...], Window | None] = {}  # by the calls that lead to a read and a write
+        self._crossings: dict[tuple[object, ...], Crossing | None] = {}  # by the calls that lead to a read and a write
         self.reset()
 
     def reset(self) -> None:
@@ -150,26 +148,15 @@ class Ledger:
             if is_in_one_step and first.era == then.era:
                 continue
             way = (*[source for source, _ in read.reached[:_MOST_HELPERS]], None, *writing)
-            if self.watch.observers or way not in self._windows:
-                if len(self._windows) > _MOST_WAYS:
-                    self._windows.clear()
-                self._windows[way] = self._crossed(read, write)
-            if (window := self._windows.get(way)) is not None:
-                read.window = window
-                window.reach(RAN if is_in_one_step else SUSPENDED)
-
-    def _crossed(self, read: Read, write: Write) -> Window | None:
-        if (found := first_bearing(read, write)) is None:
-            return None
-        column, bearing = found
-        stamp, origins = read.place.as_first(), origins_of(read, write, column, bearing)
-        # With no holder, a framework has carried the row from the last call that returned it.
-        returning = [*takewhile(lambda pair: pair[1] is not bearing.common, read.reached)] or read.reached[:1]
-        stamp.source = (bearing.holder and bearing.holder.source) or returning[-1][0]
-        act = next(iter(origins.changes), write.place.access.site)
-        for observer in self.watch.observers:
-            observer.crossed(stamp.site, stamp.source if bearing.holder else None, act)
-        return list_window(stamp, state_of(read, column if write.mutation.change is Change.SET else ""))
+            if way not in self._crossings or (self.watch.observers and self._crossings.get(way) is None):
+                if len(self._crossings) > _MOST_WAYS:
+                    self._crossings.clear()
+                self._crossings[way] = crossing_of(read, write)
+            if (crossing := self._crossings.get(way)) is not None:
+                read.window = crossing.window
+                crossing.window.reach(RAN if is_in_one_step else SUSPENDED)
+                for observer in self.watch.observers:
+                    observer.crossed(first.site, crossing.holder, crossing.act)
 
     def commit(self, writes: list[Write], is_known: bool = False) -> list[tuple[Race, Write]]:
         """Returns each race with the other write, which a failed commit may yet make void.

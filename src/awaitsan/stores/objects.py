@@ -36,11 +36,12 @@ class Look(NamedTuple):
         return any(influence is not None and influence.guards & source.bit for source, influence in found)
 
     def is_given_to(self, assignment: Access, influences: Influences) -> bool:
-        """Whether a caller has worked out the value from this one, of the same object."""
+        """Whether a caller has added to this value, of the same object. Any other may be a default that went unused."""
         site = self.access.site
         if self.access.address != assignment.address or site.function is assignment.site.function:
             return False
-        return any(call.function is site.function and call.data & site.plan.bit for call in influences.values())
+        summed = site.plan.bit & site.function.plan.summed
+        return any(call.function is site.function and call.data & summed for call in influences.values())
 
     def is_behind(self, assignment: Access, influences: Influences) -> bool:
         site, store = self.access.site, assignment.site

@@ -12,6 +12,7 @@ from awaitsan.watching.sites import Source
 
 _DEFINITION = re.compile(r"\s*(?:async\s+)?def\s")
 _BINDS_KEY = re.compile(r"\s*key\s*(?::[^=]+)?=(?!=)(.*)")
+_MAY_BIND_KEY = re.compile(r"\bkey\b(?:\s*:[^=]+|[\w\s,]*)\+?:?=(?!=)|\b(?:for|as)\b[\w\s,(]*\bkey\b")
 _LONGEST_KEY = 80
 
 
@@ -32,7 +33,7 @@ def _key_of(read: Read) -> str:
         given, planned = _first_argument(source) or spelling, source.function.plan
         spelling = spelling if given.startswith("*") else given
         parameter = planned.parameters[planned.is_method]
-        if given != parameter and not ("key" in parameter and parameter in re.findall(r"\w+", given)):
+        if given != parameter and not (parameter == "key" and parameter in re.findall(r"\w+", given)):
             break  # and not only with a prefix put to it
     return (_behind_key(source) if spelling == "key" else spelling)[:_LONGEST_KEY]
 
@@ -53,9 +54,11 @@ def _behind_key(source: Source) -> str:
     """What a variable named `key` holds, if one line above in its function says so."""
     assert source.point is not None
     above = reversed(source.function.module.lines()[: source.point.span[0] - 1])
-    bindings = list(filter(None, map(_BINDS_KEY.match, takewhile(lambda line: not _DEFINITION.match(line), above))))
-    tree = _parsed(bindings[0][1]) if len(bindings) == 1 else None
-    return "" if tree is None else ast.unparse(tree)
+    bindings = list(filter(_MAY_BIND_KEY.search, takewhile(lambda line: not _DEFINITION.match(line), above)))
+    is_bound_once = len(bindings) == 1 and "key" not in source.function.plan.parameters
+    assignment = _BINDS_KEY.match(bindings[0]) if is_bound_once else None
+    tree = _parsed(assignment[1]) if assignment else None
+    return "" if tree is None or type(tree) is ast.Tuple else ast.unparse(tree)
 
 
 def _parsed(expression: str) -> ast.expr | None:

@@ -2,9 +2,9 @@
 
 from typing import Final
 
-from awaitsan.plan import WindowPlan
+from awaitsan.plan import Sources, WindowPlan
 from awaitsan.watching.records import Access, Actor, Location, Stamp, Turn
-from awaitsan.watching.sites import CONTENDED, Window
+from awaitsan.watching.sites import CONTENDED, Function, Window
 
 _NONE_LEFT: Final = -1  # of a location's untried stamps
 _MOST_LOCKS_HELD: Final = 8  # a task need not be the one that releases them
@@ -81,12 +81,15 @@ def list_window(stamp: Stamp, text: str) -> Window:
     """A window that the source of no one module shows: it spans several, or is in a store."""
     source = stamp.source
     line = stamp.site.plan.line if source.point is None else source.point.span[0]
-    for window in source.function.windows:
-        if window.plan.line == line or window.name == stamp.site.state_name:
-            break
-    else:
-        name = stamp.site.state_name or text
-        window = Window(WindowPlan(source.function.plan.qualname, line, line, text, name, source.bit))
-        source.function.windows += (window,)
+    window: Window = window_at(source.function, line, text, stamp.site.state_name, source.bit)
     source.window = window
+    return window
+
+
+def window_at(function: Function, line: int, text: str, name: str, sources: Sources) -> Window:
+    for window in function.windows:
+        if window.plan.line == line or window.name == name:
+            return window
+    window = Window(WindowPlan(function.plan.qualname, line, line, text, name or text, sources))
+    function.windows += (window,)
     return window

@@ -21,15 +21,8 @@ class Race(NamedTuple):
     state: str = ""  # where the sites do not tell
     cure: str = ""  # a key of `wording.CURES`
     subject: Access | None = None  # the access that names the state, where `first` does not
-    holder: Site | None = None  # in a store: where the call that holds the window asked for the read
+    origin: Site | None = None  # tells it from other races in a store, whose accesses are in the same helpers
     changes: tuple[Site, ...] = ()  # to the object that stands for a row, which an ORM sends later; outermost first
-
-    @property
-    def origin(self) -> Site | None:
-        """What tells it from other races in a store, if both its accesses are in helpers that those may use too."""
-        site = self.holder or next(iter(self.changes), None)
-        named = [access.site.function for access in (self.first, self.then) if access is not None]
-        return None if site is None or site.function in named else site
 
 
 def links(link: Link | None) -> list[Link]:

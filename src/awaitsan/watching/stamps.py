@@ -83,9 +83,10 @@ class Watch:
         first: Stamp | None = race.first
         if first is not None:
             window = first.source.window_on(first.site.state_name) or first.source.window or first.site.window
-            if window is None:
+            if window is None and race.origin is None:  # with one, the ledger has listed it there
                 window = list_window(first, race.state or first.site.plan.text or race.then.site.plan.text)
-            window.reach(CONTENDED)
+            if window is not None:
+                window.reach(CONTENDED)
             for window in first.source.function.windows if race.store else ():
                 if window.name == state_name(race.state):  # the source shows a column as an attribute of an object
                     window.reach(CONTENDED)
