@@ -33,8 +33,9 @@ def _key_of(read: Read) -> str:
         given, planned = _first_argument(source) or spelling, source.function.plan
         spelling = spelling if given.startswith("*") else given
         parameter = planned.parameters[planned.is_method]
-        if given != parameter and not (parameter == "key" and parameter in re.findall(r"\w+", given)):
-            break  # and not only with a prefix put to it
+        only_adds_a_prefix = parameter == "key" and parameter in re.findall(r"\w+", given)
+        if given != parameter and not only_adds_a_prefix:
+            break
     return (_behind_key(source) if spelling == "key" else spelling)[:_LONGEST_KEY]
 
 
