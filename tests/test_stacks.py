@@ -64,7 +64,7 @@ def test_the_waiters_for_a_task_are_found_without_running_its_callbacks_code(kin
         child.add_done_callback(MethodType(Callback(), child))
         parent = kind(wait_for(child))
         await asyncio.sleep(0)
-        found = joins.waiters_for(child) == [parent], list(asked)
+        found = list(joins.waiters_for(child)) == [parent], list(asked)
         await parent
         return found
 
