@@ -157,7 +157,8 @@ class PytestSession:
         self._of_item |= shown
         if report.when != "teardown" and not self._is_calling:
             shown = dict(self._of_item)  # a rerun that happens to pass must not hide it
-        if report.when == "teardown" and system.process_id() != self._process_id:  # as under `--forked`
+        if report.when == "teardown" and system.process_id() != self._process_id:
+            # As under `--forked`, which ends this process with no word.
             self._session.collector.write_summary()
             vars(report)["awaitsan_summary"] = self._session.collector.summary()
         if not shown:

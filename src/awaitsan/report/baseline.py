@@ -8,6 +8,7 @@ from awaitsan.faults import tell
 from awaitsan.finding import Finding, Frame
 from awaitsan.report.reader import Source
 from awaitsan.report.text import printable
+from awaitsan.report.wording import functions_of
 
 HEADER = "# awaitsan baseline 1. Only the fingerprint at the end of each line is compared.\n"
 _ENTRY = re.compile(r"(?:(.*)\s)?([0-9a-f]{16})(?:\s+#.*)?")
@@ -25,7 +26,7 @@ def _to_be_fixed(finding: Finding) -> Frame:
     """Every race in a store may end in one helper. So it is the function that changed the row, or has both accesses."""
     if finding.store is None or finding.first is None:
         return finding.then
-    reading = {(frame.file, frame.function) for frame in (finding.first, *finding.first.stack)}
+    reading = functions_of(finding.first)
     both = (frame for frame in (finding.then, *finding.then.stack) if (frame.file, frame.function) in reading)
     return finding._assigned or next(both, finding.then)
 

@@ -264,11 +264,11 @@ def _writer_elsewhere(finding: Finding) -> str | None:
     """The function of the other write, if a lock around the window would not also be around that."""
     if finding.other is None or finding.first is None:
         return None
-    holders = [function for function in _functions_of(finding.first) if function in _functions_of(finding.then)]
-    return finding.other.function if holders and holders[0] not in _functions_of(finding.other) else None
+    holders = [function for function in functions_of(finding.first) if function in functions_of(finding.then)]
+    return finding.other.function if holders and holders[0] not in functions_of(finding.other) else None
 
 
-def _functions_of(access: Access) -> list[tuple[str, str]]:
+def functions_of(access: Access) -> list[tuple[str, str]]:
     return [(frame.file, frame.function) for frame in (access, *access.stack)]
 
 

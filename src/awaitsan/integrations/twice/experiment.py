@@ -140,7 +140,9 @@ class Experiment(Notes):
     # Holding the first twin inside its window, until the second has entered it.
 
     def opened(self, stamp: Stamp) -> None:
-        holders = [None, stamp.source, *(link.source for link in links(stamp.callers))] if self.is_running else []
+        if not self.is_running:
+            return
+        holders = [None, stamp.source, *(link.source for link in links(stamp.callers))]
         for start in self._starts.intersection(self.way_to(stamp.site, holder) for holder in holders):
             self._entered.setdefault(start, {})[stamp.actor] = stamp
 
